@@ -1,0 +1,1 @@
+"""Questions put to stored runs: metrics, comparisons, thresholds, history and the gate."""

@@ -1,0 +1,235 @@
+"""Runs against a baseline: is each difference real, and where does it come from?"""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evalstore.analysis import contrast, examples, reading
+from evalstore.analysis.contrast import Contrast, Findings
+from evalstore.analysis.significance import Tested, corrected
+from evalstore.analysis.subjects import measure_for, same_task
+from evalstore.db.catalog import StoredRun, display_names
+from evalstore.db.session import Session
+from evalstore.errors import EvalstoreError
+from evalstore.metrics.averages import Averaging
+from evalstore.metrics.names import Measure
+from evalstore.metrics.registry import PER_CLASS, Kind
+from evalstore.results import (
+    ClassDifference,
+    Comparison,
+    ConfusionChange,
+    Difference,
+    Example,
+    Run,
+    RunComparison,
+    SliceDifference,
+)
+from evalstore.sampling.statistics import Z_POWER, Z
+from evalstore.spelling import sort_key
+from evalstore.tabular import Record
+from evalstore.wording import listing, number, quoted_listing
+
+
+def class_metric(measure: Measure) -> str:
+    """The per-class metric that best explains a change in `measure`."""
+    if measure.metric.kind in (Kind.CLASS, Kind.CURVE):
+        return measure.metric.name
+    return "recall" if measure.metric.name in ("accuracy", "balanced_accuracy") else "f1"
+
+
+@dataclass(frozen=True)
+class Explained:
+    contrast: Contrast
+    changes: Counter[str] | None = None
+    examples: Sequence[Example] = ()
+    confusions: Sequence[ConfusionChange] = ()
+
+
+def explain(session: Session, found: Contrast) -> Explained:
+    confusions = (
+        examples.confusion_changes(session, found.runs, found.subjects) if found.subjects[0].task.has_confusion else []
+    )
+    if not found.pairing.paired:
+        return Explained(found, confusions=confusions)
+    changes, shown = examples.sample_of(session, found.subjects[1], *examples.changed(found.runs, found.subjects))
+    return Explained(found, changes, shown, confusions)
+
+
+def _fields(tested: Tested) -> dict[str, Any]:
+    return {field.name: getattr(tested, field.name) for field in dataclasses.fields(Difference)}
+
+
+def _classes(findings: Findings, weighted: bool) -> list[ClassDifference]:
+    classes = [
+        ClassDifference(
+            **_fields(tested),
+            label=row.label,
+            metric=name,
+            support=row.support if weighted else round(row.support),
+            thin=thin,
+        )
+        for name, found in findings.classes.items()
+        for (row, thin, _), tested in zip(
+            found, corrected([test for _, _, test in found], PER_CLASS[name]), strict=True
+        )
+    ]
+    return sorted(
+        classes, key=lambda item: (item.delta is None, -round(abs(item.delta or 0), 12), sort_key(item.label))
+    )
+
+
+def _slices(findings: Findings, measure: Measure) -> list[SliceDifference]:
+    slices = []
+    for (row, _), tested in zip(
+        findings.slices, corrected([test for _, test in findings.slices], measure.metric), strict=True
+    ):
+        numbers = _fields(tested) | {"run_value": tested.value, "value": row.value}
+        del numbers["test"]
+        slices.append(SliceDifference(by=row.name, examples=row.n, small=row.n < reading.SMALL_SLICE, **numbers))
+    return sorted(slices, key=lambda item: (item.by, not item.value, sort_key(item.value)))
+
+
+def conclude(
+    session: Session, explained: Sequence[Explained], measure: Measure, resamples: int, seed: int
+) -> list[RunComparison]:
+    """Test each contrast, and correct over them all."""
+    findings = [item.contrast.test(session, resamples, seed) for item in explained]
+    overall = corrected([found.overall for found in findings], measure.metric)
+    return [
+        RunComparison(
+            **_fields(tested),
+            run=item.contrast.runs[1].run,
+            paired=item.contrast.pairing.paired,
+            detectable=(Z + Z_POWER) * tested.deviation if tested.deviation and tested.deviation > 1e-12 else None,
+            resamples=found.resamples,
+            shared=item.contrast.pairing.shared,
+            changed_truths=item.contrast.pairing.changed_truths,
+            fixed=None if item.changes is None else item.changes["fixed"],
+            broken=None if item.changes is None else item.changes["broken"],
+            classes=tuple(_classes(found, item.contrast.runs[1].layout.weighted)),
+            slices=tuple(_slices(found, measure)),
+            confusions=tuple(item.confusions),
+            examples=tuple(item.examples),
+        )
+        for item, found, tested in zip(explained, findings, overall, strict=True)
+    ]
+
+
+def pairing_notes(contrasts: Sequence[Contrast], names: Mapping[int, str]) -> list[str]:
+    notes = [
+        f"{names[found.runs[1].id]} and {names[found.runs[0].id]} were not scored on the same test set: "
+        f"{found.pairing.reason}. The test is unpaired, and a gap may come from the data."
+        if found.pairing.shared is not None
+        else f"{names[found.runs[1].id]} and {names[found.runs[0].id]} are compared unpaired: {found.pairing.reason}."
+        for found in contrasts
+        if not found.pairing.paired
+    ]
+    if any(found.pairing.paired and not found.runs[0].layout.has_ids for found in contrasts):
+        notes.append("These runs have no ids, so their examples are paired by position.")
+    return notes
+
+
+def averaging_notes(
+    session: Session, runs: Sequence[StoredRun], measure: Measure, averaging: Averaging, names: Mapping[int, str]
+) -> list[str]:
+    """Say where a value differs from that of `metrics`, which also averages over labels that the truth lacks."""
+    across, alone = (
+        reading.whole_runs(session, runs, [measure], dataclasses.replace(averaging, truth_only=only))
+        for only in (True, False)
+    )
+    differing = [
+        f"{number(alone[run.id][measure.name])} for {names[run.id]}"
+        for run in runs
+        if abs((across[run.id][measure.name] or 0) - (alone[run.id][measure.name] or 0)) > 1e-12
+    ]
+    if not differing:
+        return []
+    return [
+        f"Across runs, {measure.name} covers the truth's classes only. `metrics` also counts labels that the truth "
+        f"lacks, and gives {listing(differing, 3)}."
+    ]
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A comparison whose cells have been read, and that needs the store no longer."""
+
+    baseline: StoredRun
+    measure: Measure
+    explained: Sequence[Explained]
+    always_wrong: int | None
+    suspects: Sequence[Example]
+    names: Mapping[int, str]
+    notes: Sequence[str]
+
+    def finish(self, session: Session, resamples: int, seed: int) -> Comparison:
+        comparisons, notes = conclude(session, self.explained, self.measure, resamples, seed), list(self.notes)
+        if (fewest := min(item.resamples for item in comparisons)) < resamples:
+            notes.append(
+                f"These runs have so many classes or scores that {fewest:,} resamples were drawn, not {resamples:,}."
+            )
+        if not self.measure.of_one_class and self.measure.metric.kind is not Kind.EXAMPLE:
+            thin = dict.fromkeys(found.label for item in comparisons for found in item.classes if found.thin)
+            if thin and (self.measure.scope == "macro" or self.measure.name == "balanced_accuracy"):
+                notes.append(
+                    f"Thin classes, with under {reading.THIN} hits or misses, make the interval less sure: {quoted_listing(thin)}."
+                )
+        names = Record((str(run_id), name) for run_id, name in self.names.items())
+        return Comparison(
+            self.measure.name,
+            self.baseline.run,
+            tuple(comparisons),
+            self.always_wrong,
+            tuple(self.suspects),
+            tuple(notes),
+            names,
+        )
+
+
+def paired_group(contrasts: Sequence[Contrast]) -> tuple[list[StoredRun], list[Any]]:
+    """The baseline and the runs that are paired with it, with their subjects."""
+    paired = [found for found in contrasts if found.pairing.paired]
+    first = contrasts[0]
+    return [first.runs[0], *(found.runs[1] for found in paired)], [
+        first.subjects[0],
+        *(found.subjects[1] for found in paired),
+    ]
+
+
+def gather(
+    session: Session, baseline: StoredRun, runs: Sequence[StoredRun], measure: Measure, averaging: Averaging
+) -> Pending:
+    contrasts = [contrast.gather(session, (baseline, run), measure, averaging, [class_metric(measure)]) for run in runs]
+    names = display_names(run.run for run in (baseline, *runs))
+    group, subjects = paired_group(contrasts)
+    wrong, suspects = None, list[Example]()
+    if len(group) > 1:
+        counts, suspects = examples.sample_of(session, subjects[0], *examples.always_wrong(group, subjects))
+        wrong = counts[examples.ALWAYS_WRONG]
+    notes = pairing_notes(contrasts, names) + averaging_notes(session, [baseline, *runs], measure, averaging, names)
+    return Pending(baseline, measure, [explain(session, found) for found in contrasts], wrong, suspects, names, notes)
+
+
+def gather_named(session: Session, runs: Sequence[StoredRun], metric: str | None, beta: float | None) -> Pending:
+    """The first of `runs` is the baseline."""
+    if len(runs) < 2:
+        raise EvalstoreError("compare needs a baseline and at least one run to compare with it.")
+    same_task(runs)
+    measure = measure_for(session, runs, metric, beta=beta)
+    others = list({run.id: run for run in runs[1:]}.values())
+    return gather(session, runs[0], others, measure, Averaging(beta or 1.0, truth_only=True))
+
+
+def reversed_view(item: RunComparison, baseline: Run) -> RunComparison:
+    """The same test with the two runs' roles swapped, without its details."""
+    delta, low, high = (None if value is None else -value for value in (item.delta, item.high, item.low))
+    swapped: dict[str, Any] = {
+        "baseline_value": item.value,
+        "value": item.baseline_value,
+        "fixed": item.broken,
+        "broken": item.fixed,
+    }
+    details: dict[str, Any] = dict.fromkeys(("classes", "slices", "confusions", "examples"), ())
+    return dataclasses.replace(item, run=baseline, delta=delta, low=low, high=high, **swapped, **details)

@@ -1,0 +1,164 @@
+"""The examples and confusions behind a difference."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+import sqlalchemy as sa
+
+from evalstore.db import tables
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Row, Session
+from evalstore.db.sql import Expr, Relation, Select, among, constant, f, when
+from evalstore.results import ConfusionChange, Example, MarkedExample
+from evalstore.sampling.cells import identity
+from evalstore.tabular import Record
+from evalstore.tasks.base import Subject
+
+SHOWN = 10
+ALWAYS_WRONG = "always wrong"
+
+
+def example_name(subject: Subject, rows: Relation) -> Expr:
+    """An example's id or, without ids, its position from 1."""
+    return rows.c.example_id if subject.layout.has_ids else sa.cast(rows.c.position + constant(1), sa.String)
+
+
+def _kept(subjects: Sequence[Subject], rows: Sequence[Relation]) -> dict[str, Expr]:
+    """Kept columns by name. A later run's win."""
+    return {
+        name: f.list_extract(side.c.kept, constant(index))
+        for subject, side in zip(subjects, rows, strict=True)
+        for index, name in enumerate(subject.layout.kept, 1)
+    }
+
+
+def changed(runs: Sequence[StoredRun], subjects: Sequence[Subject]) -> tuple[Select, list[str]]:
+    """Every example that the run fixed or broke, and the names of its columns `kept0`, `kept1`..."""
+    task = subjects[0].task
+    a, b = (task.readable(subject.rows, run.id).subquery() for run, subject in zip(runs, subjects, strict=True))
+    kept = _kept(subjects, (a, b))
+    query = sa.select(
+        b.c.position,
+        b.c.n,
+        example_name(subjects[1], b).label("id"),
+        when(task.quality(b) > task.quality(a), "fixed", "broken").label("change"),
+        b.c.truth_text.label("truth"),
+        a.c.prediction_text.label("baseline_prediction"),
+        b.c.prediction_text.label("prediction"),
+        b.c.get("detail", sa.null()).label("detail"),
+        *(value.label(f"kept{index}") for index, value in enumerate(kept.values())),
+    ).join_from(a, b, identity(subjects[0], a) == identity(subjects[0], b))
+    return query.where(task.quality(a) != task.quality(b)), list(kept)
+
+
+def always_wrong(runs: Sequence[StoredRun], subjects: Sequence[Subject]) -> tuple[Select, list[str]]:
+    """Examples that every run gets wrong, as `changed` gives them. Where all agree on the answer, that is shown."""
+    task = subjects[0].task
+    sides = [task.readable(subject.rows, run.id).subquery() for run, subject in zip(runs, subjects, strict=True)]
+    wrong = sa.union_all(
+        *(
+            sa.select(identity(subjects[0], side).label("example"), side.c.prediction_text).where(
+                task.quality(side) == constant(0)
+            )
+            for side in sides
+        )
+    ).subquery()
+    answer = wrong.c.prediction_text
+    agree = sa.and_(f.min(answer) == f.max(answer), f.count(answer) == f.count())
+    shared = (
+        sa.select(wrong.c.example, when(agree, f.min(answer)).label("answer"))
+        .group_by(wrong.c.example)
+        .having(f.count() == constant(len(runs)))
+        .subquery()
+    )
+    index = max(range(len(runs)), key=lambda number: len(subjects[number].layout.kept))
+    rows = task.readable(subjects[index].rows, runs[index].id).subquery()
+    kept = _kept([subjects[index]], [rows])
+    query = sa.select(
+        rows.c.position,
+        rows.c.n,
+        example_name(subjects[index], rows).label("id"),
+        sa.literal(ALWAYS_WRONG).label("change"),
+        rows.c.truth_text.label("truth"),
+        sa.cast(sa.null(), sa.String).label("baseline_prediction"),
+        shared.c.answer.label("prediction"),
+        rows.c.get("detail", sa.null()).label("detail"),
+        *(value.label(f"kept{number}") for number, value in enumerate(kept.values())),
+    )
+    return query.join_from(rows, shared, shared.c.example == identity(subjects[0], rows)), list(kept)
+
+
+def sample_of(
+    session: Session, subject: Subject, query: Select, kept: Sequence[str]
+) -> tuple[Counter[str], list[Example]]:
+    """How many examples there are of each kind of change, and the first few of each."""
+    found = session.stage(query)
+    counts = Counter(
+        {
+            row[0]: int(row[1])
+            for row in session.rows(sa.select(found.c.change, f.sum(found.c.n)).group_by(found.c.change))
+        }
+    )
+
+    def shown(text: str | None, row: Row) -> str | None:
+        return None if text is None else subject.task.show(text, row.detail)
+
+    examples = []
+    for change in sorted(counts):
+        # Runs that agree on another answer point to a wrong label more than runs that disagree.
+        unsure = found.c.prediction.is_(None) if change == ALWAYS_WRONG else found.c.change
+        order = [unsure, found.c.id if subject.layout.has_ids else found.c.position]
+        for row in session.rows(sa.select(found).where(found.c.change == change).order_by(*order).limit(SHOWN)):
+            values = Record((name, getattr(row, f"kept{index}")) for index, name in enumerate(kept))
+            texts = (shown(row.baseline_prediction, row), shown(row.prediction, row))
+            examples.append(Example(row.id, change, shown(row.truth, row) or "", *texts, values))
+    session.drop(found)
+    return counts, examples
+
+
+def confusion_changes(
+    session: Session, runs: Sequence[StoredRun], subjects: Sequence[Subject]
+) -> list[ConfusionChange]:
+    """The mistakes that grew most and those that shrank most, largest change first."""
+    cells, counts = tables.confusion, defaultdict[tuple[str, str | None], list[float]](lambda: [0.0, 0.0])
+    labels: dict[str | None, str] = {found.key: found.label for subject in subjects for found in subject.classes}
+    totals = [0.0, 0.0]
+    for side, (run, subject) in enumerate(zip(runs, subjects, strict=True)):
+        keys: Mapping[int, str] = {found.code: found.key for found in subject.classes}
+        query = sa.select(cells.c.truth, cells.c.prediction, cells.c.w)
+        for truth, predicted, weight in session.rows(
+            query.where(cells.c.run_id == run.id, cells.c.slice_id == tables.WHOLE_RUN)
+        ):
+            totals[side] += weight
+            if truth != predicted:
+                counts[keys[truth], keys.get(predicted)][side] = weight
+    scale = round(totals[1] / totals[0], 12)
+    changes = [
+        ConfusionChange(labels[truth], labels.get(predicted), before * scale, after, after - before * scale)
+        for (truth, predicted), (before, after) in counts.items()
+        if abs(after - before * scale) > 1e-9 * after
+    ]
+    changes.sort(key=lambda change: (-round(abs(change.delta), 9), change.truth, change.predicted or ""))
+    grew, shrank = ([change for change in changes if (change.delta > 0) == up][:SHOWN] for up in (True, False))
+    return sorted(grew + shrank, key=changes.index)
+
+
+def marked_mistakes(session: Session, subject: Subject) -> tuple[Record, list[MarkedExample]]:
+    """How often each kind of mistake occurs, and two examples of each, where the task tells kinds apart."""
+    query = subject.task.mistakes(subject.rows)
+    if query is None:
+        return Record(), []
+    found = session.stage(query)
+    firsts = f.list_slice(f.list_sort(f.list_distinct(f.list(found.c.position))), constant(1), constant(2))
+    kinds = session.rows(sa.select(found.c.kind, f.sum(found.c.w), firsts).where(found.c.counts).group_by(found.c.kind))
+    positions = {position for _, _, some in kinds for position in some}
+    mistakes = session.rows(sa.select(found).where(among(found.c.position, positions)))
+    rows = subject.rows
+    chosen = sa.select(rows, example_name(subject, rows).label("id")).where(among(rows.c.position, positions))
+    examples = [
+        MarkedExample(row.id, *pieces)
+        for row in session.rows(chosen.order_by(rows.c.position))
+        if (pieces := subject.task.mark(row, [wrong for wrong in mistakes if wrong.position == row.position]))
+    ]
+    counts = {kind: weight for kind, weight, _ in kinds}
+    return Record((kind, counts.get(kind, 0.0)) for kind in subject.task.mistake_kinds), examples

@@ -1,0 +1,258 @@
+"""The regression gate: plain limits, and a test against a baseline that holds false alarms to one rate."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC
+from typing import Any
+
+import sqlalchemy as sa
+
+from evalstore.analysis import contrast, reading
+from evalstore.analysis.comparison import averaging_notes, pairing_notes
+from evalstore.analysis.contrast import Contrast
+from evalstore.analysis.scoring import RESAMPLES
+from evalstore.analysis.significance import Tested
+from evalstore.analysis.subjects import measure_for, same_task
+from evalstore.arguments import Pairs, finite, pairs
+from evalstore.db import catalog, tables
+from evalstore.db.catalog import RunRef, StoredRun
+from evalstore.db.database import Database
+from evalstore.db.session import Session
+from evalstore.db.sql import among, f
+from evalstore.errors import EvalstoreError
+from evalstore.metrics.averages import ACROSS_RUNS
+from evalstore.metrics.names import Measure
+from evalstore.results import Check, GateEntry, Rule
+from evalstore.sampling.statistics import holm
+from evalstore.tabular import plain
+from evalstore.times import now
+from evalstore.wording import number, p_clause, plural, signed
+
+LAST_PASS = "last-pass"
+ALPHA = 0.01
+# A value that meets its limit but for the rounding of floats meets it.
+_SLACK = 1e-12
+_MOST_FAILURES = 50
+
+
+@dataclass(frozen=True)
+class Rules:
+    baseline: RunRef | None = None
+    metric: str | None = None
+    alpha: float = ALPHA
+    tolerance: float = 0.0
+    # Each is the option, a metric's name and a number.
+    limits: tuple[tuple[str, str, float], ...] = ()
+
+    @classmethod
+    def parse(
+        cls,
+        baseline: RunRef | None = None,
+        metric: str | None = None,
+        alpha: Any = ALPHA,
+        tolerance: Any = 0.0,
+        **limits: Pairs | None,
+    ) -> "Rules":
+        found = tuple(
+            (flag, name, finite(value, f"--{flag} {name}", *([0] if flag == "max-drop" else [])))
+            for flag in ("min", "max", "max-drop")
+            for name, value in pairs(limits.get(flag.replace("-", "_")), f"--{flag}", split_last=True)
+        )
+        if baseline is None and not found:
+            raise EvalstoreError("There is nothing to check. Give --baseline, or a limit such as --min macro_f1=0.8.")
+        if baseline is None and any(flag == "max-drop" for flag, _, _ in found):
+            raise EvalstoreError("--max-drop needs a run to drop from. Give --baseline.")
+        if not 0 < finite(alpha, "--alpha") < 1:
+            raise EvalstoreError(f"--alpha must be between 0 and 1, not {alpha}.")
+        return cls(baseline, metric, float(alpha), finite(tolerance, "--tolerance", 0), found)
+
+    def recorded(self) -> str:
+        return json.dumps(plain(self), sort_keys=True)
+
+
+def log_of(session: Session, runs: Sequence[StoredRun], settings: str | None = None) -> list[GateEntry]:
+    """The recorded checks of `runs`, oldest first."""
+    checks = tables.checks.c
+    query = sa.select(tables.checks).where(among(checks.run_id, (run.id for run in runs))).order_by(checks.check_id)
+    return [
+        GateEntry(
+            row.run_id,
+            row.baseline_id,
+            row.checked_at.replace(tzinfo=UTC),
+            row.passed,
+            tuple(Rule(**rule) for rule in json.loads(row.rules)),
+        )
+        for row in session.rows(query if settings is None else query.where(checks.settings == settings))
+    ]
+
+
+def record(database: Database, session: Session, result: Check, rules: Rules) -> Check:
+    if not database.is_writable():
+        return replace(
+            result, notes=(*result.notes, f"{database.path} is read-only, so this outcome was not recorded.")
+        )
+    with database.writing(session):
+        _insert(session, result, rules)
+    return result
+
+
+def _insert(session: Session, result: Check, rules: Rules) -> None:
+    last = session.one(sa.select(f.max(tables.checks.c.check_id)))[0]
+    session.insert_row(
+        tables.checks,
+        check_id=(last or 0) + 1,
+        run_id=result.run.id,
+        baseline_id=result.baseline.id if result.baseline else None,
+        checked_at=catalog.naive(now()),
+        passed=result.passed,
+        settings=rules.recorded(),
+        rules=json.dumps(plain(result.rules)),
+    )
+
+
+def _baseline(session: Session, run: StoredRun, rules: Rules, lenient: bool) -> tuple[StoredRun | None, list[str]]:
+    """The run to test against, or None with the reason. `lenient` passes over what would otherwise be an error."""
+    if rules.baseline is None:
+        return None, []
+    if rules.baseline != LAST_PASS:
+        try:
+            found = catalog.find_run(session, rules.baseline, run.run.experiment)
+        except EvalstoreError:
+            found = catalog.find_run(session, rules.baseline)
+        if found.id != run.id:
+            return found, []
+        if lenient:
+            return None, [f"{run} is its own baseline, so it was not tested against one."]
+        raise EvalstoreError(f"{run} can't be its own baseline. Name an earlier run, such as {run.run.name}~1.")
+
+    series = catalog.series_of(session, run.run)
+    earlier = series[: [other.id for other in series].index(run.id)]
+    outcomes = {entry.run_id: entry.passed for entry in log_of(session, earlier)}
+    if passed := [other for other in earlier if outcomes.get(other.id)]:
+        return passed[-1], []
+    # A series has to start somewhere: limits alone can pass its first run, but not one that has unchecked forerunners.
+    if lenient or (len(outcomes) == len(earlier) and any(flag != "max-drop" for flag, _, _ in rules.limits)):
+        return None, [f"No run before {run} has passed a check, so it was not tested against a baseline."]
+    raise EvalstoreError(
+        f"No run before {run} has passed a check, so there is no last-pass. Start by checking a good run with a "
+        f"limit such as --min, or name the baseline, as in --baseline {run.run.name}~1."
+    )
+
+
+def _limit(flag: str, measure: Measure, bound: float, value: float | None, before: float | None, baseline: str) -> Rule:
+    name = measure.name
+    rule = (
+        f"{name} " + {"min": f">= {bound:g}", "max": f"<= {bound:g}", "max-drop": f"worsens by at most {bound:g}"}[flag]
+    )
+    if value is None:
+        return Rule(rule, False, f"{name} is undefined, and an undefined value passes no limit.")
+    if flag != "max-drop":
+        short = bound - value if flag == "min" else value - bound
+        side, what = ("under", "minimum") if flag == "min" else ("over", "maximum")
+        if short > _SLACK:
+            return Rule(
+                rule, False, f"{name} is {number(value)}, which is {number(short)} {side} the {what} of {bound:g}."
+            )
+        return Rule(rule, True, f"{name} is {number(value)}.")
+    if before is None:
+        return Rule(rule, False, f"{name} is undefined in {baseline}, and an undefined value passes no limit.")
+    moved = f"{name} went from {number(before)} in {baseline} to {number(value)} ({signed(value - before)})"
+    passed = not measure.is_worse(value - before) or abs(value - before) <= bound + _SLACK
+    return Rule(rule, passed, f"{moved}." if passed else f"{moved}, and may worsen by at most {bound:g}.")
+
+
+def judge(session: Session, found: Contrast, measure: Measure, rules: Rules, seed: int = 0) -> list[Rule]:
+    """One-sided tests of the metric, each class's recall and precision, and each slice, under one correction."""
+    findings, against = found.test(session, RESAMPLES, seed), str(found.runs[0])
+    # Each test has its family, its name, and whether a higher value is better.
+    tests: list[tuple[str, str, bool, Tested]] = [
+        (measure.name, measure.name, measure.metric.higher_is_better, findings.overall)
+    ]
+    for metric, rows in findings.classes.items():
+        tests += [(f"each class's {metric}", f"{metric}[{row.label}]", True, test) for row, _, test in rows]
+    for row, test in findings.slices:
+        name = f"{measure.name} where {row.name} = {row.value or '(empty)'}"
+        tests.append((f"each slice's {measure.name}", name, measure.metric.higher_is_better, test))
+
+    drops = [(test.delta or 0.0) * (-1 if up else 1) for _, _, up, test in tests]
+    one_sided = [
+        None if t.p_value is None else t.p_value / 2 if drop > 0 else 1.0
+        for (*_, t), drop in zip(tests, drops, strict=True)
+    ]
+    failed: dict[str, list[tuple[float, Rule]]] = {family: [] for family, *_ in tests}
+    tolerated = dict.fromkeys(failed, 0)
+    for (family, name, _, test), drop, p in zip(tests, drops, holm(one_sided), strict=True):
+        if p is not None and p < rules.alpha and drop <= rules.tolerance + _SLACK:
+            tolerated[family] += 1
+        elif p is not None and p < rules.alpha:
+            moved = f"{'fell' if (test.delta or 0) < 0 else 'rose'} from {number(test.baseline_value)} to {number(test.value)}"
+            reason = f"{name} {moved} against {against} ({signed(test.delta)}, corrected {p_clause(p)})."
+            failed[family].append((drop, Rule(f"{name} is no worse", False, reason)))
+    overall = findings.overall
+    if overall.delta is None:
+        reason = f"{measure.name} is undefined in {found.runs[overall.value is None]}, so it can't be shown to hold."
+        failed[measure.name].append((0.0, Rule(f"{measure.name} is no worse", False, reason)))
+
+    results = []
+    for family, failures in failed.items():
+        failures.sort(key=lambda failure: -failure[0])
+        results += [rule for _, rule in failures[:_MOST_FAILURES]]
+        if len(failures) > _MOST_FAILURES:
+            results.append(
+                Rule(f"{family} is no worse", False, f"{len(failures) - _MOST_FAILURES:,} more are worse too.")
+            )
+        elif not failures:
+            size = sum(1 for test in tests if test[0] == family)
+            reason = f"None of {size:,} is significantly worse than in {against}."
+            if family == measure.name:
+                reason = f"{measure.name} went from {number(overall.baseline_value)} in {against} to {number(overall.value)}."
+            if tolerated[family]:
+                reason = f"{plural(tolerated[family], 'real drop')} against {against}, within the tolerance of {rules.tolerance:g}."
+            results.append(Rule(f"{family} is no worse", True, reason))
+    return results
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A check whose cells have been read, and that needs the store no longer."""
+
+    run: StoredRun
+    rules: Rules
+    limits: Sequence[Rule]
+    tested: tuple[Contrast, Measure] | None
+    notes: Sequence[str]
+
+    def finish(self, session: Session) -> Check:
+        results = [*(judge(session, *self.tested, self.rules) if self.tested else ()), *self.limits]
+        results = results or [Rule("baseline", True, " ".join(self.notes))]
+        baseline = self.tested[0].runs[0].run if self.tested else None
+        return Check(all(rule.passed for rule in results), tuple(results), self.run.run, baseline, tuple(self.notes))
+
+
+def gather(session: Session, run: StoredRun, rules: Rules, *, lenient: bool = False) -> Pending:
+    baseline, notes = _baseline(session, run, rules, lenient)
+    runs = [baseline, run] if baseline else [run]
+    same_task(runs)
+    limits = [
+        (flag, measure_for(session, runs if flag == "max-drop" else [run], name), bound)
+        for flag, name, bound in rules.limits
+    ]
+    measures = list({measure.name: measure for _, measure, _ in limits}.values())
+    values: Mapping[int, Mapping[str, float | None]] = (
+        reading.whole_runs(session, runs, measures, ACROSS_RUNS) if limits else {}
+    )
+    results = [
+        _limit(flag, measure, bound, values[run.id][measure.name], values[runs[0].id][measure.name], str(baseline))
+        for flag, measure, bound in limits
+        if baseline or flag != "max-drop"
+    ]
+    names, tested = catalog.display_names(other.run for other in runs), None
+    main = measure_for(session, runs, rules.metric)
+    if baseline:
+        tested = (contrast.gather(session, (baseline, run), main, ACROSS_RUNS, ["recall", "precision"]), main)
+        notes += pairing_notes([tested[0]], names)
+        measures.insert(0, main)
+    for measure in {measure.name: measure for measure in measures}.values():
+        notes += averaging_notes(session, runs, measure, ACROSS_RUNS, names)
+    return Pending(run, rules, results, tested, notes)

@@ -1,0 +1,109 @@
+"""Metric values, class by class and run by run, read from summaries."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from evalstore.analysis.subjects import rows_of, subject_of
+from evalstore.db import tables
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Row, Session
+from evalstore.db.sql import Relation, constant, divide
+from evalstore.metrics import averages, queries
+from evalstore.metrics.averages import Averaging
+from evalstore.metrics.names import STORED_KS, Measure
+from evalstore.metrics.queries import Source
+from evalstore.metrics.registry import PER_CLASS, Feature, Kind
+from evalstore.tasks import summaries
+from evalstore.tasks.base import Task
+
+# A class with fewer hits or misses than this is thin: intervals that lean on it cover less often than they say.
+THIN = 10
+SMALL_SLICE = 30
+
+Place = tuple[int, int]  # run id and slice id
+
+
+def labelled(relation: Relation, run_id: int) -> Relation:
+    return sa.select(constant(run_id).label("run_id"), *relation.c).subquery()
+
+
+def source_for(
+    session: Session, runs: Sequence[StoredRun], measures: Sequence[Measure], *, sliced: bool = False
+) -> Source:
+    """The stored summaries of `runs`, with values at any k that is not stored worked out from the rows."""
+    source = Source([run.id for run in runs], sliced)
+    unstored = [measure for measure in measures if measure.k not in (None, *STORED_KS)]
+    parts = [sa.select(tables.stored_values)]
+    for run in runs:
+        if wanted := [measure for measure in unstored if measure.applies(run.features)]:
+            query = summaries.stored_values(subject_of(session, run), rows_of(tables.slices, run.id), wanted)
+            assert query is not None
+            parts.append(sa.select(labelled(session.stage(query), run.id)))
+    return replace(source, stored_values=sa.union_all(*parts).subquery()) if len(parts) > 1 else source
+
+
+def values(
+    session: Session, source: Source, measures: Sequence[Measure], averaging: Averaging, runs: Sequence[StoredRun]
+) -> dict[Place, tuple[Row, dict[str, float | None]]]:
+    """For each run and slice, its row in `slices` and the value of each measure."""
+    rankings = any(Feature.RANKS in run.features for run in runs)
+    rows = session.rows(queries.values(source, measures, averaging, rankings=rankings))
+    first = len(tables.slices.c)
+    names = [measure.name for measure in measures]
+    return {(row.run_id, row.slice_id): (row, dict(zip(names, row[first:], strict=True))) for row in rows}
+
+
+def whole_runs(
+    session: Session, runs: Sequence[StoredRun], measures: Sequence[Measure], averaging: Averaging
+) -> dict[int, dict[str, float | None]]:
+    found = values(session, source_for(session, runs, measures), measures, averaging, runs)
+    return {run_id: numbers for (run_id, _), (_, numbers) in found.items()}
+
+
+def is_proportion(measure: Measure, task: Task) -> bool:
+    """Whether the value is a share of independent trials, each example giving one at most."""
+    if measure.metric.trials is None or measure.scope in ("macro", "samples", "weighted") or not task.counts_once:
+        return False
+    return measure.scope != "micro" or (
+        task.has_confusion and measure.metric.name in ("precision", "recall", "fdr", "fnr")
+    )
+
+
+def _effective(trials: Any, squared: Any) -> Any:
+    """Kish's effective size. Without weights it is the number of trials."""
+    return divide(trials * trials, squared)
+
+
+def trial_sizes(session: Session, source: Source, measure: Measure, averaging: Averaging) -> dict[Place, float | None]:
+    """The effective number of trials behind a proportion."""
+    if measure.metric.kind is Kind.EXAMPLE:
+        slices = tables.slices
+        query = sa.select(slices.c.run_id, slices.c.slice_id, _effective(slices.c.w, slices.c.w2))
+        query = query.where(source.covers(slices))
+    else:
+        classes = queries.class_summary(source, averaging, curves=False)
+        plain, squared = (averages.trials(measure, queries.columns_of(classes, squared=it)) for it in (False, True))
+        keys = [classes.c.run_id, classes.c.slice_id]
+        query = sa.select(*keys, _effective(plain, squared)).group_by(*keys)
+    return {(row[0], row[1]): row[2] for row in session.rows(query)}
+
+
+def class_rows(
+    session: Session, source: Source, names: Sequence[str], averaging: Averaging, *, sizes: bool = False
+) -> Sequence[Row]:
+    """The whole runs' classes in label order, with the metrics `names` and, for proportions, `NAME_size`."""
+    curves = any(name in queries.CURVES for name in names)
+    classes = queries.class_summary(replace(source, sliced=False), averaging, curves=curves)
+    plain, squared = queries.columns_of(classes), queries.columns_of(classes, squared=True)
+    hits, misses = (sa.func.coalesce(_effective(classes.c[name], classes.c[f"{name}2"]), 0) for name in ("tp", "fn"))
+    columns = [classes.c[name] for name in ("run_id", "code", "label", "key", "support", *queries.COUNTS)]
+    columns += [classes.c[name] for name in ("listed", "picked", "positive")]
+    columns += [(sa.func.least(hits, misses) < constant(THIN - 1e-9)).label("thin"), (hits + misses).label("size")]
+    for name in names if sizes else ():
+        if (trials := PER_CLASS[name].trials) is not None:
+            columns.append(_effective(trials(plain), trials(squared)).label(f"{name}_size"))
+    query = sa.select(*columns, *queries.class_values(classes, names, averaging))
+    return session.rows(query.order_by(classes.c.run_id, classes.c.code))

@@ -1,0 +1,72 @@
+"""Whether a series is healthy, since when, and why not."""
+
+import statistics
+from collections.abc import Sequence
+
+from evalstore.metrics.names import Measure
+from evalstore.results import Change, GateEntry, Point, Status
+from evalstore.wording import day, number, plural
+
+
+def _unrecovered(points: Sequence[Point], changes: Sequence[Change], measure: Measure) -> Change | None:
+    """The first fall that the series has not made up, to within its noise."""
+    if not changes:
+        return None
+    start = next(index for index, point in enumerate(points) if point.run.id == changes[-1].run.id)
+    noise = statistics.pstdev(point.value for point in points[start:] if point.value is not None)
+    level = changes[-1].after
+    for change in changes:
+        gap = level - change.before
+        if (
+            change.worse
+            and measure.is_worse(gap)
+            and (change is changes[-1] or abs(gap) > max(noise, abs(change.delta) / 4))
+        ):
+            return change
+    return None
+
+
+def describe(change: Change, measure: Measure) -> str:
+    """Leads with the class that moved most, since that is what someone can act on."""
+
+    def went(before: float, after: float, digits: int) -> str:
+        return f"{'fell' if after < before else 'rose'} from {number(before, digits)} to {number(after, digits)}"
+
+    overall = went(change.before, change.after, 3 if abs(change.delta) >= 0.002 else 5)
+    leading = next((move for move in change.classes if (move.after < move.before) == change.worse), None)
+    if leading is None or f"{leading.metric}[{leading.label}]" == measure.name:
+        return f"{measure.name} {overall} on {day(change.run.evaluated_at)}."
+    moved = went(leading.before, leading.after, 2 if abs(leading.after - leading.before) >= 0.02 else 4)
+    return f"{leading.label} {leading.metric} {moved} on {day(change.run.evaluated_at)}, and {measure.name} {overall}."
+
+
+def status_of(
+    points: Sequence[Point], changes: Sequence[Change], checks: Sequence[GateEntry], measure: Measure
+) -> Status:
+    fall, index_of = _unrecovered(points, changes, measure), {point.run.id: index for index, point in enumerate(points)}
+    checked = [index for index, point in enumerate(points) if point.passed is not None]
+    if checked and not points[checked[-1]].passed:
+        good = max((index for index in checked if points[index].passed), default=-1)
+        first = min(index for index in checked if index > good)
+        since = points[first].run
+        entry = next(entry for entry in reversed(checks) if entry.run_id == points[checked[-1]].run.id)
+        summary = next(rule.reason for rule in entry.rules if not rule.passed)
+        if fall and index_of[fall.run.id] <= first:
+            first, since, summary = index_of[fall.run.id], fall.run, describe(fall, measure)
+        before = [point.run for point in points[:first] if point.passed is not False]
+        passed = [point.run for point in points[:first] if point.passed]
+        return Status("failing", since, (passed or before or [None])[-1], summary)
+    if fall:
+        return Status("degraded", fall.run, points[index_of[fall.run.id] - 1].run, describe(fall, measure))
+
+    # Healthy since the run after the last failure, or since it made up its last fall.
+    start = max((index + 1 for index in checked if not points[index].passed), default=0)
+    if any(change.worse for change in changes):
+        start = max(start, index_of[changes[-1].run.id])
+    if changes:
+        summary = describe(changes[-1], measure)
+    elif len(points) < 8:
+        summary = f"With {plural(len(points), 'run')}, it is too early to see a shift in {measure.name}."
+    else:
+        summary = f"No shift in {measure.name} over {plural(len(points), 'run')}."
+    return Status("healthy", points[start].run, points[-1].run, summary)

@@ -1,0 +1,171 @@
+"""One batch. Every step can be repeated, so one that was interrupted is finished by the next."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from evalstore.analysis import gate
+from evalstore.batch import config as batch_file
+from evalstore.batch.config import Config, Job
+from evalstore.batch.finding import Found, fill, find_files
+from evalstore.batch.site import build_site
+from evalstore.db import catalog, tables
+from evalstore.db.catalog import StoredRun
+from evalstore.db.database import Database, locked
+from evalstore.db.session import Session, open_session
+from evalstore.errors import EvalstoreError
+from evalstore.ingest import sources
+from evalstore.ingest.load import ingest
+from evalstore.results import Batch, BatchFile, BatchSeries, Check
+from evalstore.times import now
+from evalstore.wording import day, quoted, quoted_listing
+
+log = logging.getLogger("evalstore")
+
+
+@dataclass
+class _Work:
+    config: Config
+    database: Database
+    memory_limit: str | None
+    errors: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # Why a series is overdue, by experiment and name.
+    stale: dict[tuple[str, str], str] = field(default_factory=dict)
+
+    @contextmanager
+    def reading(self) -> Iterator[Session]:
+        with open_session(self.memory_limit) as session, self.database.reading(session):
+            yield session
+
+    def seen(self, job: Job) -> dict[str, tuple[str, int]]:
+        """The digest and the run of each path that this job has ingested."""
+        if not self.database.exists():
+            return {}
+        files = tables.batch_files
+        with self.reading() as session:
+            return {
+                row.path: (row.digest, row.ingested_as)
+                for row in session.rows(sa.select(files).where(files.c.job == job.key))
+            }
+
+    def take_files(self, job: Job, dry_run: bool) -> list[BatchFile]:
+        found, undated = find_files(job, self.config.folder)
+        if undated:
+            self.notes.append(
+                f"Skipped, for having no date where {quoted(job.files)} has one: {quoted_listing(undated)}."
+            )
+        seen = self.seen(job)
+        if not found and not seen:
+            (self.errors if job.max_age else self.notes).append(f"No file matches {quoted(job.files)}.")
+        results: list[tuple[datetime | None, BatchFile]] = []
+        waiting = []
+        for file in found:
+            record = BatchFile(file.shown, job.experiment, file.name, "to ingest")
+            with self.noting_failure(record, results):
+                time, digest = file.time(job), sources.file_digest(file.path)
+                if file.shown in seen and seen[file.shown][0] == digest:
+                    results.append((time, replace(record, action="unchanged", run_id=seen[file.shown][1])))
+                else:
+                    waiting.append((time, file, digest, record))
+        for time, file, digest, record in sorted(waiting, key=lambda item: (item[0], item[1].shown)):
+            with self.noting_failure(record, results):
+                results.append((time, record if dry_run else self.take(job, file, digest, record)))
+        return sorted((record for _, record in results), key=lambda record: record.path)
+
+    @contextmanager
+    def noting_failure(self, record: BatchFile, results: list[tuple[datetime | None, BatchFile]]) -> Iterator[None]:
+        try:
+            yield
+        except (EvalstoreError, OSError) as error:
+            self.errors.append(str(error) if Path(record.path).name in str(error) else f"{record.path}: {error}")
+            results.append((None, replace(record, action="failed", error=self.errors[-1])))
+
+    def take(self, job: Job, file: Found, digest: str, record: BatchFile) -> BatchFile:
+        files = tables.batch_files
+
+        def remember(session: Session, run_id: int) -> None:
+            session.run(sa.delete(files).where(files.c.job == job.key, files.c.path == file.shown))
+            session.insert_row(files, job=job.key, path=file.shown, digest=digest, ingested_as=run_id)
+
+        with open_session(self.memory_limit) as session:
+            (run,) = ingest(self.database, session, [file.path], file.options(job, self.config.folder), remember)
+        return replace(record, action="unchanged" if run.retry else "ingested", run_id=run.id)
+
+    def check(self, job: Job, run: StoredRun) -> Check:
+        assert job.rules is not None
+        baseline = job.rules.baseline
+        rules = replace(job.rules, baseline=baseline and fill(str(baseline), run.run.name, None))
+        log.info("Checking %s", run)
+        with open_session(self.memory_limit) as session:
+            with self.database.reading(session):
+                pending, earlier = gate.gather(session, run, rules, lenient=True), gate.log_of(session, [run])
+            result = pending.finish(session)
+            self.notes += [note for note in result.notes if result.baseline is None]
+            return (
+                result
+                if earlier and earlier[-1].rules == result.rules
+                else gate.record(self.database, session, result, rules)
+            )
+
+    def judge_series(self, job: Job, runs: Sequence[StoredRun], checked: set[int]) -> BatchSeries:
+        """Check each run that has not been, oldest first, and the newest one again in case the rules have changed."""
+        newest, reasons, passed = runs[-1].run, [], None
+        for run in runs if job.rules else ():
+            if run is runs[-1] or run.id not in checked:
+                try:
+                    result = self.check(job, run)
+                except EvalstoreError as error:
+                    (self.errors if run is runs[-1] else self.notes).append(f"{run} could not be checked: {error}")
+                    continue
+                if run is runs[-1]:
+                    passed, reasons = result.passed, [rule.reason for rule in result.rules if not rule.passed]
+        if job.max_age is not None:
+            if now() - newest.evaluated_at > job.max_age:
+                hours = job.max_age.total_seconds() / 3600
+                late = (
+                    f"No new run since {day(newest.evaluated_at)}, which is longer ago than max_age ({hours:g} hours)."
+                )
+                self.stale[newest.experiment, newest.name] = late
+                passed, reasons = False, [late, *reasons]
+            elif job.rules is None:
+                passed = True
+        return BatchSeries(newest.experiment, newest.name, newest.id, passed, " ".join(reasons))
+
+    def judge(self, job: Job) -> list[BatchSeries]:
+        ingested = {run_id for _, run_id in self.seen(job).values()}
+        if not ingested:
+            return []
+        with self.reading() as session:
+            runs = catalog.select_runs(session, job.experiment)
+            checked = {entry.run_id for entry in gate.log_of(session, runs)}
+        names = sorted({run.run.name for run in runs if run.id in ingested})
+        return [self.judge_series(job, [run for run in runs if run.run.name == name], checked) for name in names]
+
+
+def run_batch(
+    path: Path, database: Database, memory_limit: str | None, *, store_is_named: bool, dry_run: bool
+) -> Batch:
+    config = batch_file.load(path)
+    if config.store is not None and not store_is_named:
+        database = replace(database, path=config.store)
+    work = _Work(config, database, memory_limit)
+    if dry_run:
+        files = [file for job in config.jobs for file in work.take_files(job, dry_run=True)]
+        return Batch(not work.errors, tuple(files), (), tuple(work.errors), None, tuple(work.notes))
+
+    database.check_writable()
+    # Overlapping batches take turns, so that each run is checked once and the newer site is written last.
+    with locked(database.beside(".batch.lock"), database.lock_timeout, f"the batch on {database.path}"):
+        files = [file for job in config.jobs for file in work.take_files(job, dry_run=False)]
+        series = [found for job in config.jobs for found in work.judge(job)]
+        site = build_site(config, database, memory_limit, work.stale, work.errors) if config.site else None
+    passed = not work.errors and all(found.passed is not False for found in series)
+    return Batch(
+        passed, tuple(files), tuple(series), tuple(work.errors), site and str(site), tuple(dict.fromkeys(work.notes))
+    )

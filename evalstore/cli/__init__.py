@@ -1,0 +1,20 @@
+"""The command line: parse, make one library call, print. Importing it loads neither DuckDB nor SQLAlchemy."""
+
+import io
+import sys
+
+from evalstore.cli import storing, analysing, keeping  # isort: skip (--help lists commands in this order)
+from evalstore.cli.shell import app
+
+__all__ = ["analysing", "app", "keeping", "main", "storing"]
+
+
+def main() -> None:
+    # DuckDB imports pandas, where it is installed, to bind its first parameter. That takes longer than most commands
+    # do, and only Spark, which a batch may use too, has any need of it here.
+    if not any(word == "batch" or word.startswith("--spark") for word in sys.argv):
+        sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    app(prog_name="evalstore")

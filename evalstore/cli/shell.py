@@ -1,0 +1,156 @@
+"""What every command shares: the options for the store and the output, and the one place where errors become exit codes."""
+
+import functools
+import inspect
+import json
+import os
+import sys
+from collections.abc import Callable
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import evalstore
+from evalstore.cli.progress import reporting, say
+from evalstore.errors import EvalstoreError
+
+if TYPE_CHECKING:
+    from evalstore.tabular import Result
+
+FAILED, STOPPED = 1, 2
+
+app = typer.Typer(
+    help="Which run is best, is the difference real, and when did it get worse?",
+    epilog="New here? `evalstore demo` writes a store, a report and a site to look around in.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    markdown = "markdown"
+
+
+def option(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+def switch(name: str, help: str) -> Any:
+    return typer.Option(name, help=help)
+
+
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A name, NAME~1, NAME@2026-03-01 or @ID.")]
+Experiment = Annotated[str | None, option("E", "The experiment, where a name is used in several.")]
+Metric = Annotated[str | None, option("M", "Such as macro_f1, accuracy or recall[fraud]. Default: the task's.")]
+Beta = Annotated[float | None, option("B", "The beta of fbeta: how many times as important recall is.")]
+Resamples = Annotated[int, option("N", "Bootstrap resamples. Default: 2000.")]
+Seed = Annotated[int, option("S", "The seed of the resampling. Default: 0.")]
+Since = Annotated[str | None, option("TIME", "Only runs evaluated since a date, or within a span such as 30d.")]
+
+_Store = Annotated[str | None, option("PATH", "Default: $EVALSTORE_STORE, or evalstore.duckdb.", "--store")]
+_Memory = Annotated[str | None, option("SIZE", "Past this, such as 2GB, the engine spills to disk.")]
+_Timeout = Annotated[float | None, option("SECONDS", "How long to wait for another process. Default: 600.")]
+_Format = Annotated[Format | None, typer.Option(help="Default: table.", show_default=False)]
+_All = Annotated[bool, switch("--all", "Show what a table usually leaves out.")]
+_SHARED = {"store_path": _Store, "memory_limit": _Memory, "lock_timeout": _Timeout, "format": _Format}
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"evalstore {evalstore.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before(
+    context: typer.Context,
+    store_path: _Store = None,
+    memory_limit: _Memory = None,
+    lock_timeout: _Timeout = None,
+    format: _Format = None,
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """These options may stand before the command or after it."""
+
+
+def _print(result: "Result", format: Format, everything: bool) -> None:
+    from evalstore.reports import markdown, spreadsheet
+
+    if format is Format.json:
+        typer.echo(json.dumps(result.to_dict(), indent=2))
+    elif format is Format.table:
+        from rich.console import Console
+
+        from evalstore.reports.terminal import print_result
+
+        print_result(Console(highlight=False), result, everything)
+    else:
+        typer.echo(
+            spreadsheet.render(result) if format is Format.csv else markdown.render(result, everything), nl=False
+        )
+    for note in getattr(result, "notes", ()):
+        say("note", note)
+    for error in getattr(result, "errors", ()):
+        say("error", error)
+
+
+def _run(call: Callable[[], "Result"], format: Format, everything: bool) -> int:
+    try:
+        with reporting():
+            result = call()
+        _print(result, format, everything)
+        sys.stdout.flush()
+        return STOPPED if getattr(result, "errors", ()) else 0 if getattr(result, "passed", True) else FAILED
+    except EvalstoreError as error:
+        say("error", str(error))
+    except (KeyboardInterrupt, typer.Abort):
+        say("error", "Interrupted. Each run is whole in the store or absent from it.")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # So that Python's last flush is quiet too.
+    except OSError as error:
+        say("error", f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+    except Exception as error:
+        # Exit 1 would read as a failed check.
+        if os.environ.get("EVALSTORE_DEBUG"):
+            raise
+        say("error", f"This is a fault in evalstore: {type(error).__name__}: {error}. EVALSTORE_DEBUG=1 shows where.")
+    return STOPPED
+
+
+def command(*examples: str, shortens: bool = False) -> Callable[[Callable[..., "Result"]], None]:
+    """Register a function that takes a `Store` and its own options, and returns what to print."""
+
+    def register(function: Callable[..., "Result"]) -> None:
+        @functools.wraps(function)
+        def wrapper(context: typer.Context, everything: bool = False, **options: Any) -> None:
+            before = context.parent.params if context.parent else {}
+            given = {name: options.pop(name) for name in _SHARED}
+            shared = {name: before.get(name) if value is None else value for name, value in given.items()}
+            settings = {name: shared[name] for name in ("memory_limit", "lock_timeout") if shared[name] is not None}
+
+            def call() -> "Result":
+                return function(evalstore.Store(shared["store_path"], **settings), **options)
+
+            raise typer.Exit(_run(call, Format(shared["format"] or Format.table), everything))
+
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        own = [
+            parameter.replace(kind=keyword) for parameter in list(inspect.signature(function).parameters.values())[1:]
+        ]
+        own += [inspect.Parameter("everything", keyword, annotation=_All, default=False)] if shortens else []
+        own += [inspect.Parameter(name, keyword, annotation=kind, default=None) for name, kind in _SHARED.items()]
+        own.insert(0, inspect.Parameter("context", keyword, annotation=typer.Context))
+        wrapper.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
+        app.command(epilog="\b\nExamples:\n" + "\n".join(f"  evalstore {line}" for line in examples))(wrapper)
+
+    return register

@@ -1,0 +1,214 @@
+"""Runs as the store records them, and the names that users call them by."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from evalstore.db import tables
+from evalstore.db.session import Row, Session
+from evalstore.db.sql import Expr
+from evalstore.errors import EvalstoreError
+from evalstore.results import Run
+from evalstore.tabular import Record
+from evalstore.wording import nearest, plural, quoted, quoted_listing
+
+RunRef = str | int | Run
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a run's rows hold."""
+
+    has_rows: bool = True
+    has_ids: bool = False
+    weighted: bool = False
+    counted: bool = False
+    slices: Sequence[str] = ()
+    kept: Sequence[str] = ()
+    # The class of each entry of `scores`. A winner's confidence has none.
+    score_codes: Sequence[int] = ()
+    # Why scores are no probabilities, where they aren't.
+    not_probabilities: str | None = None
+    scheme: str | None = None
+    # A digest of a data frame's index where that was out of order. Positions only match under equal ones.
+    shuffle: str | None = None
+
+
+class Class(NamedTuple):
+    code: int
+    label: str
+    key: str
+    declared: bool
+    positive: bool
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    run: Run
+    features: frozenset[str]
+    layout: Layout
+
+    @property
+    def id(self) -> int:
+        return self.run.id
+
+    def __str__(self) -> str:
+        return f"{self.run.name} (@{self.id}, {self.run.evaluated_at:%Y-%m-%d})"
+
+    def require_rows(self, purpose: str) -> None:
+        if not self.layout.has_rows:
+            raise EvalstoreError(
+                f"{self} was counted on Spark, so the store has none of its rows, which {purpose} needs. "
+                f"They are in {self.run.source}."
+            )
+
+
+def naive(moment: datetime) -> datetime:
+    return moment.astimezone(UTC).replace(tzinfo=None)
+
+
+def _stored(row: Row) -> StoredRun:
+    run = Run(
+        id=row.run_id,
+        name=row.name,
+        experiment=row.experiment,
+        task=row.task,
+        evaluated_at=row.evaluated_at.replace(tzinfo=UTC),
+        examples=row.examples,
+        unanswered=row.unanswered,
+        tags=Record(json.loads(row.tags)),
+        warnings=tuple(row.warnings),
+        positive=row.positive,
+        source=row.source,
+        test_set=row.test_set,
+        git_commit=row.git_commit,
+        ingested_at=row.ingested_at.replace(tzinfo=UTC),
+    )
+    return StoredRun(run, frozenset(row.features), Layout(**json.loads(row.layout)))
+
+
+def _load(session: Session, *conditions: Expr) -> list[StoredRun]:
+    runs = tables.runs
+    query = sa.select(runs).where(*conditions).order_by(runs.c.evaluated_at, runs.c.run_id)
+    return [_stored(row) for row in session.rows(query)]
+
+
+def select_runs(
+    session: Session,
+    experiment: str | None = None,
+    names: Sequence[str] = (),
+    since: datetime | None = None,
+    tags: Iterable[tuple[str, str]] = (),
+) -> list[StoredRun]:
+    """The runs that pass the filters, oldest first."""
+    runs = tables.runs.c
+    conditions: list[Expr] = []
+    if experiment is not None:
+        conditions.append(runs.experiment == experiment)
+    if names:
+        conditions.append(runs.name.in_(names))
+    if since is not None:
+        conditions.append(runs.evaluated_at >= naive(since))
+    wanted = list(tags)
+    return [
+        found for found in _load(session, *conditions) if all(found.run.tags.get(key) == value for key, value in wanted)
+    ]
+
+
+def require_runs(
+    session: Session, experiment: str | None, names: Sequence[str], since: datetime | None
+) -> list[StoredRun]:
+    """As `select_runs`, but a name or an experiment that matches nothing is an error."""
+    found = select_runs(session, experiment, names)
+    if experiment is not None and not found and not select_runs(session, experiment):
+        raise unknown(session, "experiment", experiment)
+    for name in set(names) - {run.run.name for run in found}:
+        raise unknown(session, "name", name, experiment)
+    recent = [run for run in found if since is None or run.run.evaluated_at >= since]
+    if not recent:
+        raise EvalstoreError(
+            f"There are no runs since {since:%Y-%m-%d %H:%M} UTC." if found else "The store has no runs."
+        )
+    return recent
+
+
+def series_of(session: Session, run: Run) -> list[StoredRun]:
+    return select_runs(session, run.experiment, [run.name])
+
+
+def unknown(session: Session, column: str, value: str, experiment: str | None = None) -> EvalstoreError:
+    """The error for a run name or an experiment that the store lacks."""
+    query = sa.select(tables.runs.c[column]).distinct().order_by(column)
+    if experiment is not None:
+        query = query.where(tables.runs.c.experiment == experiment)
+    known = [row[0] for row in session.rows(query)]
+    what = "experiment" if column == "experiment" else "run named"
+    place = "" if experiment is None else f" in experiment {quoted(experiment)}"
+    hint = nearest(value, known) or (f" There are {quoted_listing(known, 8)}." if known else " See `evalstore runs`.")
+    return EvalstoreError(f"There is no {what} {quoted(value)}{place}.{hint}")
+
+
+def find_run(session: Session, reference: RunRef, experiment: str | None = None) -> StoredRun:
+    """`prod` is the newest of a series, `prod~1` the one before, `prod@2026-03-01` that day's last, `@12` an id."""
+    if isinstance(reference, Run | int):
+        reference = f"@{reference.id if isinstance(reference, Run) else reference}"
+    if by_id := re.fullmatch(r"@(\d{1,9})", reference):
+        if found := _load(session, tables.runs.c.run_id == int(by_id[1])):
+            return found[0]
+        raise EvalstoreError(f"There is no run {reference}. `evalstore runs` lists them.")
+
+    # A name may itself look like `name~1`, and then wins.
+    name, day, back = reference, None, 0
+    series = select_runs(session, experiment, [name])
+    if not series and (parts := re.fullmatch(r"(.+?)(?:@(\d{4}-\d\d-\d\d))?(?:~(\d{1,9}))?", reference, re.DOTALL)):
+        name, day, back = parts[1], parts[2], int(parts[3] or 0)
+        series = select_runs(session, experiment, [name])
+    if not series:
+        if name.isdecimal():
+            raise EvalstoreError(f"There is no run named {quoted(name)}. For the run with that id, write @{name}.")
+        raise unknown(session, "name", name, experiment)
+    if len(experiments := sorted({found.run.experiment for found in series})) > 1:
+        raise EvalstoreError(
+            f"{quoted(name)} is used in the experiments {quoted_listing(experiments)}. Choose one with --experiment."
+        )
+    index = len(series) - 1 if day is None else _last_on(series, day)
+    if index < back:
+        raise EvalstoreError(f"There is no {quoted(reference)}: {quoted(name)} has only {plural(index + 1, 'run')}.")
+    return series[index - back]
+
+
+def _last_on(series: Sequence[StoredRun], day: str) -> int:
+    days: list[date] = [found.run.evaluated_at.date() for found in series]
+    matches = [index for index, found in enumerate(days) if found.isoformat() == day]
+    if not matches:
+        raise EvalstoreError(
+            f"{quoted(series[0].run.name)} has no run on {day} (UTC). Its runs go from {days[0]} to {days[-1]}."
+        )
+    return matches[-1]
+
+
+def classes_of(session: Session, run_id: int) -> list[Class]:
+    classes = tables.classes
+    query = sa.select(*(classes.c[name] for name in Class._fields)).where(classes.c.run_id == run_id)
+    return [Class(*row) for row in session.rows(query.order_by(classes.c.code))]
+
+
+def display_names(runs: Iterable[Run]) -> Mapping[int, str]:
+    """The shortest names that tell these runs apart."""
+    distinct = {run.id: run for run in runs}.values()
+    dated = {run.id: f"{run.name}@{run.evaluated_at:%Y-%m-%d}" for run in distinct}
+    names, dates = Counter(run.name for run in distinct), Counter(dated.values())
+    return {
+        run.id: run.name
+        if names[run.name] == 1
+        else dated[run.id]
+        if dates[dated[run.id]] == 1
+        else f"{run.name} @{run.id}"
+        for run in distinct
+    }

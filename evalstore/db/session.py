@@ -1,0 +1,184 @@
+"""A private in-memory DuckDB, in which one operation stages its work and to which the store is attached."""
+
+import itertools
+import json
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from evalstore.db.sql import Expr, Query, Relation, Select, f, hashed, text_literal
+from evalstore.errors import EvalstoreError
+from evalstore.wording import quoted
+
+Row = sa.Row[*tuple[Any, ...]]
+
+
+class QueryError(EvalstoreError):
+    """The engine refused a query. Callers that know the cause give a better message."""
+
+
+class _Wrapped(sa.Executable, sa.ClauseElement):
+    """A query inside a statement that SQLAlchemy can't build with bound parameters."""
+
+    inherit_cache = False
+
+    def __init__(self, before: str, query: Query, after: str = "") -> None:
+        self.before, self.query, self.after = before, query, after
+
+
+@compiles(_Wrapped)
+def _compile_wrapped(element: _Wrapped, compiler: SQLCompiler, **options: Any) -> str:
+    escape = compiler.post_process_text
+    return f"{escape(element.before)} ({compiler.process(element.query, **options)}) {escape(element.after)}"
+
+
+@cache
+def _engine() -> sa.Engine:
+    settings = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    return sa.create_engine(
+        "duckdb:///:memory:",
+        poolclass=sa.NullPool,
+        isolation_level="AUTOCOMMIT",
+        enable_from_linting=False,
+        connect_args={"config": settings},
+    )
+
+
+def _translate(error: BaseException) -> BaseException:
+    if isinstance(error, duckdb.InterruptException) or "Query interrupted" in str(error):
+        return KeyboardInterrupt()
+    cause = str(error).strip().split("\n\n")[0]
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return EvalstoreError(f"{cause.splitlines()[0]} Raise --memory-limit, or free space in the temporary folder.")
+    if re.search("No space left|File too large|quota exceeded|could not write all bytes", cause, re.IGNORECASE):
+        return EvalstoreError(f"The disk is full, so nothing was stored. Free some space and try again. ({cause})")
+    return QueryError(cause)
+
+
+class Session:
+    def __init__(self, connection: sa.Connection, scratch: Path) -> None:
+        self.connection = connection
+        self.scratch = scratch
+        self._numbers = itertools.count()
+
+    @contextmanager
+    def driver(self) -> Iterator[Any]:
+        """DuckDB's own connection, with its errors turned into ours."""
+        try:
+            yield self.connection.connection.driver_connection
+        except sa.exc.DBAPIError as error:
+            raise _translate(error.orig or error) from error
+        except (duckdb.Error, RuntimeError) as error:
+            raise _translate(error) from error
+
+    def run(self, statement: str | sa.Executable) -> None:
+        with self.driver() as driver:
+            if isinstance(statement, str):
+                driver.execute(statement)
+            else:
+                self.connection.execute(statement)
+
+    def rows(self, query: Query) -> Sequence[Row]:
+        with self.driver():
+            return self.connection.execute(query).all()
+
+    def first(self, query: Select) -> Row | None:
+        return next(iter(self.rows(query.limit(1))), None)
+
+    def one(self, query: Query) -> Row:
+        (row,) = self.rows(query)
+        return row
+
+    def count(self, relation: Relation) -> int:
+        return int(self.one(sa.select(f.count()).select_from(relation))[0])
+
+    def arrays(self, query: Query) -> dict[str, Any]:
+        """The result as NumPy columns."""
+        with self.driver():
+            return dict(self.connection.execute(query).cursor.fetchnumpy())
+
+    def _name(self) -> str:
+        return f"work_{next(self._numbers)}"
+
+    def scratch_file(self) -> Path:
+        return self.scratch / self._name()
+
+    def stage(self, query: Query) -> sa.TableClause:
+        """Run `query` into a temporary table, in its order."""
+        name = self._name()
+        self.run(_Wrapped(f"CREATE TEMP TABLE {name} AS", query))
+        return sa.table(name, *map(sa.column, query.selected_columns.keys()))
+
+    def stage_numbered(self, query: Query) -> Relation:
+        """As `stage`, with each row's number from 0 as `place`."""
+        table = self.stage(query)
+        return sa.select(sa.literal_column("rowid").label("place"), *table.c).subquery()
+
+    def drop(self, table: sa.TableClause) -> None:
+        self.run(f"DROP TABLE {table.name}")
+
+    def upload(self, rows: Iterable[Sequence[Any]], **types: str) -> sa.TableClause:
+        """Python rows as a temporary table. One JSON parameter binds far faster than a parameter per value."""
+        records = json.dumps([dict(zip(types, row, strict=True)) for row in rows], default=str)
+        record = sa.select(f.unnest(f.from_json(records, json.dumps([types]))).label("record")).subquery()
+        return self.stage(sa.select(*(f.struct_extract(record.c.record, name).label(name) for name in types)))
+
+    def register(self, data: Any) -> str:
+        """Let queries read a data frame, an Arrow stream or a dict of NumPy arrays in place. Returns its name."""
+        name = self._name()
+        with self.driver() as driver:
+            driver.register(name, data)
+        return name
+
+    @contextmanager
+    def borrowing(self, columns: Mapping[str, Any], name: str) -> Iterator[None]:
+        """Let queries read NumPy columns as the table `name` for a moment."""
+        with self.driver() as driver:
+            driver.register(name, dict(columns))
+        try:
+            yield
+        finally:
+            with self.driver() as driver:
+                driver.unregister(name)
+
+    def insert(self, table: sa.Table, query: Query) -> None:
+        self.run(_Wrapped(f"INSERT INTO {table.name} BY NAME", query))
+
+    def insert_row(self, table: sa.Table, **values: Any) -> None:
+        self.run(sa.insert(table).values(values))
+
+    def copy_to(self, query: Query, path: Path, options: str, names: Sequence[str]) -> None:
+        """Write a query's result to a file, under the column names `names`."""
+        aliases = ", ".join(names)
+        self.run(_Wrapped("COPY (SELECT * FROM", query, f"AS result({aliases})) TO {text_literal(path)} ({options})"))
+
+    def may_repeat(self, value: Expr) -> bool:
+        """False where no value occurs twice. Sorting hashes is quicker than grouping text, and spills well."""
+        ordered = sa.select(hashed(value).label("hash")).order_by("hash").subquery()
+        pairs = sa.select(ordered.c.hash, f.lag(ordered.c.hash).over().label("previous")).subquery()
+        return bool(self.one(sa.select(f.count()).where(pairs.c.hash == pairs.c.previous))[0])
+
+
+@contextmanager
+def open_session(memory_limit: str | None = None) -> Iterator[Session]:
+    with (
+        tempfile.TemporaryDirectory(prefix="evalstore-", ignore_cleanup_errors=True) as scratch,
+        _engine().connect() as connection,
+    ):
+        session = Session(connection, Path(scratch))
+        session.run(f"SET temp_directory = {text_literal(Path(scratch, 'spill'))}; SET enable_progress_bar = false")
+        if memory_limit is not None:
+            try:
+                session.run(f"SET memory_limit = {text_literal(memory_limit)}")
+            except QueryError:
+                raise EvalstoreError(f"--memory-limit {quoted(memory_limit)} is no size. Write 500MB or 2GB.") from None
+        yield session

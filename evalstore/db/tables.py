@@ -1,0 +1,144 @@
+"""The store's tables as queries see them. `migrations/` creates them.
+
+There are no foreign keys, which block deletes and ALTER in DuckDB, and no indexes, which slow loading.
+Sums of examples come in threes: `n` examples, their summed weight `w`, and their summed squared weight `w2`,
+from which follows the effective sample size. Slice 0 is the whole run. Times are UTC.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+WHOLE_RUN = 0
+
+
+def _table(name: str, /, **columns: Any) -> sa.Table:
+    return sa.Table(name, metadata, *(sa.Column(column, kind) for column, kind in columns.items()))
+
+
+_INTEGERS = sa.ARRAY(sa.Integer)
+_DOUBLES = sa.ARRAY(sa.Double)
+_TEXTS = sa.ARRAY(sa.String)
+_SUMS = {"n": sa.BigInteger, "w": sa.Double, "w2": sa.Double}
+_COUNTS = dict.fromkeys(["tp", "fp", "fn", "tn"], sa.Double)
+# An example's place in its test set. A null weight or number of copies is 1.
+_EXAMPLE = {
+    "run_id": sa.Integer,
+    "position": sa.BigInteger,
+    "example_id": sa.String,
+    "weight": sa.Double,
+    "copies": sa.BigInteger,
+    "slices": _INTEGERS,
+    "kept": _TEXTS,
+    "scores": _DOUBLES,
+}
+
+# One fact about the store: the last run id given out, the digest of its views.
+info = _table("evalstore_info", key=sa.String, value=sa.String)
+
+# One run. `options`, `layout` and `tags` are JSON; `signature` covers content, truth file and options.
+runs = _table(
+    "runs",
+    run_id=sa.Integer,
+    name=sa.String,
+    experiment=sa.String,
+    task=sa.String,
+    evaluated_at=sa.DateTime,
+    ingested_at=sa.DateTime,
+    examples=sa.BigInteger,
+    unanswered=sa.BigInteger,
+    positive=sa.String,
+    source=sa.String,
+    truth_source=sa.String,
+    digest=sa.String,
+    signature=sa.String,
+    test_set=sa.String,
+    git_commit=sa.String,
+    features=_TEXTS,
+    warnings=_TEXTS,
+    tags=sa.String,
+    options=sa.String,
+    layout=sa.String,
+)
+
+# One class of one run. Codes follow label order; `key` matches it across runs; a `declared` one always counts.
+classes = _table(
+    "classes",
+    run_id=sa.Integer,
+    code=sa.Integer,
+    label=sa.String,
+    key=sa.String,
+    declared=sa.Boolean,
+    positive=sa.Boolean,
+)
+
+# One value of one slice column. Only the largest are `counted`, which gives them summaries.
+slices = _table(
+    "slices", run_id=sa.Integer, slice_id=sa.Integer, name=sa.String, value=sa.String, counted=sa.Boolean, **_SUMS
+)
+
+# One example with one true and at most one predicted class, as codes.
+label_examples = _table("label_examples", **_EXAMPLE, truth=sa.Integer, prediction=sa.Integer)
+
+# One example that holds several items: labels, spans, words or retrieved documents. `truth`, `prediction` and
+# `detail` are the task's own text. `hits`, `extras` and `misses` hold a class code for each TP, FP and FN.
+item_examples = _table(
+    "item_examples",
+    **_EXAMPLE,
+    truth=sa.String,
+    prediction=sa.String,
+    detail=sa.String,
+    hits=_INTEGERS,
+    extras=_INTEGERS,
+    misses=_INTEGERS,
+    tokens=sa.Integer,
+    tokens_right=sa.Integer,
+    ranks=_INTEGERS,
+    gains=_DOUBLES,
+    ideal=_DOUBLES,
+)
+
+# One non-empty cell of a slice's confusion matrix.
+confusion = _table(
+    "confusion", run_id=sa.Integer, slice_id=sa.Integer, truth=sa.Integer, prediction=sa.Integer, **_SUMS
+)
+
+# One class in one slice: summed weights, and summed squared weights. `tn` is null where a task has no negatives.
+class_counts = _table(
+    "class_counts",
+    run_id=sa.Integer,
+    slice_id=sa.Integer,
+    code=sa.Integer,
+    **_COUNTS,
+    **{f"{name}2": kind for name, kind in _COUNTS.items()},
+)
+
+# The examples of a slice that have the same four counts of their own.
+example_counts = _table("example_counts", run_id=sa.Integer, slice_id=sa.Integer, **_COUNTS, **_SUMS)
+
+# One metric that class counts can't give, for a slice or (with a code) for a class in it.
+stored_values = _table(
+    "stored_values", run_id=sa.Integer, slice_id=sa.Integer, metric=sa.String, code=sa.Integer, value=sa.Double
+)
+
+# The bootstrap mean and standard deviation of one metric of a run, from which history draws its bands.
+spreads = _table("spreads", run_id=sa.Integer, metric=sa.String, code=sa.Integer, mean=sa.Double, deviation=sa.Double)
+
+# One outcome of the gate. `settings` and `rules` are JSON.
+checks = _table(
+    "checks",
+    check_id=sa.Integer,
+    run_id=sa.Integer,
+    baseline_id=sa.Integer,
+    checked_at=sa.DateTime,
+    passed=sa.Boolean,
+    settings=sa.String,
+    rules=sa.String,
+)
+
+# The content last seen at one path by a batch job. It outlives its run, so that a deleted run stays deleted.
+batch_files = _table("batch_files", job=sa.String, path=sa.String, digest=sa.String, ingested_as=sa.Integer)
+
+PER_RUN = tuple(table for table in metadata.tables.values() if "run_id" in table.c)

@@ -1,0 +1,54 @@
+"""A store, a report and a site to look around in: real runs on handwritten digits, and a simulated history."""
+
+from importlib import resources
+from pathlib import Path
+
+from evalstore.demo.nights import write_nights
+from evalstore.errors import EvalstoreError
+from evalstore.files import write_text
+from evalstore.results import Demo
+from evalstore.store import Store
+
+_HEADING = "# Written by `evalstore demo`."
+_BATCH = f"""{_HEADING} Run it again with: evalstore batch batch.toml
+store = "evalstore.duckdb"
+site = "site"
+notice = "A demo. The digits runs are real predictions; the tickets history is simulated."
+
+[[job]]
+experiment = "digits"
+files = "digits/{{name}}.csv"
+score = ["p_*"]
+slice = ["ink"]
+tag = {{ data = "UCI handwritten digits, by E. Alpaydin and C. Kaynak (CC BY 4.0)" }}
+
+[[job]]
+experiment = "tickets-simulated"
+files = "tickets/{{name}}/{{date}}.csv"
+slice = ["region"]
+tag = {{ data = "simulated" }}
+
+[job.check]
+baseline = "last-pass"
+min = {{ accuracy = 0.8 }}
+"""
+_WRITTEN = ("batch.toml", "evalstore.duckdb", "report.html", "site", "digits", "tickets")
+
+
+def run_demo(folder: Path) -> Demo:
+    """The demo keeps to a store of its own in `folder`, so that it never mixes with real runs."""
+    config = folder / "batch.toml"
+    ours = config.is_file() and config.read_bytes().startswith(_HEADING.encode())
+    if taken := [name for name in _WRITTEN if (folder / name).exists() and not ours]:
+        raise EvalstoreError(f"{folder / taken[0]} exists, and the demo would change it. Name a new folder.")
+    write_text(config, _BATCH)
+    for file in resources.files(__name__).joinpath("digits").iterdir():
+        if not (copy := folder / "digits" / file.name).exists():
+            write_text(copy, file.read_text(encoding="utf-8"))
+    write_nights(folder / "tickets" / "prod")
+    store = Store(folder / "evalstore.duckdb")
+    batch = store.batch(config)
+    if batch.errors:
+        raise EvalstoreError(batch.errors[0])
+    report = store.report(experiment="digits", baseline="logistic_regression", output=folder / "report.html")
+    return Demo(report.answer[0], str(report.output), str(batch.site), str(store.path))

@@ -1,0 +1,233 @@
+"""Label sets: as lists, as delimited cells, as 0/1 columns or vectors, or from a score for each label."""
+
+from dataclasses import dataclass, replace
+
+import sqlalchemy as sa
+
+from evalstore.db.session import Session
+from evalstore.db.sql import Expr, Relation, collect, constant, f, only, trimmed, when
+from evalstore.errors import EvalstoreError
+from evalstore.ingest import labels as label_rules
+from evalstore.ingest import lists, roles, scores, shaping
+from evalstore.ingest.align import Aligned, Input, Rules, align
+from evalstore.ingest.options import Options
+from evalstore.ingest.readers.table import Column, Table
+from evalstore.ingest.shaping import Job, Shaped
+from evalstore.metrics.registry import Feature
+from evalstore.spelling import clean
+from evalstore.tasks.base import match_items
+from evalstore.tasks.multi_label import reaching
+from evalstore.wording import plural, quoted, quoted_listing
+
+SIDES = ("truth", "prediction")
+_SEPARATORS = "|;,"
+
+
+@dataclass(frozen=True)
+class _Side:
+    """One side's text, and for 0/1 columns their labels and the first cell that is neither."""
+
+    text: Expr
+    columns: list[Column]
+    labels: list[str] | None = None
+    bad: Expr | None = None
+
+    def fields(self, side: str) -> dict[str, Expr]:
+        return {side: self.text} | ({} if self.bad is None else {f"bad_{side}": self.bad})
+
+
+def _flag(text: Expr) -> Expr:
+    """1 for yes and 0 for no, however it is spelled, and otherwise null."""
+    spelled = f.lower(trimmed(text))
+    number = sa.case(
+        (spelled == "true", constant(1)), (spelled == "false", constant(0)), else_=sa.try_cast(text, sa.Double)
+    )
+    return when(number.in_([0, 1]), number)
+
+
+def _wide(found: list[tuple[str, Column]]) -> _Side:
+    labels, columns = [label for label, _ in found], [column for _, column in found]
+    present = reaching(f.list_value(*(_flag(column.text) for column in columns)), f.list_value(*labels), 1.0)
+    bad = (when(_flag(c.text).is_(None), f.concat(quoted(c.name), " is '", c.text, "'")) for c in columns)
+    return _Side(lists.as_json(present), columns, labels, f.coalesce(*bad, sa.null()))
+
+
+def _listed(table: Table, column: Column) -> _Side:
+    # An empty cell in a sheet or a blank line is an empty set. Only a typed file can say that a value is missing.
+    empty = "[]" if table.sheet or table.lines else when(column.text.is_not(None), "[]")
+    return _Side(f.coalesce(trimmed(column.text), empty), [column])
+
+
+def _truth_side(job: Job) -> _Side:
+    table, options = job.truths or job.run, job.options
+    if options.truth and options.truth.endswith("*"):
+        return _wide(roles.matching(table, options.truth, "--truth", roles.assigned(table, options)))
+    if column := roles.find_truth(table, options, own_file=job.truths is not None):
+        return _listed(table, column)
+    if job.truths is None:
+        raise roles.missing(table, roles.TRUTH)
+    return _wide(roles.matching(table, "*", "--truth", roles.assigned(table, options)))
+
+
+def _prediction_side(job: Job, truth: _Side) -> _Side | None:
+    table, options = job.run, job.options
+    taken = [*truth.columns, *roles.assigned(table, options)]
+    if options.threshold is not None:
+        return None
+    if options.prediction and options.prediction.endswith("*"):
+        return _wide(roles.matching(table, options.prediction, "--prediction", taken))
+    if column := roles.find_prediction(table, options, truth.columns[0]):
+        return _listed(table, column)
+    if options.score:
+        return None
+    if job.truths is None:
+        raise roles.missing(table, roles.PREDICTION)
+    return _wide(roles.matching(table, "*", "--prediction", taken))
+
+
+def _same_columns(job: Job, truth: _Side, prediction: _Side) -> _Side:
+    """Two 0/1 tables must have the same labels. The run's header may differ in case and spacing."""
+    if truth.labels is None or prediction.labels is None:
+        return prediction
+    true = {clean(label): label for label in truth.labels}
+    loose = {roles.plain_name(label): label for label in truth.labels}
+    labels = [true.get(clean(label)) or loose.get(roles.plain_name(label), label) for label in prediction.labels]
+    if sorted(labels) != sorted(truth.labels) or len(set(labels)) < len(labels):
+        raise EvalstoreError(
+            f"{job.run.name} has the label columns {quoted_listing(labels, 8)}, and the truth has "
+            f"{quoted_listing(truth.labels, 8)}. Each label needs one column in both; name others with --keep or --id."
+        )
+    return _wide(list(zip(labels, prediction.columns, strict=True)))
+
+
+def _separator(aligned: Aligned, sides: list[str], options: Options) -> str:
+    if options.separator:
+        return options.separator
+    cells = f.concat(*(when(~lists.is_list(aligned.rows.c[side]), aligned.rows.c[side]) for side in sides), "")
+    seen = aligned.engine.one(sa.select(*(f.bool_or(f.contains(cells, mark)) for mark in _SEPARATORS + " ")))
+    used = [mark for mark, occurs in zip(_SEPARATORS, seen, strict=False) if occurs]
+    if len(used) > 1:
+        raise EvalstoreError(
+            f"{aligned.run.name}: label cells hold {quoted_listing(used)}. Say which parts the labels with --separator."
+        )
+    if not used and seen[-1]:
+        aligned.warnings.append("Label cells hold spaces, and each is taken as one label. --separator ' ' splits them.")
+    return (used or ["|"])[0]
+
+
+def _parsed(session: Session, aligned: Aligned, sides: list[str], options: Options) -> Aligned:
+    """The rows with each side's text as a list."""
+    rows, separator = aligned.rows, _separator(aligned, sides, options)
+    for side in sides:
+        if f"bad_{side}" in rows.c and (bad := aligned.find(rows.c[f"bad_{side}"].is_not(None))):
+            raise EvalstoreError(
+                f"{aligned.at(bad, side)}: {getattr(bad, f'bad_{side}')}, but a label column holds 0 or 1. "
+                "Name other columns with --id or --keep, and scores with --score '*'."
+            )
+    sets = {
+        side: sa.case(
+            (lists.is_list(rows.c[side]), lists.texts_in(rows.c[side])),
+            (rows.c[side].is_not(None), lists.split(rows.c[side], separator)),
+        ).label(f"{side}_set")
+        for side in sides
+    }
+    aligned = replace(aligned, rows=session.stage(sa.select(rows, *sets.values())))
+    for side in sides:
+        if bad := aligned.find(sa.and_(aligned.rows.c[side].is_not(None), aligned.rows.c[f"{side}_set"].is_(None))):
+            raise EvalstoreError(
+                f'{aligned.at(bad, side)}: {quoted(getattr(bad, side))} is no list such as ["a", "b"].'
+            )
+    return aligned
+
+
+def _vector_labels(aligned: Aligned, values: Expr, known: list[str] | None, options: Options) -> list[str] | None:
+    """The labels that the places stand for, if the lists are 0/1 vectors: equally long, and with repeats."""
+    flags_only = f.len(only(values, lambda value: _flag(value).is_(None))) == constant(0)
+    repeats = f.len(values) > f.list_unique(values)
+    found = aligned.engine.one(
+        sa.select(f.min(f.len(values)), f.max(f.len(values)), f.bool_and(flags_only), f.bool_or(repeats))
+    )
+    width = found[1]
+    if not (found[2] and width and (found[3] or (found[0] == width == len(known or options.classes)))):
+        return None
+    names = list(options.classes) or known or [str(index) for index in range(width)]
+    if found[0] != width or len(names) != width:
+        raise EvalstoreError(
+            f"{aligned.run.name}: the lists are 0/1 vectors, so each needs a place for each of "
+            f"{plural(len(names), 'label')}, but they have from {found[0]} to {width}."
+        )
+    return names
+
+
+def _items(rows: Relation, values: Expr) -> Relation:
+    return sa.select(rows.c.position, f.unnest(values).label("spelling")).subquery()
+
+
+def shape(job: Job) -> Shaped:
+    session, options, name = job.session, job.options, job.run.name
+    truth = _truth_side(job)
+    prediction = _prediction_side(job, truth)
+    scored = scores.find(session, job.run, options, [*truth.columns, *(prediction.columns if prediction else ())])
+    if prediction and scored and prediction.columns[0] in scored.columns:
+        prediction = None
+    given = {"truth": truth} | ({"prediction": _same_columns(job, truth, prediction)} if prediction else {})
+    fields = (given["prediction"].fields("prediction") if prediction else {}) | (scored.fields if scored else {})
+    ours = Input(job.run, fields if job.truths else truth.fields("truth") | fields)
+    theirs = Input(job.truths, truth.fields("truth")) if job.truths else None
+    rules = Rules(keep_empty_rows=truth.labels is None or (prediction is not None and prediction.labels is None))
+    aligned = _parsed(session, align(session, ours, theirs, options, rules), list(given), options)
+    width = 0
+    if scored:
+        lacks = aligned.rows.c.prediction.is_(None) if prediction else sa.false()
+        aligned, width = scores.check(aligned, scored, lacks)
+
+    rows = aligned.rows
+    declared = next((side.labels for side in given.values() if side.labels), None)
+    sets: dict[str, Expr] = {side: rows.c[f"{side}_set"] for side in given}
+    for side in given:
+        if given[side].labels is None and (places := _vector_labels(aligned, sets[side], declared, options)):
+            declared, sets[side] = places, _present(sets[side], places)
+    true = label_rules.survey(session, _items(rows, sets["truth"]).c.spelling)
+    names: list[str] = []
+    if scored:
+        named = (
+            replace(options, classes=tuple(declared))
+            if declared and scored.names is None and not options.classes
+            else options
+        )
+        names = scores.class_names(scored, width, {*true, *(declared or ())}, named, name)
+        sets.setdefault(
+            "prediction",
+            when(rows.c.scores.is_not(None), reaching(rows.c.scores, f.list_value(*names), options.cutoff)),
+        )
+    predicted = label_rules.survey(session, _items(rows, sets["prediction"]).c.spelling)
+    label_rules.refuse_scores(true, predicted, name)
+    labels = label_rules.resolve(true, predicted, options, name, also=[*(declared or ()), *names, *options.classes])
+    if not labels.classes:
+        raise EvalstoreError(f"{name} has no label in any truth or prediction. Check the columns, or give --class.")
+    features = set[Feature]()
+    if scored:
+        codes = [labels.codes[label] for label in names]
+        layout, features = scores.assess(aligned, codes, exclusive=False, decides=prediction is None, options=options)
+        aligned = replace(aligned, layout=layout)
+
+    spellings = labels.upload(session)
+    coded, texts = [], []
+    for side in SIDES:
+        items = _items(rows, sets[side])
+        known = sa.select(items.c.position, spellings.c.code, spellings.c.label).distinct()
+        found = session.stage(known.join_from(items, spellings, spellings.c.spelling == items.c.spelling))
+        coded.append(sa.select(found.c.position, found.c.code).subquery())
+        text = lists.as_json(collect(found.c.label, found.c.code)).label("text")
+        texts.append(sa.select(found.c.position, text).group_by(found.c.position).subquery())
+    matched = match_items(*coded).subquery()
+    columns = {column: matched.c[column] for column in ("hits", "extras", "misses")} | {
+        "truth": f.coalesce(texts[0].c.text, "[]"),
+        "prediction": when(sets["prediction"].is_not(None), f.coalesce(texts[1].c.text, "[]")),
+    }
+    return shaping.shape_items(session, aligned, labels, [matched, *texts], columns, features)
+
+
+def _present(vector: Expr, labels: list[str]) -> Expr:
+    chosen = only(f.list_value(*labels), lambda label, index: _flag(f.list_extract(vector, index)) == constant(1))
+    return when(vector.is_not(None), chosen)

@@ -1,0 +1,214 @@
+"""Rankings: TREC runs and judgements, tables with a row for each query and item, or a ranked list for each query.
+
+The first two are folded into the third, which is also what an export writes.
+"""
+
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from evalstore.db.catalog import Class
+from evalstore.db.session import Session
+from evalstore.db.sql import Expr, Relation, collect, constant, each, f, is_finite, trimmed, when
+from evalstore.errors import EvalstoreError
+from evalstore.ingest import lists, roles, shaping
+from evalstore.ingest.align import Aligned, Input, Rules, align
+from evalstore.ingest.labels import Labels
+from evalstore.ingest.options import Options
+from evalstore.ingest.readers.table import Column, Table
+from evalstore.ingest.shaping import Job, Shaped
+from evalstore.tasks.ranking import RELEVANT, ranked_outcomes
+from evalstore.wording import plural, quoted
+
+_TREC = {"prediction": ("query", "", "item", "", "score", ""), "truth": ("query", "", "item", "relevance")}
+
+
+def _from_trec(session: Session, table: Table, side: str) -> Table:
+    names = _TREC[side]
+    lines = table.stage(session, {"cells": lists.words_in(table.columns[0].text)})
+    count = f.len(lines.c.cells)
+    # A run's last column is its name, which may hold spaces.
+    fits = count >= constant(len(names)) if side == "prediction" else count == constant(len(names))
+    if bad := session.first(sa.select(lines).where(count > constant(0), ~fits).order_by(lines.c.place)):
+        form = (
+            "run has six: query, Q0, item, rank, score and name"
+            if side == "prediction"
+            else "judgement has four: query, 0, item and relevance"
+        )
+        raise EvalstoreError(
+            f"{table.at(bad.place)}, has {plural(len(bad.cells), 'column')}: {quoted(' '.join(bad.cells))}. "
+            f"A TREC {form}. Any other table needs a header."
+        )
+    columns = [Column(name, lists.item(lines.c.cells, index)) for index, name in enumerate(names, 1) if name]
+    return Table(table.name, columns, table.locate, sheet=True)
+
+
+def _order_field(table: Table, options: Options) -> tuple[str, Column]:
+    if len(options.score) > 1:
+        raise EvalstoreError("A ranking has one score for each item. Give --score once.")
+    score = None if options.rank else roles.find(table, roles.SCORE, next(iter(options.score), None))
+    if column := score or roles.find(table, roles.RANK, options.rank):
+        return "score" if score else "rank", column
+    raise roles.missing(table, replace(roles.SCORE, what="score or rank", flag="--score or --rank"))
+
+
+def _grade_column(table: Table, options: Options, *, own_file: bool) -> Column | None:
+    """A truth file with no grades lists the relevant items."""
+    grade = roles.find(table, roles.GRADE, options.truth)
+    if grade is None and not own_file:
+        raise roles.missing(table, replace(roles.GRADE, flag="--truth, or give --truth-file"))
+    return grade or (roles.find(table, roles.SCORE) if own_file else None)
+
+
+def _check_pairs(session: Session, table: Table, rows: Relation, numbers: list[str]) -> None:
+    def first(condition: Expr) -> sa.Row[*tuple[object, ...]] | None:
+        return session.first(sa.select(rows).where(condition).order_by(rows.c.place))
+
+    for name in ("query", "item"):
+        if bad := first(rows.c[name].is_(None)):
+            raise EvalstoreError(f"{table.at(bad.place)}, has an empty {name}. Fill it in, or remove the row.")
+    for name in numbers:
+        if bad := first(sa.and_(~is_finite(rows.c[name]), rows.c.needs_numbers | rows.c[f"{name}_text"].is_not(None))):
+            shown = quoted(getattr(bad, f"{name}_text") or "")
+            raise EvalstoreError(f"{table.at(bad.place)}, has the {name} {shown}. It must be a finite number.")
+    last = f.max(rows.c.place).label("last")
+    repeats = (
+        sa.select(rows.c.query, rows.c.item, last).group_by(rows.c.query, rows.c.item).having(f.count() > constant(1))
+    )
+    if bad := session.first(repeats.order_by(last)):
+        raise EvalstoreError(
+            f"{table.at(bad.last)}, repeats the item {quoted(bad.item)} for the query {quoted(bad.query)}. "
+            "Remove the repeat."
+        )
+
+
+def _by_query(session: Session, table: Table, sides: list[str], options: Options) -> Table:
+    """One row for each query, with its `truth` and `prediction` as the task stores them."""
+    if table.lines:
+        table, options = (
+            _from_trec(session, table, sides[-1]),
+            replace(options, id=None, item=None, truth=None, score=()),
+        )
+    item = roles.find(table, roles.ITEM, options.item)
+    if item is None:
+        return table
+    query = roles.find(table, roles.QUERY, options.id) or roles.require(table, replace(roles.ID, what="query"))
+    numbers: dict[str, Column] = dict([_order_field(table, options)] if "prediction" in sides else [])
+    if "truth" in sides and (grade := _grade_column(table, options, own_file=len(sides) == 1)):
+        numbers["relevance"] = grade
+    wanted = [options.weight, options.count, *options.slice, *options.keep]
+    carried = [(name, found) for name in dict.fromkeys(wanted) if name and (found := roles.lookup(table, name))]
+
+    fields: dict[str, Expr] = {"query": trimmed(query.text), "item": trimmed(item.text)}
+    for name, column in numbers.items():
+        switch = sa.case((f.lower(column.text) == "true", constant(1)), (f.lower(column.text) == "false", constant(0)))
+        fields[name] = f.coalesce(column.number, switch) if name == "relevance" else column.number
+        fields[f"{name}_text"] = when(~is_finite(fields[name]), trimmed(column.text))
+    fields |= {f"carried{index}": column.text for index, (_, column) in enumerate(carried)}
+    # In one table for both sides, a row with no score was not retrieved, and one with no grade was not judged.
+    staged = table.stage(session, fields | {"needs_numbers": sa.literal(len(sides) == 1)})
+    filled = sa.or_(*(staged.c[name].is_not(None) for name in ("query", "item", *numbers)))
+    rows = sa.select(staged).where(filled).subquery()
+    _check_pairs(session, table, rows, list(numbers))
+
+    folded: dict[str, Expr] = {}
+    if "prediction" in sides:
+        order = rows.c.score if "score" in numbers else -rows.c.rank
+        best_first = f.list_reverse_sort(f.list(f.row(order, rows.c.item)).filter(order.is_not(None)))
+        folded["prediction"] = f.coalesce(
+            lists.as_json(each(best_first, lambda pair: f.struct_extract(pair, constant(2)))), "[]"
+        )
+    if "truth" in sides:
+        relevance = rows.c.relevance if "relevance" in numbers else constant(1.0)
+        folded["truth"] = sa.cast(f.json_group_object(rows.c.item, relevance), sa.String)
+    for index, (name, _) in enumerate(carried):
+        value = rows.c[f"carried{index}"]
+        mixed = sa.select(rows.c.query).group_by(rows.c.query).having(f.min(value) != f.max(value))
+        if name not in options.keep and (bad := session.first(mixed.order_by(rows.c.query))):
+            raise EvalstoreError(
+                f"{table.name}: {quoted(name)} varies within the query {quoted(bad.query)}. "
+                "A query is one example, so it has one weight and is in one slice."
+            )
+        folded[f"carried{index}"] = f.arg_min(value, rows.c.place)
+    first = f.min(rows.c.place).label("line")
+    columns = (value.label(name) for name, value in folded.items())
+    queries = session.stage_numbered(sa.select(first, rows.c.query, *columns).group_by(rows.c.query).order_by(first))
+
+    def locate(place: int) -> str:
+        return table.locate(session.one(sa.select(queries.c.line).where(queries.c.place == place)).line)
+
+    named = [Column(options.id or "query_id", queries.c.query)]
+    named += [Column(getattr(options, side) or side, queries.c[side]) for side in sides]
+    named += [
+        Column(name, queries.c[f"carried{index}"], decimal_comma=column.decimal_comma)
+        for index, (name, column) in enumerate(carried)
+    ]
+    return Table(table.name, named, locate, warnings=table.warnings)
+
+
+def _identity(table: Table, options: Options) -> Column | None:
+    if table.headless:
+        return None
+    given = roles.lookup(table, options.id) if options.id else None
+    return given or roles.find(table, roles.ID) or roles.find(table, roles.QUERY)
+
+
+def _items(session: Session, aligned: Aligned) -> tuple[Relation, Relation]:
+    """The relevant items with their grades, and the retrieved ones with their ranks."""
+    rows = aligned.rows
+    graded = sa.and_(f.prefix(rows.c.truth, '{"') | (rows.c.truth == "{}"), f.json_valid(rows.c.truth))
+    true = when(graded, f.json_keys(rows.c.truth), when(lists.is_list(rows.c.truth), lists.texts_in(rows.c.truth)))
+    grades = when(graded, f.json_extract_string(rows.c.truth, "$.*"))
+    found = when(lists.is_list(rows.c.prediction), lists.texts_in(rows.c.prediction))
+    listed = session.stage(sa.select(rows, true.label("true"), grades.label("grades"), found.label("found")))
+    for side, items in (("truth", listed.c.true), ("prediction", listed.c.found)):
+        fine = f.coalesce(f.list_unique(items) == f.len(items), sa.false())
+        if bad := aligned.find(sa.and_(listed.c[side].is_not(None), ~fine), listed):
+            raise EvalstoreError(
+                f'{aligned.at(bad, side)}: {quoted(getattr(bad, side))} is no list of distinct items, such as ["a", "b"]. '
+                "For a table with a row for each item, name that column with --item."
+            )
+    judged = sa.select(
+        listed.c.position,
+        (listed.c.grades.is_(None)).label("ungraded"),
+        f.unnest(listed.c.true).label("item"),
+        f.unnest(listed.c.grades).label("grade"),
+    ).subquery()
+    grade = when(judged.c.ungraded, constant(1.0), sa.try_cast(judged.c.grade, sa.Double))
+    relevant = sa.select(judged.c.position, trimmed(judged.c.item).label("item"), grade.label("grade"))
+    retrieved = sa.select(
+        listed.c.position,
+        f.unnest(listed.c.found).label("item"),
+        f.generate_subscripts(listed.c.found, constant(1)).label("rank"),
+    ).subquery()
+    return (
+        session.stage(relevant.where(grade > constant(0))),
+        sa.select(retrieved.c.position, trimmed(retrieved.c.item).label("item"), retrieved.c.rank).subquery(),
+    )
+
+
+def shape(job: Job) -> Shaped:
+    session, options = job.session, job.options
+    if job.run.lines and job.truths is None:
+        raise EvalstoreError(f"{job.run.name} is taken as a TREC run, which needs its judgements: give --truth-file.")
+    run = _by_query(session, job.run, ["prediction"] if job.truths else ["truth", "prediction"], options)
+    truths = _by_query(session, job.truths, ["truth"], options) if job.truths else None
+    truth, prediction = roles.truth_and_prediction(run, truths, options)
+    fields, true_fields = {"prediction": trimmed(prediction.text)}, {"truth": trimmed(truth.text)}
+    ours = Input(run, fields if truths else true_fields | fields, _identity(run, options))
+    theirs = Input(truths, true_fields, _identity(truths, options)) if truths else None
+    aligned = align(session, ours, theirs, options, Rules("query", drop_unknown=True))
+    aligned = replace(aligned, rows=(rows := session.stage(sa.select(aligned.rows))))
+
+    relevant, retrieved = _items(session, aligned)
+    outcomes = ranked_outcomes(rows.alias(), relevant, retrieved).subquery()
+    in_order = f.map(collect(relevant.c.item, relevant.c.item), collect(relevant.c.grade, relevant.c.item))
+    texts = (
+        sa.select(relevant.c.position, lists.as_json(in_order).label("text")).group_by(relevant.c.position).subquery()
+    )
+    columns: dict[str, Expr] = {column.name: column for column in outcomes.c if column.name != "position"}
+    columns |= {"truth": f.coalesce(texts.c.text, "{}"), "prediction": lists.as_json(lists.texts_in(rows.c.prediction))}
+    if not session.count(relevant):
+        aligned.warnings.append("No item is judged relevant, so every query scores 0.")
+    labels = Labels([Class(0, RELEVANT, RELEVANT, True, False)], {}, ())
+    return shaping.shape_items(session, aligned, labels, [outcomes, texts], columns)

@@ -1,0 +1,154 @@
+"""A truth and a prediction, or scores, on each row.
+
+One pass over the rows tallies their distinct combinations. Labels, slices, counts and the fingerprint all come from
+that small tally, which is also all that comes back from a cluster.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from evalstore.db.sql import Expr, Relation, Select, constant, f, trimmed, when
+from evalstore.errors import EvalstoreError
+from evalstore.ingest import labels as label_rules
+from evalstore.ingest import limits, lists, roles, scores, shaping
+from evalstore.ingest.align import Aligned, Input, Rules, align
+from evalstore.ingest.labels import Labels
+from evalstore.ingest.readers.table import Column
+from evalstore.ingest.shaping import Job, Shaped
+from evalstore.metrics.registry import Feature
+from evalstore.spelling import clean
+from evalstore.tasks.base import with_sums
+from evalstore.tasks.single_label import top_index
+from evalstore.tasks.summaries import SUMS, summed
+from evalstore.wording import quoted, quoted_listing
+
+_MOST_CELLS_FROM_A_CLUSTER = 2_000_000
+
+
+def _read(job: Job) -> tuple[Aligned, Column | None, scores.Scores | None, list[str]]:
+    run, truths, options = job.run, job.truths, job.options
+    truth = roles.find_truth(truths or run, options, own_file=truths is not None)
+    if truth is None:
+        raise roles.missing(truths or run, roles.TRUTH)
+    prediction = roles.find_prediction(run, options, truth)
+    scored = None if options.spark else scores.find(job.session, run, options, [truth, prediction])
+    warnings = []
+    if scored and prediction in scored.columns:
+        prediction = None
+    elif prediction and options.threshold is not None:
+        warnings.append(f"--threshold decides the predictions, so the column {quoted(prediction.name)} is not used.")
+        prediction = None
+    if prediction is None and (scored is None or options.confidence):
+        raise roles.missing(run, roles.PREDICTION)
+
+    fields = ({"prediction": prediction.text} if prediction else {}) | (scored.fields if scored else {})
+    ours = Input(run, fields if truths else {"truth": truth.text, **fields})
+    aligned = align(job.engine, ours, Input(truths, {"truth": truth.text}) if truths else None, options, Rules())
+    aligned.warnings.extend(warnings)
+    used = [truth, prediction, *(scored.columns if scored else ())]
+    return aligned, prediction, scored, [] if options.spark else scores.hints(job.session, run, used, options)
+
+
+def _decided(job: Job, aligned: Aligned, names: Sequence[str], truths: label_rules.Counts) -> Expr:
+    """The prediction that the scores make, as a label."""
+    options, values = job.options, aligned.rows.c.scores
+    if len(names) > 1 and options.threshold is None:
+        return f.list_extract(f.list_value(*names), top_index(values))  # type: ignore[no-any-return]
+    known = label_rules.resolve(truths, {}, options, job.run.name, also=names, two_sided=True)
+    positive = _positive(job, known)
+    others = [found.label for found in known.classes if not found.positive]
+    if len(others) > 1:
+        raise EvalstoreError(
+            f"{job.run.name}: a threshold on one score can't choose among {quoted_listing(others)}. "
+            "Add a prediction column, or give a --score for each class and no --threshold."
+        )
+    score = lists.item(values, [known.codes[name] for name in names].index(positive) + 1 if names else 1)
+    label = known.classes[positive].label
+    return sa.case((score >= constant(options.cutoff), label), (score < constant(options.cutoff), others[0]))
+
+
+def _positive(job: Job, labels: Labels) -> int:
+    if labels.positive is None:
+        raise EvalstoreError(
+            f"{job.run.name}: a single score or threshold is the positive class's, and that is never guessed. "
+            f"Name it with --positive; the labels are {quoted_listing(found.label for found in labels.classes)}."
+        )
+    return labels.positive.code
+
+
+def _tally(job: Job, aligned: Aligned) -> Relation:
+    rows = with_sums(aligned.rows).subquery()
+    keys = [rows.c.truth, rows.c.prediction, *shaping.slice_columns(aligned.layout, rows)]
+    mark = f.sum(shaping.example_mark(aligned.layout, rows)).label("mark")
+    query = sa.select(*keys, *summed(rows), mark).group_by(*keys)
+    if job.engine is job.session:
+        return job.session.stage(query)
+    cells = job.engine.rows(query.limit(_MOST_CELLS_FROM_A_CLUSTER + 1))
+    if len(cells) > _MOST_CELLS_FROM_A_CLUSTER:
+        raise EvalstoreError(
+            f"{job.run.name} has over {_MOST_CELLS_FROM_A_CLUSTER:,} combinations of truth, prediction and slices, "
+            f"the most that come back from Spark. Is one of those columns an id or a score? Classes may number "
+            f"{limits.CLASSES:,}."
+        )
+    types = {key.name: "VARCHAR" for key in keys} | {"n": "BIGINT", "w": "DOUBLE", "w2": "DOUBLE", "mark": "HUGEINT"}
+    return job.session.upload(cells, **types)
+
+
+def _encoded(rows: Relation, columns: Sequence[Expr], spellings: Relation) -> Select:
+    true, predicted = spellings.alias(), spellings.alias()
+    return (
+        sa.select(*columns, true.c.code.label("truth"), predicted.c.code.label("prediction"))
+        .select_from(rows)
+        .join(true, true.c.spelling == rows.c.truth)
+        .outerjoin(predicted, predicted.c.spelling == rows.c.prediction)
+    )
+
+
+def shape(job: Job) -> Shaped:
+    session, options, name = job.session, job.options, job.run.name
+    aligned, prediction, scored, hints = _read(job)
+    names: list[str] = []
+    if scored:
+        unanswered = trimmed(aligned.rows.c.prediction).is_(None) if prediction else sa.false()
+        aligned, width = scores.check(aligned, scored, unanswered)
+        true = label_rules.survey(session, aligned.rows.c.truth)
+        names = scores.class_names(scored, width, true, options, name) if width > 1 else []
+        if prediction is None:
+            decided = _decided(job, aligned, names, true).label("prediction")
+            aligned = replace(aligned, rows=sa.select(aligned.rows, decided).subquery())
+
+    tally = _tally(job, aligned)
+    truths, predictions = (label_rules.survey(session, tally.c[side], tally.c.n) for side in ("truth", "prediction"))
+    label_rules.refuse_scores(truths, predictions, name)
+    labels = label_rules.resolve(truths, predictions, options, name, also=names, two_sided=bool(options.score))
+    layout, features = aligned.layout, set[Feature]()
+    if scored:
+        codes = [labels.codes[label] for label in names] or ([] if options.confidence else [_positive(job, labels)])
+        decides = prediction is None and not names
+        layout, features = scores.assess(aligned, codes, exclusive=True, decides=decides, options=options)
+        owner = labels.codes.get(clean(scored.columns[0].name))
+        if len(codes) == 1 and owner not in (None, codes[0]):
+            aligned.warnings.append(
+                f"The score column is named {quoted(scored.columns[0].name)}, but is taken as the score of the "
+                f"positive class, {quoted(labels.classes[codes[0]].label)}."
+            )
+
+    spellings, slices = labels.upload(session), shaping.number_slices(session, layout, tally)
+    tallied = _encoded(tally, [tally.c[column] for column in (*SUMS, "mark")], spellings)
+    cells = session.stage(shaping.with_slice_ids(tallied, layout, tally, slices))
+    unanswered = f.sum(when(cells.c.prediction.is_(None), cells.c.n, constant(0)))
+    by_class = session.rows(sa.select(cells.c.truth, f.sum(cells.c.mark), unanswered).group_by(cells.c.truth))
+    test_set = shaping.fingerprint(job.engine, ((labels.classes[code].key, mark) for code, mark, _ in by_class))
+
+    rows: Relation | None = None
+    if layout.has_rows:
+        encoded = _encoded(aligned.rows, shaping.common_columns(layout, aligned.rows), spellings)
+        query = shaping.with_slice_ids(encoded, layout, aligned.rows, slices)
+        # Scores are read several times. Without them, the rows go straight from the staged file into the store.
+        rows = session.stage(query) if scored else query.subquery()
+    warnings = [*aligned.warnings, *labels.warnings]
+    return Shaped(
+        rows, cells, slices, labels, layout, features, sum(row[2] for row in by_class), test_set, warnings, hints
+    )

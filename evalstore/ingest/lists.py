@@ -1,0 +1,52 @@
+"""Lists in cells, however they were written: as JSON, or as Python and NumPy print them."""
+
+import sqlalchemy as sa
+
+from evalstore.db.sql import Expr, constant, f, raw, trimmed, when
+
+_BRACKETED = r"(?s)\[.*\]|\(\s*(['\"\d].*)?\)|\{\s*(['\"\d].*)?\}|set\(\)"
+
+
+def is_list(text: Expr) -> Expr:
+    return f.regexp_full_match(trimmed(text), _BRACKETED)  # type: ignore[no-any-return]
+
+
+def texts_in(text: Expr) -> Expr:
+    """A flat list as VARCHAR[], or null if it can't be read."""
+    inner = f.trim(f.regexp_replace(trimmed(text), r"(?s)^(?:set)?.(.*).$", r"\1"), ", \n")
+    # NumPy prints no commas.
+    quoted = f.regexp_replace(inner, r"(['\"])\s+(['\"])", r"\1,\2", "g")
+    spaced = when(f.regexp_full_match(inner, r"[-+\d.eE\s]*"), f.regexp_replace(inner, r"\s+", ",", "g"), quoted)
+    printed = f.regexp_replace(spaced, r"np\.\w+\(([^()]*)\)", r"\1", "g")
+    return when(
+        sa.and_(f.prefix(text, "["), f.json_valid(text)),
+        f.from_json(text, '["VARCHAR"]'),
+        sa.try_cast(f.concat("[", printed, "]"), sa.ARRAY(sa.String)),
+    )
+
+
+def json_in(text: Expr) -> Expr:
+    """A list that may be nested, as JSON text, or null if it can't be read."""
+    respelled = f.translate(text, "()'", '[]"')
+    return sa.case((f.json_valid(text), text), (f.json_valid(respelled), respelled))
+
+
+def split(text: Expr, separator: str) -> Expr:
+    return f.string_split(f.coalesce(text, ""), separator)  # type: ignore[no-any-return]
+
+
+def words_in(text: Expr, spaces: str = r"[ \t]") -> Expr:
+    return f.regexp_extract_all(text, f"[^{spaces[1:-1]}]+")  # type: ignore[no-any-return]
+
+
+def no_texts() -> Expr:
+    return raw("CAST([] AS VARCHAR[])")
+
+
+def item(items: Expr, index: int) -> Expr:
+    """From 1, or from the end with -1."""
+    return f.list_extract(items, constant(index))  # type: ignore[no-any-return]
+
+
+def as_json(value: Expr) -> Expr:
+    return sa.cast(f.to_json(value), sa.String)

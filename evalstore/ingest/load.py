@@ -1,0 +1,75 @@
+"""Prepared runs into the store, all in one transaction."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, time, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from evalstore.db import catalog, tables
+from evalstore.db.database import Database, read_info, write_info
+from evalstore.db.session import Session
+from evalstore.db.sql import constant
+from evalstore.ingest import sources
+from evalstore.ingest.prepare import Prepared, gather, git_commit, prepare
+from evalstore.results import IngestedRun
+from evalstore.times import now
+
+log = logging.getLogger("evalstore")
+
+
+def _retried(session: Session, record: Mapping[str, Any], evaluated_at: datetime) -> int | None:
+    """The id of the series' last run on the same UTC day, if this one is the same again."""
+    runs, midnight = tables.runs.c, datetime.combine(evaluated_at.date(), time())
+    last = session.first(
+        sa.select(runs.run_id, runs.signature)
+        .where(runs.name == record["name"], runs.experiment == record["experiment"])
+        .where(runs.evaluated_at >= midnight, runs.evaluated_at < midnight + timedelta(days=1))
+        .order_by(runs.evaluated_at.desc(), runs.run_id.desc())
+    )
+    return last.run_id if last and last.signature == record["signature"] else None
+
+
+def _store(session: Session, prepared: Prepared, at: datetime | None, commit: str | None) -> IngestedRun:
+    ingested_at = catalog.naive(now())
+    evaluated_at = catalog.naive(at) if at else ingested_at
+    run_id = retried = _retried(session, prepared.record, evaluated_at)
+    if run_id is None:
+        # Counting on from the last id given out, not the highest one stored, keeps a deleted run's id from returning.
+        run_id = int(read_info(session, "last_run_id") or 0) + 1
+        write_info(session, "last_run_id", run_id)
+        times = {"evaluated_at": evaluated_at, "ingested_at": ingested_at}
+        session.insert_row(tables.runs, run_id=run_id, git_commit=commit, **times, **prepared.record)
+        for table, relation in prepared.contents.items():
+            columns = (column for column in relation.c if column.name in table.c)
+            session.insert(table, sa.select(constant(run_id).label("run_id"), *columns))
+    return IngestedRun(**vars(catalog.find_run(session, run_id).run), retry=retried is not None)
+
+
+def ingest(
+    database: Database,
+    session: Session,
+    given: Sequence[Any],
+    keywords: Mapping[str, Any],
+    also: Callable[[Session, int], None] | None = None,
+) -> list[IngestedRun]:
+    """`also` is given each run's id inside the transaction that stores it."""
+    named, options = gather(given, keywords)
+    database.check_writable()
+    truth = None
+    if options.truth_file is not None and not options.spark:
+        truth = sources.open_source(session, options.truth_file, options, "the truth")
+    prepared = [prepare(session, source, name, options, truth) for source, name in named]
+    commit = git_commit()
+    log.info("Storing")
+    with database.writing(session, create=True):
+        runs = [_store(session, run, options.at, commit) for run in prepared]
+        for run in runs if also else ():
+            also(session, run.id)
+    for run in runs:
+        for warning in run.warnings:
+            log.warning("%s: %s", run.name, warning)
+    for hint in dict.fromkeys(hint for run in prepared for hint in run.hints):
+        log.warning("%s", hint, extra={"hint": True})
+    return runs

@@ -1,0 +1,94 @@
+"""From a per-class or per-example expression to one number."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from evalstore.db.sql import Expr, Relation, Select, constant, divide, double, f, when
+from evalstore.metrics.names import Measure
+from evalstore.metrics.registry import Feature, Kind, Metric, Summary
+
+
+@dataclass(frozen=True)
+class Averaging:
+    beta: float = 1.0
+    # What an undefined value counts as in an average. None leaves it out.
+    fill: float | None = 0.0
+    # The keys of the classes to average, or None for all.
+    keys: tuple[str, ...] | None = None
+    # Across runs, a label that only the predictions hold must not change the divisor.
+    truth_only: bool = False
+
+    def filled(self, value: Any) -> Any:
+        return value if self.fill is None else f.coalesce(value, constant(self.fill))
+
+
+ACROSS_RUNS = Averaging(truth_only=True)
+
+
+def class_value(metric: Metric, classes: Summary, averaging: Averaging) -> Any:
+    """One class's value. That of a curve is already a column of the summary."""
+    if metric.kind is Kind.CURVE:
+        return getattr(classes, metric.name)
+    return metric.expression(classes.given(beta=averaging.beta))
+
+
+def _pooled(metric: Metric, classes: Summary) -> Summary:
+    # Each class brings a whole test set of negatives, so metrics that use them pool the listed classes only.
+    # The others pool everything: a stray label's false positives are still false.
+    pooled = sa.and_(classes.picked, classes.listed) if Feature.NEGATIVES in metric.needs else classes.picked
+    return Summary(**{name: f.sum(getattr(classes, name)).filter(pooled) for name in ("tp", "fp", "fn", "tn")})
+
+
+def over_classes(measure: Measure, classes: Summary, averaging: Averaging) -> Any:
+    """An aggregate over rows that are classes, flagged as `listed`, `picked`, `averaged`, `positive` and `chosen`."""
+    metric = measure.metric
+    if measure.scope == "run":
+        return metric.expression(classes)
+    if measure.scope == "micro":
+        return averaging.filled(class_value(metric, _pooled(metric, classes), averaging))
+    value = class_value(metric, classes, averaging)
+    if measure.of_one_class:
+        return f.max(value).filter(classes.positive if measure.scope == "positive" else classes.chosen(measure.key))
+    if measure.scope == "macro":
+        return f.avg(averaging.filled(value)).filter(classes.averaged)
+    return weighted_mean(averaging.filled(value), when(classes.averaged, classes.tp + classes.fn))
+
+
+def trials(measure: Measure, classes: Summary) -> Any:
+    """The denominator of a plain proportion, as an aggregate like `over_classes`."""
+    metric = measure.metric
+    assert metric.trials is not None
+    if measure.scope == "run":
+        return metric.trials(classes)
+    if measure.scope == "micro":
+        return metric.trials(_pooled(metric, classes))
+    chosen = classes.positive if measure.scope == "positive" else classes.chosen(measure.key)
+    return f.max(metric.trials(classes)).filter(chosen)
+
+
+def weighted_mean(value: Any, weight: Any) -> Expr:
+    return divide(f.sum(value * weight), f.sum(when(value.is_not(None), weight)))
+
+
+def example_value(measure: Measure, example: Summary, averaging: Averaging) -> tuple[Expr, Expr]:
+    """One example's value, and how much it counts beside its weight."""
+    metric = measure.metric
+    value = metric.expression(example.given(beta=averaging.beta, k=measure.k))
+    size = metric.size(example) if metric.size else constant(1)
+    return double(averaging.filled(value) if metric.kind is Kind.CLASS else value), double(size)
+
+
+def accumulate(groups: Relation, *partition: str) -> Select:
+    """Score groups (`score`, `pos`, `neg`) with the four counts that a threshold at each score gives."""
+    within = [groups.c[name] for name in partition]
+    down = {"partition_by": within, "order_by": groups.c.score.desc(), "rows": (None, 0)}
+    return sa.select(
+        *groups.c, f.sum(groups.c.pos).over(**down).label("tp"), f.sum(groups.c.neg).over(**down).label("fp")
+    )
+
+
+def calibration_bin(confidence: Expr) -> Expr:
+    """Ten equal bins, closed on the right, numbered from 0."""
+    return sa.cast(f.greatest(f.ceil(confidence * constant(10)), constant(1)) - constant(1), sa.Integer)

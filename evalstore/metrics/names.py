@@ -1,0 +1,101 @@
+"""Names such as `macro_f1`, `recall[fraud]` and `ndcg_at_10`, and what each stands for."""
+
+import re
+from collections.abc import Callable, Iterable, Set
+from dataclasses import dataclass
+from typing import Literal
+
+from evalstore.errors import EvalstoreError
+from evalstore.metrics.registry import PER_CLASS, WHAT_IT_TAKES, WHOLE_RUN, Feature, Kind, Metric
+from evalstore.wording import nearest, quoted
+
+Scope = Literal["run", "macro", "micro", "weighted", "samples", "positive", "class"]
+
+AVERAGES: dict[Scope, str] = {
+    "macro": "The mean over classes, so a rare class counts as much as a common one. For a ranking, over queries.",
+    "micro": "The metric of the counts summed over classes, so every example counts equally.",
+    "weighted": "The mean over classes, each weighted by its support.",
+    "samples": "The mean over examples, each scored on its own label set.",
+}
+STORED_KS = (1, 5, 10, 100)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A metric and what it is taken over. `key` is the class's where the scope is one class."""
+
+    name: str
+    metric: Metric
+    scope: Scope
+    key: str | None = None
+    k: int | None = None
+
+    @property
+    def needs(self) -> frozenset[Feature]:
+        needs = set(self.metric.needs)
+        if self.scope == "samples":
+            needs.add(Feature.LABEL_SETS)
+        if self.scope in ("weighted", "class", "positive"):
+            needs.add(Feature.CLASSES)
+        if self.metric.kind is Kind.CURVE and self.scope in AVERAGES:
+            needs.add(Feature.CLASS_SCORES)
+        return frozenset(needs)
+
+    @property
+    def of_one_class(self) -> bool:
+        return self.scope in ("class", "positive")
+
+    def over_examples(self, features: Set[str]) -> bool:
+        """Whether this averages a per-class metric over examples. A ranking's macro average does."""
+        return self.scope == "samples" or (self.scope == "macro" and Feature.RANKS in features)
+
+    def applies(self, features: Set[str]) -> bool:
+        return self.needs <= features
+
+    def require(self, features: Set[str], run: object) -> None:
+        if missing := sorted(self.needs - features):
+            raise EvalstoreError(f"{run} has no {self.name}: that needs {WHAT_IT_TAKES[missing[0]]}.")
+
+    def is_worse(self, delta: float) -> bool:
+        return delta < 0 if self.metric.higher_is_better else delta > 0
+
+
+def _at(metric: Metric, k: int) -> Measure:
+    return Measure(metric.name.replace("_K", f"_{k}"), metric, "run", k=k)
+
+
+def all_measures(ks: Iterable[int] = STORED_KS) -> list[Measure]:
+    """Everything that a run can have one value of. The bare name of a per-class metric is the positive class's."""
+    cutoffs = sorted(set(ks))
+    measures: list[Measure] = []
+    for metric in WHOLE_RUN.values():
+        takes_k = metric.name.endswith("_K")
+        measures += [_at(metric, k) for k in cutoffs] if takes_k else [Measure(metric.name, metric, "run")]
+    measures += [Measure(name, metric, "positive") for name, metric in PER_CLASS.items() if name not in WHOLE_RUN]
+    for scope in AVERAGES:
+        measures += [
+            Measure(f"{scope}_{name}", metric, scope)
+            for name, metric in PER_CLASS.items()
+            if scope != "samples" or metric.kind is Kind.CLASS
+        ]
+    return measures
+
+
+def of_class(metric: str, label: str, key: str) -> Measure:
+    return Measure(f"{metric}[{label}]", PER_CLASS[metric], "class", key)
+
+
+def parse(name: str, find_class: Callable[[str], tuple[str, str]] | None = None) -> Measure:
+    """`find_class` gives the label and key for what a user typed between the brackets."""
+    name = name.strip()
+    if selected := re.fullmatch(r"(\w+)\[(.*)\]", name, re.DOTALL):
+        metric = selected[1].lower()
+        if metric not in PER_CLASS or find_class is None:
+            raise EvalstoreError(f"{quoted(metric)} is not a per-class metric.{nearest(metric, PER_CLASS)}")
+        return of_class(metric, *find_class(selected[2]))
+    cutoff = re.search(r"_at_([1-9]\d{0,8})$", name)
+    known = {measure.name: measure for measure in all_measures([int(cutoff[1])] if cutoff else STORED_KS)}
+    if name.lower() not in known:
+        hint = nearest(name.lower(), known) or " `evalstore metrics RUN --all` lists a run's metrics."
+        raise EvalstoreError(f"There is no metric {quoted(name)}.{hint}")
+    return known[name.lower()]

@@ -1,0 +1,176 @@
+"""Queries that read metrics from summaries, and the views that offer them to any DuckDB client."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+
+from evalstore.db import tables
+from evalstore.db.sql import Expr, Query, Relation, Select, among, constant, f, when
+from evalstore.metrics.averages import Averaging, class_value, example_value, over_classes, weighted_mean
+from evalstore.metrics.names import Measure, all_measures
+from evalstore.metrics.registry import PER_CLASS, Feature, Kind, Summary
+
+COUNTS = ("tp", "fp", "fn", "tn")
+CURVES = tuple(name for name, metric in PER_CLASS.items() if metric.kind is Kind.CURVE)
+
+
+@dataclass(frozen=True)
+class Source:
+    """The summaries to read. Rescoring puts temporary tables in the place of stored ones."""
+
+    run_ids: Sequence[int] | None = None
+    sliced: bool = False
+    class_counts: Relation = tables.class_counts
+    example_counts: Relation = tables.example_counts
+    stored_values: Relation = tables.stored_values
+    confusion: Relation = tables.confusion
+    slices: Relation = tables.slices
+
+    def covers(self, relation: Relation) -> Expr:
+        conditions = [] if self.run_ids is None else [among(relation.c.run_id, self.run_ids)]
+        if not self.sliced and "slice_id" in relation.c:
+            conditions.append(relation.c.slice_id == constant(tables.WHOLE_RUN))
+        return sa.and_(sa.true(), *conditions)
+
+
+def _same(left: Relation, right: Relation, *names: str) -> Expr:
+    return sa.and_(*(left.c[name] == right.c[name] for name in names))
+
+
+def _pivot(source: Source, names: Sequence[str], *, per_class: bool) -> Relation:
+    """Stored values with a column for each of `names`."""
+    stored = source.stored_values
+    keys = [stored.c.run_id, stored.c.slice_id, *([stored.c.code] if per_class else [])]
+    values = [f.max(stored.c.value).filter(stored.c.metric == name).label(name) for name in names]
+    level = stored.c.code.is_not(None) if per_class else stored.c.code.is_(None)
+    return sa.select(*keys, *values).where(source.covers(stored), level).group_by(*keys).subquery()
+
+
+def class_summary(source: Source, averaging: Averaging, *, curves: bool = True) -> Relation:
+    """One row for each class of each run and slice, with its counts and the averages it belongs to."""
+    counts, classes = source.class_counts, tables.classes
+    support = counts.c.tp + counts.c.fn
+    occurs = sa.or_(classes.c.declared, support + counts.c.fp > constant(0))
+    listed = support > constant(0) if averaging.truth_only else occurs
+    picked = sa.true() if averaging.keys is None else classes.c.key.in_(averaging.keys)
+    joined = counts.join(classes, _same(counts, classes, "run_id", "code"))
+    extra: list[Any] = []
+    if curves:
+        scored = _pivot(source, CURVES, per_class=True)
+        joined = joined.outerjoin(scored, _same(counts, scored, "run_id", "slice_id", "code"))
+        extra = [scored.c[name] for name in CURVES]
+    return (
+        sa.select(
+            *counts.c,
+            classes.c.label,
+            classes.c.key,
+            classes.c.positive,
+            support.label("support"),
+            listed.label("listed"),
+            picked.label("picked"),
+            sa.and_(listed, picked).label("averaged"),
+            *extra,
+        )
+        .select_from(joined)
+        .where(source.covers(counts), source.covers(classes))
+        .subquery()
+    )
+
+
+def columns_of(classes: Relation, *, squared: bool = False) -> Summary:
+    """`squared` puts the summed squared weights in the counts' place, for effective sample sizes."""
+    squares = {name: classes.c[f"{name}2"] for name in COUNTS} if squared else {}
+    return Summary.of(classes, chosen=lambda key: classes.c.key == key, **squares)
+
+
+def is_stored(measure: Measure) -> bool:
+    """Whether the value is worked out at ingest, because no stored counts give it."""
+    kind = measure.metric.kind
+    return kind in (Kind.EXAMPLE, Kind.BINS) or (kind is Kind.CURVE and measure.scope == "micro")
+
+
+def _per_slice(relation: Relation, values: dict[str, Any], *where: Expr) -> Relation:
+    keys = [relation.c.run_id, relation.c.slice_id]
+    columns = (value.label(name) for name, value in values.items())
+    return sa.select(*keys, *columns).where(*where).group_by(*keys).subquery()
+
+
+def values(source: Source, measures: Sequence[Measure], averaging: Averaging, *, rankings: bool = True) -> Select:
+    """One row for each run and slice, with a column `m0`, `m1`... for each measure, null where it doesn't apply.
+
+    `rankings` can be turned off, for a shorter query, where none of the runs is one.
+    """
+    named = {f"m{index}": measure for index, measure in enumerate(measures)}
+    stored = {column: m for column, m in named.items() if is_stored(m)}
+    by_class = {column: m for column, m in named.items() if column not in stored and m.scope != "samples"}
+    features = {Feature.RANKS} if rankings else set()
+    by_example = {c: m for c, m in named.items() if m.metric.kind is Kind.CLASS and m.over_examples(features)}
+
+    parts: dict[str, Relation] = {}
+    if by_class:
+        classes = class_summary(source, averaging, curves=any(m.metric.kind is Kind.CURVE for m in by_class.values()))
+        summary = columns_of(classes)
+        parts["class"] = _per_slice(classes, {c: over_classes(m, summary, averaging) for c, m in by_class.items()})
+    if by_example:
+        examples = source.example_counts
+        means = {
+            column: weighted_mean(example_value(measure, Summary.of(examples), averaging)[0], examples.c.w)
+            for column, measure in by_example.items()
+        }
+        parts["example"] = _per_slice(examples, means, source.covers(examples))
+    if stored:
+        parts["stored"] = _pivot(source, list(dict.fromkeys(m.name for m in stored.values())), per_class=False)
+
+    runs, slices = tables.runs, source.slices
+
+    def has(feature: Feature) -> Any:
+        return f.list_contains(runs.c.features, sa.literal_column(f"'{feature.value}'"))
+
+    def value(column: str, measure: Measure) -> Any:
+        if column in stored:
+            return parts["stored"].c[measure.name]
+        found: Any = parts["class" if column in by_class else "example"].c[column]
+        if column in by_class and column in by_example:
+            found = when(has(Feature.RANKS), parts["example"].c[column], found)
+        return when(sa.and_(*map(has, sorted(measure.needs))), found) if measure.needs else found
+
+    joined = slices.join(runs, _same(slices, runs, "run_id"))
+    for part in parts.values():
+        joined = joined.outerjoin(part, _same(slices, part, "run_id", "slice_id"))
+    return (
+        sa.select(*slices.c, *(value(column, measure).label(column) for column, measure in named.items()))
+        .select_from(joined)
+        .where(source.covers(slices), slices.c.counted)
+    )
+
+
+def class_values(classes: Relation, names: Sequence[str], averaging: Averaging) -> list[Any]:
+    summary = Summary.of(classes)
+    return [class_value(PER_CLASS[name], summary, averaging).label(name) for name in names]
+
+
+@cache
+def views() -> dict[str, Query]:
+    """`fbeta` is left out, since a view has no way to take a beta."""
+    runs = tables.runs
+    measures = [measure for measure in all_measures() if measure.metric.name != "fbeta"]
+    scored = values(Source(), measures, Averaging()).subquery()
+    run_metrics = sa.select(
+        *(runs.c[name] for name in ("run_id", "name", "experiment", "evaluated_at", "task", "examples")),
+        *(scored.c[f"m{index}"].label(measure.name) for index, measure in enumerate(measures)),
+    ).join_from(runs, scored, _same(runs, scored, "run_id"))
+
+    classes = class_summary(Source(), Averaging())
+    class_metrics = (
+        sa.select(
+            *(classes.c[name] for name in ("run_id", "label", "support", *COUNTS)),
+            *class_values(classes, [name for name in PER_CLASS if name != "fbeta"], Averaging()),
+        )
+        .join_from(classes, runs, _same(classes, runs, "run_id"))
+        .where(classes.c.listed, f.list_contains(runs.c.features, Feature.CLASSES.value))
+        .order_by(classes.c.run_id, classes.c.code)
+    )
+    return {"run_metrics": run_metrics.order_by(runs.c.run_id), "class_metrics": class_metrics}

@@ -1,0 +1,238 @@
+"""Every metric, defined once, as a SQL expression over one kind of summary."""
+
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, StrEnum
+from types import SimpleNamespace
+from typing import Any
+
+from evalstore.db.sql import Expr, Relation, constant, divide, each, f, only, remainder, total, when
+
+
+class Kind(Enum):
+    """Which summary a metric reads, and so which columns its expression may use."""
+
+    CLASS = "one class's tp, fp, fn and tn"
+    RUN = "the same, aggregated over all classes"
+    EXAMPLE = "one example, as its task summarises it; the metric is the weighted mean"
+    CURVE = "one class's score groups, best first: pos and neg in the group, tp and fp down to it"
+    BINS = "calibration bins: weight, hits and summed confidence"
+
+
+class Feature(StrEnum):
+    """Something that a run has, and that a metric may need. The values are stored with the run."""
+
+    CLASSES = "classes"
+    NEGATIVES = "negatives"
+    ONE_LABEL = "one_label"
+    LABEL_SETS = "label_sets"
+    EXAMPLE_COUNTS = "example_counts"
+    TAGS = "tags"
+    RANKS = "ranks"
+    SCORES = "scores"
+    CLASS_SCORES = "class_scores"
+    PROBABILITIES = "probabilities"
+    CONFIDENCE = "confidence"
+
+
+WHAT_IT_TAKES = {
+    Feature.CLASSES: "classes, which a ranking doesn't have",
+    Feature.NEGATIVES: "true negatives, which spans, words and rankings don't have",
+    Feature.ONE_LABEL: "a single-label run",
+    Feature.LABEL_SETS: "a multi-label run",
+    Feature.EXAMPLE_COUNTS: "a multi-label or ranking run",
+    Feature.TAGS: "spans given as tags",
+    Feature.RANKS: "a ranking run",
+    Feature.SCORES: "scores (ingest with --score)",
+    Feature.CLASS_SCORES: "a score for every class (ingest with several --score)",
+    Feature.PROBABILITIES: "scores that are probabilities (ingest with --score)",
+    Feature.CONFIDENCE: "probabilities (ingest with --score or --confidence)",
+}
+
+
+class Summary(SimpleNamespace):
+    """The columns of a summary by name, with the parameters `beta` and `k` where a metric takes one."""
+
+    @classmethod
+    def of(cls, relation: Relation, **more: Any) -> "Summary":
+        return cls(**(dict(relation.c.items()) | more))
+
+    def given(self, **more: Any) -> "Summary":
+        return Summary(**(vars(self) | more))
+
+
+Formula = Callable[[Summary], Any]
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    kind: Kind
+    expression: Formula
+    formula: str
+    meaning: str
+    needs: tuple[Feature, ...] = ()
+    higher_is_better: bool = True
+    low: float = 0.0
+    high: float = 1.0
+    # For a plain proportion, its denominator. Those get Wilson's interval and exact tests.
+    trials: Formula | None = None
+    # For a per-example metric, how much each example counts beyond its weight.
+    size: Formula | None = None
+
+
+def _ratio(name: str, top: str, other: str, meaning: str) -> Metric:
+    """One of the eight basic ratios, `top / (top + other)`."""
+
+    def trials(s: Summary) -> Any:
+        return getattr(s, top) + getattr(s, other)
+
+    return Metric(
+        name,
+        Kind.CLASS,
+        lambda s: divide(getattr(s, top), trials(s)),
+        f"{top} / ({top} + {other})".upper(),
+        meaning,
+        needs=_NEGATIVES if "tn" in (top, other) else (),
+        higher_is_better=top in ("tp", "tn"),
+        trials=trials,
+    )
+
+
+def _f_score(s: Summary, beta: float) -> Expr:
+    # From counts, so that a wholly missed class scores 0 although its precision is undefined.
+    square = float(beta) ** 2
+    return divide(constant(1 + square) * s.tp, constant(1 + square) * s.tp + constant(square) * s.fn + s.fp)
+
+
+def _covariance(s: Summary) -> Any:
+    return s.tp * s.tn - s.fp * s.fn
+
+
+def _run_mcc(s: Summary) -> Any:
+    # Each factor is a sum of products with no subtraction, so it is exactly 0 for a constant predictor.
+    examples, answered = f.sum(s.tp + s.fn), f.sum(s.tp + s.fp)
+    predicted = f.sum((s.tp + s.fp) * (s.tn + s.fn)) + remainder(examples, answered) * answered
+    true = f.sum((s.tp + s.fn) * (s.tn + s.fp))
+    return f.coalesce(divide(f.sum(_covariance(s)), f.sqrt(predicted) * f.sqrt(true)), constant(0.0))
+
+
+def _found(s: Summary) -> Any:
+    return f.len(only(s.ranks, lambda rank: rank <= constant(s.k)))
+
+
+def _or_zero(value: Expr) -> Any:
+    """As in trec_eval, a judged query with nothing relevant scores 0."""
+    return f.coalesce(value, constant(0.0))
+
+
+def _ndcg(s: Summary) -> Any:
+    def discounted(gain: Any, rank: Any) -> Expr:
+        return when(rank <= constant(s.k), divide(gain, f.log2(rank + constant(1))))
+
+    gained = each(s.ranks, lambda rank, index: discounted(f.list_extract(s.gains, index), rank))
+    return _or_zero(divide(total(gained), total(each(s.ideal, discounted))))
+
+
+def _log_loss(s: Summary) -> Any:
+    # Clipped as in scikit-learn, so that one confident mistake costs 36 and not infinity.
+    least, most = constant(sys.float_info.epsilon), constant(1 - sys.float_info.epsilon)
+    return f.list_avg(each(s.chances, lambda chance: -f.ln(f.least(f.greatest(chance, least), most))))
+
+
+_NEGATIVES = (Feature.NEGATIVES,)
+_ONE_LABEL = (Feature.ONE_LABEL,)
+_RANKS = (Feature.RANKS,)
+
+# fmt: off
+_METRICS = [
+    _ratio("precision", "tp", "fp", "Of what was predicted as the class, the share that truly is."),
+    _ratio("recall", "tp", "fn", "Of what truly is the class, the share that was found."),
+    Metric("f1", Kind.CLASS, lambda s: _f_score(s, 1), "2·TP / (2·TP + FN + FP)",
+           "The harmonic mean of precision and recall."),
+    Metric("f2", Kind.CLASS, lambda s: _f_score(s, 2), "5·TP / (5·TP + 4·FN + FP)",
+           "F-beta with recall twice as important as precision."),
+    Metric("f0_5", Kind.CLASS, lambda s: _f_score(s, 0.5), "1.25·TP / (1.25·TP + 0.25·FN + FP)",
+           "F-beta with precision twice as important as recall."),
+    Metric("fbeta", Kind.CLASS, lambda s: _f_score(s, s.beta), "(1 + β²)·TP / ((1 + β²)·TP + β²·FN + FP)",
+           "Precision and recall in one number, with recall β times as important."),
+    _ratio("specificity", "tn", "fp", "Of what is not the class, the share that was left out."),
+    _ratio("npv", "tn", "fn", "Negative predictive value: of what was left out, the share that is not the class."),
+    _ratio("fpr", "fp", "tn", "False positive rate: of what is not the class, the share predicted as it."),
+    _ratio("fnr", "fn", "tp", "False negative rate: of what truly is the class, the share that was missed."),
+    _ratio("fdr", "fp", "tp", "False discovery rate: of what was predicted as the class, the share that is not."),
+    _ratio("false_omission_rate", "fn", "tn", "Of what was left out, the share that truly is the class."),
+    Metric("jaccard", Kind.CLASS, lambda s: divide(s.tp, s.tp + s.fp + s.fn), "TP / (TP + FP + FN)",
+           "The overlap of truth and prediction over their union.", trials=lambda s: s.tp + s.fp + s.fn),
+    Metric("mcc", Kind.CLASS,
+           lambda s: divide(_covariance(s), f.sqrt((s.tp + s.fp) * (s.tp + s.fn) * (s.tn + s.fp) * (s.tn + s.fn))),
+           "(TP·TN − FP·FN) / √((TP + FP)(TP + FN)(TN + FP)(TN + FN))",
+           "Matthews correlation of one class against the rest; 0 is chance.", _NEGATIVES, low=-1),
+    Metric("informedness", Kind.CLASS, lambda s: divide(_covariance(s), (s.tp + s.fn) * (s.tn + s.fp)),
+           "recall + specificity − 1", "How much better than chance the class is found (Youden's J).",
+           _NEGATIVES, low=-1),
+    Metric("markedness", Kind.CLASS, lambda s: divide(_covariance(s), (s.tp + s.fp) * (s.tn + s.fn)),
+           "precision + npv − 1", "How much better than chance a prediction can be trusted.", _NEGATIVES, low=-1),
+
+    Metric("accuracy", Kind.RUN, lambda s: divide(f.sum(s.tp), f.sum(s.tp + s.fn)), "ΣTP / N",
+           "The share of examples that were predicted rightly.", _ONE_LABEL, trials=lambda s: f.sum(s.tp + s.fn)),
+    Metric("balanced_accuracy", Kind.RUN, lambda s: f.avg(PER_CLASS["recall"].expression(s)),
+           "mean recall of the truth's classes", "Accuracy if every class were equally common.", _ONE_LABEL),
+    Metric("mcc", Kind.RUN, _run_mcc, "cov(truth, prediction) / √(var(truth)·var(prediction))",
+           "Matthews correlation over all classes; 0 is chance, and so is a constant predictor.", _ONE_LABEL, low=-1),
+    Metric("kappa", Kind.RUN, lambda s: divide(f.sum(_covariance(s)), f.sum((s.tp + s.fn) * (s.tn + s.fn))),
+           "(accuracy − chance) / (1 − chance)", "Cohen's kappa: agreement with the truth beyond chance.",
+           _ONE_LABEL, low=-1),
+    Metric("majority_accuracy", Kind.RUN, lambda s: divide(f.max(s.tp + s.fn), f.sum(s.tp + s.fn)),
+           "largest support / N", "The accuracy of always guessing the largest class.", _ONE_LABEL),
+    Metric("hamming_loss", Kind.RUN,
+           lambda s: divide(f.sum(s.fp + s.fn), f.sum(s.tp + s.fp + s.fn + s.tn).filter(s.listed)),
+           "Σ(FP + FN) / (N · classes)", "The share of yes-or-no label decisions that were wrong.",
+           (Feature.LABEL_SETS,), higher_is_better=False),
+
+    Metric("exact_match", Kind.EXAMPLE, lambda s: when(s.fp + s.fn == constant(0), constant(1.0), constant(0.0)),
+           "examples with no FP and no FN / N", "The share of examples whose whole label set is right.",
+           (Feature.LABEL_SETS,), trials=lambda s: s.w),
+    Metric("token_accuracy", Kind.EXAMPLE, lambda s: divide(s.tokens_right, s.tokens), "right tags / tokens",
+           "The share of tokens with the right tag, O included.", (Feature.TAGS,), size=lambda s: s.tokens),
+    Metric("precision_at_K", Kind.EXAMPLE, lambda s: divide(_found(s), constant(s.k)), "relevant in top K / K",
+           "The share of the first K places that hold a relevant item.", _RANKS),
+    Metric("recall_at_K", Kind.EXAMPLE, lambda s: _or_zero(divide(_found(s), f.len(s.ideal))),
+           "relevant in top K / relevant", "The share of relevant items found in the first K places.", _RANKS),
+    Metric("f1_at_K", Kind.EXAMPLE, lambda s: divide(constant(2) * _found(s), constant(s.k) + f.len(s.ideal)),
+           "2 · relevant in top K / (K + relevant)", "The harmonic mean of precision and recall at K.", _RANKS),
+    Metric("ndcg_at_K", Kind.EXAMPLE, _ndcg, "Σ grade / log₂(rank + 1), over that of the best order",
+           "Graded relevance in the first K places, with early places counting more.", _RANKS),
+    Metric("map", Kind.EXAMPLE,
+           lambda s: _or_zero(divide(total(each(s.ranks, lambda rank, found: divide(found, rank))), f.len(s.ideal))),
+           "Σ precision at each relevant item found / relevant", "Mean average precision over queries.", _RANKS),
+    Metric("mrr", Kind.EXAMPLE, lambda s: _or_zero(divide(constant(1), f.list_min(s.ranks))),
+           "1 / rank of the first relevant item", "Mean reciprocal rank over queries.", _RANKS),
+
+    Metric("roc_auc", Kind.CURVE,
+           lambda s: divide(f.sum(s.neg * (s.tp - s.pos * constant(0.5))), f.sum(s.pos) * f.sum(s.neg)),
+           "P(positive outscores negative), ties half", "The area under the ROC curve; 0.5 is chance.",
+           (Feature.SCORES,)),
+    Metric("average_precision", Kind.CURVE,
+           lambda s: divide(f.sum(s.pos * PER_CLASS["precision"].expression(s)), f.sum(s.pos)),
+           "Σ (step in recall) · precision", "The area under the precision-recall curve, taken stepwise.",
+           (Feature.SCORES,)),
+    Metric("log_loss", Kind.EXAMPLE, _log_loss, "mean of −ln(probability given to the truth)",
+           "How surprised the model is by the truth.", (Feature.PROBABILITIES,), higher_is_better=False, high=math.inf),
+    Metric("brier", Kind.EXAMPLE,
+           lambda s: divide(total(each(s.errors, lambda error: error * error)), constant(s.questions)),
+           "mean of (probability − outcome)²",
+           "The squared error of the probabilities; summed over classes where there are over two.",
+           (Feature.PROBABILITIES,), higher_is_better=False, high=2),
+    Metric("ece", Kind.BINS, lambda s: divide(f.sum(f.abs(s.hits - s.confidence)), f.sum(s.weight)),
+           "Σ over ten bins of share · |hit rate − confidence|",
+           "Expected calibration error: how far stated confidence is from how often it comes true.",
+           (Feature.CONFIDENCE,), higher_is_better=False),
+]
+# fmt: on
+
+METRICS = tuple(_METRICS)
+PER_CLASS = {metric.name: metric for metric in METRICS if metric.kind in (Kind.CLASS, Kind.CURVE)}
+WHOLE_RUN = {metric.name: metric for metric in METRICS if metric.kind not in (Kind.CLASS, Kind.CURVE)}

@@ -1,0 +1,1 @@
+"""Results to HTML, Markdown, CSV, JUnit and terminal tables. No SQL."""

@@ -1,0 +1,107 @@
+"""A history as one HTML page, whose size stays bounded however many runs there are."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from evalstore import templating
+from evalstore.reports import history_charts
+from evalstore.reports.report_page import Link
+from evalstore.reports.svg import DASHES
+from evalstore.results import GateEntry, History, Point, Run, Series, Track
+
+_DETAILED_SERIES = 8
+_COLUMNS = 36
+_LOG_ENTRIES = 15
+_ORDER = {"failing": 0, "degraded": 1, "healthy": 2}
+# A cell this far from its row's usual level gets the full colour.
+_FULL_SHADE = 0.3
+
+
+@dataclass(frozen=True)
+class _Heat:
+    """Each cell is a mean over its column's runs, and how far that is from the row's early level, from -1 to 1."""
+
+    columns: Sequence[Sequence[Point]]
+    rows: Sequence[tuple[str, Sequence[tuple[float | None, float]]]]
+
+
+def _heat(series: Series, tracks: Sequence[Track], higher_is_better: bool) -> _Heat:
+    points, size = series.points, math.ceil(len(series.points) / _COLUMNS)
+    starts = [index for index, point in enumerate(points) if any(point.run.id == c.run.id for c in series.changes)]
+    # No column straddles a shift.
+    levels = itertools.pairwise([0, *starts[-_COLUMNS // 3 :], len(points)])
+    groups = [range(start, min(start + size, end)) for first, end in levels for start in range(first, end, size)]
+    rows = []
+    for track in tracks:
+        known = [value for value in track.values if value is not None]
+        early = [
+            value for value in track.values[: starts[0] if starts else max(len(points) // 2, 1)] if value is not None
+        ]
+        usual, cells = statistics.median(early or known or [0]), list[tuple[float | None, float]]()
+        for group in groups:
+            values = [value for index in group if (value := track.values[index]) is not None]
+            mean = statistics.fmean(values) if values else None
+            shade = 0 if mean is None else (mean - usual) / _FULL_SHADE * (1 if higher_is_better else -1)
+            cells.append((mean, max(-1, min(1, shade))))
+        rows.append((track.name, cells))
+    return _Heat([[points[index] for index in group] for group in groups], rows)
+
+
+@dataclass(frozen=True)
+class _Section:
+    series: Series
+    trend: Sequence[Markup]
+    baseline: Point | None
+    fresh: bool
+    recall: _Heat
+    slices: _Heat
+    volume: Markup
+    mix: Markup
+    log: Sequence[tuple[Run, GateEntry]]
+
+
+def _section(history: History, series: Series) -> _Section:
+    runs = {point.run.id: point.run for point in series.points}
+    log = sorted(
+        ((runs[entry.run_id], entry) for entry in series.checks), key=lambda pair: (pair[0].evaluated_at, pair[0].id)
+    )
+    return _Section(
+        series,
+        trend_charts(history, series),
+        history_charts.baseline_of(series),
+        history_charts.has_fresh_examples(series),
+        _heat(series, series.recall, True),
+        _heat(series, series.slices, history.higher_is_better),
+        history_charts.volume(series),
+        history_charts.label_mix(series),
+        log[::-1][:_LOG_ENTRIES],
+    )
+
+
+def trend_charts(history: History, series: Series, height: int = 230) -> list[Markup]:
+    """One for wide screens and one for phones."""
+    return [history_charts.trend(series, history.metric, width, height) for width in (880, 270)]
+
+
+def worst_first(history: History) -> list[Series]:
+    return sorted(history.series, key=lambda series: (_ORDER[series.status.health], len(series.points) == 1))
+
+
+def render(history: History, links: Sequence[Link] = (), run_pages: Mapping[int, str] | None = None) -> str:
+    ordered = worst_first(history)
+    charted = [series for series in ordered if len(series.points) > 1]
+    return templating.render(
+        "history.html",
+        history=history,
+        ordered=ordered,
+        sections=[_section(history, series) for series in charted[:_DETAILED_SERIES]],
+        uncharted=len(charted[_DETAILED_SERIES:]),
+        links=links,
+        run_pages=run_pages or {},
+        dashes=DASHES,
+    )

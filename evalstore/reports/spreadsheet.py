@@ -1,0 +1,18 @@
+"""Results as CSV, in which users' text stays text when a spreadsheet opens it."""
+
+import csv
+import io
+
+from evalstore.spelling import as_spreadsheet_text
+from evalstore.tabular import Result
+from evalstore.wording import inert
+
+
+def render(result: Result) -> str:
+    rows, output = result.to_rows(), io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
+    for row in [rows[0].keys(), *(row.values() for row in rows)] if rows else ():
+        writer.writerow(
+            as_spreadsheet_text(inert(cell, keep="\t\n")) if isinstance(cell, str) else cell for cell in row
+        )
+    return output.getvalue()

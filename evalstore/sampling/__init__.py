@@ -1,0 +1,1 @@
+"""Resampling: cells of equal examples, draws over them, and the spread of a metric."""

@@ -1,0 +1,161 @@
+"""Examples of one run, or of two joined on the example, grouped into the cells that are drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+from evalstore.db.session import Session
+from evalstore.db.sql import Expr, Relation, Select, constant, f, hashed
+from evalstore.sampling.lenses import NO_CLASS, Lens
+from evalstore.spelling import sort_key
+from evalstore.tasks.base import Subject
+from evalstore.tasks.summaries import SUMS, summed
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Entries:
+    """What one example of each cell adds to one run's summary: `values[i]`, three numbers, under `key[i]`."""
+
+    unit: Ints
+    key: Ints
+    values: Floats
+    # The class and the step of each key.
+    klass: Ints
+    step: Ints
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Cells, with the entries of one run or of two paired ones. It holds no connection to the store."""
+
+    lens: Lens
+    subjects: Sequence[Subject]
+    # The class keys of all the runs, in label order. A `klass` is an index into these.
+    keys: Sequence[str]
+    n: Floats
+    w: Floats
+    w2: Floats
+    sides: Sequence[Entries]
+    # Where cells are random blocks of examples: each block's summed weight.
+    block_weights: Floats | None = None
+
+    @property
+    def effective_size(self) -> float:
+        return float(self.w.sum() ** 2 / self.w2.sum())
+
+
+def class_keys(subjects: Sequence[Subject]) -> list[str]:
+    return sorted({found.key for subject in subjects for found in subject.classes}, key=sort_key)
+
+
+def identity(subject: Subject, rows: Relation) -> Expr:
+    return rows.c.example_id if subject.layout.has_ids else rows.c.position
+
+
+class Population:
+    """The examples behind a lens, joined once, from which the whole run or any slice can be sampled.
+
+    With more than `blocks * 25` distinct cells, as continuous scores give, examples are dealt at random into
+    `blocks` blocks, and those are drawn. A sum over random blocks has the same variance as one over examples.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        lens: Lens,
+        subjects: Sequence[Subject],
+        *,
+        keys: Sequence[str] | None = None,
+        slices_from: int | None = None,
+        blocks: int = 2000,
+    ) -> None:
+        self.session, self.lens, self.subjects, self.blocks = session, lens, subjects, blocks
+        self.keys = class_keys(subjects) if keys is None else keys
+        first = subjects[0]
+        merged = len(subjects) == 1 and not lens.reads_rows
+        cells = first.cells if slices_from is None or first.slice_cells is None else first.slice_cells
+        relations = [(cells if merged else subject.rows).alias() for subject in subjects]
+        joined: Relation = relations[0]
+        if len(subjects) == 2:
+            joined = joined.join(relations[1], identity(first, relations[0]) == identity(first, relations[1]))
+        columns = {
+            f"s{side}_{name}": value
+            for side, (subject, rows) in enumerate(zip(subjects, relations, strict=True))
+            for name, value in lens.cell(subject, rows).items()
+        }
+        self.names = list(columns)
+        if slices_from is not None:
+            columns["slices"] = relations[slices_from].c.slices
+        sums = {name: relations[0].c[name] for name in SUMS}
+        examples = sa.select(*(value.label(name) for name, value in (columns | sums).items())).select_from(joined)
+
+        self.table = session.stage(self._merge(examples.subquery(), list(columns)))
+        confusions = first.task.has_confusion and not lens.reads_rows
+        self.blocked = not (confusions or first.layout.counted) and session.count(self.table) > blocks * 25
+        if self.blocked:
+            session.drop(self.table)
+            block = hashed(identity(first, relations[0])).op("%")(constant(blocks))
+            self.table = session.stage(examples.add_columns(sa.cast(block, sa.Integer).label("block")))
+
+    @staticmethod
+    def _merge(examples: Relation, names: Sequence[str]) -> Select:
+        keys = [examples.c[name] for name in names]
+        return sa.select(*keys, *summed(examples)).group_by(*keys)
+
+    def sample(self, slice_id: int | None = None) -> Sample:
+        session = self.session
+        chosen = sa.select(self.table)
+        if slice_id is not None:
+            chosen = chosen.where(f.list_contains(self.table.c.slices, constant(slice_id)))
+        # Numbering cells by content makes the draws independent of the order of the rows.
+        cells = (chosen if self.blocked else self._merge(chosen.subquery(), self.names)).subquery()
+        order = None if self.blocked else [cells.c[name] for name in self.names]
+        units = session.stage(sa.select(*cells.c, (f.row_number().over(order_by=order) - constant(1)).label("unit")))
+
+        drawn = units.c.block if self.blocked else units.c.unit
+        sums = session.arrays(
+            sa.select(drawn.label("unit"), *(sa.cast(total, sa.Double).label(total.name) for total in summed(units)))
+            .group_by(drawn)
+            .order_by(drawn)
+        )
+        sides = [self._entries(units, side, sums["unit"]) for side in range(len(self.subjects))]
+        session.drop(units)
+        weights = sums["w"] if self.blocked else None
+        return Sample(self.lens, self.subjects, self.keys, sums["n"], sums["w"], sums["w2"], sides, weights)
+
+    def _entries(self, units: Relation, side: int, unit_numbers: Ints) -> Entries:
+        prefix, subject = f"s{side}_", self.subjects[side]
+        own = (units.c[name].label(name.removeprefix(prefix)) for name in self.names if name.startswith(prefix))
+        entries = self.lens.entries(subject, sa.select(units.c.unit, units.c.w, *own).subquery()).subquery()
+        source: Relation = entries
+        unit: Expr = entries.c.unit
+        scale: Any = constant(1)
+        if self.blocked:
+            source, unit, scale = entries.join(units, units.c.unit == entries.c.unit), units.c.block, units.c.w
+        keys = [unit, entries.c.code, entries.c.step]
+        values = (f.sum(entries.c[name] * scale).label(name) for name in "abc")
+        found = self.session.arrays(
+            sa.select(unit.label("unit"), *keys[1:], *values).select_from(source).group_by(*keys).order_by(*keys)
+        )
+
+        index = {key: number for number, key in enumerate(self.keys)}
+        klass_of = np.array([*(index[found.key] for found in subject.classes), NO_CLASS])
+        # Classes that always count get a key even where no example touches them.
+        always = [index[c.key] for c in subject.classes if (c.declared or c.positive) and not self.lens.reads_rows]
+        klass = np.concatenate([klass_of[found["code"]], np.array(always, dtype=np.int64)])
+        step = np.concatenate([found["step"], np.zeros(len(always), dtype=np.int64)])
+        distinct, key = np.unique(((klass + 1) << 32) + step, return_inverse=True)
+        return Entries(
+            unit=np.searchsorted(unit_numbers, found["unit"]),
+            key=key[: len(found["unit"])],
+            values=np.column_stack([found[name] for name in "abc"]),
+            klass=(distinct >> 32) - 1,
+            step=distinct & 0xFFFFFFFF,
+        )

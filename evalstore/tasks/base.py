@@ -1,0 +1,175 @@
+"""What a task must say about its rows for everything else to work on them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from evalstore.db import tables
+from evalstore.db.catalog import Class, Layout
+from evalstore.db.sql import Expr, Relation, Select, constant, double, each, f, integers, when
+from evalstore.metrics.registry import Feature, Summary
+from evalstore.results import Piece
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One run, stored or about to be, as the queries over its rows need it."""
+
+    task: "Task"
+    features: frozenset[str]
+    layout: Layout
+    classes: Sequence[Class]
+    # One row per example, in the columns of the task's table and with the sums `n`, `w` and `w2`.
+    rows: Relation
+    # The same outcomes and sums, but with equal examples merged where that is at hand.
+    cells: Relation
+    # The same for each slice, where `cells` are merged across slices.
+    slice_cells: Relation | None = None
+
+    def picked(self, keys: Sequence[str] | None) -> list[int] | None:
+        return None if keys is None else [found.code for found in self.classes if found.key in keys]
+
+
+def with_sums(rows: Relation) -> Select:
+    copies, weight = f.coalesce(rows.c.copies, constant(1)), f.coalesce(rows.c.weight, constant(1.0))
+    return sa.select(*rows.c, copies.label("n"), (copies * weight).label("w"), (copies * weight * weight).label("w2"))
+
+
+class Task(ABC):
+    name: str
+    # What one example is called.
+    unit = "example"
+    table: sa.Table
+    features: frozenset[Feature]
+    default_metric: str
+    # The numbers that people want first.
+    headline: tuple[str, ...]
+    # The columns that decide an example's counts. Examples equal in these are resampled as one cell.
+    outcome_columns: tuple[str, ...]
+    # Whether an example has one true and one predicted class, so that a confusion matrix says it all.
+    has_confusion = False
+    # Whether an example counts at most once towards each class, which exact tests assume.
+    counts_once = True
+    # The kinds that `mistakes` tells apart.
+    mistake_kinds: tuple[str, ...] = ()
+
+    @abstractmethod
+    def outcomes(self, cells: Relation, keep: Sequence[str]) -> Select:
+        """The columns `keep`, with `code`, `tp`, `fp` and `fn` for each class that an example counts towards."""
+
+    @abstractmethod
+    def quality(self, rows: Relation) -> Expr:
+        """How well an example went, from 0 for wrong. It is fixed where this rises and broken where it falls."""
+
+    @abstractmethod
+    def readable(self, rows: Relation, run_id: int) -> Select:
+        """The rows with `truth_text`, `prediction_text`, and a `truth_key` that is equal for equal truths."""
+
+    def holds(self, rows: Relation, code: Expr) -> Expr:
+        """Whether an example truly has a class. Only tasks that take scores say."""
+        raise NotImplementedError
+
+    def rescored(self, subject: Subject, threshold: float) -> Select | None:
+        """The rows with their outcomes decided by another threshold, or None if no threshold decides them."""
+        return None
+
+    def example(self, subject: Subject, rows: Relation, picked: Sequence[int] | None = None) -> Summary:
+        """What per-example metrics read. `picked` keeps only some classes' counts."""
+        if not subject.layout.score_codes:
+            return Summary.of(rows)
+        codes, scores = integers(subject.layout.score_codes), rows.c.scores
+
+        def happened(index: Expr) -> Expr:
+            return self.holds(rows, f.list_extract(codes, index))
+
+        return Summary.of(
+            rows,
+            chances=each(scores, lambda score, index: when(happened(index), score, constant(1) - score)),
+            errors=each(scores, lambda score, index: score - double(happened(index))),
+            questions=len(subject.layout.score_codes),
+        )
+
+    def scored(self, subject: Subject, rows: Relation, keep: Sequence[str]) -> Select:
+        """The columns `keep`, with `code`, `score` and `hit` for each scored class. Missing scores rank last."""
+        codes = subject.layout.score_codes
+        code: Expr = constant(codes[0]) if len(codes) == 1 else f.unnest(integers(codes))
+        score = f.list_extract(rows.c.scores, constant(1)) if len(codes) == 1 else f.unnest(rows.c.scores)
+        columns = (rows.c[name] for name in dict.fromkeys([*keep, *self.outcome_columns]))
+        long = sa.select(*columns, code.label("code"), score.label("score")).subquery()
+        return sa.select(
+            *(long.c[name] for name in keep),
+            long.c.code,
+            f.coalesce(long.c.score, double(sa.literal_column("'-infinity'"))).label("score"),
+            self.holds(long, long.c.code).label("hit"),
+        )
+
+    def forecasts(self, subject: Subject, rows: Relation, keep: Sequence[str]) -> Select:
+        """The columns `keep`, with a stated probability as `score` and whether it came true as `hit`."""
+        return self.scored(subject, rows, keep)
+
+    def exported(self, subject: Subject, rows: Relation) -> Mapping[str, Expr]:
+        """The columns that carry truth and prediction in an export. `rows` are readable ones."""
+        return {"truth": rows.c.truth_text, "prediction": rows.c.prediction_text}
+
+    def show(self, text: str, detail: str | None) -> str:
+        """A truth or prediction as people read it."""
+        return text
+
+    def mistakes(self, rows: Relation) -> Select | None:
+        """Each mistake with its `position`, `w` and `kind`, where a task tells kinds apart."""
+        return None
+
+    def mark(self, row: Any, mistakes: Sequence[Any]) -> tuple[tuple[Piece, ...], tuple[Piece, ...]] | None:
+        """An example's true and predicted text with its `mistakes` marked, where the text is stored."""
+        return None
+
+
+class ItemTask(Task):
+    """A task whose example holds several items, each a hit, an extra or a miss."""
+
+    table = tables.item_examples
+    outcome_columns = ("hits", "extras", "misses")
+
+    def outcomes(self, cells: Relation, keep: Sequence[str]) -> Select:
+        def side(items: str, count: str) -> Select:
+            marks = (constant(int(name == count)).label(name) for name in ("tp", "fp", "fn"))
+            return sa.select(*(cells.c[name] for name in keep), f.unnest(cells.c[items]).label("code"), *marks)
+
+        return sa.select(sa.union_all(side("hits", "tp"), side("extras", "fp"), side("misses", "fn")).subquery())
+
+    def quality(self, rows: Relation) -> Expr:
+        return double(f.len(rows.c.extras) + f.len(rows.c.misses) == constant(0))
+
+    def readable(self, rows: Relation, run_id: int) -> Select:
+        truth = rows.c.truth
+        return sa.select(
+            *rows.c, truth.label("truth_text"), truth.label("truth_key"), rows.c.prediction.label("prediction_text")
+        )
+
+    def example(self, subject: Subject, rows: Relation, picked: Sequence[int] | None = None) -> Summary:
+        def count(items: Expr) -> Expr:
+            return double(f.len(items if picked is None else f.list_intersect(items, integers(picked))))
+
+        tp, fp, fn = (count(rows.c[name]) for name in self.outcome_columns)
+        classes = constant(len(subject.classes if picked is None else picked))
+        tn = classes - tp - fp - fn if Feature.NEGATIVES in self.features else double(sa.null())
+        return super().example(subject, rows).given(tp=tp, fp=fp, fn=fn, tn=tn)
+
+
+def match_items(truths: Relation, predictions: Relation) -> Select:
+    """`hits`, `extras` and `misses` for each `position`, from distinct items that match when all else is equal."""
+    names = [column.name for column in truths.c]
+    both = sa.union_all(
+        sa.select(*truths.c, constant(1).label("side")),
+        sa.select(*(predictions.c[name] for name in names), constant(2).label("side")),
+    ).subquery()
+    keys = [both.c[name] for name in names]
+    items = sa.select(*keys, f.bit_or(both.c.side).label("sides")).group_by(*keys).subquery()
+    lists = (
+        f.list_sort(f.list(items.c.code).filter(items.c.sides == constant(sides))).label(name)
+        for name, sides in (("hits", 3), ("extras", 2), ("misses", 1))
+    )
+    return sa.select(items.c.position, *lists).group_by(items.c.position)

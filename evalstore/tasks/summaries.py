@@ -1,0 +1,140 @@
+"""The summaries that are stored with a run, built the same way from any task's rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from evalstore.db.sql import Expr, Query, Relation, Select, constant, double, f, integers, remainder, when
+from evalstore.db.tables import WHOLE_RUN
+from evalstore.metrics.averages import Averaging, accumulate, calibration_bin, example_value, weighted_mean
+from evalstore.metrics.names import Measure
+from evalstore.metrics.queries import COUNTS, CURVES
+from evalstore.metrics.registry import PER_CLASS, Feature, Kind, Summary
+from evalstore.tasks.base import Subject
+
+SUMS = ("n", "w", "w2")
+
+
+def summed(cells: Relation) -> list[Any]:
+    return [f.sum(cells.c[name]).label(name) for name in SUMS]
+
+
+def by_slice(subject: Subject, cells: Relation, slices: Relation) -> Relation:
+    """Each cell once for the whole run and once for each counted slice that it is in, with `slice_id`."""
+    if not subject.layout.slices:
+        return sa.select(*cells.c, constant(WHOLE_RUN).label("slice_id")).subquery()
+    member = f.unnest(f.list_concat(integers([WHOLE_RUN]), cells.c.slices))
+    spread = sa.select(*cells.c, member.label("slice_id")).subquery()
+    return (
+        sa.select(spread).where(spread.c.slice_id.in_(sa.select(slices.c.slice_id).where(slices.c.counted))).subquery()
+    )
+
+
+def confusion(subject: Subject, slices: Relation) -> Select:
+    cells = by_slice(subject, subject.cells, slices)
+    keys = [cells.c.slice_id, cells.c.truth, cells.c.prediction]
+    return sa.select(*keys, *summed(cells)).group_by(*keys)
+
+
+def class_counts(subject: Subject, slices: Relation) -> Select:
+    """Sparse, but for declared classes and the positive one, which have a row in every slice."""
+    cells = by_slice(subject, subject.cells, slices)
+    outcomes = subject.task.outcomes(cells, ["slice_id", "w", "w2"]).subquery()
+    weighed = {
+        name + power: outcomes.c[name] * outcomes.c["w" + power] for power in ("", "2") for name in ("tp", "fp", "fn")
+    }
+    always = integers(found.code for found in subject.classes if found.declared or found.positive)
+    parts = sa.union_all(
+        sa.select(outcomes.c.slice_id, outcomes.c.code, *(value.label(name) for name, value in weighed.items())),
+        sa.select(slices.c.slice_id, f.unnest(always), *(constant(0.0) for _ in weighed)).where(slices.c.counted),
+    ).subquery()
+    keys = [parts.c.slice_id, parts.c.code]
+    counts = sa.select(*keys, *(f.sum(parts.c[name]).label(name) for name in weighed)).group_by(*keys).subquery()
+
+    def negatives(power: str) -> Expr:
+        if Feature.NEGATIVES not in subject.features:
+            return double(sa.null())
+        return remainder(
+            slices.c["w" + power], counts.c["tp" + power] + counts.c["fp" + power] + counts.c["fn" + power]
+        )
+
+    return sa.select(*counts.c, negatives("").label("tn"), negatives("2").label("tn2")).join_from(
+        counts, slices, slices.c.slice_id == counts.c.slice_id
+    )
+
+
+def example_counts(subject: Subject, slices: Relation, picked: Sequence[int] | None = None) -> Select:
+    rows = by_slice(subject, subject.rows, slices)
+    example = subject.task.example(subject, rows, picked)
+    counts = (getattr(example, name).label(name) for name in COUNTS)
+    each = sa.select(rows.c.slice_id, *counts, *(rows.c[name] for name in SUMS)).subquery()
+    keys = [each.c[name] for name in ("slice_id", *COUNTS)]
+    return sa.select(*keys, *summed(each)).group_by(*keys)
+
+
+def score_groups(scored: Relation, *partition: str) -> Relation:
+    """The weight of positives and of negatives at each distinct score. Grouping first gets ties right."""
+    keys = [scored.c[name] for name in (*partition, "score")]
+    zero = constant(0.0)
+    return (
+        sa.select(
+            *keys,
+            f.sum(when(scored.c.hit, scored.c.w, zero)).label("pos"),
+            f.sum(when(scored.c.hit, zero, scored.c.w)).label("neg"),
+        )
+        .group_by(*keys)
+        .subquery()
+    )
+
+
+def calibration_bins(forecasts: Relation, *partition: str) -> Relation:
+    binned = sa.select(*forecasts.c, calibration_bin(forecasts.c.score).label("bin")).subquery()
+    keys = [binned.c[name] for name in (*partition, "bin")]
+    return (
+        sa.select(
+            *keys,
+            f.sum(binned.c.w).label("weight"),
+            f.sum(binned.c.w * double(binned.c.hit)).label("hits"),
+            f.sum(binned.c.w * binned.c.score).label("confidence"),
+        )
+        .group_by(*keys)
+        .subquery()
+    )
+
+
+def _long(relation: Relation, values: dict[str, Any], *, per_class: bool = False) -> Select:
+    """Aggregates over `relation` for each slice, or each class in it, as rows of `stored_values`."""
+    keys = [relation.c.slice_id, *([relation.c.code] if per_class else [])]
+    wide = sa.select(*keys, f.list_value(*values.values()).label("values")).group_by(*keys).subquery()
+    return sa.select(
+        wide.c.slice_id,
+        f.unnest(f.list_value(*values)).label("metric"),
+        (wide.c.code if per_class else sa.cast(sa.null(), sa.Integer)).label("code"),
+        f.unnest(wide.c["values"]).label("value"),
+    )
+
+
+def stored_values(subject: Subject, slices: Relation, measures: Sequence[Measure]) -> Query | None:
+    """The values of `measures`, which are stored ones, and of each scored class's curves."""
+    task, rows = subject.task, by_slice(subject, subject.rows, slices)
+    of_kind = {kind: [measure for measure in measures if measure.metric.kind is kind] for kind in Kind}
+    parts = []
+    if of_kind[Kind.EXAMPLE]:
+        example = task.example(subject, rows)
+        pairs = {measure.name: example_value(measure, example, Averaging()) for measure in of_kind[Kind.EXAMPLE]}
+        parts.append(
+            _long(rows, {name: weighted_mean(value, size * rows.c.w) for name, (value, size) in pairs.items()})
+        )
+    if of_kind[Kind.BINS]:
+        bins = calibration_bins(task.forecasts(subject, rows, ["slice_id", "w"]).subquery(), "slice_id")
+        parts.append(_long(bins, {m.name: m.metric.expression(Summary.of(bins)) for m in of_kind[Kind.BINS]}))
+    if Feature.SCORES in subject.features:
+        scored = task.scored(subject, rows, ["slice_id", "w"]).subquery()
+        curves = accumulate(score_groups(scored, "slice_id", "code"), "slice_id", "code").subquery()
+        areas = {name: PER_CLASS[name].expression(Summary.of(curves)) for name in CURVES}
+        parts.append(_long(curves, areas, per_class=True))
+        if of_kind[Kind.CURVE]:
+            pooled = accumulate(score_groups(scored, "slice_id"), "slice_id").subquery()
+            parts.append(_long(pooled, {m.name: m.metric.expression(Summary.of(pooled)) for m in of_kind[Kind.CURVE]}))
+    return sa.union_all(*parts) if parts else None

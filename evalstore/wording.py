@@ -1,0 +1,93 @@
+"""Numbers, lists and users' text as they appear in messages and pages."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from datetime import datetime
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def inert(text: str, keep: str = "") -> str:
+    """Spell out control characters, so that text can't steer a terminal or break an XML document."""
+    return _CONTROLS.sub(
+        lambda found: found[0] if found[0] in keep else found[0].encode("unicode_escape").decode(), text
+    )
+
+
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def quoted(value: object) -> str:
+    return f"'{inert(shorten(str(value), 80))}'"
+
+
+def listing(items: Iterable[str], most: int = 5) -> str:
+    """`a, b and c`, or `a, b and 7 more`."""
+    words = list(items)
+    if len(words) > most:
+        words = [*words[:most], f"{len(words) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def quoted_listing(items: Iterable[object], most: int = 5) -> str:
+    return listing(map(quoted, items), most)
+
+
+def plural(count: float, noun: str) -> str:
+    if count != 1:
+        noun = noun[:-1] + "ies" if noun.endswith("ry") else noun + ("es" if noun.endswith("s") else "s")
+    return f"{amount(count)} {noun}"
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the closest choices, or nothing where none is close."""
+    close = difflib.get_close_matches(word, list(choices), n=3, cutoff=0.6)
+    return f" Did you mean {' or '.join(map(quoted, close))}?" if close else ""
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """A metric's value. An imperfect one never rounds to a perfect 0 or 1."""
+    if value is None:
+        return "–"
+    step = 10.0**-digits
+    if 1 - step < value < 1 - 1e-12:
+        value = 1 - step
+    elif 1e-12 < value < step:
+        value = step
+    return f"{value:z.{digits}f}".replace("-", "−")
+
+
+def signed(value: float | None, digits: int = 4) -> str:
+    """A difference, with as many digits as it takes to show that it is not zero."""
+    if value is None:
+        return "–"
+    if abs(value) < 1e-12:
+        return f"{0:.{digits}f}"
+    text = f"{value:+.{digits}f}" if round(value, digits) else f"{value:+.0e}"
+    return text.replace("-", "−")
+
+
+def amount(value: float | None) -> str:
+    """A count, which weights can make fractional."""
+    if value is None:
+        return "–"
+    if float(value).is_integer():
+        return f"{value:,.0f}"
+    return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
+
+
+def p_value(value: float | None) -> str:
+    if value is None:
+        return "–"
+    return "<0.0001" if value < 1e-4 else f"{value:.4f}" if value < 0.01 else f"{value:.3f}"
+
+
+def p_clause(value: float | None) -> str:
+    text = p_value(value)
+    return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
+
+
+def day(moment: datetime) -> str:
+    return f"{moment.day} {moment:%B %Y}"

@@ -1,0 +1,1 @@
+"""Jinja templates, with the style sheet and the script that pages embed."""
