@@ -57,12 +57,12 @@ class Store:
         return f"Store({str(self.path)!r})"
 
     @overload
-    def ingest(self, sources: list[Any] | tuple[Any, ...], /, **options: Any) -> Rows[IngestedRun]: ...  # type: ignore[overload-overlap]
+    def ingest(self, sources: list[Any] | tuple[Any, ...], /, **options: Any) -> Rows[IngestedRun]: ...
     @overload
     def ingest(self, source: object = ..., /, **options: Any) -> IngestedRun: ...
     @overload
     def ingest(self, first: object, second: object, /, *more: object, **options: Any) -> Rows[IngestedRun]: ...
-    def ingest(self, *sources: Any, **options: Any) -> IngestedRun | Rows[IngestedRun]:
+    def ingest(self, /, *sources: Any, **options: Any) -> IngestedRun | Rows[IngestedRun]:
         """Store a run from each file, folder or data frame: all of them, or none.
 
         The options are those of `evalstore ingest`. With no source, `truth`, `prediction`, `id`, `weight`, `count`,
@@ -281,7 +281,7 @@ class Store:
             )
 
     def batch(self, config: PathLike, *, dry_run: bool = False) -> Batch:
-        """Ingest and check a batch file's new files, and rebuild its site. Its `store` is used unless a path was given here."""
+        """Ingest and check a batch file's new files, and rebuild its site. A path given here wins over its `store`."""
         from evalstore.batch.running import run_batch
 
         return run_batch(

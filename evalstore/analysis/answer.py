@@ -16,7 +16,8 @@ def _single(entry: Entry, measure: Measure, unit: str) -> list[str]:
     band = entry.metrics.intervals.get(measure.name)
     interval = f" (95% interval {number(band[0])} to {number(band[1])})" if band else ""
     found = [
-        f"{entry.name} scores {number(entry.value)} {measure.name}{interval} on {plural(entry.metrics.run.examples, unit)}."
+        f"{entry.name} scores {number(entry.value)} {measure.name}{interval} on "
+        f"{plural(entry.metrics.run.examples, unit)}."
     ]
     classes = [row for row in entry.metrics.classes if row.support]
     if len(classes) > 1:
@@ -125,14 +126,20 @@ def _near_majority(entry: Entry) -> str | None:
     if accuracy is None or majority is None or accuracy - majority > _BARELY * (1 - majority):
         return None
     how = "barely beats" if accuracy > majority + 1e-12 else "does no better than"
-    return f"{entry.name} {how} always guessing the largest class: its accuracy is {number(accuracy)}, against the majority guess's {number(majority)}."
+    return (
+        f"{entry.name} {how} always guessing the largest class: its accuracy is {number(accuracy)}, against "
+        f"the majority guess's {number(majority)}."
+    )
 
 
 def _strays(entry: Entry) -> str | None:
     labels = [row.label for row in entry.metrics.classes if row.fp and not row.support]
     if not labels:
         return None
-    return f"{entry.name} predicts labels that the truth lacks: {quoted_listing(labels)}. They count as mistakes, but not as classes in macro averages."
+    return (
+        f"{entry.name} predicts labels that the truth lacks: {quoted_listing(labels)}. They count as mistakes, "
+        "but not as classes in macro averages."
+    )
 
 
 def cautions(entries: Sequence[Entry]) -> list[str]:

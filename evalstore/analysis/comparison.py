@@ -85,7 +85,7 @@ def _slices(findings: Findings, measure: Measure) -> list[SliceDifference]:
     for (row, _), tested in zip(
         findings.slices, corrected([test for _, test in findings.slices], measure.metric), strict=True
     ):
-        numbers = _fields(tested) | {"run_value": tested.value, "value": row.value}
+        numbers: dict[str, Any] = _fields(tested) | {"run_value": tested.value, "value": row.value}
         del numbers["test"]
         slices.append(SliceDifference(by=row.name, examples=row.n, small=row.n < reading.SMALL_SLICE, **numbers))
     return sorted(slices, key=lambda item: (item.by, not item.value, sort_key(item.value)))
@@ -174,7 +174,8 @@ class Pending:
             thin = dict.fromkeys(found.label for item in comparisons for found in item.classes if found.thin)
             if thin and (self.measure.scope == "macro" or self.measure.name == "balanced_accuracy"):
                 notes.append(
-                    f"Thin classes, with under {reading.THIN} hits or misses, make the interval less sure: {quoted_listing(thin)}."
+                    f"Thin classes, with under {reading.THIN} hits or misses, make the interval less sure: "
+                    f"{quoted_listing(thin)}."
                 )
         names = Record((str(run_id), name) for run_id, name in self.names.items())
         return Comparison(

@@ -89,7 +89,8 @@ def thresholds(
         reached = session.one(sa.select(f.max(curve.c.precision), f.max(curve.c.recall)))
         wanted = " and ".join(f"a {name} of {floor:g}" for name, floor in floors.items())
         notes = [
-            f"No threshold reaches {wanted}. The highest precision is {number(reached[0])}, and the highest recall {number(reached[1])}."
+            f"No threshold reaches {wanted}. The highest precision is {number(reached[0])}, and the "
+            f"highest recall {number(reached[1])}."
         ]
         if reached[1] is None:
             notes = [f"The truth has no {quoted(chosen.label)}, so no threshold is better than another."]

@@ -186,7 +186,10 @@ def judge(session: Session, found: Contrast, measure: Measure, rules: Rules, see
         if p is not None and p < rules.alpha and drop <= rules.tolerance + _SLACK:
             tolerated[family] += 1
         elif p is not None and p < rules.alpha:
-            moved = f"{'fell' if (test.delta or 0) < 0 else 'rose'} from {number(test.baseline_value)} to {number(test.value)}"
+            moved = (
+                f"{'fell' if (test.delta or 0) < 0 else 'rose'} from {number(test.baseline_value)} to "
+                f"{number(test.value)}"
+            )
             reason = f"{name} {moved} against {against} ({signed(test.delta)}, corrected {p_clause(p)})."
             failed[family].append((drop, Rule(f"{name} is no worse", False, reason)))
     overall = findings.overall
@@ -206,9 +209,15 @@ def judge(session: Session, found: Contrast, measure: Measure, rules: Rules, see
             size = sum(1 for test in tests if test[0] == family)
             reason = f"None of {size:,} is significantly worse than in {against}."
             if family == measure.name:
-                reason = f"{measure.name} went from {number(overall.baseline_value)} in {against} to {number(overall.value)}."
+                reason = (
+                    f"{measure.name} went from {number(overall.baseline_value)} in {against} to "
+                    f"{number(overall.value)}."
+                )
             if tolerated[family]:
-                reason = f"{plural(tolerated[family], 'real drop')} against {against}, within the tolerance of {rules.tolerance:g}."
+                reason = (
+                    f"{plural(tolerated[family], 'real drop')} against {against}, within the tolerance of "
+                    f"{rules.tolerance:g}."
+                )
             results.append(Rule(f"{family} is no worse", True, reason))
     return results
 

@@ -94,7 +94,7 @@ def _moves(classes: _Classes, before: Sequence[int], after: Sequence[int]) -> tu
         error = np.ma.sqrt(pooled * (sizes[0] + sizes[1]) / (sizes[0] * sizes[1]))
         old, new = first.mean(axis=0), second.mean(axis=0)
         for index in np.flatnonzero(np.ma.filled(abs(new - old) > bar * (1 + 2 / freedom) * error + 1e-9, False)):
-            moves.append(Move(classes.labels[index], name, float(old[index]), float(new[index])))
+            moves.append(Move(classes.labels[int(index)], name, float(old[index]), float(new[index])))
     return tuple(sorted(moves, key=lambda move: -abs(move.after - move.before))[:5])
 
 

@@ -97,7 +97,7 @@ def confusions(session: Session, run: StoredRun, source: Source, labels: Mapping
     ]
 
 
-def _class_notes(classes: Sequence[Row], request: Request) -> list[str]:
+def _class_notes(classes: Sequence[Row], request: Request, features: frozenset[str]) -> list[str]:
     notes = []
     treated = "leave it out" if request.fill is None else f"count it as {request.fill:g}"
     causes = {
@@ -106,9 +106,9 @@ def _class_notes(classes: Sequence[Row], request: Request) -> list[str]:
         "roc_auc": "with no positive or no negative",
     }
     for name, cause in causes.items():
-        if undefined := [row.label for row in classes if row.listed and getattr(row, name, 0) is None]:
-            if name != "roc_auc" or len(undefined) < len(classes) - 1:
-                notes.append(f"{name} is undefined for {quoted_listing(undefined)} ({cause}); averages {treated}.")
+        undefined = [row.label for row in classes if row.listed and getattr(row, name, 0) is None]
+        if undefined and (name != "roc_auc" or Feature.CLASS_SCORES in features):
+            notes.append(f"{name} is undefined for {quoted_listing(undefined)} ({cause}); averages {treated}.")
     if not (request.truth_only or request.labels) and (
         strays := [r.label for r in classes if r.listed and not r.support]
     ):
@@ -173,7 +173,7 @@ def plan(session: Session, run: StoredRun, request: Request) -> Callable[[], Met
     task = TASKS[run.run.task]
     cells = confusions(session, run, source, {row.code: row.label for row in rows}) if task.has_confusion else []
 
-    notes = _class_notes(shown, request)
+    notes = _class_notes(shown, request, features)
     if Feature.LABEL_SETS in features:
         notes += _example_notes(session, run, source, request)
     if run.layout.not_probabilities:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evalstore.sampling.cells import Floats
+from evalstore.sampling.cells import Floats, Ints
 
 # False alarms for a whole series: most goes to a lasting shift, the rest to a dip or a rise that ends again.
 _LASTING, _PASSING = 0.04, 0.01
@@ -17,7 +17,7 @@ _SHUFFLES = 1999
 _LEAST_RUNS = 2
 
 
-def _scores(sums: Floats, starts: Floats, width: Floats | int) -> Floats:
+def _scores(sums: Floats, starts: Ints, width: Ints | int) -> Floats:
     """How far the runs from each start on, for `width`, stand from the rest. `sums` are cumulative and centred."""
     size = sums.shape[-1] - 1
     scores: Floats = np.abs(sums[..., starts + width] - sums[..., starts]) / np.sqrt(width * (size - width) / size)
@@ -51,7 +51,7 @@ def _split(values: Floats, level: float) -> tuple[list[int], float] | None:
     if (p := p_value(lasting.max(axis=1))) <= _LASTING * level and _stands_out(values, cut, size):
         return [cut], p
 
-    def starts(width: int) -> Floats:
+    def starts(width: int) -> Ints:
         return np.arange(_LEAST_RUNS, size - width - _LEAST_RUNS + 1)
 
     widths = range(_LEAST_RUNS, size - 2 * _LEAST_RUNS + 1)

@@ -55,7 +55,7 @@ def status_of(
             first, since, summary = index_of[fall.run.id], fall.run, describe(fall, measure)
         before = [point.run for point in points[:first] if point.passed is not False]
         passed = [point.run for point in points[:first] if point.passed]
-        return Status("failing", since, (passed or before or [None])[-1], summary)
+        return Status("failing", since, next(reversed(passed or before), None), summary)
     if fall:
         return Status("degraded", fall.run, points[index_of[fall.run.id] - 1].run, describe(fall, measure))
 

@@ -54,7 +54,8 @@ def _table(value: Any, known: Collection[str], what: str) -> dict[str, Any]:
     for key in table:
         if key not in known:
             raise EvalstoreError(
-                f"{what} has the unknown key {quoted(key)}.{nearest(key, known) or f' The keys are {listing(known, 40)}.'}"
+                f"{what} has the unknown key "
+                f"{quoted(key)}.{nearest(key, known) or f' The keys are {listing(known, 40)}.'}"
             )
     return table
 

@@ -74,7 +74,7 @@ def find_files(job: Job, folder: Path) -> tuple[list[Found], list[str]]:
     matches = {path: match.groupdict() for path in paths if (match := expression.fullmatch(path))}
     found = []
     for shown, fields in matches.items():
-        # A name must not depend on which other files have come, so a lone file's is its stem, and a dated one's the job's.
+        # A name must not depend on which other files have come: it is the stem or, if that is a date, the experiment.
         dated_stem = "{date}" in Path(job.files).name
         name = fields.get("name") or (job.experiment if dated_stem else sources.stem(folder / shown))
         found.append(

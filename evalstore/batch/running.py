@@ -166,6 +166,4 @@ def run_batch(
         series = [found for job in config.jobs for found in work.judge(job)]
         site = build_site(config, database, memory_limit, work.stale, work.errors) if config.site else None
     passed = not work.errors and all(found.passed is not False for found in series)
-    return Batch(
-        passed, tuple(files), tuple(series), tuple(work.errors), site and str(site), tuple(dict.fromkeys(work.notes))
-    )
+    return Batch(passed, tuple(files), tuple(series), tuple(work.errors), site, tuple(dict.fromkeys(work.notes)))

@@ -102,7 +102,7 @@ def build_site(
     memory_limit: str | None,
     stale: Mapping[tuple[str, str], str],
     errors: list[str],
-) -> Path:
+) -> str:
     """Covers the experiments of the batch file's jobs. What goes wrong is added to `errors`, and shown on the index."""
     assert config.site is not None
     site, runs = _Site(config.site, database, memory_limit), []
@@ -127,4 +127,4 @@ def build_site(
             errors.append(f"The pages of {name} could not be written: {error}")
     pages = {run.id: _run_page(run.run) for run in runs}
     write_text(index := config.site / "index.html", site_pages.index(experiments, errors, pages, config.notice))
-    return index
+    return str(index)

@@ -1,11 +1,23 @@
 """Commands that answer questions about stored runs."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evalstore.cli.shell import Beta, Experiment, Metric, Resamples, RunArgument, Seed, Since, command, option, switch
+from evalstore.cli.shell import (
+    Beta,
+    Experiment,
+    Metric,
+    Resamples,
+    RunArgument,
+    Seed,
+    Since,
+    command,
+    given,
+    option,
+    switch,
+)
 
 if TYPE_CHECKING:
     from evalstore.store import Store
@@ -30,7 +42,7 @@ def runs(
     group_by: GroupBy = None,
 ) -> "Result":
     """List the stored runs with their metrics."""
-    return store.runs(experiment=experiment, tag=tag or (), since=since, sort=sort, group_by=group_by)
+    return store.runs(**given(locals()))
 
 
 @command("metrics bert", "metrics bert --intervals --by region", "metrics prod~1 --beta 2 --format json", shortens=True)
@@ -51,8 +63,7 @@ def metrics(
     seed: Seed = 0,
 ) -> "Result":
     """Show one run's metrics."""
-    options: dict[str, Any] = {key: value for key, value in locals().items() if key != "store" and value is not None}
-    return store.metrics(**options)
+    return store.metrics(**given(locals()))
 
 
 @command(
@@ -102,8 +113,7 @@ def report(
     ] = None,
 ) -> "Result":
     """Say which run is best, and write a page that shows why."""
-    options: dict[str, Any] = {key: value for key, value in locals().items() if key not in ("store", "runs")}
-    return store.report(runs or (), **options)
+    return store.report(runs or (), **given(locals(), "runs"))
 
 
 @command(
@@ -145,8 +155,7 @@ def check(
     markdown: Annotated[Path | None, option("FILE", "Write the outcome as Markdown.")] = None,
 ) -> "Result":
     """Fail, with exit code 1, if a run has regressed or breaks a limit."""
-    options: dict[str, Any] = {key: value for key, value in locals().items() if key != "store" and value is not None}
-    return store.check(**options)
+    return store.check(**given(locals()))
 
 
 @command("thresholds model --beta 2", "thresholds model --min-precision 0.95 --label fraud", shortens=True)

@@ -1,4 +1,4 @@
-"""What every command shares: the options for the store and the output, and the one place where errors become exit codes."""
+"""What every command shares: store and output options, and the one place where errors become exit codes."""
 
 import functools
 import inspect
@@ -44,6 +44,11 @@ def option(metavar: str, help: str, *names: str) -> Any:
 
 def switch(name: str, help: str) -> Any:
     return typer.Option(name, help=help)
+
+
+def given(parameters: dict[str, Any], *positional: str) -> dict[str, Any]:
+    """A command's options that the user set, which the method of the same name takes under the same names."""
+    return {key: value for key, value in parameters.items() if key not in ("store", *positional) and value is not None}
 
 
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A name, NAME~1, NAME@2026-03-01 or @ID.")]
@@ -133,9 +138,11 @@ def command(*examples: str, shortens: bool = False) -> Callable[[Callable[..., "
         @functools.wraps(function)
         def wrapper(context: typer.Context, everything: bool = False, **options: Any) -> None:
             before = context.parent.params if context.parent else {}
-            given = {name: options.pop(name) for name in _SHARED}
-            shared = {name: before.get(name) if value is None else value for name, value in given.items()}
-            settings = {name: shared[name] for name in ("memory_limit", "lock_timeout") if shared[name] is not None}
+            after = {name: options.pop(name) for name in _SHARED}
+            shared = {name: before.get(name) if value is None else value for name, value in after.items()}
+            settings: dict[str, Any] = {
+                name: shared[name] for name in ("memory_limit", "lock_timeout") if shared[name] is not None
+            }
 
             def call() -> "Result":
                 return function(evalstore.Store(shared["store_path"], **settings), **options)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evalstore.cli.shell import command, option, switch
+from evalstore.cli.shell import command, given, option, switch
 
 if TYPE_CHECKING:
     from evalstore.store import Store
@@ -67,8 +67,7 @@ def ingest(
     spark: Annotated[str | None, option("URL", "Count Parquet on a Spark cluster, and store only the counts.")] = None,
 ) -> "Result":
     """Store prediction files as runs."""
-    options = {key: value for key, value in locals().items() if key not in ("store", "files")}
-    return store.ingest(files, **options)
+    return store.ingest(files, **given(locals(), "files"))
 
 
 @command("batch nightly.toml", "batch nightly.toml --dry-run", shortens=True)

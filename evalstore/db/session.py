@@ -37,7 +37,7 @@ class _Wrapped(sa.Executable, sa.ClauseElement):
 
 @compiles(_Wrapped)
 def _compile_wrapped(element: _Wrapped, compiler: SQLCompiler, **options: Any) -> str:
-    escape = compiler.post_process_text
+    escape: Any = compiler.post_process_text
     return f"{escape(element.before)} ({compiler.process(element.query, **options)}) {escape(element.after)}"
 
 

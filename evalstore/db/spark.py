@@ -36,7 +36,7 @@ class _Preparer(compiler.IdentifierPreparer):
 class _Dialect(DefaultDialect):
     statement_compiler = _Compiler
     type_compiler_cls = _Types
-    preparer = _Preparer
+    preparer = _Preparer  # type: ignore[assignment]
     supports_native_boolean = True
 
 
@@ -63,7 +63,9 @@ class Cluster:
 
     def rows(self, query: Query) -> Sequence[Row]:
         frame = self._frame(query)
-        record: Any = namedtuple("record", frame.columns, rename=True)  # type: ignore[misc]
+        # Spark's own rows hide a column named like one of their methods, such as `count`.
+        make: Any = namedtuple
+        record = make("Record", frame.columns, rename=True)
         return [record(*row) for row in frame.collect()]
 
     def first(self, query: Select) -> Row | None:
@@ -117,5 +119,6 @@ def connect(url: str) -> Iterator[Cluster]:
     except (PySparkException, Py4JError) as error:
         lines = [line.strip(": ") for line in str(error).splitlines() if line.strip() and not line.startswith("\t")]
         raise EvalstoreError(
-            f"Spark stopped: {' '.join(lines[:2])[:400]} Check the URL, and that the cluster can read the files as Parquet."
+            f"Spark stopped: {' '.join(lines[:2])[:400]} Check the URL, and that the cluster can read the "
+            "files as Parquet."
         ) from error

@@ -12,8 +12,8 @@ from sqlalchemy.sql.functions import FunctionElement
 from evalstore.spelling import SPACES
 
 Expr = sa.ColumnElement[Any]
-Query = sa.SelectBase
 Select = sa.Select[*tuple[Any, ...]]
+Query = Select | sa.CompoundSelect[*tuple[Any, ...]]
 Relation = sa.FromClause
 
 f: Any = sa.func

@@ -343,7 +343,8 @@ def align(engine: Engine, run: Input, truths: Input | None, options: Options, ru
     elif ours.has_ids != theirs.has_ids:
         has, lacks = (ours, theirs) if ours.has_ids else (theirs, ours)
         raise EvalstoreError(
-            f"{has.table.name} has an id column and {lacks.table.name} has none, so their rows can't be matched safely. "
+            f"{has.table.name} has an id column and {lacks.table.name} has none, so their rows can't be "
+            "matched safely. "
             "Give both ids (--id names the column), or neither to match by position."
         )
     elif ours.has_ids:

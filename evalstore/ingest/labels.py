@@ -118,8 +118,8 @@ def resolve(
     labels: dict[str, str] = {}
     keys: dict[str, str] = {}
     # The truth's spelling wins: its commonest, and then its shortest, so that the order of the rows doesn't matter.
-    for side in (truths, dict.fromkeys(also, 0), predictions):
-        for _, _, label, text in sorted((-n, len(clean(text)), clean(text), text) for text, n in side.items()):
+    for counts in (truths, dict.fromkeys(also, 0), predictions):
+        for _, _, label, text in sorted((-n, len(clean(text)), clean(text), text) for text, n in counts.items()):
             labels.setdefault(keys.setdefault(text, key(text)), label)
     true, predicted = ({keys[text] for text in side} for side in (truths, predictions))
 
@@ -174,7 +174,8 @@ def _doubts(true: Sequence[str], predicted: Sequence[str]) -> list[str]:
         if bare(label) and bare(label) in by_letters and len(by_case[label.casefold()]) == 1
     ]:
         warnings.append(
-            f"Predicted labels differ from true ones only in punctuation or spacing, and count as wrong: {listing(near, 3)}."
+            "Predicted labels differ from true ones only in punctuation or spacing, and count as wrong: "
+            f"{listing(near, 3)}."
         )
     if words := [label for label in strays if label.casefold() in _MISSING_WORDS]:
         warnings.append(

@@ -52,7 +52,7 @@ def ingest(
     session: Session,
     given: Sequence[Any],
     keywords: Mapping[str, Any],
-    also: Callable[[Session, int], None] | None = None,
+    also: Callable[[Session, int], None] = lambda session, run_id: None,
 ) -> list[IngestedRun]:
     """`also` is given each run's id inside the transaction that stores it."""
     named, options = gather(given, keywords)
@@ -65,7 +65,7 @@ def ingest(
     log.info("Storing")
     with database.writing(session, create=True):
         runs = [_store(session, run, options.at, commit) for run in prepared]
-        for run in runs if also else ():
+        for run in runs:
             also(session, run.id)
     for run in runs:
         for warning in run.warnings:

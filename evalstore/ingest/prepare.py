@@ -96,7 +96,8 @@ def _warnings(session: Session, shaped: Shaped, unit: str, examples: int) -> lis
     capped = sa.select(slices.c.name, f.count()).group_by(slices.c.name).having(~f.bool_and(slices.c.counted))
     for name, values in session.rows(capped.order_by(slices.c.name)) if shaped.layout.slices else ():
         warnings.append(
-            f"The slice column {quoted(name)} has {values:,} values. Only the {limits.SLICE_VALUES} largest get metrics."
+            f"The slice column {quoted(name)} has {values:,} values. Only the {limits.SLICE_VALUES} "
+            "largest get metrics."
         )
     return warnings
 

@@ -38,7 +38,8 @@ PREDICTION = Role(
     "prediction",
     "--prediction",
     "prediction y_pred pred predicted pred_label",
-    "predicted_label pred_class predicted_class predictions preds pred_labels predicted_labels pred_tags predicted_tags",
+    "predicted_label pred_class predicted_class predictions preds pred_labels predicted_labels pred_tags "
+    "predicted_tags",
 )
 ID = Role("id", "--id", "id example_id")
 TOKENS = Role("tokens", "--keep", "tokens", "words")

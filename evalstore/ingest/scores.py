@@ -136,7 +136,8 @@ def class_names(scores: Scores, width: int, true: Collection[str], options: Opti
         if not lacking and len(covered) == width and all(map(clean, names)):
             return names
     raise EvalstoreError(
-        f"{name}: the scores are for {quoted_listing(ways[0])}, but the truth has {quoted_listing(lacking or spelled)}. "
+        f"{name}: the scores are for {quoted_listing(ways[0])}, but the truth has "
+        f"{quoted_listing(lacking or spelled)}. "
         "Each class needs one score: name the columns after the classes, or list the classes in order with --class."
     )
 

@@ -234,5 +234,5 @@ _METRICS = [
 # fmt: on
 
 METRICS = tuple(_METRICS)
-PER_CLASS = {metric.name: metric for metric in METRICS if metric.kind in (Kind.CLASS, Kind.CURVE)}
+PER_CLASS: dict[str, Metric] = {metric.name: metric for metric in METRICS if metric.kind in (Kind.CLASS, Kind.CURVE)}
 WHOLE_RUN = {metric.name: metric for metric in METRICS if metric.kind not in (Kind.CLASS, Kind.CURVE)}

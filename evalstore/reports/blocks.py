@@ -262,7 +262,8 @@ def _comparison(result: Comparison, everything: bool) -> list[Block]:
     if result.always_wrong:
         blocks.append(
             Line(
-                f"Wrong in every run: {plural(result.always_wrong, 'example')}, which may be mislabelled. --export lists them."
+                f"Wrong in every run: {plural(result.always_wrong, 'example')}, which may be mislabelled. "
+                "--export lists them."
             )
         )
     return blocks
@@ -360,7 +361,7 @@ def _demo(result: Demo, everything: bool) -> list[Block]:
 
 @blocks_of.register
 def _written(result: Written, everything: bool) -> list[Block]:
-    again = [Line("To read it back:"), Grid([], [[result.ingest]], "l")] if result.ingest else []
+    again: list[Block] = [Line("To read it back:"), Grid([], [[result.ingest]], "l")] if result.ingest else []
     return [Line(f"Wrote {result.path} ({plural(result.bytes, 'byte')})."), *again]
 
 

@@ -165,7 +165,7 @@ def _items(session: Session, aligned: Aligned) -> tuple[Relation, Relation]:
         fine = f.coalesce(f.list_unique(items) == f.len(items), sa.false())
         if bad := aligned.find(sa.and_(listed.c[side].is_not(None), ~fine), listed):
             raise EvalstoreError(
-                f'{aligned.at(bad, side)}: {quoted(getattr(bad, side))} is no list of distinct items, such as ["a", "b"]. '
+                f"{aligned.at(bad, side)}: {quoted(getattr(bad, side))} is no list of distinct items. "
                 "For a table with a row for each item, name that column with --item."
             )
     judged = sa.select(

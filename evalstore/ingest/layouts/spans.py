@@ -45,7 +45,8 @@ def _sentences(session: Session, table: Table, sides: list[str]) -> Table:
     tokens = sa.select(
         lines.c.place, before.label("sentence"), is_break.label("is_break"), *(v.label(k) for k, v in parts.items())
     ).subquery()
-    ordered = f.list_sort(f.list(f.row(tokens.c.place, *(tokens.c[name] for name in parts)))).label("ordered")
+    # One sort of small lists is much quicker than an ordered aggregate for each column.
+    ordered = f.list_sort(f.list(f.struct_pack(tokens.c.place, *(tokens.c[name] for name in parts)))).label("ordered")
     first = f.min(tokens.c.place).label("line")
     grouped = sa.select(first, ordered).where(~tokens.c.is_break).group_by(tokens.c.sentence).order_by(first)
     found = session.stage_numbered(grouped)
@@ -54,11 +55,11 @@ def _sentences(session: Session, table: Table, sides: list[str]) -> Table:
         line = session.one(sa.select(found.c.line).where(found.c.place == place)).line
         return f"sentence {place + 1} (from {table.locate(line)})"
 
-    def part(number: int) -> Expr:
-        values = each(found.c.ordered, lambda token: f.struct_extract(token, constant(number)))
+    def part(name: str) -> Expr:
+        values = each(found.c.ordered, lambda token: f.struct_extract(token, name))
         return when(f.list_count(values) > constant(0), lists.as_json(values))
 
-    return Table(table.name, [Column(name, part(number)) for number, name in enumerate(parts, 2)], locate)
+    return Table(table.name, [Column(name, part(name)) for name in parts], locate)
 
 
 def _tag_list(text: Expr) -> Expr:
@@ -86,8 +87,8 @@ def _read(job: Job) -> Aligned:
         nothing = sa.cast(sa.null(), sa.String)
         return {f"{prefix}tokens": tokens.text if tokens else nothing, f"{prefix}text": text.text if text else nothing}
 
-    fields, true_fields = {"prediction": trimmed(prediction.text), **words(run, "")}, {"truth": trimmed(truth.text)}
-    true_fields |= words(truths or run, "true_")
+    fields: dict[str, Expr] = {"prediction": trimmed(prediction.text), **words(run, "")}
+    true_fields: dict[str, Expr] = {"truth": trimmed(truth.text), **words(truths or run, "true_")}
     ours = Input(run, fields if truths else true_fields | fields)
     rules = Rules("sentence", explain_lengths=_check_lengths if job.run.lines else Rules.explain_lengths)
     aligned = align(session, ours, Input(truths, true_fields) if truths else None, options, rules)
@@ -229,7 +230,7 @@ def shape(job: Job) -> Shaped:
         "truth": f.coalesce(texts[0].c.text, "[]"),
         "prediction": when(rows.c.prediction.is_not(None), f.coalesce(texts[1].c.text, "[]")),
     }
-    parts = [matched, *texts]
+    parts: list[Relation] = [matched, *texts]
     if tagged:
         detail |= {side: _tag_list(rows.c[side]) for side in SIDES}
         wrong = _wrong_tags(*coded)

@@ -30,7 +30,8 @@ def _check_size(source: Source) -> None:
         members = archive.infolist()
         if sum(member.file_size for member in members) > limits.WORKBOOK_BYTES:
             raise EvalstoreError(
-                f"{source.name} unpacks to more than the limit of {limits.WORKBOOK_BYTES // 10**6:,} MB. Save it as CSV."
+                f"{source.name} unpacks to more than the limit of {limits.WORKBOOK_BYTES // 10**6:,} MB. "
+                "Save it as CSV."
             )
         if any(_extent(archive, member) > limits.SHEET_CELLS for member in members if "worksheets/" in member.filename):
             raise EvalstoreError(

@@ -35,9 +35,8 @@ def cell_text(value: Any) -> str | None:
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, float | np.floating):
-        return (
-            None if math.isnan(value) else str(int(value)) if abs(value) < 1e18 and value == int(value) else str(value)
-        )
+        whole = abs(float(value)) < 1e18 and float(value).is_integer()
+        return None if math.isnan(value) else str(int(value) if whole else value)
     if isinstance(value, list | tuple | set | frozenset | dict | np.ndarray):
         return json.dumps(value, default=_jsonable, ensure_ascii=False)
     if isinstance(value, bytes):
@@ -66,7 +65,7 @@ def _as_array(name: str, values: Any) -> np.ndarray:
     if isinstance(values, np.ndarray):
         values = values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
         if values.ndim in (1, 2) and values.dtype.kind in "biuf":
-            return values.astype(np.float32 if values.dtype == np.float16 else values.dtype.newbyteorder("="))
+            return np.asarray(values, np.float32 if values.dtype == np.float16 else values.dtype.newbyteorder("="))
         if values.ndim == 0 or values.ndim > 2:
             raise EvalstoreError(f"{name} has {values.ndim} dimensions. Give one value, or one row, for each example.")
     if isinstance(values, str | Mapping | set) or not isinstance(values, Iterable):

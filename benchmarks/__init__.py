@@ -1,0 +1,1 @@
+"""Simulations of the statistics, and whole commands timed beside their peers."""

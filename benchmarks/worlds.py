@@ -1,0 +1,108 @@
+"""Simulated test sets whose true metric values are known, in the form that evalstore's own tests take.
+
+A trial skips the store: it draws the cells that a comparison would read, and hands them to the product's resampling
+and tests. Observed and true values come from the plain NumPy formulas here, which share nothing with the product.
+"""
+
+import itertools
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+
+import numpy as np
+import sqlalchemy as sa
+
+from evalstore.analysis.significance import Observed
+from evalstore.db.catalog import Class, Layout
+from evalstore.metrics.averages import ACROSS_RUNS
+from evalstore.metrics.registry import PER_CLASS, Feature
+from evalstore.sampling.cells import Population
+from evalstore.sampling.lenses import lenses_for
+from evalstore.tasks import TASKS
+from evalstore.tasks.base import Subject
+
+TASK = TASKS["single-label"]
+
+
+def model(recalls):
+    """P(prediction | truth): each class is found at its recall, and otherwise taken for any other."""
+    recalls = np.asarray(recalls, dtype=float)
+    size = len(recalls)
+    return np.where(np.eye(size, dtype=bool), recalls[:, None], (1 - recalls[:, None]) / (size - 1))
+
+
+def joint(shares, first, second, alike=0.5):
+    """P(truth, first's prediction, second's). With chance `alike` they go the same way as far as they can."""
+    both = np.minimum(first, second)
+    rest = [side - both for side in (first, second)]
+    left = np.maximum(rest[0].sum(axis=1), 1e-300)[:, None, None]
+    together = both[:, :, None] * np.eye(len(shares)) + rest[0][:, :, None] * rest[1][:, None, :] / left
+    apart = first[:, :, None] * second[:, None, :]
+    return np.asarray(shares)[:, None, None] * (alike * together + (1 - alike) * apart)
+
+
+def class_counts(matrix):
+    tp = np.diag(matrix)
+    return tp, matrix.sum(axis=0) - tp, matrix.sum(axis=1) - tp
+
+
+def value_of(name, matrix):
+    tp, fp, fn = class_counts(matrix)
+    with np.errstate(invalid="ignore"):
+        f1, precision = 2 * tp / (2 * tp + fp + fn), tp / (tp + fp)
+    value = {"macro_f1": f1[tp + fn > 0].mean(), "accuracy": tp.sum() / matrix.sum(), "f1": f1[-1]}
+    found = float(value.get(name, precision[-1]))
+    return None if np.isnan(found) else found
+
+
+def is_thin(*matrices):
+    return any(min(tp.min(), fn.min()) < 10 for tp, _, fn in map(class_counts, matrices))
+
+
+def observed(name, matrix):
+    trials = {"accuracy": matrix.sum(), "precision": matrix[:, -1].sum()}.get(name)
+    return Observed(value_of(name, matrix), float(trials or matrix.sum()), trials and float(trials))
+
+
+def class_row(matrix, index):
+    """What the product reads of one class from the store."""
+    tp, fp, fn = (float(counts[index]) for counts in class_counts(matrix))
+    shares = {"recall": tp / (tp + fn) if tp + fn else None, "precision": tp / (tp + fp) if tp + fp else None}
+    sizes = {"size": tp + fn, "recall_size": tp + fn, "precision_size": tp + fp}
+    return SimpleNamespace(key=str(index), label=str(index), thin=min(tp, fn) < 10, **shares, **sizes)
+
+
+def subjects(session, classes, truth, predictions, scores=None):
+    """Runs over NumPy columns. With two classes, the second is positive."""
+    known = [Class(code, str(code), str(code), False, classes == 2 and code == 1) for code in range(classes)]
+    features = TASK.features | ({Feature.SCORES, Feature.PROBABILITIES, Feature.CONFIDENCE} if scores else set())
+    found = []
+    for side, prediction in enumerate(predictions):
+        ones = np.ones(len(truth))
+        columns = {"position": np.arange(len(truth)), "truth": truth, "prediction": prediction}
+        columns |= {"n": ones, "w": ones, "w2": ones, "score": scores[side] if scores else ones}
+        with session.driver() as driver:
+            driver.register(f"side{side}", columns)
+        table = sa.table(f"side{side}", *map(sa.column, columns))
+        rows = sa.select(
+            table, sa.func.list_value(table.c.score).label("scores"), sa.null().label("example_id")
+        ).subquery()
+        found.append(Subject(TASK, features, Layout(score_codes=[1] if scores else []), known, rows, rows))
+    return found
+
+
+@dataclass
+class Cells:
+    """Every possible cell of one or two runs, read once, so that a trial has only to say how full each is."""
+
+    sample: object
+
+    @classmethod
+    def of(cls, session, classes, runs, measure, per_class=()):
+        truth, *predictions = np.array(list(itertools.product(range(classes), repeat=runs + 1))).T.copy()
+        found = subjects(session, classes, truth, predictions)
+        (lens,) = lenses_for([measure], TASK.features, ACROSS_RUNS, [PER_CLASS[name] for name in per_class])
+        return cls(Population(session, lens, found).sample())
+
+    def filled(self, counts):
+        counts = counts.ravel().astype(float)
+        return replace(self.sample, n=counts, w=counts, w2=counts)
