@@ -169,6 +169,7 @@ class MarkedExample:
 class RunComparison(Difference):
     run: Run
     paired: bool
+    standard_error: float | None
     detectable: float | None
     resamples: int
     shared: int | None

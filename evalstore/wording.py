@@ -65,8 +65,9 @@ def signed(value: float | None, digits: int = 4) -> str:
         return "–"
     if abs(value) < 1e-12:
         return f"{0:.{digits}f}"
-    text = f"{value:+.{digits}f}" if round(value, digits) else f"{value:+.0e}"
-    return text.replace("-", "−")
+    while not round(value, digits):
+        digits += 1
+    return f"{value:+.{digits}f}".replace("-", "−")
 
 
 def amount(value: float | None) -> str:

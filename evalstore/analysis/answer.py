@@ -52,7 +52,7 @@ def _worst_part(item: RunComparison, measure: Measure) -> str | None:
 def _regression(entries: Sequence[Entry], baseline: Entry, measure: Measure) -> str:
     leader = entries[0]
     if leader.against_baseline is not None:
-        gain = f"Against the baseline, {baseline.name}, it is {signed(leader.against_baseline.delta)}"
+        gain = f"{leader.name} is {signed(leader.against_baseline.delta)} from the baseline, {baseline.name}"
         if part := _worst_part(leader.against_baseline, measure):
             return f"{gain}; its worst regression is {part}."
         has_parts = leader.against_baseline.classes or leader.against_baseline.slices
@@ -91,7 +91,7 @@ def sentences(entries: Sequence[Entry], baseline: Run, measure: Measure, unit: s
     if tied:
         limit = tied[0][1].detectable
         power = f" This test set would reliably show a gap of about {number(limit)} or more." if limit else ""
-        found.append(f"{listing(entry.name for entry, _ in tied)} can't be told from it.{power}")
+        found.append(f"{listing(entry.name for entry, _ in tied)} can't be told apart from it.{power}")
     elif len(rivals) > 1:
         found.append("Every other run is significantly behind it.")
     if not all(item.paired for _, item in rivals):

@@ -26,7 +26,7 @@ from evalstore.results import (
     RunComparison,
     SliceDifference,
 )
-from evalstore.sampling.statistics import Z_POWER, Z
+from evalstore.sampling.statistics import detectable
 from evalstore.spelling import sort_key
 from evalstore.tabular import Record
 from evalstore.wording import listing, number, quoted_listing
@@ -102,7 +102,8 @@ def conclude(
             **_fields(tested),
             run=item.contrast.runs[1].run,
             paired=item.contrast.pairing.paired,
-            detectable=(Z + Z_POWER) * tested.deviation if tested.deviation and tested.deviation > 1e-12 else None,
+            detectable=detectable(tested.deviation, len(overall)),
+            standard_error=tested.deviation,
             resamples=found.resamples,
             shared=item.contrast.pairing.shared,
             changed_truths=item.contrast.pairing.changed_truths,

@@ -107,7 +107,7 @@ def sample_of(
     for change in sorted(counts):
         # Runs that agree on another answer point to a wrong label more than runs that disagree.
         unsure = found.c.prediction.is_(None) if change == ALWAYS_WRONG else found.c.change
-        order = [unsure, found.c.id if subject.layout.has_ids else found.c.position]
+        order = [unsure, f.length(found.c.id), found.c.id]
         for row in session.rows(sa.select(found).where(found.c.change == change).order_by(*order).limit(SHOWN)):
             values = Record((name, getattr(row, f"kept{index}")) for index, name in enumerate(kept))
             texts = (shown(row.baseline_prediction, row), shown(row.prediction, row))

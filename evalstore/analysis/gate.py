@@ -198,7 +198,8 @@ def judge(session: Session, found: Contrast, measure: Measure, rules: Rules, see
         failed[measure.name].append((0.0, Rule(f"{measure.name} is no worse", False, reason)))
 
     results = []
-    for family, failures in failed.items():
+    # The largest drop comes first, since that is the one that summaries quote.
+    for family, failures in sorted(failed.items(), key=lambda item: -max((drop for drop, _ in item[1]), default=-1)):
         failures.sort(key=lambda failure: -failure[0])
         results += [rule for _, rule in failures[:_MOST_FAILURES]]
         if len(failures) > _MOST_FAILURES:

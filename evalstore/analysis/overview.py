@@ -14,6 +14,7 @@ from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.averages import Averaging
 from evalstore.results import Entry, Report
+from evalstore.sampling.statistics import detectable
 from evalstore.tabular import Record
 from evalstore.tasks import TASKS
 from evalstore.wording import quoted
@@ -105,7 +106,11 @@ def plan(session: Session, request: Request) -> Callable[[], Report]:
             to_leader = comparison.conclude(session, against_leader, measure, request.resamples, request.seed)
             to_leader.append(comparison.reversed_view(to_baseline[leader.id], baseline.run))
         # The leader was picked for being ahead, so the correction is over every pair that could have been tested.
-        by_run = {item.run.id: item for item in corrected(to_leader, measure.metric, math.comb(len(runs), 2))}
+        pairs = math.comb(len(runs), 2)
+        by_run = {
+            item.run.id: replace(item, detectable=detectable(item.standard_error, pairs))
+            for item in corrected(to_leader, measure.metric, pairs)
+        }
         done = [
             replace(entry, against_baseline=to_baseline.get(run.id), against_leader=by_run.get(run.id))
             for run, entry in zip(ranked, entries, strict=True)

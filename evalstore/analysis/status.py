@@ -66,7 +66,7 @@ def status_of(
     if changes:
         summary = describe(changes[-1], measure)
     elif len(points) < 8:
-        summary = f"With {plural(len(points), 'run')}, it is too early to see a shift in {measure.name}."
+        summary = f"Only {plural(len(points), 'run')}: too few to show a shift."
     else:
         summary = f"No shift in {measure.name} over {plural(len(points), 'run')}."
     return Status("healthy", points[start].run, points[-1].run, summary)

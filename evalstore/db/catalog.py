@@ -59,7 +59,7 @@ class StoredRun:
         return self.run.id
 
     def __str__(self) -> str:
-        return f"{self.run.name} (@{self.id}, {self.run.evaluated_at:%Y-%m-%d})"
+        return f"{self.run.name} @{self.id} of {self.run.evaluated_at:%Y-%m-%d}"
 
     def require_rows(self, purpose: str) -> None:
         if not self.layout.has_rows:

@@ -85,7 +85,7 @@ def _section(history: History, series: Series) -> _Section:
 
 def trend_charts(history: History, series: Series, height: int = 230) -> list[Markup]:
     """One for wide screens and one for phones."""
-    return [history_charts.trend(series, history.metric, width, height) for width in (880, 270)]
+    return [history_charts.trend(series, history.metric, width, height) for width in (960, 270)]
 
 
 def worst_first(history: History) -> list[Series]:

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from evalstore.reports.svg import BAD, DASHES, GOOD, INK, MUTED, Spec, draw, label, layer, number_on, series_style
 from evalstore.results import Curves, Entry, Report
 
-_SIZE = (400, 280)
+_SIZE = (440, 290)
 _UNIT = {"domain": [0, 1]}
 
 
@@ -52,7 +52,7 @@ def differences(report: Report, width: int) -> Markup:
     }
     x = {
         "title": f"difference in {label(report.metric)}",
-        "axis": {"tickCount": width // 90, "format": "+~g"},
+        "axis": {"tickCount": width // 90, "format": "~g"},
         "scale": {"padding": 12},
     }
     colour = by_verdict([GOOD, BAD, MUTED, INK])

@@ -18,7 +18,7 @@ COLOURS = tuple(f"var(--series-{index})" for index in range(len(DASHES)))
 
 _CONFIG = {
     "background": None,
-    "font": "system-ui, sans-serif",
+    "font": "Helvetica, Arial, sans-serif",
     "aria": False,
     "view": {"stroke": None},
     "axis": {

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
+from statistics import NormalDist
 
 Z = 1.959963984540054  # 95% of a normal distribution lies within this many deviations
-Z_POWER = 0.8416212335729143  # and 80% lies below this many
 
 Interval = tuple[float, float]
 
@@ -32,6 +32,12 @@ def around(estimate: float, centre: float, deviation: float, low: float, high: f
 def unseen(size: float) -> float:
     """The share of mistakes that `size` flawless examples can't rule out: the width of Wilson's interval at 1."""
     return Z**2 / (size + Z**2)
+
+
+def detectable(deviation: float | None, tests: int) -> float | None:
+    """The gap that comes out significant four times in five, at 5% corrected over `tests`."""
+    normal = NormalDist()
+    return (normal.inv_cdf(1 - 0.025 / tests) + normal.inv_cdf(0.8)) * deviation if deviation and deviation > 1e-12 else None
 
 
 def normal_p(z: float) -> float:

@@ -1,0 +1,61 @@
+import itertools
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from evalstore import Store
+from tests.helpers import need
+
+# Each example ingests into a real store, so there are few. EVALSTORE_EXAMPLES=200 looks harder.
+settings.register_profile(
+    "seeded",
+    max_examples=int(os.environ.get("EVALSTORE_EXAMPLES", "8")),
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    store = Store(tmp_path_factory.mktemp("empty") / "store.duckdb")
+    store.delete(store.ingest(truth=["a"], prediction=["a"], name="first"))
+    return store.path
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("EVALSTORE_STORE", raising=False)
+    monkeypatch.setenv("COLUMNS", "80")
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "evalstore.duckdb")
+
+
+@pytest.fixture
+def scored(empty_store, tmp_path):
+    """Ingest into a new store, and give back the run's metrics. `show` holds the options of `metrics`."""
+    numbers = itertools.count()
+
+    def score(*source, show=None, **options):
+        store = Store(shutil.copy(empty_store, tmp_path / f"scored{next(numbers)}.duckdb"))
+        return store.metrics(store.ingest(*source, name="run", **options), **(show or {}))
+
+    return score
+
+
+@pytest.fixture(scope="session")
+def browser():
+    path = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    need(path, "Chromium is not on PATH; install it or set CHROMIUM")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])

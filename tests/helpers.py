@@ -1,0 +1,66 @@
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from evalstore import EvalstoreError
+from evalstore.cli import app
+
+ROOT = Path(__file__).parents[1]
+COMMAND = [sys.executable, "-m", "evalstore"]
+
+
+def need(present, reason):
+    """Skip for want of a tool, but never in CI."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def close(value):
+    return pytest.approx(value, abs=1e-12, rel=1e-12)
+
+
+def write(name, content):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def pairs(text):
+    """Truths and predictions from words such as "aa ab b-", where - is unanswered."""
+    words = text.split()
+    return {"truth": [word[0] for word in words], "prediction": [word[1].strip("-") or None for word in words]}
+
+
+def noisy(truth, recall, seed):
+    """Predictions that are right with chance `recall`, and otherwise another of the truth's labels."""
+    rng, labels = np.random.default_rng(seed), np.unique(truth)
+    other = labels[(np.searchsorted(labels, truth) + rng.integers(1, len(labels), len(truth))) % len(labels)]
+    return np.where(rng.random(len(truth)) < recall, truth, other)
+
+
+@contextmanager
+def refused(*words):
+    with pytest.raises(EvalstoreError) as caught:
+        yield
+    for word in words:
+        assert word in str(caught.value)
+
+
+def cli(*arguments, **options):
+    return CliRunner().invoke(app, [str(word) for word in arguments], **options)
+
+
+def start(*arguments, **options):
+    return subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def finish(process, stdin=None):
+    out, err = process.communicate(stdin, timeout=240)
+    return process.returncode, out, err

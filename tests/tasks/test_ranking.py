@@ -1,0 +1,62 @@
+import pytrec_eval
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.helpers import close, refused, write
+
+ITEMS = st.sampled_from([f"d{number}" for number in range(12)])
+QUERIES = st.sampled_from(["q1", "q2", "q3", "q4"])
+NAMES = {
+    "map": "map",
+    "mrr": "recip_rank",
+    "macro_precision": "set_P",
+    "macro_recall": "set_recall",
+    "macro_f1": "set_F",
+    "precision_at_5": "P_5",
+    "recall_at_3": "recall_3",
+    "ndcg_at_3": "ndcg_cut_3",
+    "ndcg_at_10": "ndcg_cut_10",
+}
+
+
+@given(
+    st.dictionaries(QUERIES, st.dictionaries(ITEMS, st.integers(0, 3), min_size=1), min_size=2),
+    st.dictionaries(QUERIES, st.dictionaries(ITEMS, st.sampled_from([0.5, 1.0, 2.0, -1.0]), min_size=1), min_size=3),
+)
+def test_rankings_equal_trec_eval_s(scored, judgements, run):
+    write("qrels", "".join(f"{query} 0 {item} {grade}\n" for query, items in judgements.items() for item, grade in items.items()))
+    write("run", "".join(f"{query} Q0 {item} 0 {score} x\n" for query, items in run.items() for item, score in items.items()))
+    found = scored("run", truth_file="qrels", task="ranking", show={"k": [3]})
+    expected = pytrec_eval.RelevanceEvaluator(judgements, set(NAMES.values())).evaluate(run)
+    for ours, theirs in NAMES.items():
+        assert found.metrics[ours] == close(sum(values[theirs] for values in expected.values()) / len(judgements)), ours
+    assert found.run.unanswered == len(judgements.keys() - run.keys())
+    assert found.classes == ()
+
+
+def test_tables_and_lists_give_the_same_values(scored):
+    write("clicks.csv", "user,item\nu1,b\nu1,z\nu2,a\n")
+    write("by_score.csv", "user,item,score\nu1,a,0.9\nu1,b,0.5\nu2,a,0.7\nu2,c,0.1\n")
+    write("by_rank.csv", "user,item,rank\nu2,c,2\nu1,b,2\nu1,a,1\nu2,a,1\n")
+    write("both.csv", "query,doc,score,relevance\nu1,a,0.9,0\nu1,b,0.5,1\nu1,z,,1\nu2,a,0.7,1\nu2,c,0.1,\n")
+    results = [scored(name, truth_file="clicks.csv", task="ranking") for name in ("by_score.csv", "by_rank.csv")]
+    results.append(scored("both.csv", task="ranking"))
+    results.append(scored(id=["u1", "u2"], truth=[["b", "z"], ["a"]], prediction=[["a", "b"], ["a", "c"]], task="ranking"))
+    for result in results:
+        found = result.metrics
+        assert (found.map, found.mrr, found.f1_at_1, found.micro_recall) == close((5 / 8, 3 / 4, 1 / 2, 2 / 3))
+    assert len({result.run.test_set for result in results}) == 1
+
+
+def test_bad_input_is_named(store):
+    qrels = write("qrels", "q 0 a 1\n")
+    with refused("line 2", "'a'"):
+        store.ingest(write("twice", "q Q0 a 1 2 x\nq Q0 a 2 1 x\n"), truth_file=qrels, task="ranking")
+    with refused("line 1", "'high'"):
+        store.ingest(write("wordy", "q Q0 a 1 high x\n"), truth_file=qrels, task="ranking")
+    with refused("line 1", "six"):
+        store.ingest(write("short", "q a 1\n"), truth_file=qrels, task="ranking")
+    run = store.ingest(write("more", "q Q0 a 1 2 x\nr Q0 a 1 2 x\n"), truth_file=qrels, task="ranking")
+    assert "'r'" in run.warnings[0]
+    with refused("ranking"):
+        store.check(run, min="recall[relevant]=0.5")

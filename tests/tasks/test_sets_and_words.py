@@ -1,0 +1,65 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.helpers import close, refused, write
+
+TRUTH, PREDICTION = [["a", "b"], [], ["c"]], [["a"], [], ["b", "c"]]
+COUNTS = [("a", 1, 0, 0, 2), ("b", 0, 1, 1, 1), ("c", 1, 0, 0, 2)]
+
+
+def counts(result):
+    return [(row.label, row.tp, row.fp, row.fn, row.tn) for row in result.classes]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "truth,prediction\na|b,a\n,\nc,c|b|b\n",
+        'truth,prediction\n"a, b",a\n,\nc,"b, c"\n',
+        "truth,prediction\n\"['a', 'b']\",['a']\n[],[]\n\"('c',)\",['b' 'c']\n",
+        "id,truth,prediction\n1,a;b,a\n,,\n2,,\n3,c,b;c\n",
+    ],
+)
+def test_label_sets_in_cells(scored, text):
+    result = scored(write("p.csv", text), task="multi-label")
+    assert counts(result) == COUNTS
+    assert (result.metrics.exact_match, result.metrics.samples_f1) == close((1 / 3, 4 / 9))
+    assert "1 of 3 examples rightly have no label" in result.notes[0]
+
+
+def test_lists_wide_tables_matrices_and_scores_agree(scored):
+    pd.DataFrame({"truth": TRUTH, "prediction": PREDICTION}).to_parquet("p.parquet")
+    gold = write("gold.csv", "a,b,c\n1,1,0\n0,0,0\n0,0,1\n")
+    np.save("flags.npy", np.array([[1, 0, 0], [0, 0, 0], [0, 1, 1]], dtype=bool))
+    np.save("scores.npy", np.array([[0.9, 0.4, 0.1], [0.2, 0.1, 0.3], [0.1, 0.5, 0.8]]))
+    write("wide.csv", ",C,B,A\n0,0,0,1.0\n1,0,0,0\n2,TRUE,1,0\n")
+    write("scores.csv", "a,b,c\n0.9,0.4,0.1\n0.2,0.1,0.3\n0.1,0.5,0.8\n")
+    write("one.csv", "y_a,y_b,y_c,p_a,p_b,p_c\n1,1,0,1,0,0\n0,0,0,0,0,0\n0,0,1,0,1,1\n")
+    assert counts(scored("p.parquet", task="multi-label")) == COUNTS
+    assert counts(scored("one.csv", truth="y_*", prediction="p_*", task="multi-label")) == COUNTS
+    for name in ("flags.npy", "scores.npy", "wide.csv"):
+        assert counts(scored(name, truth_file=gold, task="multi-label")) == COUNTS, name
+    rescored = scored("scores.csv", truth_file=gold, score="*", task="multi-label", show={"threshold": 0.35})
+    assert (rescored.metrics.micro_recall, rescored.metrics.exact_match) == close((1, 2 / 3))
+    assert rescored.classes[1].roc_auc == 0.5
+
+
+def test_ambiguous_label_sets_are_refused(store):
+    gold = write("gold.csv", "a,b\n1,0\n")
+    with refused("--separator"):
+        store.ingest(write("p.csv", 'truth,prediction\na|b,"a,b"\n'), task="multi-label")
+    with refused("line 2", "'0.7'", "--score"):
+        store.ingest(write("p.csv", "a,b\n0.7,0\n"), truth_file=gold, task="multi-label")
+    with refused("'c'", "label columns"):
+        store.ingest(write("p.csv", "a,c\n1,0\n"), truth_file=gold, task="multi-label")
+    with refused("--task multi-label"):
+        store.ingest(truth=TRUTH, prediction=PREDICTION, name="sets")
+
+
+def test_words_match_by_offsets(scored):
+    gold = write("gold.txt", "今天 天气 好\n\nab a b\nx y\nlast one\n")
+    result = scored(write("p.txt", "今天\u3000天\t气  好\n\na b ab\nx z\n\n"), truth_file=gold, task="segmentation")
+    assert counts(result) == [("word", 4, 5, 6, None)]
+    assert (result.run.examples, result.run.unanswered) == (4, 1)
+    assert "line 4" in result.run.warnings[0]
