@@ -18,7 +18,7 @@ from evalstore.db.database import Database
 from evalstore.db.session import Session, open_session
 from evalstore.errors import EvalstoreError
 from evalstore.files import PathLike, write_text
-from evalstore.metrics.queries import views
+from evalstore.metrics.queries import views, views_digest
 from evalstore.results import (
     Batch,
     Check,
@@ -51,7 +51,7 @@ class Store:
     ) -> None:
         self.path = Path(path or os.environ.get("EVALSTORE_STORE") or DEFAULT_PATH).expanduser()
         self._is_named, self._memory_limit = path is not None, memory_limit
-        self._database = Database(self.path, arguments.finite(lock_timeout, "--lock-timeout", 0), views)
+        self._database = Database(self.path, arguments.finite(lock_timeout, "--lock-timeout", 0), views, views_digest)
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"

@@ -3,17 +3,18 @@ import os
 import shutil
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from evalstore import Store
 from tests.helpers import need
 
-# Each example ingests into a real store, so there are few. EVALSTORE_EXAMPLES=200 looks harder.
+# Each example ingests into a real store, so there are few. EVALSTORE_EXAMPLES=200 looks harder, and shrinks failures.
 settings.register_profile(
     "seeded",
     max_examples=int(os.environ.get("EVALSTORE_EXAMPLES", "8")),
     derandomize=True,
     deadline=None,
+    phases=list(Phase) if "EVALSTORE_EXAMPLES" in os.environ else [Phase.explicit, Phase.generate],
     database=None,
     suppress_health_check=list(HealthCheck),
 )
@@ -53,7 +54,9 @@ def scored(empty_store, tmp_path):
 
 @pytest.fixture(scope="session")
 def browser():
-    path = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    path = os.environ.get("CHROMIUM") or next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    )
     need(path, "Chromium is not on PATH; install it or set CHROMIUM")
     from playwright.sync_api import sync_playwright
 

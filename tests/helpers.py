@@ -22,6 +22,8 @@ def need(present, reason):
 
 
 def close(value):
+    if isinstance(value, dict):
+        return {key: close(item) if isinstance(item, float) else item for key, item in value.items()}
     return pytest.approx(value, abs=1e-12, rel=1e-12)
 
 
@@ -57,8 +59,10 @@ def cli(*arguments, **options):
     return CliRunner().invoke(app, [str(word) for word in arguments], **options)
 
 
-def start(*arguments, **options):
-    return subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+def start(*arguments, prefix=(), **options):
+    return subprocess.Popen(
+        [*prefix, *COMMAND, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+    )
 
 
 def finish(process, stdin=None):

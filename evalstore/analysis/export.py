@@ -8,11 +8,12 @@ import sqlalchemy as sa
 
 from evalstore.analysis import examples
 from evalstore.analysis.comparison import Pending, paired_group
-from evalstore.analysis.subjects import rows_of, subject_of
+from evalstore.analysis.subjects import subject_of
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, constant, f, identifier, when
+from evalstore.db.tables import rows_of
 from evalstore.errors import EvalstoreError
 from evalstore.files import replacing
 from evalstore.ingest.readers.delimited import ESCAPED_COLUMN

@@ -6,11 +6,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from evalstore.analysis.subjects import rows_of, subject_of
+from evalstore.analysis.subjects import subject_of
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session
 from evalstore.db.sql import Relation, constant, divide
+from evalstore.db.tables import rows_of
 from evalstore.metrics import averages, queries
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import STORED_KS, Measure

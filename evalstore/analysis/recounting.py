@@ -7,10 +7,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from evalstore.analysis import reading
-from evalstore.analysis.subjects import rows_of, subject_of
+from evalstore.analysis.subjects import subject_of
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
+from evalstore.db.tables import rows_of
 from evalstore.errors import EvalstoreError
 from evalstore.ingest.summarise import count
 from evalstore.metrics.averages import Averaging

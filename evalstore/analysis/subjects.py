@@ -7,7 +7,8 @@ import sqlalchemy as sa
 from evalstore.db import catalog, tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
-from evalstore.db.sql import Relation, among, constant, f
+from evalstore.db.sql import among, constant, f
+from evalstore.db.tables import rows_of
 from evalstore.errors import EvalstoreError
 from evalstore.metrics import names
 from evalstore.metrics.names import Measure
@@ -18,13 +19,9 @@ from evalstore.tasks.base import Subject, with_sums
 from evalstore.wording import listing, nearest, quoted, quoted_listing
 
 
-def rows_of(table: sa.Table, run_id: int) -> Relation:
-    return sa.select(table).where(table.c.run_id == constant(run_id)).subquery()
-
-
 def subject_of(session: Session, run: StoredRun) -> Subject:
     task = TASKS[run.run.task]
-    rows = with_sums(rows_of(task.table, run.id)).subquery()
+    rows = with_sums(task.stored_rows(run)).subquery()
     classes = catalog.classes_of(session, run.id)
     if not task.has_confusion:
         return Subject(task, run.features, run.layout, classes, rows, rows)

@@ -1,5 +1,7 @@
 """The command line: parse, make one library call, print. Importing it loads neither DuckDB nor SQLAlchemy."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -10,6 +12,9 @@ __all__ = ["analysing", "app", "keeping", "main", "storing"]
 
 
 def main() -> None:
+    # Most of a short command's time goes on imports, which leave no garbage to look for.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     # DuckDB imports pandas, where it is installed, to bind its first parameter. That takes longer than most commands
     # do, and only Spark, which a batch may use too, has any need of it here.
     if not any(word == "batch" or word.startswith("--spark") for word in sys.argv):

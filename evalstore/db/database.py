@@ -1,7 +1,6 @@
 """The store file: its lock, what it is, and one short transaction at a time."""
 
 import errno
-import hashlib
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -21,7 +20,8 @@ from evalstore.files import replacing
 log = logging.getLogger("evalstore")
 
 _PATIENCE = 2.0  # seconds before a wait for the lock is announced
-_FOR_WRITING = "STORAGE_VERSION 'v1.5.0'"
+# Later versions compress text only through a dictionary, or by zstd, which makes a run half as large again.
+_FOR_WRITING = "STORAGE_VERSION 'v1.2.0'"
 
 
 @contextmanager
@@ -75,6 +75,7 @@ class Database:
     path: Path
     lock_timeout: float
     views: Callable[[], Mapping[str, Query]]
+    views_digest: Callable[[], str]
 
     @property
     def file(self) -> Path:
@@ -139,13 +140,10 @@ class Database:
 
     def refresh_views(self, session: Session, *, temporary: bool = False) -> None:
         """Rebuild the views if the registry has changed. Temporary ones stand in on a store opened for reading."""
-        texts = {
-            name: str(query.compile(session.connection, compile_kwargs={"literal_binds": True}))
-            for name, query in self.views().items()
-        }
-        digest = hashlib.sha256(repr(texts).encode()).hexdigest()
+        digest = self.views_digest()
         if read_info(session, "views") != digest:
-            for name, text in texts.items():
+            for name, query in self.views().items():
+                text = query.compile(session.connection, compile_kwargs={"literal_binds": True})
                 session.run(f"CREATE OR REPLACE {'TEMP' if temporary else ''} VIEW {name} AS {text}")
             if not temporary:
                 write_info(session, "views", digest)

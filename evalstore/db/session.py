@@ -162,7 +162,14 @@ class Session:
         self.run(_Wrapped("COPY (SELECT * FROM", query, f"AS result({aliases})) TO {text_literal(path)} ({options})"))
 
     def may_repeat(self, value: Expr) -> bool:
-        """False where no value occurs twice. Sorting hashes is quicker than grouping text, and spills well."""
+        """False where no text occurs twice."""
+        # Ids mostly come in order, as 9, 10, 11 do by length and then by text, and that alone shows them distinct.
+        steps = sa.select(value.label("text"), f.lag(value).over().label("previous")).subquery()
+        length, before = (f.strlen(text) for text in steps.c)
+        falls = sa.or_(length < before, sa.and_(length == before, steps.c.text <= steps.c.previous))
+        if not self.first(sa.select(steps.c.text).where(falls)):
+            return False
+        # Sorting hashes is quicker than grouping text, and spills well.
         ordered = sa.select(hashed(value).label("hash")).order_by("hash").subquery()
         pairs = sa.select(ordered.c.hash, f.lag(ordered.c.hash).over().label("previous")).subquery()
         return bool(self.one(sa.select(f.count()).where(pairs.c.hash == pairs.c.previous))[0])

@@ -9,6 +9,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.db.sql import Relation, constant
+
 metadata = sa.MetaData()
 
 WHOLE_RUN = 0
@@ -23,17 +25,9 @@ _DOUBLES = sa.ARRAY(sa.Double)
 _TEXTS = sa.ARRAY(sa.String)
 _SUMS = {"n": sa.BigInteger, "w": sa.Double, "w2": sa.Double}
 _COUNTS = dict.fromkeys(["tp", "fp", "fn", "tn"], sa.Double)
-# An example's place in its test set. A null weight or number of copies is 1.
-_EXAMPLE = {
-    "run_id": sa.Integer,
-    "position": sa.BigInteger,
-    "example_id": sa.String,
-    "weight": sa.Double,
-    "copies": sa.BigInteger,
-    "slices": _INTEGERS,
-    "kept": _TEXTS,
-    "scores": _DOUBLES,
-}
+# An example's place in its test set, and what only some runs have. A null weight or number of copies is 1.
+_EXAMPLE = {"run_id": sa.Integer, "position": sa.BigInteger, "example_id": sa.String}
+EXTRAS: dict[str, Any] = {"weight": sa.Double, "copies": sa.BigInteger, "kept": _TEXTS, "scores": _DOUBLES}
 
 # One fact about the store: the last run id given out, the digest of its views.
 info = _table("evalstore_info", key=sa.String, value=sa.String)
@@ -79,14 +73,22 @@ slices = _table(
     "slices", run_id=sa.Integer, slice_id=sa.Integer, name=sa.String, value=sa.String, counted=sa.Boolean, **_SUMS
 )
 
-# One example with one true and at most one predicted class, as codes.
-label_examples = _table("label_examples", **_EXAMPLE, truth=sa.Integer, prediction=sa.Integer)
+# One combination of a true class, at most one predicted class and slices that a single-label run holds, as codes.
+label_cells = _table(
+    "label_cells", run_id=sa.Integer, cell=sa.Integer, truth=sa.Integer, prediction=sa.Integer, slices=_INTEGERS
+)
+
+# One example of a single-label run. Even a column of nulls slows loading, so runs with no extras have their own table.
+plain_examples = _table("plain_examples", **_EXAMPLE, cell=sa.Integer)
+label_examples = _table("label_examples", **_EXAMPLE, cell=sa.Integer, **EXTRAS)
 
 # One example that holds several items: labels, spans, words or retrieved documents. `truth`, `prediction` and
 # `detail` are the task's own text. `hits`, `extras` and `misses` hold a class code for each TP, FP and FN.
 item_examples = _table(
     "item_examples",
     **_EXAMPLE,
+    **EXTRAS,
+    slices=_INTEGERS,
     truth=sa.String,
     prediction=sa.String,
     detail=sa.String,
@@ -142,3 +144,7 @@ checks = _table(
 batch_files = _table("batch_files", job=sa.String, path=sa.String, digest=sa.String, ingested_as=sa.Integer)
 
 PER_RUN = tuple(table for table in metadata.tables.values() if "run_id" in table.c)
+
+
+def rows_of(table: sa.Table, run_id: int) -> Relation:
+    return sa.select(table).where(table.c.run_id == constant(run_id)).subquery()

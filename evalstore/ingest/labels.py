@@ -19,6 +19,7 @@ from evalstore.wording import listing, nearest, quoted, quoted_listing
 Counts = Mapping[str, float]
 
 DIGITS = frozenset(AS_DIGIT.values())
+_LIST = re.compile(r"""\[\s*(['"].*|[-\d.e]+[, ].*)?\]""", re.DOTALL)
 _MISSING_WORDS = {"na", "n/a", "none", "nan", "null", "<na>", "#n/a"}
 
 
@@ -60,6 +61,17 @@ def refuse_scores(truths: Counts, predictions: Counts, name: str) -> None:
             f"{name}: the predictions look like scores, not labels ({quoted_listing(sorted(strays), 3)}). "
             "Name that column with --score; --threshold then says where the positive class begins."
         )
+
+
+def refuse_lists(truths: Counts, predictions: Counts, name: str) -> None:
+    """Scoring label sets or tag lists as single labels would count only exact matches. `[0, 10)` is a label."""
+    for side in (truths, predictions):
+        found = [label for label in map(clean, side) if re.fullmatch(r"(?s)\[.*\]", label)]
+        if len(found) == sum(1 for text in side if clean(text)) and any(_LIST.fullmatch(label) for label in found):
+            raise EvalstoreError(
+                f"{name} holds lists, such as {quoted(max(found, key=len))}, where one label should be. For label "
+                "sets give --task multi-label; for tags, --task spans; for a score for each class, --score."
+            )
 
 
 def _key_function(truths: Collection[str], predictions: Collection[str], ignore_case: bool) -> Callable[[str], str]:

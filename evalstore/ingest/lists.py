@@ -12,7 +12,7 @@ def is_list(text: Expr) -> Expr:
 
 
 def texts_in(text: Expr) -> Expr:
-    """A flat list as VARCHAR[], or null if it can't be read."""
+    """A flat list as VARCHAR[], or null if it is missing or can't be read."""
     inner = f.trim(f.regexp_replace(trimmed(text), r"(?s)^(?:set)?.(.*).$", r"\1"), ", \n")
     # NumPy prints no commas.
     quoted = f.regexp_replace(inner, r"(['\"])\s+(['\"])", r"\1,\2", "g")
@@ -21,7 +21,7 @@ def texts_in(text: Expr) -> Expr:
     return when(
         sa.and_(f.prefix(text, "["), f.json_valid(text)),
         f.from_json(text, '["VARCHAR"]'),
-        sa.try_cast(f.concat("[", printed, "]"), sa.ARRAY(sa.String)),
+        sa.try_cast(sa.literal("[").op("||")(printed).op("||")("]"), sa.ARRAY(sa.String)),
     )
 
 

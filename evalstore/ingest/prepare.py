@@ -25,7 +25,7 @@ from evalstore.ingest.readers.table import Engine
 from evalstore.ingest.shaping import Job, Shaped
 from evalstore.ingest.summarise import summarise
 from evalstore.tasks import TASKS
-from evalstore.tasks.base import Subject, with_sums
+from evalstore.tasks.base import Subject
 from evalstore.wording import plural, quoted
 
 log = logging.getLogger("evalstore")
@@ -78,10 +78,10 @@ def git_commit() -> str | None:
     return None
 
 
-def _content_digest(session: Session, shaped: Shaped, rows: Relation) -> str:
+def _content_digest(session: Session, shaped: Shaped) -> str:
     """Stands in for a file's digest where a run came from memory or stays on a cluster."""
-    slices = shaped.slices
-    sums = [session.one(sa.select(f.sum(hashed(*part))))[0] for part in (rows.c, (slices.c.slice_id, slices.c.value))]
+    parts = [*(relation.c for relation in shaped.digested), (shaped.slices.c.slice_id, shaped.slices.c.value)]
+    sums = [session.one(sa.select(f.sum(hashed(*part))))[0] for part in parts]
     return hashlib.sha256(repr([sums, list(shaped.labels.classes), shaped.test_set]).encode()).hexdigest()
 
 
@@ -117,18 +117,12 @@ def prepare(session: Session, source: Any, name: str, options: Options, truth: s
     log.info("Counting %s", name)
     task = TASKS[options.task]
     features = frozenset({*task.features, *shaped.features})
-    rows = None if shaped.rows is None else with_sums(shaped.rows).subquery()
-    cells = rows if shaped.cells is None else shaped.cells
-    assert cells is not None
-    subject = Subject(task, features, shaped.layout, shaped.labels.classes, cells if rows is None else rows, cells)
-    contents = summarise(session, subject, shaped.slices)
-    if shaped.rows is not None:
-        contents[task.table] = shaped.rows
+    subject = Subject(task, features, shaped.layout, shaped.labels.classes, shaped.rows, shaped.cells)
+    contents = {**summarise(session, subject, shaped.slices), **shaped.contents}
 
     digest = run.digest
     if digest is None or (truth is not None and truth.digest is None):
-        merged = sa.select(*(column for column in cells.c if column.name not in ("w", "w2"))).subquery()
-        digest = _content_digest(session, shaped, merged if shaped.rows is None else shaped.rows)
+        digest = _content_digest(session, shaped)
     recorded = json.dumps(options.recorded(), sort_keys=True)
     slices = shaped.slices
     examples = int(session.one(sa.select(slices.c.n).where(slices.c.slice_id == tables.WHOLE_RUN)).n)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from evalstore.db.catalog import Layout
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f, hashed, integers
-from evalstore.db.tables import WHOLE_RUN
+from evalstore.db.tables import WHOLE_RUN, item_examples
 from evalstore.ingest import limits
 from evalstore.ingest.align import Aligned
 from evalstore.ingest.labels import Labels
@@ -34,10 +34,13 @@ class Job:
 
 @dataclass(frozen=True)
 class Shaped:
-    # In the columns of the task's table, or None where the rows stay on a cluster.
-    rows: Relation | None
-    # Equal examples merged, with `n`, `w` and `w2`, where the layout has them already.
-    cells: Relation | None
+    # As in a `Subject`. Where the rows stay on a cluster, the cells stand in for them.
+    rows: Relation
+    cells: Relation
+    # What goes into the task's own tables.
+    contents: Mapping[sa.Table, Relation]
+    # What a digest of the run has to cover, where there is no file to take one of.
+    digested: Sequence[Relation]
     slices: Relation
     labels: Labels
     layout: Layout
@@ -124,4 +127,7 @@ def shape_items(
     found = session.one(sa.select(f.sum(example_mark(layout, stored, stored.c.truth)), unanswered))
     test_set = fingerprint(session, [("", found[0])])
     warnings = [*aligned.warnings, *labels.warnings]
-    return Shaped(stored, None, slices, labels, layout, features, int(found[1] or 0), test_set, warnings)
+    summable, contents = with_sums(stored).subquery(), {item_examples: stored}
+    return Shaped(
+        summable, summable, contents, [stored], slices, labels, layout, features, int(found[1] or 0), test_set, warnings
+    )

@@ -1,7 +1,6 @@
 """From what the user named, be it a file, a folder of parts, standard input or a frame, to a `Table` and a digest."""
 
 import gzip
-import hashlib
 import os
 import re
 import shutil
@@ -14,6 +13,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import sqlalchemy as sa
+import xxhash
 
 from evalstore.db.session import Session
 from evalstore.db.sql import f
@@ -72,8 +72,8 @@ def parts_of(folder: Path) -> list[Path]:
 
 
 def _scan(path: Path) -> tuple[str, bool]:
-    """A file's SHA-256, and whether it has no carriage return."""
-    digest, unix = hashlib.sha256(), True
+    """A file's digest, and whether it has no carriage return. SHA-256 would take half as long as parsing it."""
+    digest, unix = xxhash.xxh3_128(), True
     with path.open("rb") as file:
         while chunk := file.read(1 << 18):
             digest.update(chunk)
@@ -82,7 +82,7 @@ def _scan(path: Path) -> tuple[str, bool]:
 
 
 def _combined(digests: Sequence[str | None]) -> str:
-    return hashlib.sha256(repr(list(digests)).encode()).hexdigest()
+    return xxhash.xxh3_128_hexdigest(repr(list(digests)).encode())
 
 
 def file_digest(path: Path) -> str:
@@ -195,13 +195,12 @@ def _open_folder(session: Session, folder: Path, options: Options) -> Opened:
             place -= rows
         return "its end"
 
-    def diagnose() -> None:
-        for part in parts:
-            part.diagnose()
+    def mend() -> bool:
+        return sum(part.mend() for part in parts) > 0
 
     columns = [Column(column.name, whole.c[f"c{i}"], whole.c[f"n{i}"]) for i, column in enumerate(first.columns)]
     warnings = [warning for part in parts for warning in part.warnings]
-    table = replace(first, name=str(folder), columns=columns, locate=locate, diagnose=diagnose, warnings=warnings)
+    table = replace(first, name=str(folder), columns=columns, locate=locate, mend=mend, warnings=warnings)
     return Opened(table, str(folder.resolve()), _combined([part.digest for part in opened]))
 
 

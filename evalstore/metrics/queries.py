@@ -1,13 +1,15 @@
 """Queries that read metrics from summaries, and the views that offer them to any DuckDB client."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
-from evalstore.db import tables
+from evalstore.db import sql, tables
 from evalstore.db.sql import Expr, Query, Relation, Select, among, constant, f, when
 from evalstore.metrics.averages import Averaging, class_value, example_value, over_classes, weighted_mean
 from evalstore.metrics.names import Measure, all_measures
@@ -150,6 +152,13 @@ def values(source: Source, measures: Sequence[Measure], averaging: Averaging, *,
 def class_values(classes: Relation, names: Sequence[str], averaging: Averaging) -> list[Any]:
     summary = Summary.of(classes)
     return [class_value(PER_CLASS[name], summary, averaging).label(name) for name in names]
+
+
+@cache
+def views_digest() -> str:
+    """Of the code that the views are made from, which is far quicker than making them to see if they have changed."""
+    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(sql.__file__)]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
 @cache

@@ -37,7 +37,11 @@ def unseen(size: float) -> float:
 def detectable(deviation: float | None, tests: int) -> float | None:
     """The gap that comes out significant four times in five, at 5% corrected over `tests`."""
     normal = NormalDist()
-    return (normal.inv_cdf(1 - 0.025 / tests) + normal.inv_cdf(0.8)) * deviation if deviation and deviation > 1e-12 else None
+    return (
+        (normal.inv_cdf(1 - 0.025 / tests) + normal.inv_cdf(0.8)) * deviation
+        if deviation and deviation > 1e-12
+        else None
+    )
 
 
 def normal_p(z: float) -> float:

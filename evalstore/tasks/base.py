@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from evalstore.db import tables
-from evalstore.db.catalog import Class, Layout
+from evalstore.db.catalog import Class, Layout, StoredRun
 from evalstore.db.sql import Expr, Relation, Select, constant, double, each, f, integers, when
 from evalstore.metrics.registry import Feature, Summary
 from evalstore.results import Piece
@@ -22,7 +22,7 @@ class Subject:
     features: frozenset[str]
     layout: Layout
     classes: Sequence[Class]
-    # One row per example, in the columns of the task's table and with the sums `n`, `w` and `w2`.
+    # One row per example, as `Task.stored_rows` gives them and with the sums `n`, `w` and `w2`.
     rows: Relation
     # The same outcomes and sums, but with equal examples merged where that is at hand.
     cells: Relation
@@ -42,7 +42,6 @@ class Task(ABC):
     name: str
     # What one example is called.
     unit = "example"
-    table: sa.Table
     features: frozenset[Feature]
     default_metric: str
     # The numbers that people want first.
@@ -55,6 +54,10 @@ class Task(ABC):
     counts_once = True
     # The kinds that `mistakes` tells apart.
     mistake_kinds: tuple[str, ...] = ()
+
+    @abstractmethod
+    def stored_rows(self, run: StoredRun) -> Relation:
+        """One row per example: its `position`, `example_id`, `slices`, the extras, and the task's own columns."""
 
     @abstractmethod
     def outcomes(self, cells: Relation, keep: Sequence[str]) -> Select:
@@ -130,8 +133,10 @@ class Task(ABC):
 class ItemTask(Task):
     """A task whose example holds several items, each a hit, an extra or a miss."""
 
-    table = tables.item_examples
     outcome_columns = ("hits", "extras", "misses")
+
+    def stored_rows(self, run: StoredRun) -> Relation:
+        return tables.rows_of(tables.item_examples, run.id)
 
     def outcomes(self, cells: Relation, keep: Sequence[str]) -> Select:
         def side(items: str, count: str) -> Select:

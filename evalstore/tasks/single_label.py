@@ -1,10 +1,11 @@
 """One true class and at most one predicted class per example."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 import sqlalchemy as sa
 
 from evalstore.db import tables
+from evalstore.db.catalog import Layout, StoredRun
 from evalstore.db.sql import Expr, Relation, Select, constant, double, f, integers, when
 from evalstore.metrics.registry import Feature, Summary
 from evalstore.tasks.base import Subject, Task
@@ -15,14 +16,29 @@ def top_index(scores: Expr) -> Expr:
     return f.list_position(scores, f.list_max(scores))  # type: ignore[no-any-return]
 
 
+def table_for(layout: Layout, features: Set[str]) -> sa.Table:
+    extras = layout.weighted or layout.counted or layout.kept or features & {Feature.SCORES, Feature.CONFIDENCE}
+    return tables.label_examples if extras else tables.plain_examples
+
+
+def with_cells(examples: Relation, cells: Relation) -> Relation:
+    """Examples with what their `cell` stands for, and with nulls for the extras that they lack."""
+    absent = (sa.cast(sa.null(), kind).label(name) for name, kind in tables.EXTRAS.items() if name not in examples.c)
+    query = sa.select(examples, *absent, cells.c.truth, cells.c.prediction, cells.c.slices)
+    return query.join_from(examples, cells, cells.c.cell == examples.c.cell).subquery()
+
+
 class SingleLabel(Task):
     name = "single-label"
-    table = tables.label_examples
     features = frozenset({Feature.CLASSES, Feature.NEGATIVES, Feature.ONE_LABEL})
     default_metric = "macro_f1"
     headline = ("macro_f1", "macro_precision", "macro_recall", "accuracy", "majority_accuracy", "mcc")
     outcome_columns = ("truth", "prediction")
     has_confusion = True
+
+    def stored_rows(self, run: StoredRun) -> Relation:
+        table = table_for(run.layout, run.features)
+        return with_cells(tables.rows_of(table, run.id), tables.rows_of(tables.label_cells, run.id))
 
     def outcomes(self, cells: Relation, keep: Sequence[str]) -> Select:
         kept, right, zero = [cells.c[name] for name in keep], self.quality(cells), constant(0)

@@ -7,8 +7,9 @@ down_revision = None
 
 SUMS = "n BIGINT, w DOUBLE, w2 DOUBLE"
 COUNTS = "tp DOUBLE, fp DOUBLE, fn DOUBLE, tn DOUBLE"
-EXAMPLE = """run_id INTEGER, position BIGINT, example_id VARCHAR, weight DOUBLE, copies BIGINT,
-    slices INTEGER[], kept VARCHAR[], scores DOUBLE[]"""
+# Ids are all distinct, and trying a dictionary on them would take longer than the rest of a load.
+EXAMPLE = "run_id INTEGER, position BIGINT, example_id VARCHAR USING COMPRESSION fsst"
+EXTRAS = "weight DOUBLE, copies BIGINT, kept VARCHAR[], scores DOUBLE[]"
 
 TABLES = {
     "evalstore_info": "key VARCHAR, value VARCHAR",
@@ -18,8 +19,10 @@ TABLES = {
         features VARCHAR[], warnings VARCHAR[], tags VARCHAR, options VARCHAR, layout VARCHAR""",
     "classes": "run_id INTEGER, code INTEGER, label VARCHAR, key VARCHAR, declared BOOLEAN, positive BOOLEAN",
     "slices": f"run_id INTEGER, slice_id INTEGER, name VARCHAR, value VARCHAR, counted BOOLEAN, {SUMS}",
-    "label_examples": f"{EXAMPLE}, truth INTEGER, prediction INTEGER",
-    "item_examples": f"""{EXAMPLE}, truth VARCHAR, prediction VARCHAR, detail VARCHAR,
+    "label_cells": "run_id INTEGER, cell INTEGER, truth INTEGER, prediction INTEGER, slices INTEGER[]",
+    "plain_examples": f"{EXAMPLE}, cell INTEGER",
+    "label_examples": f"{EXAMPLE}, cell INTEGER, {EXTRAS}",
+    "item_examples": f"""{EXAMPLE}, {EXTRAS}, slices INTEGER[], truth VARCHAR, prediction VARCHAR, detail VARCHAR,
         hits INTEGER[], extras INTEGER[], misses INTEGER[], tokens INTEGER, tokens_right INTEGER,
         ranks INTEGER[], gains DOUBLE[], ideal DOUBLE[]""",
     "confusion": f"run_id INTEGER, slice_id INTEGER, truth INTEGER, prediction INTEGER, {SUMS}",

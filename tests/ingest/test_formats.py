@@ -17,7 +17,9 @@ from tests.helpers import close, refused, write
 
 CLEAN = "id,truth,prediction\n1,cat,cat\n2,dog,cat\n3,dog,dog\n"
 AWKWARD = ["C#", "a,b", 'say "hi"', "NA", "007", "7", "3.10", "日本", "50%", "a;b", "two\nlines", "\\N", "null", "x'y"]
-LABELS = st.sampled_from(AWKWARD) | st.text(st.characters(categories=["L", "P"], exclude_characters="[{("), min_size=1, max_size=5)
+LABELS = st.sampled_from(AWKWARD) | st.text(
+    st.characters(categories=["L", "P"], exclude_characters="[{("), min_size=1, max_size=5
+)
 
 
 def workbook(name, **sheets):
@@ -33,11 +35,20 @@ def workbook(name, **sheets):
 
 @settings(max_examples=2)
 @given(st.lists(st.tuples(LABELS, LABELS | st.none(), st.sampled_from([1.0, 0.25, 3.0])), min_size=1, max_size=12))
-@example([(label, AWKWARD[index - index % 3] if index % 5 else None, 0.5) for index, label in enumerate(AWKWARD) if label != "3.10"])
+@example(
+    [
+        (label, AWKWARD[index - index % 3] if index % 5 else None, 0.5)
+        for index, label in enumerate(AWKWARD)
+        if label != "3.10"
+    ]
+)
 def test_every_format_and_frame_gives_the_same_run(scored, data):
     header = ["id", "truth", "prediction", "w"]
     rows = [[number, *row] for number, row in enumerate(data)]
-    columns, records = dict(zip(header, map(list, zip(*rows, strict=True)), strict=True)), [dict(zip(header, row, strict=True)) for row in rows]
+    columns, records = (
+        dict(zip(header, map(list, zip(*rows, strict=True)), strict=True)),
+        [dict(zip(header, row, strict=True)) for row in rows],
+    )
     for name, delimiter in (("p.csv", ","), ("p.tsv", "\t")):
         with write(name, "").open("w", newline="", encoding="utf-8") as file:
             csv.writer(file, delimiter=delimiter).writerows([header, *rows])
@@ -69,7 +80,7 @@ RESAVED = {
     "pipes": CLEAN.replace(",", "|"),
     "spaces": CLEAN.replace(",", " "),
     "padded": CLEAN.replace(",", " , "),
-    "title and empty rows": "Predictions;;\nsep=;\n;;\nID;True Label ;PRED\n1;cat;cat\n;;\n\n  \n2;dog;cat\n3;dog;dog\n;;\n",
+    "title and empty rows": "Predictions;;\n;;\nID;True Label ;PRED\n1;cat;cat\n;;\n\n  \n2;dog;cat\n;\n3;dog;dog\n;;\n",
     "index and a trailing comma": ",id,truth,prediction,\n5,1,cat,cat,\n3,2,dog,cat,\n4,3,dog,dog,\n",
 }
 
@@ -77,7 +88,11 @@ RESAVED = {
 @pytest.mark.parametrize("text", RESAVED.values(), ids=RESAVED)
 def test_a_resaved_file_reads_as_the_clean_one(scored, text):
     result = scored(write("r[1].csv", text))
-    assert [(cell.truth, cell.predicted, cell.count) for cell in result.confusion] == [("cat", "cat", 1), ("dog", "cat", 1), ("dog", "dog", 1)]
+    assert [(cell.truth, cell.predicted, cell.count) for cell in result.confusion] == [
+        ("cat", "cat", 1),
+        ("dog", "cat", 1),
+        ("dog", "dog", 1),
+    ]
     assert result.run.warnings == ()
 
 
@@ -101,11 +116,23 @@ def test_a_path_is_no_glob(scored):
         ("p.csv", "truth,prediction\n", ["no examples"]),
         ("p.csv", "", ["no examples"]),
         ("p.csv", "truth,label,prediction\na,a,a\n", ["'truth' and 'label'", "--truth"]),
-        ("p.csv", "truth,prediction\n" + "a,a\n" * 200 + "a," + "x" * (limits.LINE_BYTES + 9) + "\n", ["line 202", "8 MB"]),
+        (
+            "p.csv",
+            "truth,prediction\n" + "a,a\n" * 200 + "a," + "x" * (limits.LINE_BYTES + 9) + "\n",
+            ["line 202", "8 MB"],
+        ),
         ("p.jsonl", '{"truth": "a", "prediction": "a"}\n\n{"truth": "a", \n', ["line 3", "not valid JSON"]),
         ("p.jsonl", '{"truth": "a", "prediction": "a"}\n\n{"prediction": "a"}\n', ["line 3", "empty truth"]),
-        ("p.jsonl", '{"truth": "a", "prediction": "a", "x": ' + "[1," * 5000 + "1" + "]" * 5000 + "}\n", ["line 1", "32 levels"]),
-        ("p.json", '[\n{"truth": "a", "prediction": "a"},\n\n{"truth": null, "prediction": "a"}\n]', ["line 4", "empty truth"]),
+        (
+            "p.jsonl",
+            '{"truth": "a", "prediction": "a", "x": ' + "[1," * 5000 + "1" + "]" * 5000 + "}\n",
+            ["line 1", "32 levels"],
+        ),
+        (
+            "p.json",
+            '[\n{"truth": "a", "prediction": "a"},\n\n{"truth": null, "prediction": "a"}\n]',
+            ["line 4", "empty truth"],
+        ),
         ("p.json", '[\n{"truth": "a", "prediction": "a"},\n{"truth": "a",', ["line 3", "not valid JSON"]),
         ("p.json", '{"truth": {"0": "a"}, "prediction": {"0": "a"}}', ["records"]),
         ("p.csv.gz", gzip.compress(CLEAN.encode())[:-9], ["can't be read"]),
@@ -121,7 +148,10 @@ def test_bad_input_names_the_place_and_stores_nothing(store, name, content, word
 
 
 def test_another_encoding_is_read_when_named(scored):
-    assert scored(write("p.csv", "truth,prediction\ncafé,café\n".encode("utf-16")), encoding="utf-16").classes[0].label == "café"
+    assert (
+        scored(write("p.csv", "truth,prediction\ncafé,café\n".encode("utf-16")), encoding="utf-16").classes[0].label
+        == "café"
+    )
 
 
 def test_a_workbook(scored, store, monkeypatch):
@@ -155,7 +185,11 @@ def test_arrays_are_read_but_never_unpickled(scored, store):
 
 
 def test_a_folder_of_parts_is_one_run_in_natural_order(scored, store):
-    for number, text in ((10, "prediction,truth\nc,c\n"), (2, "truth,prediction\na,a\nb,a\n"), (3, "truth,prediction\n")):
+    for number, text in (
+        (10, "prediction,truth\nc,c\n"),
+        (2, "truth,prediction\na,a\nb,a\n"),
+        (3, "truth,prediction\n"),
+    ):
         write(f"parts/region=r{number}/part-{number}.csv", text)
     write("parts/_SUCCESS", "done")
     result = scored("parts", slice="region", show={"by": "region"})
@@ -172,6 +206,8 @@ def test_runs_are_named_by_stem_or_by_folder(store):
 
 
 def test_a_frame_s_mixed_column_is_not_rounded(scored):
-    frame = pd.DataFrame({"truth": pd.Series([1] * 3000 + ["x"], dtype=object), "prediction": pd.Categorical([1] * 3000 + [None])})
+    frame = pd.DataFrame(
+        {"truth": pd.Series([1] * 3000 + ["x"], dtype=object), "prediction": pd.Categorical([1] * 3000 + [None])}
+    )
     result = scored(frame)
     assert ([row.label for row in result.classes], result.run.unanswered) == (["1", "x"], 1)

@@ -25,7 +25,12 @@ def test_which_spellings_are_one_label(scored, truth, prediction, labels, accura
 
 @pytest.mark.parametrize(
     ("prediction", "warning"),
-    [(["Cat", "hot dog"], "--ignore-case"), (["cat.", "hot_dog"], "punctuation"), (["0", "1"], "share no label"), (["None", "cat"], "'None'")],
+    [
+        (["Cat", "hot dog"], "--ignore-case"),
+        (["cat.", "hot_dog"], "punctuation"),
+        (["0", "1"], "share no label"),
+        (["None", "cat"], "'None'"),
+    ],
 )
 def test_labels_that_were_probably_meant_to_match_are_warned_of(store, prediction, warning):
     store.ingest(truth=["cat", "hot dog"], prediction=prediction, name="r")
@@ -38,7 +43,10 @@ def test_ignoring_case_keeps_the_truth_s_spelling(scored):
 
 
 def test_runs_that_spell_the_truth_differently_are_paired(store):
-    runs = [store.ingest(truth=truth, prediction=[1, 1], name=name) for name, truth in (("a", [True, False]), ("b", ["1.0", "0.0"]))]
+    runs = [
+        store.ingest(truth=truth, prediction=[1, 1], name=name)
+        for name, truth in (("a", [True, False]), ("b", ["1.0", "0.0"]))
+    ]
     assert store.compare(*runs, metric="recall[true]").comparisons[0].paired
 
 
@@ -56,7 +64,10 @@ def test_runs_that_spell_the_truth_differently_are_paired(store):
         (pairs("aa bb") | {"scheme": "iob2"}, ["--task spans"]),
         (pairs("aa bb") | {"tags": "a=b"}, ["'tag'"]),
         ({"truth": ["a", "b"], "prediction": ["a"]}, ["truth has 2", "prediction has 1"]),
-        ({"truth": np.arange(limits.CLASSES + 1), "prediction": np.zeros(limits.CLASSES + 1)}, ["200,000 classes", "--truth"]),
+        (
+            {"truth": np.arange(limits.CLASSES + 1), "prediction": np.zeros(limits.CLASSES + 1)},
+            ["200,000 classes", "--truth"],
+        ),
     ],
 )
 def test_what_would_give_a_wrong_number_is_refused(store, options, words):
@@ -80,7 +91,11 @@ def test_matching_by_id(scored, store):
     result = scored(write("p.csv", "id,label\n2,b\n1,b\n"), truth_file=gold, slice="region", show={"by": "region"})
     assert (result.metrics.accuracy, result.run.unanswered) == (close(1 / 3), 1)
     assert [(part.value, part.examples, part.small) for part in result.slices] == [("x", 2, True), ("", 1, True)]
-    for text, words in [("id,label\n1,a\n9,a\n", ["line 3", "'9'"]), ("label\na\nb\nb\n", ["id column"]), ("id,label,guess\n1,a,a\n", ["--prediction"])]:
+    for text, words in [
+        ("id,label\n1,a\n9,a\n", ["line 3", "'9'"]),
+        ("label\na\nb\nb\n", ["id column"]),
+        ("id,label,guess\n1,a,a\n", ["--prediction"]),
+    ]:
         with refused(*words):
             store.ingest(write("p.csv", text), truth_file=gold)
 
@@ -89,7 +104,11 @@ def test_matching_by_position(scored, store):
     gold = write("gold.labels", "gold\nsilver\ngold\nsilver\n")
     result = scored(write("p.txt", "\nsilver\ngold\n\n"), truth_file=gold)
     assert (result.run.examples, result.run.unanswered, result.metrics.accuracy) == (4, 2, 0.5)
-    for text in ("pred\ngold\n\ngold\nsilver\n", "pred\ngold\n\ngold\nsilver\n\n\n", "pred,x\ngold,1\n,\ngold,1\ngold,1\nsilver,1\n"):
+    for text in (
+        "pred\ngold\n\ngold\nsilver\n",
+        "pred\ngold\n\ngold\nsilver\n\n\n",
+        "pred,x\ngold,1\n,\ngold,1\ngold,1\nsilver,1\n",
+    ):
         assert scored(write("p.csv", text), truth_file=gold).metrics.accuracy == 0.75
     with refused("has 5 examples", "has 4"):
         store.ingest(write("p.txt", "a\na\na\na\n\n"), truth_file=gold)
@@ -116,6 +135,17 @@ def test_a_slice_column_with_many_values_is_capped(scored):
 
 def test_only_the_same_run_on_the_same_day_is_a_retry(store):
     first, second = write("one.csv", "truth,prediction\na,a\n"), write("two.csv", "truth,prediction\na,b\n")
-    calls = [(first, "01"), (first, "01T23:00"), (first, "02"), (second, "02T01:00"), (first, "02T02:00"), (first, "03T00:30+01:00")]
+    calls = [
+        (first, "01"),
+        (first, "01T23:00"),
+        (first, "02"),
+        (second, "02T01:00"),
+        (first, "02T02:00"),
+        (first, "03T00:30+01:00"),
+    ]
     assert [store.ingest(file, name="m", at=f"2026-03-{at}").id for file, at in calls] == [1, 1, 2, 3, 4, 4]
-    assert [store.ingest(**pairs(text), name="frame").retry for text in ("aa ab", "aa ab", "ab aa")] == [False, True, False]
+    assert [store.ingest(**pairs(text), name="frame").retry for text in ("aa ab", "aa ab", "ab aa")] == [
+        False,
+        True,
+        False,
+    ]

@@ -20,7 +20,12 @@ def test_a_score_for_each_class_by_name_prefix_or_list(scored):
 
 def test_margins_give_curves_but_no_probability_metrics(scored):
     result = scored(truth=[1, 1, 0, 0], score=[2.0, -0.5, 0.0, -3.0], threshold=0)
-    assert (result.metrics.roc_auc, result.metrics.accuracy, result.metrics.log_loss, result.metrics.ece) == (0.75, 0.5, None, None)
+    assert (result.metrics.roc_auc, result.metrics.accuracy, result.metrics.log_loss, result.metrics.ece) == (
+        0.75,
+        0.5,
+        None,
+        None,
+    )
     assert "leave [0, 1]" in result.notes[-1]
 
 
@@ -64,7 +69,9 @@ def test_an_unused_column_of_scores_gets_a_hint():
 
 
 def test_thresholds_and_rescoring(store):
-    run = store.ingest(truth=[1, 0, 1, 1, 0, 0], score=[0.9, 0.8, 0.6, 0.4, 0.3, 0.1], slice={"s": list("xxxyyy")}, name="r")
+    run = store.ingest(
+        truth=[1, 0, 1, 1, 0, 0], score=[0.9, 0.8, 0.6, 0.4, 0.3, 0.1], slice={"s": list("xxxyyy")}, name="r"
+    )
     assert store.thresholds(run).best.threshold == 0.4
     assert store.thresholds(run, min_precision=0.8).best.threshold == 0.9
     assert store.thresholds(run, min_recall=0.6).best.precision == 0.75
@@ -72,7 +79,11 @@ def test_thresholds_and_rescoring(store):
     nothing = store.thresholds(run, min_precision=0.9, min_recall=0.9)
     assert (nothing.best, "No threshold" in nothing.notes[0]) == (None, True)
     rescored = store.metrics(run, threshold=0.4, by="s", intervals=True, resamples=100)
-    assert (rescored.metrics.f1, rescored.slices[1].metrics.accuracy, rescored.intervals.recall[1]) == (close(6 / 7), 1, 1)
+    assert (rescored.metrics.f1, rescored.slices[1].metrics.accuracy, rescored.intervals.recall[1]) == (
+        close(6 / 7),
+        1,
+        1,
+    )
     wide = store.ingest(write("p.csv", WIDE), score="p_*")
     assert store.thresholds(wide, label="dog").best.threshold == 0.4
     with refused("--label"):

@@ -19,7 +19,10 @@ def check_averages(found, truth, prediction, weight, averages, fill, **more):
     settings = {"sample_weight": weight, **more}
     for average in averages:
         settings |= {"average": average, "zero_division": np.nan if fill == "skip" else fill}
-        expected = {"precision": sk.precision_score(truth, prediction, **settings), "recall": sk.recall_score(truth, prediction, **settings)}
+        expected = {
+            "precision": sk.precision_score(truth, prediction, **settings),
+            "recall": sk.recall_score(truth, prediction, **settings),
+        }
         for name, beta in {"f1": 1, "f2": 2, "f0_5": 0.5, "fbeta": 3}.items():
             expected[name] = sk.fbeta_score(truth, prediction, beta=beta, **settings)
         if fill != "skip":
@@ -28,7 +31,9 @@ def check_averages(found, truth, prediction, weight, averages, fill, **more):
             assert found[f"{average}_{name}"] == (None if np.isnan(value) else close(value)), (average, name)
 
 
-@given(st.lists(st.tuples(st.integers(2, 5), st.integers(2, 6), WEIGHTS), min_size=2, max_size=40), st.sampled_from([0, 1]))
+@given(
+    st.lists(st.tuples(st.integers(2, 5), st.integers(2, 6), WEIGHTS), min_size=2, max_size=40), st.sampled_from([0, 1])
+)
 @example([(2, 2, 1.0), (3, 2, 0.1), (3, 6, 2.5), (4, 4, 7.0), (4, 3, 0.1), (5, 4, 1.0)], "skip")
 def test_single_label(scored, rows, fill):
     truth, prediction, weight = columns(rows)
@@ -41,7 +46,9 @@ def test_single_label(scored, rows, fill):
         assert found.mcc == close(sk.matthews_corrcoef(truth, prediction, sample_weight=weight))
         assert found.kappa == close(sk.cohen_kappa_score(truth, prediction, sample_weight=weight))
     matrices = sk.multilabel_confusion_matrix(truth, prediction, sample_weight=weight)
-    assert np.allclose([[row.tn, row.fp, row.fn, row.tp] for row in result.classes], matrices.reshape(-1, 4), atol=1e-12)
+    assert np.allclose(
+        [[row.tn, row.fp, row.fn, row.tp] for row in result.classes], matrices.reshape(-1, 4), atol=1e-12
+    )
 
 
 FLAGS = st.lists(st.integers(0, 1), min_size=4, max_size=4)
@@ -71,7 +78,9 @@ def test_binary_scores(scored, rows):
     assert found.ece == close(np.abs(np.bincount(bins, weight * (truth - score))).sum() / weight.sum())
 
 
-@given(st.lists(st.tuples(st.integers(0, 2), st.lists(st.integers(1, 4), min_size=3, max_size=3), WEIGHTS), max_size=30))
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.lists(st.integers(1, 4), min_size=3, max_size=3), WEIGHTS), max_size=30)
+)
 def test_a_score_for_each_class(scored, rows):
     truth, raw, weight = columns([(0, [2, 1, 1], 1.0), (1, [1, 1, 2], 1.0), (2, [1, 1, 2], 1.0), *rows])
     scores = raw / raw.sum(axis=1, keepdims=True)
@@ -93,4 +102,6 @@ def test_the_precision_recall_curve(store, rows):
     assert [point.threshold for point in found.curve] == list(thresholds)
     assert [point.precision for point in found.curve] == close(list(precision[:-1]))
     assert [point.recall for point in found.curve] == close(list(recall[:-1]))
-    assert found.best.fbeta == close(max(sk.fbeta_score(truth, score >= t, beta=2, sample_weight=weight) for t in thresholds))
+    assert found.best.fbeta == close(
+        max(sk.fbeta_score(truth, score >= t, beta=2, sample_weight=weight) for t in thresholds)
+    )

@@ -13,12 +13,18 @@ SIZE = 60
 def single_label(rng, names):
     truth = rng.choice(3, SIZE, p=[0.5, 0.3, 0.2])
     scores = rng.dirichlet([1, 1, 1], SIZE) * 0.7 + np.eye(3)[noisy(truth, 0.7, 1)] * 0.3
-    columns = {"truth": [names[i] for i in truth], "prediction": [names[i] for i in noisy(truth, 0.7, 2)], "score": scores}
+    columns = {
+        "truth": [names[i] for i in truth],
+        "prediction": [names[i] for i in noisy(truth, 0.7, 2)],
+        "score": scores,
+    }
     return columns, {"classes": names, "positive": names[0]}
 
 
 def multi_label(rng, names):
-    sides = {side: [[name for name in names if rng.random() < 0.45] for _ in range(SIZE)] for side in ("truth", "prediction")}
+    sides = {
+        side: [[name for name in names if rng.random() < 0.45] for _ in range(SIZE)] for side in ("truth", "prediction")
+    }
     return sides, {"task": "multi-label"}
 
 
@@ -32,7 +38,9 @@ def ranking(rng, names):
     def items(most):
         return [f"{names[0]}{item}" for item in rng.permutation(14)[: rng.integers(1, most)]]
 
-    return {"truth": [items(6) for _ in range(SIZE)], "prediction": [items(13) for _ in range(SIZE)]}, {"task": "ranking"}
+    return {"truth": [items(6) for _ in range(SIZE)], "prediction": [items(13) for _ in range(SIZE)]}, {
+        "task": "ranking"
+    }
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +71,11 @@ def variants(tmp_path_factory):
 
 @pytest.mark.parametrize("measure", all_measures(), ids=lambda measure: measure.name)
 def test_laws(variants, measure):
-    kinds = [{key: values[measure.name] for key, values in kind.items()} for kind in variants if kind["plain"].get(measure.name) is not None]
+    kinds = [
+        {key: values[measure.name] for key, values in kind.items()}
+        for kind in variants
+        if kind["plain"].get(measure.name) is not None
+    ]
     assert kinds, "no kind of run has this metric"
     for value in kinds:
         assert measure.metric.low <= value["plain"] <= measure.metric.high

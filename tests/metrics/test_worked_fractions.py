@@ -82,7 +82,12 @@ def test_a_constant_predictor_s_mcc_is_exactly_zero_under_weights(scored):
 
 def test_an_absent_positive_class_is_undefined_and_in_no_average(scored):
     result = scored(truth=[0, 0], prediction=[0, 0])
-    assert (result.run.positive, result.metrics.f1, result.metrics.specificity, result.metrics.macro_f1) == ("1", None, 1, 1)
+    assert (result.run.positive, result.metrics.f1, result.metrics.specificity, result.metrics.macro_f1) == (
+        "1",
+        None,
+        1,
+        1,
+    )
 
 
 def test_the_views_agree_with_metrics(store):
@@ -96,6 +101,12 @@ def test_the_views_agree_with_metrics(store):
 
 def test_a_metric_s_name_is_checked(store):
     store.ingest(**TABLE, name="r")
-    for name, hint in [("macro_f", "macro_f1"), ("f1", "macro_f1"), ("recall[x]", "'a'"), ("roc_auc", "--score"), ("macro_fbeta", "--beta")]:
+    for name, hint in [
+        ("macro_f", "macro_f1"),
+        ("f1", "macro_f1"),
+        ("recall[x]", "'a'"),
+        ("roc_auc", "--score"),
+        ("macro_fbeta", "--beta"),
+    ]:
         with refused(hint):
             store.runs(sort=name)

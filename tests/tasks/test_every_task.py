@@ -32,6 +32,7 @@ def ingest(store, task, name, chance, at):
 @pytest.mark.parametrize("task", TASKS)
 def test_compare_check_history_report_and_export(store, task, tmp_path):
     good, bad = ingest(store, task, "model", 0.9, 1), ingest(store, task, "model", 0.4, 2)
+    assert (good.unanswered, bad.unanswered) == (1, 1)
     (found,) = store.compare(good, bad, export="changed.csv").comparisons
     assert (found.paired, found.verdict) == (True, "worse")
     assert found.low < found.delta < found.high < 0
@@ -52,7 +53,9 @@ def test_compare_check_history_report_and_export(store, task, tmp_path):
         command = shlex.split(store.export(bad, file).ingest)[1:]
         assert cli(*command, "--store", file + ".duckdb").exit_code == 0
         again = Store(file + ".duckdb").metrics("again", by="half")
-        assert (again.metrics, again.classes) == (close(dict(original.metrics)), original.classes)
+        assert (dict(again.metrics), again.classes) == (close(dict(original.metrics)), original.classes)
         assert again.run.test_set == bad.test_set
-        assert [part.metrics[history.metric] for part in again.slices] == close([p.metrics[history.metric] for p in original.slices])
+        assert [part.metrics[history.metric] for part in again.slices] == close(
+            [p.metrics[history.metric] for p in original.slices]
+        )
     assert ",=c" not in (tmp_path / "again.csv").read_text()

@@ -24,8 +24,14 @@ NAMES = {
     st.dictionaries(QUERIES, st.dictionaries(ITEMS, st.sampled_from([0.5, 1.0, 2.0, -1.0]), min_size=1), min_size=3),
 )
 def test_rankings_equal_trec_eval_s(scored, judgements, run):
-    write("qrels", "".join(f"{query} 0 {item} {grade}\n" for query, items in judgements.items() for item, grade in items.items()))
-    write("run", "".join(f"{query} Q0 {item} 0 {score} x\n" for query, items in run.items() for item, score in items.items()))
+    write(
+        "qrels",
+        "".join(f"{query} 0 {item} {grade}\n" for query, items in judgements.items() for item, grade in items.items()),
+    )
+    write(
+        "run",
+        "".join(f"{query} Q0 {item} 0 {score} x\n" for query, items in run.items() for item, score in items.items()),
+    )
     found = scored("run", truth_file="qrels", task="ranking", show={"k": [3]})
     expected = pytrec_eval.RelevanceEvaluator(judgements, set(NAMES.values())).evaluate(run)
     for ours, theirs in NAMES.items():
@@ -41,7 +47,9 @@ def test_tables_and_lists_give_the_same_values(scored):
     write("both.csv", "query,doc,score,relevance\nu1,a,0.9,0\nu1,b,0.5,1\nu1,z,,1\nu2,a,0.7,1\nu2,c,0.1,\n")
     results = [scored(name, truth_file="clicks.csv", task="ranking") for name in ("by_score.csv", "by_rank.csv")]
     results.append(scored("both.csv", task="ranking"))
-    results.append(scored(id=["u1", "u2"], truth=[["b", "z"], ["a"]], prediction=[["a", "b"], ["a", "c"]], task="ranking"))
+    results.append(
+        scored(id=["u1", "u2"], truth=[["b", "z"], ["a"]], prediction=[["a", "b"], ["a", "c"]], task="ranking")
+    )
     for result in results:
         found = result.metrics
         assert (found.map, found.mrr, found.f1_at_1, found.micro_recall) == close((5 / 8, 3 / 4, 1 / 2, 2 / 3))

@@ -49,7 +49,10 @@ def test_every_form_gives_the_same_counts(scored):
         scored(truth=[[(0, 2, "PER"), (3, 4, "LOC")], []], prediction=[objects, []], task="spans"),
     ]
     for result in results:
-        assert [(row.label, row.tp, row.fp, row.fn, row.tn) for row in result.classes] == [("LOC", 1, 0, 0, None), ("PER", 0, 1, 1, None)]
+        assert [(row.label, row.tp, row.fp, row.fn, row.tn) for row in result.classes] == [
+            ("LOC", 1, 0, 0, None),
+            ("PER", 0, 1, 1, None),
+        ]
         assert (result.run.examples, result.metrics.macro_specificity, result.metrics.mcc) == (2, None, None)
     assert len({result.run.test_set for result in results}) == 1
 
@@ -64,7 +67,7 @@ def test_bad_input_is_named(store):
         store.ingest(write("pos.txt", "we PRON PRON\n"), task="spans")
     with refused("'S-X'", "iob2"):
         store.ingest(truth=[["S-X"]], prediction=[["B-X"]], task="spans", scheme="iob2", name="r")
-    with refused("row 1", "[3,1,"):
+    with refused("row 1", "[3, 1,"):
         store.ingest(truth=[[(3, 1, "X")]], prediction=[[]], task="spans", name="r")
     other = store.ingest(write("other.txt", "a B-X\nb O\n\nc O\nD O\n\ne O\n"), truth_file=gold, task="spans")
     assert "tokens differ" in other.warnings[0]

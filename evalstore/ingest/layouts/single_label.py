@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from evalstore.db import tables
 from evalstore.db.sql import Expr, Relation, Select, constant, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.ingest import labels as label_rules
@@ -20,7 +21,7 @@ from evalstore.ingest.shaping import Job, Shaped
 from evalstore.metrics.registry import Feature
 from evalstore.spelling import clean
 from evalstore.tasks.base import with_sums
-from evalstore.tasks.single_label import top_index
+from evalstore.tasks.single_label import table_for, top_index, with_cells
 from evalstore.tasks.summaries import SUMS, summed
 from evalstore.wording import quoted, quoted_listing
 
@@ -78,13 +79,19 @@ def _positive(job: Job, labels: Labels) -> int:
     return labels.positive.code
 
 
+def _keys(aligned: Aligned, rows: Relation) -> list[Expr]:
+    return [rows.c.truth, rows.c.prediction, *shaping.slice_columns(aligned.layout, rows)]
+
+
 def _tally(job: Job, aligned: Aligned) -> Relation:
     rows = with_sums(aligned.rows).subquery()
-    keys = [rows.c.truth, rows.c.prediction, *shaping.slice_columns(aligned.layout, rows)]
+    keys = _keys(aligned, rows)
     mark = f.sum(shaping.example_mark(aligned.layout, rows)).label("mark")
     query = sa.select(*keys, *summed(rows), mark).group_by(*keys)
     if job.engine is job.session:
-        return job.session.stage(query)
+        return job.session.stage(
+            query.add_columns(sa.cast(f.row_number().over(order_by=keys), sa.Integer).label("cell"))
+        )
     cells = job.engine.rows(query.limit(_MOST_CELLS_FROM_A_CLUSTER + 1))
     if len(cells) > _MOST_CELLS_FROM_A_CLUSTER:
         raise EvalstoreError(
@@ -96,8 +103,9 @@ def _tally(job: Job, aligned: Aligned) -> Relation:
     return job.session.upload(cells, **types)
 
 
-def _encoded(rows: Relation, columns: Sequence[Expr], spellings: Relation) -> Select:
+def _encoded(rows: Relation, spellings: Relation) -> Select:
     true, predicted = spellings.alias(), spellings.alias()
+    columns = (rows.c[name] for name in (*SUMS, "mark", "cell") if name in rows.c)
     return (
         sa.select(*columns, true.c.code.label("truth"), predicted.c.code.label("prediction"))
         .select_from(rows)
@@ -121,6 +129,7 @@ def shape(job: Job) -> Shaped:
 
     tally = _tally(job, aligned)
     truths, predictions = (label_rules.survey(session, tally.c[side], tally.c.n) for side in ("truth", "prediction"))
+    label_rules.refuse_lists(truths, predictions, name)
     label_rules.refuse_scores(truths, predictions, name)
     labels = label_rules.resolve(truths, predictions, options, name, also=names, two_sided=bool(options.score))
     layout, features = aligned.layout, set[Feature]()
@@ -136,19 +145,25 @@ def shape(job: Job) -> Shaped:
             )
 
     spellings, slices = labels.upload(session), shaping.number_slices(session, layout, tally)
-    tallied = _encoded(tally, [tally.c[column] for column in (*SUMS, "mark")], spellings)
-    cells = session.stage(shaping.with_slice_ids(tallied, layout, tally, slices))
+    cells = session.stage(shaping.with_slice_ids(_encoded(tally, spellings), layout, tally, slices))
     unanswered = f.sum(when(cells.c.prediction.is_(None), cells.c.n, constant(0)))
     by_class = session.rows(sa.select(cells.c.truth, f.sum(cells.c.mark), unanswered).group_by(cells.c.truth))
     test_set = shaping.fingerprint(job.engine, ((labels.classes[code].key, mark) for code, mark, _ in by_class))
 
-    rows: Relation | None = None
+    rows, contents = cells.alias(), dict[sa.Table, Relation]()
+    # The marks say which examples are in each cell. Summed weights are left out, as they vary in their last bits.
+    digested = [sa.select(*(column for column in cells.c if column.name not in ("w", "w2"))).subquery()]
     if layout.has_rows:
-        encoded = _encoded(aligned.rows, shaping.common_columns(layout, aligned.rows), spellings)
-        query = shaping.with_slice_ids(encoded, layout, aligned.rows, slices)
+        same = (
+            a.is_not_distinct_from(b) for a, b in zip(_keys(aligned, aligned.rows), _keys(aligned, tally), strict=True)
+        )
+        query = sa.select(*shaping.common_columns(layout, aligned.rows), tally.c.cell)
+        query = query.join_from(aligned.rows, tally, sa.and_(*same))
         # Scores are read several times. Without them, the rows go straight from the staged file into the store.
-        rows = session.stage(query) if scored else query.subquery()
+        examples = session.stage(query) if scored else query.subquery()
+        rows = with_sums(with_cells(examples, cells)).subquery()
+        contents = {table_for(layout, features): examples, tables.label_cells: cells}
+        digested += [examples] if scored or layout.kept else []
     warnings = [*aligned.warnings, *labels.warnings]
-    return Shaped(
-        rows, cells, slices, labels, layout, features, sum(row[2] for row in by_class), test_set, warnings, hints
-    )
+    missing = sum(row[2] for row in by_class)
+    return Shaped(rows, cells, contents, digested, slices, labels, layout, features, missing, test_set, warnings, hints)

@@ -81,25 +81,37 @@ def read(source: Source) -> Table:
         with text.opened(source) as file:
             below = itertools.islice(text.bounded_lines(source, file), first_line - 1, None)
             records = itertools.islice(_records(below, delimiter, first_line), 1, None)
-            # DuckDB passes over blank lines, unless a line is one value.
-            yield from (record for record in records if record.cells or len(names) == 1)
+            yield from records
+
+    def is_skipped(record: _Record) -> bool:
+        """DuckDB passes over blank lines, unless a line is one value. `mend` blanks short ones that hold nothing."""
+        return 1 < len(names) > len(record.cells) and not clean("".join(record.cells))
 
     def locate(place: int) -> str:
-        return f"line {next(itertools.islice(data(), place, None), _Record(place + 2, [])).line}"
+        rows = itertools.filterfalse(is_skipped, data())
+        return f"line {next(itertools.islice(rows, place, None), _Record(place + 2, [])).line}"
 
-    def diagnose() -> None:
+    def mend() -> bool:
+        nonlocal path
         _check_quotes(source, delimiter, first_line)
-        for line, cells in data():
-            if cells and (len(cells) < len(names) or any(cells[len(names) :])):
+        blank = set()
+        for record in data():
+            line, cells = record
+            if cells and is_skipped(record):
+                blank.add(line)
+            elif cells and (len(cells) < len(names) or any(cells[len(names) :])):
                 raise EvalstoreError(
                     f"{source.name}, line {line}, has {plural(len(cells), 'value')} where the header has {len(names)}: "
                     f"{quoted(delimiter.join(cells))}. Mend the line; a value that holds {quoted(delimiter)} "
                     "needs double quotes around it."
                 )
+        if blank:
+            path = text.without_lines(source, {*range(first_line), *blank})
+        return bool(blank)
 
     as_it_is = source.unix_lines and source.encoding is None and first_line == 1
     path = source.path if as_it_is else text.normalised(source, first_line - 1)
-    cells: list[Expr] = list(text.read_csv(path, len(names), delimiter, quote='"', header=True).c)
+    cells: list[Expr] = list(text.read_csv(lambda: path, len(names), delimiter, quote='"', header=True).c)
     if clean(names[-1]) == ESCAPED_COLUMN:
         names = [name.removeprefix("'") for name in names[:-1]]
         cells = [f.regexp_replace(cell, "^'", "") for cell in cells[:-1]]
@@ -108,7 +120,7 @@ def read(source: Source) -> Table:
         [Column(name, cell, decimal_comma=delimiter != ",") for name, cell in zip(names, cells, strict=True)],
         locate,
         sheet=True,
-        diagnose=diagnose,
+        mend=mend,
         warnings=skipped_data([record.cells for record in guess.records], guess.header),
     )
 

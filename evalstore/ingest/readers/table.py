@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -60,8 +60,8 @@ class Table:
     lines: bool = False
     # From a spreadsheet or delimited text, where a row can be empty and a missing value looks like empty text.
     sheet: bool = False
-    # Raises an error that names the cause, after the engine has failed to read the file.
-    diagnose: Callable[[], None] = lambda: None
+    # After the engine has failed to read the file: raises an error that names the cause, or says whether to try again.
+    mend: Callable[[], bool] = lambda: False
     warnings: Sequence[str] = ()
 
     @property
@@ -85,7 +85,8 @@ class Table:
         try:
             return engine.stage_numbered(sa.select(*(value.label(name) for name, value in fields.items())))
         except QueryError as error:
-            self.diagnose()
+            if self.mend():
+                return replace(self, mend=Table.mend).stage(engine, fields)
             raise unreadable(self.name, error) from error
 
 

@@ -1,10 +1,12 @@
 """Bytes to UTF-8 with plain line ends, and files with one value a line."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
+
+import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, Relation, constant, f, raw
 from evalstore.errors import EvalstoreError
@@ -71,7 +73,14 @@ def normalised(source: Source, skip_lines: int = 0, mark: str = "") -> Path:
     return copy
 
 
-def read_csv(path: Path, width: int, delimiter: str, *, quote: str, header: bool) -> Relation:
+def without_lines(source: Source, numbers: Set[int]) -> Path:
+    copy = source.session.scratch_file()
+    with opened(source) as file, copy.open("w", encoding="utf-8", newline="") as output:
+        output.writelines(line for number, line in enumerate(bounded_lines(source, file), 1) if number not in numbers)
+    return copy
+
+
+def read_csv(path: Callable[[], Path], width: int, delimiter: str, *, quote: str, header: bool) -> Relation:
     """Everything is stated, since DuckDB's sniffer drops rows and cuts labels without a word."""
     columns = ", ".join(f"'c{index}': 'VARCHAR'" for index in range(width))
     settings = (
@@ -80,7 +89,8 @@ def read_csv(path: Path, width: int, delimiter: str, *, quote: str, header: bool
         f"hive_partitioning = false, compression = 'none', max_line_size = {limits.LINE_BYTES + 2}, "
         f"buffer_size = {2 * limits.LINE_BYTES}"
     )
-    return positional(f.read_csv(pattern_for(path), raw(settings)), width)
+    pattern = sa.bindparam(None, callable_=lambda: pattern_for(path()), type_=sa.String)
+    return positional(f.read_csv(pattern, raw(settings)), width)
 
 
 def line_number(place: int) -> str:
@@ -91,13 +101,15 @@ def read_lines(source: Source) -> Table:
     """Every line is a row, blank ones too."""
     separator = "\x1f"
 
-    def diagnose() -> None:
+    def explain() -> bool:
         with opened(source) as file:
             for number, line in enumerate(bounded_lines(source, file), 1):
                 if separator in line:
                     raise EvalstoreError(f"{source.name}, line {number}, holds a control character. Is it plain text?")
+        return False
 
     # The mark keeps DuckDB from passing over blank lines.
-    marked = read_csv(normalised(source, mark="$"), 1, separator, quote="", header=False).c.c0
+    copy = normalised(source, mark="$")
+    marked = read_csv(lambda: copy, 1, separator, quote="", header=False).c.c0
     line: Expr = f.array_slice(marked, constant(1), constant(-2))
-    return Table(source.name, [Column("", line)], line_number, headless=True, lines=True, diagnose=diagnose)
+    return Table(source.name, [Column("", line)], line_number, headless=True, lines=True, mend=explain)

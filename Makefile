@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint wheel bench simulate
+
+demo: $(VENV)/.base
+	$(BIN)/evalstore demo
+
+test: $(VENV)/.test
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# The wheel must work away from the checkout. A stale build/ would leak old files into it.
+wheel: $(VENV)/.lint
+	rm -rf build dist
+	$(BIN)/python -m build --wheel --outdir dist .
+	$(PYTHON) -m venv dist/venv
+	dist/venv/bin/pip install --quiet dist/*.whl
+	folder=$$(mktemp -d) && cd $$folder && $(CURDIR)/dist/venv/bin/evalstore demo && \
+		test -s evalstore-demo/report.html && test -s evalstore-demo/site/index.html && rm -r $$folder
+
+bench: $(VENV)/.test $(VENV)/.bench
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+simulate: $(VENV)/.test
+	$(BIN)/python -m benchmarks.simulate $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# A stamp for each extra, so that it is installed once.
+$(VENV)/.base: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet -e .
+	touch $@
+
+$(VENV)/.test $(VENV)/.lint $(VENV)/.bench $(VENV)/.spark: $(VENV)/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet -e '.[$*]'
+	touch $@

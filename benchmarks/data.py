@@ -1,0 +1,71 @@
+"""Simulated prediction files for the speed benchmarks. Each is made once, from a hash of the row's number."""
+
+import duckdb
+import numpy as np
+
+WORDS = [
+    "account",
+    "address",
+    "baggage",
+    "billing",
+    "booking",
+    "delivery",
+    "discount",
+    "exchange",
+    "feedback",
+    "fraud",
+    "invoice",
+    "login",
+    "order",
+    "password",
+    "payment",
+    "privacy",
+    "refund",
+    "returns",
+    "shipping",
+    "warranty",
+]
+REGIONS = ["europe", "americas", "asia", "africa"]
+
+
+def _chance(salt):
+    """A number from 0 to 1 for each row `i`."""
+    return f"(hash(i * 1000 + {salt}) % 10000 / 10000)"
+
+
+def predictions(path, rows, *, seed=0, recall=0.8):
+    """A text id, truth and prediction over 20 text classes, a score and one slice. Runs share their test set."""
+    if not path.exists():
+        truth, guess = f"floor(20 * {_chance(0)} ** 1.5)", f"floor(20 * {_chance(100 + seed)})"
+        query = f"""
+            SELECT printf('ex%08d', i) AS id, {WORDS}[1 + {truth}::INTEGER] AS truth,
+                {WORDS}[1 + if({_chance(200 + seed)} < {recall}, {truth}, {guess})::INTEGER] AS prediction,
+                {_chance(1)} AS score, {REGIONS}[1 + floor(4 * {_chance(2)})::INTEGER] AS region
+            FROM range({rows}) AS numbers(i)"""
+        draft = path.with_name(f"draft{path.suffix}")
+        duckdb.sql(f"COPY ({query}) TO '{draft}'")
+        draft.rename(path)
+    return path
+
+
+def many_classes(path, seed, classes=1000, each=50):
+    """The shape of an ImageNet run: most mistakes go to a few neighbouring classes."""
+    rng, truth = np.random.default_rng(seed), np.repeat(np.arange(classes), each)
+    hard = np.random.default_rng(0).random(len(truth)) + rng.normal(0, 0.1, len(truth)) > 0.75
+    prediction = (truth + hard * rng.geometric(0.15, len(truth))) % classes
+    np.savetxt(path, np.c_[truth, prediction], "%d", ",", header="truth,prediction", comments="")
+    return path
+
+
+def tagged(path, tokens):
+    """CoNLL columns in sentences of 20 tokens, with a tenth of the predicted tags redrawn."""
+    rng = np.random.default_rng(0)
+    tags = np.array(["O"] * 32 + [f"{prefix}-{kind}" for kind in ("PER", "LOC", "ORG", "MISC") for prefix in "BI"])
+    truth = rng.choice(tags, tokens)
+    prediction = np.where(rng.random(tokens) < 0.1, rng.choice(tags, tokens), truth)
+    lines = (
+        f"w{n % 5000} {pair[0]} {pair[1]}\n" + "\n" * (n % 20 == 19)
+        for n, pair in enumerate(zip(truth, prediction, strict=True))
+    )
+    path.write_text("".join(lines))
+    return path

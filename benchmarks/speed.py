@@ -1,0 +1,241 @@
+"""Speed and memory: whole commands, side by side in one run, with their answers checked equal.
+
+python -m benchmarks.speed [--repeats 3] [PART...]
+"""
+
+import argparse
+import json
+import math
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any
+
+from benchmarks import data
+from evalstore import Store
+
+WORK = Path(__file__).with_name("work")
+SCRATCH = WORK / "scratch.duckdb"
+MILLION = 1_000_000
+
+
+@dataclass
+class Timing:
+    seconds: float
+    megabytes: float
+    answer: Any
+
+    def __str__(self):
+        return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
+
+
+def evalstore(*words, store=SCRATCH):
+    return [sys.executable, "-m", "evalstore", *words, "--store", store, "--format", "json"]
+
+
+def peer(*words):
+    return [sys.executable, Path(__file__).with_name("peers.py"), *words]
+
+
+def once(commands, start_from):
+    """Run commands in turn on a new scratch store, or on a copy of `start_from`."""
+    SCRATCH.unlink(missing_ok=True)
+    if start_from:
+        shutil.copy(start_from, SCRATCH)
+    os.sync()
+    peak, start = 0, time.perf_counter()
+    for command in commands:
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+            # GNU time starts the command, so that its peak doesn't begin at this process's size.
+            code = subprocess.call(["time", "-f", "%M", *map(str, command)], stdout=out, stderr=err)
+            out.seek(0), err.seek(0)
+            output, said = out.read(), err.read().decode()
+        if code:
+            sys.exit(f"{command} failed: {said}")
+        peak = max(peak, int(said.split()[-1]) * 1024 / MILLION)
+    return Timing(time.perf_counter() - start, peak, json.loads(output or "null"))
+
+
+def race(repeats, *contestants, start_from=()):
+    """Each contestant's median and highest peak. They take turns, so that a busy moment falls on all alike."""
+    starts = start_from or [None] * len(contestants)
+    rounds = [[once(*pair) for pair in zip(contestants, starts, strict=True)] for _ in range(repeats)]
+    return [
+        Timing(statistics.median(t.seconds for t in found), max(t.megabytes for t in found), found[-1].answer)
+        for found in zip(*rounds, strict=True)
+    ]
+
+
+def same(*answers):
+    assert all(math.isclose(answer, answers[0], rel_tol=1e-9) for answer in answers), answers
+
+
+def ratio(work, ours, name, theirs, most=None):
+    found = ours.seconds / theirs.seconds
+    return (
+        work,
+        ours,
+        f"{name}: {theirs}",
+        f"{found:.2f}" if found > 0.1 else f"1/{1 / found:,.0f}",
+        most and found <= most,
+    )
+
+
+def rows_file(rows, suffix=".csv"):
+    return data.predictions(WORK / f"rows{rows}{suffix}", rows)
+
+
+def ingest_and_score(path, *options):
+    return [
+        evalstore("ingest", path, "--name", "run", "--slice", "region", *options),
+        evalstore("metrics", "run", *options),
+    ]
+
+
+def stored(name, files, **options):
+    """A store with a run for each file, made anew so that it is in today's format."""
+    (path := WORK / f"{name}.duckdb").unlink(missing_ok=True)
+    Store(path).ingest(files, **options)
+    return path
+
+
+def ingest(repeats):
+    csv, parquet = rows_file(10 * MILLION), rows_file(10 * MILLION, ".parquet")
+    peers = [[peer(name, csv)] for name in ("pycm", "scikit_learn", "bare_scan")]
+    pycm, sklearn, scan, frame, typed, ours = race(
+        repeats, *peers, [peer("from_frame", parquet, SCRATCH)], ingest_and_score(parquet), ingest_and_score(csv)
+    )
+    share = SCRATCH.stat().st_size / csv.stat().st_size
+    frame.answer, frame.seconds = frame.answer
+    same(*(t.answer["metrics"]["macro_f1"] for t in (ours, typed)), *(t.answer for t in (pycm, sklearn, scan, frame)))
+    work = "`ingest` then `metrics`, 10 million rows of CSV"
+    yield ratio(work, ours, "pandas with PyCM", pycm, 1)
+    yield ratio("the same", ours, "pandas, `factorize`, scikit-learn", sklearn, 1)
+    yield ratio("the same", ours, "a bare DuckDB scan", scan)
+    yield ratio("the same from Parquet", typed, "from CSV", ours, 1)
+    yield ratio("the same from a pandas frame", frame, "from CSV", ours, 1)
+    sizes = [f"{path.stat().st_size / MILLION:.0f} MB" for path in (SCRATCH, csv)]
+    yield "that run on disk", sizes[0], f"its CSV: {sizes[1]}", f"{share:.2f}", share < 0.25
+
+
+def reading(repeats):
+    stores = [stored(f"rows{rows}", [rows_file(rows)], name="run", slice="region") for rows in (10 * MILLION, 10_000)]
+    for words in (["metrics", "run"], ["runs"], ["history"]):
+        large, small = race(3 * repeats, *([evalstore(*words, store=store)] for store in stores))
+        yield ratio(f"`{words[0]}` on 10 million stored rows", large, "on 10,000", small, 1.2)
+    ours, theirs = race(
+        3 * repeats, [evalstore("metrics", "run", store=stores[1])], [[sys.executable, "-c", "import sklearn.metrics"]]
+    )
+    yield ratio("`metrics` on a small run", ours, "`import sklearn.metrics`", theirs, 1)
+
+
+def many_runs(repeats):
+    nights = [data.predictions(WORK / f"night{seed}.csv", 2000, seed=seed) for seed in range(50)]
+    store, copies = Store(stored("nights", nights[:1])), {}
+    store.delete(1)
+    for night in range(1001):
+        if night in (0, 100, 1000):
+            copies[night] = shutil.copy(store.path, WORK / f"nights{night}.duckdb")
+        store.ingest(nights[night % 50], name="prod", slice="region", at=date(2024, 1, 1) + timedelta(night))
+    one_more = [evalstore("ingest", nights[1], "--name", "prod", "--slice", "region")]
+    full, empty = race(3 * repeats, one_more, one_more, start_from=[copies[1000], copies[0]])
+    yield ratio("`ingest` into a store of 1,000 runs", full, "into an empty one", empty, 1.3)
+    long, short = race(
+        repeats, *([evalstore("history", "-o", WORK / f"history{n}.html", store=copies[n])] for n in (1000, 100))
+    )
+    yield ratio("`history -o` of 1,000 runs", long, "of 100", short, 12)
+    size = (WORK / "history1000.html").stat().st_size / MILLION
+    yield "that page", f"{size:.2f} MB", "", "", size < 2
+
+
+def report(repeats):
+    files = [
+        data.predictions(WORK / f"model{seed}.csv", 50_000, seed=seed, recall=0.8 + seed / 300) for seed in range(5)
+    ]
+    pages = WORK / "report.html", WORK / "evidently.html"
+    render = [evalstore("report", "-o", pages[0])]
+    ours, whole, theirs = race(
+        repeats,
+        render,
+        [evalstore("ingest", *files), *render],
+        [peer("evidently", *files[:2], pages[1])],
+        start_from=[stored("models", files), None, None],
+    )
+    same(next(row["value"] for row in ours.answer["leaderboard"] if row["run"] == "model1"), theirs.answer)
+    yield ratio("`report` on five runs of 50,000 rows", ours, "Evidently on two", theirs, 1)
+    yield ratio("the same with their `ingest`", whole, "Evidently on two", theirs)
+    sizes = [page.stat().st_size / MILLION for page in pages]
+    yield (
+        "that page",
+        f"{sizes[0]:.2f} MB",
+        f"Evidently's: {sizes[1]:.1f} MB",
+        f"{sizes[0] / sizes[1]:.2f}",
+        sizes[0] < 0.5,
+    )
+
+
+def compare(repeats):
+    files = [data.predictions(WORK / f"million{seed}.csv", MILLION, seed=seed) for seed in (0, 1)]
+    ours, loop = race(
+        repeats,
+        [evalstore("compare", "@1", "@2", store=stored("millions", files))],
+        [peer("bootstrap_loop", *files, 10)],
+    )
+    same(ours.answer["comparisons"][0]["delta"], loop.answer[0])
+    loop.seconds = loop.answer[1] * 2000
+    yield ratio(
+        "`compare`, two runs of 1 million rows", ours, "scikit-learn loop, scaled from 10 resamples", loop, 1 / 200
+    )
+    wide = stored("wide", [data.many_classes(WORK / f"wide{seed}.csv", seed) for seed in (1, 2, 3)])
+    (ours,) = race(1, [evalstore("compare", "@1", "@2", "@3", store=wide)])
+    yield "`compare`, three runs of 1,000 classes", ours, "", "", ours.megabytes < 2000
+
+
+def spans(repeats):
+    path = data.tagged(WORK / "tagged.txt", MILLION)
+    ours, theirs = race(
+        repeats, [evalstore("ingest", path, "--task", "spans"), evalstore("metrics", "tagged")], [peer("seqeval", path)]
+    )
+    same(ours.answer["metrics"]["micro_f1"], theirs.answer)
+    yield ratio("`ingest` then `metrics`, 1 million tokens", ours, "seqeval", theirs, 1)
+
+
+def scale(repeats):
+    files = [rows_file(rows * MILLION) for rows in (100, 10)]
+    large, small = race(repeats, *(ingest_and_score(path, "--memory-limit", "2GB") for path in files))
+    same(large.answer["metrics"]["macro_f1"], once([peer("bare_scan", files[0])], None).answer)
+    *row, met = ratio("100 million rows with `--memory-limit 2GB`", large, "10 million", small, 13)
+    yield *row, met and large.megabytes < 3000
+
+
+PARTS = {part.__name__: part for part in (ingest, reading, report, compare, spans, many_runs, scale)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument(
+        "--repeats", type=int, default=3, help="rounds of each race; quick commands get three times as many"
+    )
+    arguments = parser.parse_args()
+    if not shutil.which("time"):
+        sys.exit("The benchmarks measure memory with GNU time. Install it first.")
+    WORK.mkdir(exist_ok=True)
+    os.environ["DO_NOT_TRACK"] = "1"  # Evidently would otherwise report its use.
+    print("| work | evalstore | beside | ratio | target |\n|---|---|---|---|---|")
+    for name in arguments.parts or PARTS:
+        for *cells, met in PARTS[name](arguments.repeats):
+            print(
+                "|", " | ".join(map(str, [*cells, {True: "met", False: "**missed**", None: ""}[met]])), "|", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()

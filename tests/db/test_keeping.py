@@ -1,0 +1,87 @@
+"""Naming, tagging, deleting, copying and querying runs."""
+
+import subprocess
+
+import numpy as np
+import pytest
+
+from evalstore import Store
+from tests.helpers import cli, pairs, refused, write
+
+
+def test_runs_are_found_by_series_day_and_id(store):
+    times = ["2026-03-02", "2026-03-01T23:30-02:00", "2026-03-01"]
+    ids = [store.ingest(name="prod", at=at, **pairs("aa " * (n + 1))).id for n, at in enumerate(times)]
+    found = {name: store.metrics(name).run.id for name in ("prod", "prod~1", "prod~2", "prod@2026-03-02", "@3")}
+    assert found == {"prod": ids[1], "prod~1": ids[0], "prod~2": ids[2], "prod@2026-03-02": ids[1], "@3": 3}
+    for name, words in {"prod~3": "only 3 runs", "prod@2026-04-01": "no run on", "prd": "'prod'", "3": "@3"}.items():
+        with refused(words):
+            store.metrics(name)
+    store.ingest(name="prod", experiment="other", **pairs("aa"))
+    with refused("--experiment"):
+        store.metrics("prod")
+    assert store.metrics("prod", experiment="other").run.id == 4
+
+
+def test_runs_are_filtered_sorted_and_grouped(store):
+    for name, text, at in (("a1", "aa bb", "2026-01-01"), ("a2", "aa ba", "2026-02-01"), ("b1", "ab ba", "2026-03-01")):
+        store.ingest(name=name, at=at, tag={"model": name[0]}, **pairs(text))
+    assert [run.name for run in store.runs(tag="model=a", since="2026-01-15")] == ["a2"]
+    assert [run.name for run in store.runs(sort="fnr[b]")] == ["a1", "a2", "b1"]
+    assert store.runs(experiment="none") == []
+    first, second = store.runs(group_by="model", sort="accuracy")
+    assert (first.value, first.runs, first.metrics.accuracy, second.spread.accuracy) == ("a", 2, 0.75, None)
+    assert first.spread.accuracy == pytest.approx(np.std([1, 0.5], ddof=1))
+    assert store.tag("b1", {"stage": "prod"}, remove="model").tags == {"stage": "prod"}
+    assert store.runs(tag={"stage": "prod"}).to_pandas()["tags.stage"].tolist() == ["prod"]
+
+
+def test_the_git_commit_is_recorded(store):
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    subprocess.run([*git, "init", "-q"], check=True)
+    subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "first"], check=True)
+    head = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+    assert store.ingest(name="a", **pairs("aa")).git_commit == head
+
+
+def test_deleting_asks_never_reuses_an_id_and_compact_gives_back_the_space(store):
+    store.ingest(name="kept", **pairs("aa ba"))
+    size = 300_000
+    store.ingest(
+        name="big", truth=np.ones(size), prediction=np.ones(size), weight=np.random.default_rng(0).random(size)
+    )
+    assert cli("delete", "big", input="n\n").exit_code == 2
+    assert cli("delete", "big", "missing", "--yes").exit_code == 2
+    before = store.backup("copy.duckdb").bytes
+    assert cli("delete", "big", input="y\n").exit_code == 0
+    assert store.compact().bytes < before - 1_500_000
+    assert store.ingest(name="next", **pairs("aa")).id == 3
+    assert [(run.name, run.metrics.accuracy) for run in store.runs()] == [("kept", 0.5), ("next", 1)]
+    assert [run.examples for run in Store("copy.duckdb").runs()] == [2, size]
+
+
+def test_output_never_replaces_the_store_or_an_input(store, tmp_path):
+    store.ingest(write("p.csv", "prediction\na\n"), truth_file=write("gold.csv", "truth\na\n"))
+    (tmp_path / "link.html").symlink_to(store.path)
+    for path in ("p.csv", "gold.csv", "evalstore.duckdb", "link.html", "evalstore.duckdb.wal"):
+        for command in (["report"], ["history"], ["export", "p"], ["backup"]):
+            result = cli(*command, "-o", path)
+            assert (result.exit_code, "overwritten" in result.stderr) == (2, True)
+    assert store.ingest("p.csv", truth_file="gold.csv").retry
+
+
+@pytest.mark.parametrize(
+    "query", ["DELETE FROM runs", "COPY runs TO 'x.csv'", "SELECT 1; DROP TABLE runs", "ATTACH 'x.db'", ""]
+)
+def test_sql_only_reads(empty_store, tmp_path, query):
+    with refused("read-only"):
+        Store(empty_store).sql(query)
+    assert not list(tmp_path.iterdir())
+
+
+def test_only_a_write_creates_a_store(store, tmp_path):
+    assert store.runs() == []
+    for call in (store.report, store.history, store.compact, lambda: store.sql("SELECT 1"), lambda: store.delete("a")):
+        with refused("no store"):
+            call()
+    assert not list(tmp_path.iterdir())
