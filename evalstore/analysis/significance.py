@@ -144,7 +144,10 @@ class Drawn:
             return Tested(before.value, after.value, delta, None, None, None, None, "inconclusive", None)
 
         p_value = self._normal_p(delta, centre, deviation, min(before.size, after.size), klass)
-        if self.weighted or variance is not None:
+        if variance is not None:
+            # With no variance at all, as when every pair changed alike, the cautious value above stands.
+            p_value = statistics.normal_p(delta / deviation) if deviation > 1e-12 else p_value
+        elif self.weighted:
             pass
         elif is_sum and self.changes is not None:
             gained, lost = (counts.sum() if klass is None else counts[klass] for counts in self.changes[:2])

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from rich.text import Text
 
 import evalstore
 from evalstore import Store
@@ -38,7 +39,10 @@ def test_each_format(two_runs, words):
     header, *rows = csv.reader(io.StringIO(results["csv"].stdout))
     assert {len(row) for row in rows} == {len(header)}
     assert "| --- |" in results["markdown"].stdout or "| ---: |" in results["markdown"].stdout
-    assert 0 < max(map(len, results["table"].stdout.splitlines())) <= 80
+    # Sentences are wrapped for a terminal only, so that a log can be searched for them.
+    on_terminal = cli("--store", two_runs, *words, env={"TTY_COMPATIBLE": "1", "TERM": "xterm"}).stdout
+    assert Text.from_ansi(on_terminal).plain.split() == results["table"].stdout.split()
+    assert 0 < max(map(len, Text.from_ansi(on_terminal).plain.splitlines())) <= 80
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -80,7 +80,7 @@ RESAVED = {
     "pipes": CLEAN.replace(",", "|"),
     "spaces": CLEAN.replace(",", " "),
     "padded": CLEAN.replace(",", " , "),
-    "title and empty rows": "Predictions;;\n;;\nID;True Label ;PRED\n1;cat;cat\n;;\n\n  \n2;dog;cat\n;\n3;dog;dog\n;;\n",
+    "title and empty rows": "Predictions;;\n;;\nID;True Label ;PRED\n1;cat;cat\n;;\n\n \n2;dog;cat\n;\n3;dog;dog\n;;\n",
     "index and a trailing comma": ",id,truth,prediction,\n5,1,cat,cat,\n3,2,dog,cat,\n4,3,dog,dog,\n",
 }
 

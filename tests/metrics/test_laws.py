@@ -7,6 +7,8 @@ from evalstore import Store
 from evalstore.metrics.names import all_measures
 from tests.helpers import close, noisy
 
+pytestmark = pytest.mark.xdist_group("laws")
+
 SIZE = 60
 
 

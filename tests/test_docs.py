@@ -1,0 +1,80 @@
+"""The manual's examples run, and say what the product says."""
+
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import typer.main
+
+from evalstore.batch.config import load
+from evalstore.cli import app
+from tests.helpers import ROOT, cli, write
+
+PAGES = {
+    str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
+    for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+}
+COMMANDS = typer.main.get_command(app).commands
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
+
+
+def test_the_readme_s_commands(monkeypatch):
+    shutil.copytree(ROOT / "evalstore/demo/digits", "evalstore-demo/digits")
+    Path("new").mkdir()
+    monkeypatch.chdir("new")
+    lines = [shlex.split(line, comments=True)[1:] for line in blocks("README.md", "sh")[1].splitlines()]
+    for words in lines:
+        expanded = [found for word in words for found in (sorted(Path().glob(word)) if "*" in word else [word])]
+        assert cli(*expanded).exit_code == 0, words
+    assert Path("report.html").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("page", [page for page in sorted(PAGES) if blocks(page, "python")])
+def test_python_examples(page):
+    for block in blocks(page, "python"):
+        assert runpy.run_path(str(write("example.py", block)))["store"].runs()
+
+
+def test_each_task_s_worked_example():
+    for name, content in re.findall(r"^`([\w.]+)`[^\n]*:\n\n```\w+\n(.*?)^```", PAGES["docs/tasks.md"], re.S | re.M):
+        write(name, content)
+    sessions = blocks("docs/tasks.md", "console")
+    assert len(sessions) == 4
+    for session in sessions:
+        for line in session.splitlines():
+            if line.startswith("$ "):
+                printed = [" ".join(row.split()) for row in cli(*shlex.split(line)[2:]).stdout.splitlines()]
+            else:
+                assert line in printed
+
+
+def test_the_batch_file():
+    (job,) = load(write("nightly.toml", *blocks("docs/monitoring.md", "toml"))).jobs
+    assert (job.rules.baseline, job.max_age.total_seconds()) == ("last-pass", 36 * 3600)
+
+
+def test_every_command_is_listed_and_every_option_named_exists():
+    assert [name for name in COMMANDS if f"| `{name}" not in PAGES["docs/commands.md"]] == []
+    known = {flag for command in COMMANDS.values() for option in command.params for flag in option.opts}
+    prose = re.sub(r"```yaml.*?```|gh release[^`]*|mypy --strict", "", "".join(PAGES.values()), flags=re.DOTALL)
+    assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", prose)) - known <= {"--help"}
+
+
+def test_the_metrics_page_is_the_registry_s():
+    assert runpy.run_path(str(ROOT / "docs/make_metrics.py"))["page"]() == PAGES["docs/metrics.md"]
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_links(page):
+    for target, heading in re.findall(r"\]\(([^)#:]*)(?:#([\w-]+))?\)", PAGES[page]):
+        path = (ROOT / page).parent / (target or Path(page).name)
+        assert path.exists()
+        if heading:
+            titles = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert heading in [title.lower().replace(" ", "-") for title in titles]
