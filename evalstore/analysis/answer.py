@@ -31,7 +31,7 @@ def _worst_part(item: RunComparison, measure: Measure) -> str | None:
     parts = [
         (abs(row.delta or 0), f"class {quoted(row.label)}, whose {row.metric}", row.baseline_value, row.value)
         for row in item.classes
-        if row.verdict == "worse"
+        if row.verdict == "worse" and len(item.classes) > 1
     ]
     parts += [
         (
@@ -55,13 +55,15 @@ def _regression(entries: Sequence[Entry], baseline: Entry, measure: Measure) -> 
         gain = f"{leader.name} is {signed(leader.against_baseline.delta)} from the baseline, {baseline.name}"
         if part := _worst_part(leader.against_baseline, measure):
             return f"{gain}; its worst regression is {part}."
-        has_parts = leader.against_baseline.classes or leader.against_baseline.slices
+        has_parts = len(leader.against_baseline.classes) > 1 or leader.against_baseline.slices
         return f"{gain}, and no class or slice is significantly worse." if has_parts else f"{gain}."
     worse = [(entry, item) for entry in entries if (item := entry.against_baseline) and item.verdict == "worse"]
     if not worse:
         return f"{baseline.name} is also the baseline, and no run is significantly worse than it."
     entry, item = worse[-1]
     part = _worst_part(item, measure)
+    if len(entries) == 2 and not part:
+        return f"{baseline.name} is also the baseline."
     return (
         f"{baseline.name} is also the baseline. The worst regression from it is {entry.name} ({signed(item.delta)})"
         + (f", above all in {part}." if part else ".")

@@ -26,10 +26,11 @@ from evalstore.results import (
     RunComparison,
     SliceDifference,
 )
-from evalstore.sampling.statistics import detectable
+from evalstore.sampling.statistics import detectable, is_too_few
 from evalstore.spelling import sort_key
 from evalstore.tabular import Record
-from evalstore.wording import listing, number, quoted_listing
+from evalstore.tasks import TASKS
+from evalstore.wording import listing, number, plural, quoted_listing
 
 
 def class_metric(measure: Measure) -> str:
@@ -102,7 +103,7 @@ def conclude(
             **_fields(tested),
             run=item.contrast.runs[1].run,
             paired=item.contrast.pairing.paired,
-            detectable=detectable(tested.deviation, len(overall)),
+            detectable=detectable(tested.deviation, len(overall), item.contrast.runs[1].run.examples),
             standard_error=tested.deviation,
             resamples=found.resamples,
             shared=item.contrast.pairing.shared,
@@ -171,8 +172,13 @@ class Pending:
             notes.append(
                 f"These runs have so many classes or scores that {fewest:,} resamples were drawn, not {resamples:,}."
             )
+        if (
+            size := min(run.examples for run in (self.baseline.run, *(c.run for c in comparisons)))
+        ) < reading.SMALL_SLICE:
+            how = "no gap could be significant" if is_too_few(size, 1) else "only a large gap can be significant"
+            notes.append(f"With {plural(size, TASKS[self.baseline.run.task].unit)}, intervals are rough and {how}.")
         if not self.measure.of_one_class and self.measure.metric.kind is not Kind.EXAMPLE:
-            thin = dict.fromkeys(found.label for item in comparisons for found in item.classes if found.thin)
+            thin = sorted({found.label for item in comparisons for found in item.classes if found.thin}, key=sort_key)
             if thin and (self.measure.scope == "macro" or self.measure.name == "balanced_accuracy"):
                 notes.append(
                     f"Thin classes, with under {reading.THIN} hits or misses, make the interval less sure: "

@@ -45,6 +45,8 @@ def changed(runs: Sequence[StoredRun], subjects: Sequence[Subject]) -> tuple[Sel
         b.c.truth_text.label("truth"),
         a.c.prediction_text.label("baseline_prediction"),
         b.c.prediction_text.label("prediction"),
+        task.quality(a).label("baseline_quality"),
+        task.quality(b).label("quality"),
         b.c.get("detail", sa.null()).label("detail"),
         *(value.label(f"kept{index}") for index, value in enumerate(kept.values())),
     ).join_from(a, b, identity(subjects[0], a) == identity(subjects[0], b))
@@ -82,6 +84,8 @@ def always_wrong(runs: Sequence[StoredRun], subjects: Sequence[Subject]) -> tupl
         rows.c.truth_text.label("truth"),
         sa.cast(sa.null(), sa.String).label("baseline_prediction"),
         shared.c.answer.label("prediction"),
+        constant(0.0).label("baseline_quality"),
+        constant(0.0).label("quality"),
         rows.c.get("detail", sa.null()).label("detail"),
         *(value.label(f"kept{number}") for number, value in enumerate(kept.values())),
     )
@@ -100,18 +104,18 @@ def sample_of(
         }
     )
 
-    def shown(text: str | None, row: Row) -> str | None:
-        return None if text is None else subject.task.show(text, row.detail)
+    def shown(text: str | None, quality: float, row: Row) -> str | None:
+        return None if text is None else subject.task.show_prediction(text, row.detail, quality)
 
     examples = []
     for change in sorted(counts):
         # Runs that agree on another answer point to a wrong label more than runs that disagree.
         unsure = found.c.prediction.is_(None) if change == ALWAYS_WRONG else found.c.change
-        order = [unsure, f.length(found.c.id), found.c.id]
+        order = [unsure, -f.abs(found.c.quality - found.c.baseline_quality), f.length(found.c.id), found.c.id]
         for row in session.rows(sa.select(found).where(found.c.change == change).order_by(*order).limit(SHOWN)):
             values = Record((name, getattr(row, f"kept{index}")) for index, name in enumerate(kept))
-            texts = (shown(row.baseline_prediction, row), shown(row.prediction, row))
-            examples.append(Example(row.id, change, shown(row.truth, row) or "", *texts, values))
+            texts = (shown(row.baseline_prediction, row.baseline_quality, row), shown(row.prediction, row.quality, row))
+            examples.append(Example(row.id, change, subject.task.show(row.truth, row.detail), *texts, values))
     session.drop(found)
     return counts, examples
 

@@ -33,7 +33,8 @@ def from_spread(metric: Metric, value: float, mean: float, deviation: float, siz
         # Every replicate was alike, as when all is right. That is no certainty.
         width = statistics.unseen(size) * (min(metric.high, 1) - metric.low)
         return max(value - width, metric.low), min(value + width, metric.high)
-    low, high = statistics.around(value, statistics.debiased(value, mean), deviation, metric.low, metric.high)
+    centre = statistics.debiased(value, mean)
+    low, high = statistics.around(value, centre, statistics.widened(deviation, size), metric.low, metric.high)
     return float(low), float(high)
 
 

@@ -108,7 +108,7 @@ def plan(session: Session, request: Request) -> Callable[[], Report]:
         # The leader was picked for being ahead, so the correction is over every pair that could have been tested.
         pairs = math.comb(len(runs), 2)
         by_run = {
-            item.run.id: replace(item, detectable=detectable(item.standard_error, pairs))
+            item.run.id: replace(item, detectable=detectable(item.standard_error, pairs, item.run.examples))
             for item in corrected(to_leader, measure.metric, pairs)
         }
         done = [

@@ -143,7 +143,8 @@ class Drawn:
         if not math.isfinite(deviation + centre):
             return Tested(before.value, after.value, delta, None, None, None, None, "inconclusive", None)
 
-        p_value = self._normal_p(delta, centre, deviation, min(before.size, after.size), klass)
+        size = min(before.size, after.size)
+        p_value = self._normal_p(delta, centre, deviation, size, klass)
         if variance is not None:
             # With no variance at all, as when every pair changed alike, the cautious value above stands.
             p_value = statistics.normal_p(delta / deviation) if deviation > 1e-12 else p_value
@@ -158,6 +159,8 @@ class Drawn:
                 "Fisher's exact",
                 statistics.fisher(*counts, round(after.value * after.trials), round(after.trials)),
             )
+        if self.paired and variance is None:
+            deviation = statistics.widened(deviation, size)
         widest = metric.high - metric.low
         low, high = statistics.around(delta, centre, deviation, -widest, widest)
         return Tested(before.value, after.value, delta, low, high, p_value, p_value, "inconclusive", name, deviation)

@@ -80,7 +80,7 @@ def git_commit() -> str | None:
 
 def _content_digest(session: Session, shaped: Shaped) -> str:
     """Stands in for a file's digest where a run came from memory or stays on a cluster."""
-    parts = [*(relation.c for relation in shaped.digested), (shaped.slices.c.slice_id, shaped.slices.c.value)]
+    parts = [*(list(relation.c) for relation in shaped.digested), [shaped.slices.c.slice_id, shaped.slices.c.value]]
     sums = [session.one(sa.select(f.sum(hashed(*part))))[0] for part in parts]
     return hashlib.sha256(repr([sums, list(shaped.labels.classes), shaped.test_set]).encode()).hexdigest()
 

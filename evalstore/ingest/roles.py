@@ -10,6 +10,9 @@ from evalstore.ingest.readers.table import Column, Table
 from evalstore.spelling import clean
 from evalstore.wording import nearest, quoted, quoted_listing
 
+# How many of a table's columns an error lists.
+_LISTED = 12
+
 
 def plain_name(name: str) -> str:
     """A header without its case and spacing, so that `True Label ` is `true_label`."""
@@ -62,7 +65,7 @@ def header_names(options: Options) -> list[set[str]]:
 def _columns(table: Table) -> str:
     if table.headless:
         return "It has no header."
-    return f"Its columns are {quoted_listing((column.name for column in table.named), 12)}."
+    return f"Its columns are {quoted_listing((column.name for column in table.named), _LISTED)}."
 
 
 def lookup(table: Table, name: str) -> Column | None:
@@ -77,7 +80,7 @@ def lookup(table: Table, name: str) -> Column | None:
 def named(table: Table, name: str, flag: str) -> Column:
     column = lookup(table, name)
     if column is None:
-        hint = nearest(name, (column.name for column in table.named))
+        hint = nearest(name, (column.name for column in table.named)) if len(table.named) > _LISTED else ""
         raise EvalstoreError(f"{table.name} has no column {quoted(name)}, which {flag} names.{hint} {_columns(table)}")
     return column
 

@@ -24,6 +24,7 @@ from evalstore.results import (
     Written,
 )
 from evalstore.tabular import Record, Result, Rows
+from evalstore.tasks import TASKS
 from evalstore.wording import amount, day, number, p_clause, p_value, plural, signed
 
 _ROWS = 25
@@ -61,6 +62,10 @@ def _title(run: Run) -> str:
     return f"{run.name} (@{run.id}, {run.experiment}, {run.evaluated_at:%Y-%m-%d})"
 
 
+def _examples(run: Run, count: int) -> str:
+    return plural(count, TASKS[run.task].unit)
+
+
 @singledispatch
 def blocks_of(result: Result, everything: bool) -> list[Block]:
     """`everything` asks for what is usually left out."""
@@ -85,7 +90,7 @@ def _tags(run: Run) -> str:
 def _run(run: Run, everything: bool) -> list[Block]:
     if isinstance(run, IngestedRun):
         start = "Already stored" if run.retry else "Stored"
-        return [Line(f"{start} {_title(run)}: {plural(run.examples, 'example')}.")]
+        return [Line(f"{start} {_title(run)}: {_examples(run, run.examples)}.")]
     return [Line(f"{_title(run)}: {_tags(run) or 'no tags'}")]
 
 
@@ -163,7 +168,7 @@ def _class_grids(result: Metrics, everything: bool) -> list[Block]:
 @blocks_of.register
 def _metrics(result: Metrics, everything: bool) -> list[Block]:
     run = result.run
-    about = [plural(run.examples, "example"), *([f"{run.unanswered:,} unanswered"] if run.unanswered else [])]
+    about = [_examples(run, run.examples), *([f"{run.unanswered:,} unanswered"] if run.unanswered else [])]
     about += [] if run.positive is None else [f"positive class {run.positive}"]
     names = [name for name, value in result.metrics.items() if value is not None] if everything else result.headline
     rows = [[name, number(result.metrics[name])] for name in names]
@@ -201,7 +206,7 @@ def _details(item: RunComparison, name: str, everything: bool) -> list[Block]:
     most = None if everything else _FEW
     said = f"{item.test}, {p_clause(item.p_value)} before correction." if item.test else "no test is possible."
     if item.fixed is not None:
-        said += f" It fixed {plural(item.fixed, 'example')} and broke {amount(item.broken)}."
+        said += f" It fixed {_examples(item.run, item.fixed)} and broke {amount(item.broken)}."
     if item.verdict == "inconclusive" and item.detectable:
         said += f" This test set would reliably show a gap of about {number(item.detectable)} or more."
     blocks: list[Block] = [Line(f"{name}: {said}")]
@@ -262,7 +267,7 @@ def _comparison(result: Comparison, everything: bool) -> list[Block]:
     if result.always_wrong:
         blocks.append(
             Line(
-                f"Wrong in every run: {plural(result.always_wrong, 'example')}, which may be mislabelled. "
+                f"Wrong in every run: {_examples(result.baseline, result.always_wrong)}, which may be mislabelled. "
                 "--export lists them."
             )
         )

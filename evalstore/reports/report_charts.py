@@ -52,7 +52,7 @@ def differences(report: Report, width: int) -> Markup:
     }
     x = {
         "title": f"difference in {label(report.metric)}",
-        "axis": {"tickCount": width // 90, "format": "~g"},
+        "axis": {"tickCount": width // 90, "format": ".6~g"},
         "scale": {"padding": 12},
     }
     colour = by_verdict([GOOD, BAD, MUTED, INK])

@@ -142,6 +142,16 @@ def _differing_tags(entries: Sequence[Entry]) -> dict[str, list[str | None]]:
     return {key: values for key, values in table.items() if len(set(values)) > 1 or (len(runs) == 1 and values[0])}
 
 
+def _notes(entries: Sequence[Entry]) -> dict[str, list[str]]:
+    """Each note on undefined values, with the runs that it is about."""
+    notes: dict[str, list[str]] = {}
+    for entry in entries:
+        for note in entry.metrics.notes:
+            if "undefined" in note:
+                notes.setdefault(note, []).append(entry.name)
+    return notes
+
+
 def _glossary(shown: Sequence[str]) -> list[Metric]:
     used = [names.parse(name, lambda label: (label, label)).metric for name in shown]
     return [metric for metric in METRICS if metric in used]
@@ -157,8 +167,10 @@ def render(report: Report, links: Sequence[Link] = ()) -> str:
         for name in dict.fromkeys(n for e in entries for n in e.metrics.headline)
         if name != report.metric and name in defined
     ]
-    scopes = [scope for scope in names.AVERAGES if f"{scope}_f1" in defined]
-    whole_run = [m.name for m in names.all_measures() if m.scope == "run" and m.name in defined]
+    # Words in a segmentation are one class, whose averages and table would all say the same.
+    one_class = all(len(entry.metrics.classes) == 1 and not entry.metrics.confusion for entry in entries)
+    scopes = ["micro"] if one_class else [scope for scope in names.AVERAGES if f"{scope}_f1" in defined]
+    whole_run = [m for m in names.all_measures() if m.scope == "run" and m.name in defined]
     averaged = {f"{scope}_{name}" for scope in scopes for name in ("precision", "recall", "f1")}
     shown_above = {report.metric, *averaged, *(others if lone else ())}
     compared = [entry for entry in entries if entry.against_baseline]
@@ -169,21 +181,22 @@ def render(report: Report, links: Sequence[Link] = ()) -> str:
         baseline=next(entry for entry in entries if entry.against_baseline is None),
         others=others,
         scopes=scopes,
-        further=[name for name in dict.fromkeys([*others, *whole_run]) if name not in shown_above],
+        further=[n for n in dict.fromkeys([*others, *(m.name for m in whole_run if not m.k)]) if n not in shown_above],
+        at_cutoffs=list(dict.fromkeys(m.name.partition("_at_")[0] for m in whole_run if m.k)),
+        cutoffs=names.STORED_KS,
+        notes=_notes(entries),
         differences=None if lone else [report_charts.differences(report, width) for width in (720, 220)],
         class_metric=class_metric,
         classes=_trimmed(classes, _ALL_CLASSES, _SOME_CLASSES),
         class_count=len(classes),
         slices=_trimmed(slices, _SOME_SLICES, _SOME_SLICES),
         slice_count=len(slices),
-        details=[_detail(entry) for entry in entries if entry.metrics.classes],
+        details=[_detail(entry) for entry in entries if entry.metrics.classes and not one_class],
         compared=compared[:_DETAILED_RUNS],
         compared_count=len(compared),
         figures=report_charts.score_figures(entries, report.beta),
         dashes=DASHES,
         tags=_differing_tags(entries),
-        glossary=_glossary(
-            [report.metric, *others, *whole_run, *(f"macro_{n}" for n in ("precision", "recall", "f1", class_metric))]
-        ),
-        averages={scope: names.AVERAGES[scope] for scope in scopes},
+        glossary=_glossary([report.metric, *others, *(m.name for m in whole_run), *averaged, f"macro_{class_metric}"]),
+        averages={scope: meaning for scope, meaning in names.AVERAGES.items() if scope in scopes},
     )

@@ -21,6 +21,14 @@ def debiased(estimate: float, mean: float) -> float:
     return 2 * estimate - mean
 
 
+def widened(deviation: float, size: float) -> float:
+    """A bootstrap's deviation, so that `Z` of them span Student's interval. It matters with a few dozen queries."""
+    freedom = max(size - 1, 1)
+    # The series for Student's 97.5% point in powers of 1/freedom (Abramowitz and Stegun 26.7.5), at Z.
+    student = Z + 2.37227 / freedom + 2.82250 / freedom**2 + 2.55585 / freedom**3 + 1.58953 / freedom**4
+    return deviation * math.sqrt(1 + 1 / freedom) * student / Z
+
+
 def around(estimate: float, centre: float, deviation: float, low: float, high: float) -> Interval:
     """A normal interval about `centre`, stretched to hold the estimate and cut to what is possible."""
     return (
@@ -34,14 +42,16 @@ def unseen(size: float) -> float:
     return Z**2 / (size + Z**2)
 
 
-def detectable(deviation: float | None, tests: int) -> float | None:
+def is_too_few(examples: int, tests: int) -> bool:
+    """Whether even every example going one way would not be significant."""
+    return 2.0 ** (1 - min(examples, 100)) * tests >= 0.05
+
+
+def detectable(deviation: float | None, tests: int, examples: int) -> float | None:
     """The gap that comes out significant four times in five, at 5% corrected over `tests`."""
-    normal = NormalDist()
-    return (
-        (normal.inv_cdf(1 - 0.025 / tests) + normal.inv_cdf(0.8)) * deviation
-        if deviation and deviation > 1e-12
-        else None
-    )
+    if deviation is None or deviation < 1e-12 or is_too_few(examples, tests):
+        return None
+    return (NormalDist().inv_cdf(1 - 0.025 / tests) + NormalDist().inv_cdf(0.8)) * deviation
 
 
 def normal_p(z: float) -> float:

@@ -121,6 +121,9 @@ class Task(ABC):
         """A truth or prediction as people read it."""
         return text
 
+    def show_prediction(self, text: str, detail: str | None, quality: float) -> str:
+        return self.show(text, detail)
+
     def mistakes(self, rows: Relation) -> Select | None:
         """Each mistake with its `position`, `w` and `kind`, where a task tells kinds apart."""
         return None

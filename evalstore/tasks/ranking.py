@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from evalstore.db.sql import Expr, Relation, Select, collect, constant, double, f, integers, raw
 from evalstore.metrics.registry import WHOLE_RUN, Feature, Summary
 from evalstore.tasks.base import ItemTask
-from evalstore.wording import listing
+from evalstore.wording import listing, number
 
 RELEVANT = "relevant"
 
@@ -70,3 +70,6 @@ class Ranking(ItemTask):
 
     def show(self, text: str, detail: str | None) -> str:
         return listing(json.loads(text), 3) or "(no items)"
+
+    def show_prediction(self, text: str, detail: str | None, quality: float) -> str:
+        return f"AP {number(quality)}: {self.show(text, detail)}"

@@ -95,6 +95,15 @@ def test_plain_words_on_what_a_number_hides(store):
     assert "Accuracy hides" in Path("report.html").read_text()
 
 
+def test_axis_labels_are_not_rounded_together(browser, store):
+    truth = np.arange(400) % 2
+    for seed, recall in enumerate((0.9, 0.8)):
+        store.ingest(truth=truth, prediction=noisy(truth, recall, seed), name=f"r{seed}")
+    with opened(browser, store.report(output="report.html").output) as page:
+        labels = page.locator("#leaderboard .wide svg text").all_text_contents()
+    assert len(labels) == len(set(labels)) > 7
+
+
 def test_a_thousand_classes_stay_readable(store):
     truth = np.repeat(np.arange(1000), 5)
     for seed in (0, 1):

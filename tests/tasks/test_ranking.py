@@ -1,6 +1,9 @@
+import numpy as np
+import pytest
 import pytrec_eval
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from tests.helpers import close, refused, write
 
@@ -68,3 +71,32 @@ def test_bad_input_is_named(store):
     assert "'r'" in run.warnings[0]
     with refused("ranking"):
         store.check(run, min="recall[relevant]=0.5")
+
+
+def test_a_few_queries_get_student_s_interval_and_claim_no_power(store):
+    places = np.array([[1, 2, 4, 1, 5, 2, 3, 1], [2, 2, 5, 3, 4, 3, 5, 2]])
+    for size in (8, 3):
+        runs = [
+            store.ingest(truth=[[str(p)] for p in found], prediction=[list("12345")] * size, name="r", task="ranking")
+            for found in places[:, :size]
+        ]
+        low, high = store.metrics(runs[0], intervals=True, resamples=20_000).intervals["mrr"]
+        expected = stats.ttest_1samp(1 / places[0, :size], 0).confidence_interval()
+        assert (low, high) == pytest.approx((max(expected.low, 0), min(expected.high, 1)), abs=0.01)
+
+    def ranked(place):
+        return [*"abcd"[: place - 1], "hit"]
+
+    runs = [
+        store.ingest(truth=[["hit"]] * 3, prediction=list(map(ranked, found)), name="r", task="ranking")
+        for found in ([2, 3, 2], [3, 4, 4])
+    ]
+    result = store.compare(*runs, metric="mrr", resamples=20_000)
+    (found,), expected = result.comparisons, stats.ttest_rel([1 / 3, 1 / 4, 1 / 4], [1 / 2, 1 / 3, 1 / 2])
+    assert (found.low, found.high) == pytest.approx(expected.confidence_interval(), abs=0.01)
+    assert (found.verdict, found.detectable) == ("inconclusive", None)
+    assert (found.examples[0].baseline_prediction, found.examples[0].prediction) == (
+        "AP 0.5000: a and hit",
+        "AP 0.2500: a, b, c and 1 more",
+    )
+    assert "With 3 queries, intervals are rough and no gap could be significant." in result.notes

@@ -150,9 +150,10 @@ def shape(job: Job) -> Shaped:
     by_class = session.rows(sa.select(cells.c.truth, f.sum(cells.c.mark), unanswered).group_by(cells.c.truth))
     test_set = shaping.fingerprint(job.engine, ((labels.classes[code].key, mark) for code, mark, _ in by_class))
 
-    rows, contents = cells.alias(), dict[sa.Table, Relation]()
+    rows: Relation = cells.alias()
+    contents: dict[sa.Table, Relation] = {}
     # The marks say which examples are in each cell. Summed weights are left out, as they vary in their last bits.
-    digested = [sa.select(*(column for column in cells.c if column.name not in ("w", "w2"))).subquery()]
+    digested: list[Relation] = [sa.select(*(column for column in cells.c if column.name not in ("w", "w2"))).subquery()]
     if layout.has_rows:
         same = (
             a.is_not_distinct_from(b) for a, b in zip(_keys(aligned, aligned.rows), _keys(aligned, tally), strict=True)

@@ -76,6 +76,8 @@ def read(source: Source) -> Table:
     if guess is None or _is_plain_lines(source, guess):
         return text.read_lines(source)
     delimiter, (first_line, names) = guess.delimiter, guess.records[guess.header.row]
+    as_it_is = source.unix_lines and source.encoding is None and first_line == 1
+    path = source.path if as_it_is else text.normalised(source, first_line - 1)
 
     def data() -> Iterator[_Record]:
         with text.opened(source) as file:
@@ -109,8 +111,6 @@ def read(source: Source) -> Table:
             path = text.without_lines(source, {*range(first_line), *blank})
         return bool(blank)
 
-    as_it_is = source.unix_lines and source.encoding is None and first_line == 1
-    path = source.path if as_it_is else text.normalised(source, first_line - 1)
     cells: list[Expr] = list(text.read_csv(lambda: path, len(names), delimiter, quote='"', header=True).c)
     if clean(names[-1]) == ESCAPED_COLUMN:
         names = [name.removeprefix("'") for name in names[:-1]]
