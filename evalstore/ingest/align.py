@@ -269,9 +269,13 @@ def _check_amounts(aligned: Aligned, weighed_in_truth: Mapping[str, Any]) -> Non
             )
         # 1,000 and 1.000 are a thousand to some, and one to others.
         grouped = sa.and_(text.like("%,___") | text.like("%.___"), f.length(text) <= constant(7), value >= constant(1))
-        commas, points = (f.count(when(text.like(f"%{mark}%"), constant(1))) for mark in ",.")
-        mixed = key == "copies" or aligned.engine.one(sa.select(f.least(commas, points)))[0]
-        if mixed and (bad := aligned.find(grouped)):
+        comma = text.like("%,%")
+        kinds = (comma, text.like("%.%"), sa.and_(comma, ~grouped), ~comma)
+        commas, points, decimals, others = aligned.engine.one(
+            sa.select(*(f.count(when(k, constant(1))) for k in kinds))
+        )
+        unclear = key == "copies" or (commas and (points or (others and not decimals)))
+        if unclear and (bad := aligned.find(grouped)):
             raise EvalstoreError(
                 f"{aligned.at(bad, side)}, has the {what} {quoted(getattr(bad, f'{key}_text'))}, which could be a "
                 "decimal or thousands. Write numbers without thousands separators."

@@ -1,6 +1,7 @@
 """From the spellings found in a run to its classes. This works on distinct labels, never on rows."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -158,6 +159,10 @@ def resolve(
     )
 
 
+def _plain(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold()
+
+
 def _doubts(true: Sequence[str], predicted: Sequence[str]) -> list[str]:
     """Warnings about labels that were probably meant to match."""
     known = set(true)
@@ -177,7 +182,7 @@ def _doubts(true: Sequence[str], predicted: Sequence[str]) -> list[str]:
         )
 
     def bare(label: str) -> str:
-        return label if NUMBER.fullmatch(label) and label[0] in "+-" else re.sub(r"[\W_]+", "", label.casefold())
+        return label if NUMBER.fullmatch(label) and label[0] in "+-" else re.sub(r"[\W_]+", "", _plain(label))
 
     by_letters = {bare(label): label for label in true} if strays else {}
     if near := [
@@ -189,6 +194,14 @@ def _doubts(true: Sequence[str], predicted: Sequence[str]) -> list[str]:
             "Predicted labels differ from true ones only in punctuation or spacing, and count as wrong: "
             f"{listing(near, 3)}."
         )
+    # C and C# are two true labels, but "dog." beside "dog" is likely a slip.
+    by_word = defaultdict(list)
+    for label in true:
+        by_word[_plain(label).strip(".,;:'\"\0")].append(label)
+    if slips := [
+        " / ".join(map(quoted, g)) for word, g in by_word.items() if word and len({x.casefold() for x in g}) > 1
+    ]:
+        warnings.append(f"True labels that differ only in punctuation or width are kept apart: {listing(slips, 3)}.")
     if words := [label for label in strays if label.casefold() in _MISSING_WORDS]:
         warnings.append(
             f"Only the predictions hold {quoted_listing(words)}, which is taken as a label. "

@@ -92,7 +92,8 @@ def check(aligned: Aligned, scores: Scores, may_lack: Expr) -> tuple[Aligned, in
     none_given = sa.and_(rows.c.bad_score == "", f.coalesce(f.list_count(rows.c.scores), constant(0)) == constant(0))
     lacking = f.coalesce(sa.and_(may_lack, none_given), sa.false())
     if bad := aligned.find(sa.and_(rows.c.bad_score.is_not(None), ~lacking)):
-        raise EvalstoreError(f"{aligned.at(bad)}, has the score {quoted(bad.bad_score)}. It must be a finite number.")
+        what = f"the score {quoted(bad.bad_score)}" if bad.bad_score else "an empty or NaN score"
+        raise EvalstoreError(f"{aligned.at(bad)}, has {what}. It must be a finite number.")
     rest = (column for column in rows.c if column.name not in ("scores", "bad_score"))
     rows = sa.select(*rest, when(~lacking, rows.c.scores).label("scores")).subquery()
     aligned = replace(aligned, rows=rows)

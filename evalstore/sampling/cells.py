@@ -103,6 +103,12 @@ class Population:
             session.drop(self.table)
             block = hashed(identity(first, relations[0])).op("%")(constant(blocks))
             self.table = session.stage(examples.add_columns(sa.cast(block, sa.Integer).label("block")))
+        elif len(subjects) == 2:
+            # Cells are numbered by the same run first whichever is the baseline, so swapping them mirrors the result.
+            half = len(self.names) // 2
+            orders = [self.names, self.names[half:] + self.names[:half]]
+            marks = (f.sum(hashed(*(self.table.c[name] for name in [*order, "n"]))) for order in orders)
+            _, self.names = min(zip(session.one(sa.select(*marks)), orders, strict=True))
 
     @staticmethod
     def _merge(examples: Relation, names: Sequence[str]) -> Select:

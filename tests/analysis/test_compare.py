@@ -48,6 +48,8 @@ def test_the_same_data_gives_the_same_answer_in_any_row_order(store):
     assert (one.low, one.p_value, one.slices[0].low) == pytest.approx(
         (two.low, two.p_value, two.slices[0].low), rel=1e-9
     )
+    mirrored = store.compare("b1", "a2").comparisons[0]
+    assert (-mirrored.high, mirrored.p_value) == pytest.approx((one.low, one.p_value), rel=1e-9)
     assert store.compare("a1", "b1", seed=1).comparisons[0].low != one.low
 
 

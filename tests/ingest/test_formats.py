@@ -96,6 +96,12 @@ def test_a_resaved_file_reads_as_the_clean_one(scored, text):
     assert result.run.warnings == ()
 
 
+def test_an_array_under_the_name_of_json_lines(scored):
+    assert (
+        scored(write("p.jsonl", '[\n {"truth": "a", "pred": "a"},\n {"truth": "b", "pred": "a"}\n]')).run.examples == 2
+    )
+
+
 def test_a_path_is_no_glob(scored):
     write("r1.csv", "truth,prediction\na,b\n")
     assert scored(write("r[1].csv", "truth,prediction\na,a\n")).metrics.accuracy == 1
@@ -157,6 +163,8 @@ def test_another_encoding_is_read_when_named(scored):
 def test_a_workbook(scored, store, monkeypatch):
     rows = [["Results"], [], [None, "ID", "Actual", "Predicted"], [None, 1, 1, 1.0], [], [None, 2, 0, True]]
     assert scored(workbook("p.xlsx", notes=[["hello"]], run=rows)).metrics.precision == 0.5
+    weighed = workbook("w.xlsx", run=[["truth", "pred", "w"], ["a", "a", "1,5"], ["b", "a", 1]])
+    assert scored(weighed, weight="w").metrics.accuracy == close(0.6)
     with refused("sheet 'run', row 7", "empty truth"):
         store.ingest(workbook("gap.xlsx", run=[*rows, [None, 3, None, 1]]))
     with refused("--sheet"):

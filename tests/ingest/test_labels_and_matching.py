@@ -28,6 +28,7 @@ def test_which_spellings_are_one_label(scored, truth, prediction, labels, accura
     [
         (["Cat", "hot dog"], "--ignore-case"),
         (["cat.", "hot_dog"], "punctuation"),
+        (["\uff43at", "hot dog"], "punctuation"),
         (["0", "1"], "share no label"),
         (["None", "cat"], "'None'"),
     ],
@@ -35,6 +36,11 @@ def test_which_spellings_are_one_label(scored, truth, prediction, labels, accura
 def test_labels_that_were_probably_meant_to_match_are_warned_of(store, prediction, warning):
     store.ingest(truth=["cat", "hot dog"], prediction=prediction, name="r")
     assert warning in " ".join(store.runs()[0].warnings)
+
+
+def test_a_slip_in_the_truth_is_warned_of_but_not_labels_that_are_merely_alike(store):
+    (warning,) = store.ingest(truth=["dog", "dog.", "C", "C#", "C++"], prediction=["dog"] * 5, name="r").warnings
+    assert warning.endswith(": 'dog' / 'dog.'.")
 
 
 def test_ignoring_case_keeps_the_truth_s_spelling(scored):
@@ -79,6 +85,8 @@ def test_weights_with_a_decimal_comma_but_no_thousands(scored, store):
     assert scored(write("p.csv", "truth;prediction;w\na;a;1,5\nb;a;0,5\n"), weight="w").metrics.accuracy == 0.75
     with refused("line 2", "thousands"):
         store.ingest(write("p.csv", "truth;prediction;n\na;a;1.000\n"), count="n")
+    with refused("line 3", "'1,000'", "thousands"):
+        store.ingest(write("p.tsv", "truth\tprediction\tw\na\ta\t250\nb\ta\t1,000\n"), weight="w")
 
 
 def test_unlabelled_and_weightless_rows_are_absent(scored):

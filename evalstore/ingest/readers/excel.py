@@ -3,6 +3,7 @@
 import re
 import zipfile
 import zlib
+from dataclasses import replace
 
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -77,7 +78,7 @@ def read(source: Source) -> Table:
     data = [(cells[0], cells[1:]) for cells in zip(*rows[header.row :], strict=True) if any(cells)]
     return Table(
         source.name,
-        columns_from(source.session, source.name, data),
+        [replace(column, decimal_comma=True) for column in columns_from(source.session, source.name, data)],
         lambda place: f"sheet {quoted(name)}, row {place + header.row + 2}",
         sheet=True,
         warnings=skipped_data(rows, header),

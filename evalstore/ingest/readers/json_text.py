@@ -128,7 +128,8 @@ def read(source: Source) -> Table:
     if "\0" in start[:4]:
         text.head(source)
     first, _, rest = start.partition("\n")
-    if source.suffix in (".jsonl", ".ndjson") or (first.rstrip()[-1:] in "}]" and rest.lstrip()[:1] == first[:1]):
+    named_lines = source.suffix in (".jsonl", ".ndjson") and not re.match(r"\[\s*\{", start)
+    if named_lines or (first.rstrip()[-1:] in "}]" and rest.lstrip()[:1] == first[:1]):
         return _read_lines(source)
     if start.startswith("["):
         return _read_array(source)
