@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import uuid
+import warnings
 from collections import namedtuple
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,6 +17,8 @@ from sqlalchemy.sql import compiler
 from evalstore.db.session import Row
 from evalstore.db.sql import Expr, Query, Relation, Select
 from evalstore.errors import EvalstoreError
+
+_PATIENCE = 10
 
 
 class _Compiler(compiler.SQLCompiler):
@@ -86,6 +89,21 @@ class Cluster:
             self._spark.catalog.dropTempView(name)
 
 
+def _require_server(url: str) -> None:
+    """Spark's own client would go on retrying, without a word, for ten minutes."""
+    import grpc
+    from pyspark.sql.connect.client import DefaultChannelBuilder
+
+    builder = DefaultChannelBuilder(url)
+    with builder.toChannel() as channel:
+        try:
+            grpc.channel_ready_future(channel).result(timeout=_PATIENCE)
+        except grpc.FutureTimeoutError:
+            raise EvalstoreError(
+                f"No Spark Connect server answered at {builder.endpoint} within {_PATIENCE} s. Check the URL."
+            ) from None
+
+
 @contextmanager
 def connect(url: str) -> Iterator[Cluster]:
     """`url` is a master URL, or sc:// for Spark Connect. A session that the caller has running is left running."""
@@ -107,7 +125,10 @@ def connect(url: str) -> Iterator[Cluster]:
         builder = builder.config("spark.ui.enabled", "false").config("spark.sql.shuffle.partitions", "8")
     if not remote:
         builder = builder.config("spark.ui.showConsoleProgress", "false").config("spark.log.level", "OFF")
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # No data frame is made here.
     try:
+        if remote:
+            _require_server(url)
         borrowed = SparkSession.getActiveSession() is not None
         spark = builder.getOrCreate()
         cluster = Cluster(spark)
@@ -117,7 +138,8 @@ def connect(url: str) -> Iterator[Cluster]:
             with suppress(PySparkException, Py4JError):
                 cluster.drop_views() if borrowed else spark.stop()
     except (PySparkException, Py4JError) as error:
-        lines = [line.strip(": ") for line in str(error).splitlines() if line.strip() and not line.startswith("\t")]
+        message = str(error).partition("JVM stacktrace")[0]
+        lines = [line.strip(": ") for line in message.splitlines() if line.strip() and not line.startswith("\t")]
         raise EvalstoreError(
             f"Spark stopped: {' '.join(lines[:2])[:400]} Check the URL, and that the cluster can read the "
             "files as Parquet."

@@ -1,8 +1,12 @@
 """The same queries on a real cluster: two executors on loopback."""
 
 import importlib.util
+import os
 import shutil
+import socket
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,9 +20,13 @@ LABELS = np.array(["50%", "${env:HOME}", "it's", 'a "b" \\n', ":x", "日本", " 
 pytestmark = pytest.mark.xdist_group("spark")
 
 
+def need_spark():
+    need(importlib.util.find_spec("pyspark") and shutil.which("java"), "Spark needs the extra `spark`, and Java")
+
+
 @pytest.fixture(scope="module")
 def spark():
-    need(importlib.util.find_spec("pyspark") and shutil.which("java"), "Spark needs the extra `spark`, and Java")
+    need_spark()
     from evalstore.db.spark import connect
 
     # Ingest borrows a session that is running, so the tests start one cluster between them.
@@ -112,3 +120,27 @@ def test_what_to_install_is_named(spark, store, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyspark.sql", None)
     with refused("[spark]"):
         store.ingest("run", spark=URL)
+
+
+def test_spark_connect(store):
+    need_spark()
+    parts("run", pd.DataFrame({"truth": ["50%", "${x}", "a"], "pred": ["50%", "${x}", None]}))
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        port = reserved.getsockname()[1]
+        code, _, error = finish(start("ingest", "run", "--spark", url := f"sc://127.0.0.1:{port}"))
+    assert (code, "No Spark Connect server" in error) == (2, True)
+
+    settings = [f"connect.grpc.binding.port={port}", "connect.grpc.binding.address=127.0.0.1", "ui.enabled=false"]
+    home = Path(importlib.util.find_spec("pyspark").origin).parent
+    command = [home / "bin/spark-submit", "--class", "org.apache.spark.sql.connect.service.SparkConnectServer"]
+    command += ["--master", "local[1]", *(f"--conf=spark.{setting}" for setting in settings)]
+    environment = os.environ | {"SPARK_HOME": str(home), "SPARK_LOCAL_IP": "127.0.0.1"}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            assert any("Connect server started" in line for line in server.stderr)
+            server.stderr.close()
+            assert finish(start("ingest", "run", "--spark", url))[0] == 0
+        finally:
+            server.kill()
+    assert [(row.label, row.recall) for row in store.metrics("run").classes] == [("${x}", 1), ("50%", 1), ("a", 0)]
