@@ -60,7 +60,7 @@ def ingest(
     skip_unlabelled: Annotated[bool, switch("--skip-unlabelled", "Leave out rows with an empty truth.")] = False,
     encoding: Annotated[str | None, option("NAME", "Such as cp1252 or utf-16. Default: UTF-8.")] = None,
     sheet: Annotated[str | None, option("NAME", "The sheet of a workbook that has several.")] = None,
-    separator: Annotated[str | None, option("S", "Multi-label: what parts the labels in a cell.")] = None,
+    separator: Annotated[str | None, option("S", "What parts the labels, or the ranked items, in a cell.")] = None,
     scheme: Annotated[str | None, option("S", "Spans: read tags strictly, as iob1, iob2, ioe or bioes.")] = None,
     item: Annotated[str | None, option("COL", "Ranking: the column of items.")] = None,
     rank: Annotated[str | None, option("COL", "Ranking: order by this column, lowest first.")] = None,

@@ -241,6 +241,21 @@ def _match_positions(run: _Staged, truths: _Staged, rules: Rules, aligned: Calla
     return rows
 
 
+def _check_order(aligned: Aligned, name: str) -> None:
+    """Rows matched by position must agree in a column that tells them apart."""
+    ours, theirs = aligned.rows.c.witness, aligned.rows.c.true_witness
+    if bad := aligned.find(ours != theirs):
+        query = sa.select(f.count(theirs.distinct()), f.count(), f.sum(hashed(ours)) == f.sum(hashed(theirs)))
+        distinct, size, same_values = aligned.engine.one(query)
+        found = f"has {quoted(bad.witness)} in {quoted(name)}, where the truth has {quoted(bad.true_witness)}"
+        if same_values and (distinct == size or distinct > 2):
+            raise EvalstoreError(
+                f"{aligned.at(bad)}, {found}, so the rows are in another order. Match them with --id, or sort them."
+            )
+        if distinct == size:
+            aligned.warnings.append(f"Rows were matched by position, but {aligned.run.locate(bad.place)} {found}.")
+
+
 def _check_amounts(aligned: Aligned, weighed_in_truth: Mapping[str, Any]) -> None:
     rows = aligned.rows
     for key, what in (("weight", "weight"), ("copies", "count")):
@@ -325,6 +340,10 @@ def _finish(aligned: Aligned, options: Options, rules: Rules, unlabelled: Expr, 
 
 def align(engine: Engine, run: Input, truths: Input | None, options: Options, rules: Rules) -> Aligned:
     run_extra, truth_extra = _extra_fields(run.table, truths.table if truths else None, options)
+    has_ids = options.id or run.identity or (truths and roles.find(truths.table, roles.ID))
+    witnesses = roles.likely_ids(run.table, truths.table, options) if truths and not has_ids else None
+    if witnesses:
+        run_extra["witness"], truth_extra["true_witness"] = (trimmed(column.text) for column in witnesses)
     ours = _stage(engine, run, run_extra, options, rules)
     theirs = _stage(engine, truths, truth_extra, options, rules) if truths else ours
     layout = Layout(
@@ -357,6 +376,8 @@ def align(engine: Engine, run: Input, truths: Input | None, options: Options, ru
         raise EvalstoreError("Rows have no order on Spark, so a truth file needs ids. Name their column with --id.")
     else:
         rows = _match_positions(ours, theirs, rules, aligned)
+        if witnesses:
+            _check_order(aligned(rows), witnesses[0].name)
     _check_amounts(aligned(rows), truth_extra)
     return _finish(
         aligned(rows), options, rules, trimmed(rows.c.truth).is_(None), gaps=bool(ours.empty or theirs.empty)

@@ -1,10 +1,10 @@
-"""Lists in cells, however they were written: as JSON, or as Python and NumPy print them."""
+"""Lists in cells, however they were written: as JSON, or as Python, NumPy and PyTorch print them."""
 
 import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, constant, f, raw, trimmed, when
 
-_BRACKETED = r"(?s)\[.*\]|\(\s*(['\"\d].*)?\)|\{\s*(['\"\d].*)?\}|set\(\)"
+_BRACKETED = r"(?s)\[.*\]|\(\s*(['\"\d].*)?\)|\{\s*(['\"\d].*)?\}|set\(\)|(tensor|array)\(\[.*\)"
 
 
 def is_list(text: Expr) -> Expr:
@@ -13,10 +13,12 @@ def is_list(text: Expr) -> Expr:
 
 def texts_in(text: Expr) -> Expr:
     """A flat list as VARCHAR[], or null if it is missing or can't be read."""
-    inner = f.trim(f.regexp_replace(trimmed(text), r"(?s)^(?:set)?.(.*).$", r"\1"), ", \n")
+    bare = f.regexp_replace(trimmed(text), r"(?s)^(?:tensor|array)\((\[.*\]).*\)$", r"\1")
+    inner = f.trim(f.regexp_replace(bare, r"(?s)^(?:set)?.(.*).$", r"\1"), ", \n")
     # NumPy prints no commas.
     quoted = f.regexp_replace(inner, r"(['\"])\s+(['\"])", r"\1,\2", "g")
-    spaced = when(f.regexp_full_match(inner, r"[-+\d.eE\s]*"), f.regexp_replace(inner, r"\s+", ",", "g"), quoted)
+    unquoted = f.regexp_full_match(inner, r"([-+\d.eE\s]|True|False|nan)*")
+    spaced = when(unquoted, f.regexp_replace(inner, r"\s+", ",", "g"), quoted)
     printed = f.regexp_replace(spaced, r"np\.\w+\(([^()]*)\)", r"\1", "g")
     return when(
         sa.and_(f.prefix(text, "["), f.json_valid(text)),

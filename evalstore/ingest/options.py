@@ -25,7 +25,7 @@ _ONLY_FOR = {
     "confidence": ("single-label",),
     "threshold": _CLASSIFYING,
     "classes": _CLASSIFYING,
-    "separator": ("multi-label",),
+    "separator": ("multi-label", "ranking"),
     "positive": (*_CLASSIFYING, "spans"),
     "ignore_case": (*_CLASSIFYING, "spans"),
     "scheme": ("spans",),

@@ -17,7 +17,7 @@ from evalstore.db import tables
 from evalstore.db.session import Session
 from evalstore.db.sql import Relation, f, hashed
 from evalstore.errors import EvalstoreError
-from evalstore.ingest import limits, sources
+from evalstore.ingest import inline, limits, sources
 from evalstore.ingest.layouts import LAYOUTS
 from evalstore.ingest.options import Options
 from evalstore.ingest.readers.memory import is_frame
@@ -30,8 +30,6 @@ from evalstore.wording import plural, quoted
 
 log = logging.getLogger("evalstore")
 
-_COLUMN_OPTIONS = ("truth", "prediction", "id", "weight", "count", "score", "confidence")
-
 
 @dataclass(frozen=True)
 class Prepared:
@@ -42,23 +40,17 @@ class Prepared:
     hints: Sequence[str]
 
 
-def _is_data(value: Any) -> bool:
-    """Whether an option holds a column's values, and not the names of columns."""
-    return value is not None and not isinstance(value, str | int) and hasattr(value, "__len__")
-
-
 def gather(given: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[list[tuple[Any, str]], Options]:
     """Each source with its run's name, and the options. Lists and arrays among the options make one source."""
     found = flat(given)
-    keywords = dict(keywords)
     if not given:
-        columns = {key: keywords[key] for key in _COLUMN_OPTIONS if _is_data(keywords.get(key))}
-        keywords |= {key: key for key in columns}
-        for key in ("slice", "keep"):
-            if isinstance(keywords.get(key), Mapping):
-                columns |= keywords[key]
-                keywords[key] = list(keywords[key])
+        columns, keywords = inline.as_table(keywords)
         found = [columns] if columns else []
+    if any(
+        isinstance(source, Mapping) and isinstance(next(iter(source.values()), ()), str | int | float)
+        for source in found
+    ):
+        raise EvalstoreError("A record is no run. Make a data frame of the records, or give a dict of lists.")
     if not found:
         raise EvalstoreError("There is nothing to ingest. Give files, a data frame, or truth= and prediction=.")
     options = Options.parse(keywords)

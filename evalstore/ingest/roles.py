@@ -12,6 +12,7 @@ from evalstore.wording import nearest, quoted, quoted_listing
 
 # How many of a table's columns an error lists.
 _LISTED = 12
+_LIKE_AN_ID = re.compile(r"(id|idx|index|key|name|file|path|image|img|url|text|sentence)$")
 
 
 def plain_name(name: str) -> str:
@@ -49,7 +50,7 @@ TOKENS = Role("tokens", "--keep", "tokens", "words")
 TEXT = Role("text", "--keep", "text", "sentence")
 QUERY = Role("query", "--id", "query_id qid user_id userid topic_id", "query user topic")
 ITEM = Role("item", "--item", "item_id itemid doc_id docid docno corpus_id document_id", "item doc document")
-GRADE = Role("relevance", "--truth", "relevance rel grade relevant rating", "label truth")
+GRADE = Role("relevance", "--truth", "relevance rel grade relevant rating", "label truth target gold y_true")
 SCORE = Role("score", "--score", "score")
 RANK = Role("rank", "--rank", "rank")
 
@@ -114,8 +115,12 @@ def find(table: Table, role: Role, given: str | None = None, taken: Sequence[Col
     return None
 
 
-def missing(table: Table, role: Role) -> EvalstoreError:
-    remedy = f"Name it with {role.flag}" + (", or give --truth-file" if role is TRUTH else "")
+def missing(table: Table, role: Role, options: Options | None = None) -> EvalstoreError:
+    remedy = f"Name it with {role.flag}"
+    if options and options.truth_file is None:
+        remedy += ", or give --truth-file" if role is TRUTH else ""
+    elif options and options.id is None and len(table.named) > 1 and find(table, ID) is None:
+        remedy += ", and the id column, if there is one, with --id"
     if len(table.named) == 1:
         remedy += "; if the file is one label a line with no header, give it the ending .txt"
     return EvalstoreError(f"{table.name} has no column that looks like the {role.what}. {_columns(table)} {remedy}.")
@@ -126,6 +131,16 @@ def require(table: Table, role: Role, given: str | None = None) -> Column:
     if column is None:
         raise missing(table, role)
     return column
+
+
+def likely_ids(run: Table, truths: Table, options: Options) -> tuple[Column, Column] | None:
+    """A column that both files have, and that is named like an id although nothing says that it is one."""
+    theirs = {plain_name(column.name): column for column in truths.named}
+    taken = [plain_name(name) for name in (options.truth, options.prediction) if name]
+    for column in run.named:
+        if (name := plain_name(column.name)) in theirs and name not in taken and _LIKE_AN_ID.search(name):
+            return column, theirs[name]
+    return None
 
 
 def assigned(table: Table, options: Options) -> list[Column | None]:
@@ -166,8 +181,8 @@ def find_prediction(table: Table, options: Options, truth: Column | None) -> Col
 def truth_and_prediction(run: Table, truths: Table | None, options: Options) -> tuple[Column, Column]:
     truth = find_truth(truths or run, options, own_file=truths is not None)
     if truth is None:
-        raise missing(truths or run, TRUTH)
+        raise missing(truths or run, TRUTH, options)
     prediction = find_prediction(run, options, truth)
     if prediction is None:
-        raise missing(run, PREDICTION)
+        raise missing(run, PREDICTION, options)
     return truth, prediction

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from evalstore.db.catalog import Layout
+from evalstore.db.catalog import Class, Layout
 from evalstore.db.session import QueryError, Session
 from evalstore.db.sql import Expr, constant, each, f, is_finite, only, trimmed, when
 from evalstore.errors import EvalstoreError
@@ -119,16 +119,18 @@ def class_names(scores: Scores, width: int, true: Collection[str], options: Opti
 
     spelled = {key(text): text for text in sorted(true)}
     folded = {found.casefold(): text for found, text in spelled.items()}
-    if options.classes:
-        if len(options.classes) != width:
-            raise EvalstoreError(f"{name} has {width} scores a row, but --class names {len(options.classes)} classes.")
-        ways = [list(options.classes)]
-    elif scores.names is None:
+    if scores.names is None:
         ways = [[str(index) for index in range(width)]]
     else:
         # p_cat and p_dog are named after their classes too.
         shared = re.match(r".*[\W_]|[A-Za-z]*", os.path.commonprefix(list(scores.names)), re.DOTALL)  # noqa: RUF071
         ways = [list(scores.names), [text[shared.end() if shared else 0 :] for text in scores.names]]
+    if options.classes:
+        if len(options.classes) != width:
+            raise EvalstoreError(f"{name} has {width} scores a row, but --class names {len(options.classes)} classes.")
+        # Columns that are named after the classes keep their names, whatever the order of --class.
+        named = [way for way in ways if scores.names and set(map(key, way)) == set(map(key, options.classes))]
+        ways = named or [list(options.classes)]
     for way in ways:
         # A header's case is free, unless the truth has labels that differ in nothing else.
         names = [spelled.get(key(text)) or folded.get(key(text).casefold(), text) for text in way]
@@ -141,6 +143,15 @@ def class_names(scores: Scores, width: int, true: Collection[str], options: Opti
         f"{quoted_listing(lacking or spelled)}. "
         "Each class needs one score: name the columns after the classes, or list the classes in order with --class."
     )
+
+
+def named_after(column: Column, classes: Sequence[Class]) -> int | None:
+    """The code of the class that a column such as `ham`, `p_ham` or `p0` is named after."""
+    name = roles.plain_name(column.name)
+    for found in sorted(classes, key=lambda found: -len(found.label)):
+        if re.search(rf"(^|_|(?<=[a-z])(?=\d)){re.escape(roles.plain_name(found.label))}$", name):
+            return found.code
+    return None
 
 
 def assess(

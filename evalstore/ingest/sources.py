@@ -16,7 +16,7 @@ import sqlalchemy as sa
 import xxhash
 
 from evalstore.db.session import Session
-from evalstore.db.sql import f
+from evalstore.db.sql import Select, f
 from evalstore.errors import EvalstoreError
 from evalstore.ingest import roles
 from evalstore.ingest.options import Options
@@ -171,7 +171,9 @@ def _open_folder(session: Session, folder: Path, options: Options) -> Opened:
     def names(part: Table) -> list[str]:
         return [roles.plain_name(column.name) for column in part.columns]
 
-    selects = []
+    # A file's end ends its last sentence, as a blank line does.
+    breaks = options.task == "spans" and first.lines
+    selects: list[Select] = []
     for part in parts:
         if sorted(names(part)) != sorted(names(first)) or part.headless != first.headless:
             raise EvalstoreError(
@@ -183,6 +185,7 @@ def _open_folder(session: Session, folder: Path, options: Options) -> Opened:
         )
         texts = (column.text.label(f"c{index}") for index, column in enumerate(ordered))
         selects.append(sa.select(*texts, *(column.number.label(f"n{index}") for index, column in enumerate(ordered))))
+        selects += [sa.select(sa.literal(""), sa.null())] if breaks else []
     whole = sa.union_all(*selects).subquery()
 
     def size(part: Table) -> int:
@@ -192,7 +195,7 @@ def _open_folder(session: Session, folder: Path, options: Options) -> Opened:
         for path, part in zip(paths, parts, strict=True):
             if place < (rows := size(part)):
                 return f"part {path.relative_to(folder)}, {part.locate(place)}"
-            place -= rows
+            place -= rows + breaks
         return "its end"
 
     def mend() -> bool:

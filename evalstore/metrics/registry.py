@@ -8,7 +8,7 @@ from enum import Enum, StrEnum
 from types import SimpleNamespace
 from typing import Any
 
-from evalstore.db.sql import Expr, Relation, constant, divide, each, f, only, remainder, total, when
+from evalstore.db.sql import Expr, Relation, constant, divide, double, each, f, only, remainder, total, when
 
 
 class Kind(Enum):
@@ -192,8 +192,8 @@ _METRICS = [
            "Σ(FP + FN) / (N · classes)", "The share of yes-or-no label decisions that were wrong.",
            (Feature.LABEL_SETS,), higher_is_better=False),
 
-    Metric("exact_match", Kind.EXAMPLE, lambda s: when(s.fp + s.fn == constant(0), constant(1.0), constant(0.0)),
-           "examples with no FP and no FN / N", "The share of examples whose whole label set is right.",
+    Metric("exact_match", Kind.EXAMPLE, lambda s: double((s.fp + s.fn == constant(0)) & s.prediction.is_not(None)),
+           "answered examples with no FP and no FN / N", "The share of examples whose whole label set is right.",
            (Feature.LABEL_SETS,), trials=lambda s: s.w),
     Metric("token_accuracy", Kind.EXAMPLE, lambda s: divide(s.tokens_right, s.tokens), "right tags / tokens",
            "The share of tokens with the right tag, O included.", (Feature.TAGS,), size=lambda s: s.tokens),

@@ -149,7 +149,7 @@ class ItemTask(Task):
         return sa.select(sa.union_all(side("hits", "tp"), side("extras", "fp"), side("misses", "fn")).subquery())
 
     def quality(self, rows: Relation) -> Expr:
-        return double(f.len(rows.c.extras) + f.len(rows.c.misses) == constant(0))
+        return double((f.len(rows.c.extras) + f.len(rows.c.misses) == constant(0)) & rows.c.prediction.is_not(None))
 
     def readable(self, rows: Relation, run_id: int) -> Select:
         truth = rows.c.truth

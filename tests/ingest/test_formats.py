@@ -77,6 +77,7 @@ RESAVED = {
     "old mac": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "no last line end": CLEAN.strip(),
+    "from R": '"id" "truth" "prediction"\n"1" 1 "cat" "cat"\n"2" 2 "dog" "cat"\n"3" 3 "dog" "dog"\n',
     "pipes": CLEAN.replace(",", "|"),
     "spaces": CLEAN.replace(",", " "),
     "padded": CLEAN.replace(",", " , "),
@@ -120,6 +121,8 @@ def test_a_path_is_no_glob(scored):
         ("p.csv", CLEAN.encode("utf-16"), ["--encoding"]),
         ("p.csv", CLEAN.encode("utf-16-le"), ["--encoding"]),
         ("p.csv", "truth,prediction\n", ["no examples"]),
+        ("p.csv", "metal,guess\nsilver,silver\ngold,silver\n", ["'metal' and 'guess'"]),
+        ("p.csv", '"","x"\n"1","a"\n"2","b"\n', ["columns are 'x'"]),
         ("p.csv", "", ["no examples"]),
         ("p.csv", "truth,label,prediction\na,a,a\n", ["'truth' and 'label'", "--truth"]),
         (

@@ -122,6 +122,24 @@ def test_matching_by_position(scored, store):
         store.ingest(write("p.txt", "a\na\na\na\n\n"), truth_file=gold)
 
 
+def test_an_id_under_another_name_is_not_matched_by_position(scored, store):
+    gold, run = write("gold.csv", "ImageId,Label\n1,0\n2,1\n"), write("p.csv", "ImageId,Label\n2,1\n1,0\n")
+    with refused("--id"):
+        store.ingest(run, truth_file=gold)
+    with refused("line 2", "'ImageId'", "another order"):
+        store.ingest(run, truth_file=gold, prediction="Label")
+    assert scored(run, truth_file=gold, id="ImageId").metrics.accuracy == 1
+    assert scored(gold, truth_file=gold, prediction="Label").run.warnings == ()
+    assert "'8'" in scored(write("p.csv", "ImageId,pred\n8,0\n9,1\n"), truth_file=gold).run.warnings[0]
+
+
+def test_a_slice_may_share_an_option_s_name(scored):
+    result = scored(
+        **pairs("aa ba"), weight=[9, 1], slice={"weight": ["x", "x"], "truth": ["p", "q"]}, show={"by": "truth"}
+    )
+    assert (result.metrics.accuracy, [part.value for part in result.slices]) == (0.9, ["p", "q"])
+
+
 def test_a_shuffled_index_is_not_matched_by_position(store):
     frame = pd.DataFrame(pairs("aa ab aa"))
     shuffled = frame.iloc[[2, 0, 1]]

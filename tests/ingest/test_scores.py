@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.helpers import cli, close, refused, write
@@ -90,3 +91,14 @@ def test_thresholds_and_rescoring(store):
         store.thresholds(wide)
     with refused("No threshold decides"):
         store.metrics(wide, threshold=0.5)
+
+
+def test_score_columns_keep_their_classes_in_any_order(scored):
+    names = [f"class {letter}" for letter in "abcdefghijkl"]
+    frame = pd.DataFrame(np.eye(12), columns=[f"p_{index}" for index in range(12)]).assign(truth=names)
+    frame.to_json("p.jsonl", orient="records", lines=True)
+    assert scored("p.jsonl", score="p_*", classes=names).metrics.accuracy == 1
+    assert scored(truth=[0, 1], score=pd.DataFrame({1: [0.1, 0.9], 0: [0.9, 0.1]})).metrics.roc_auc == 1
+    pets = write("p.csv", "truth,dog,cat\ncat,0.1,0.9\n")
+    assert scored(pets, score=["dog", "cat"], classes=["cat", "dog"]).metrics.accuracy == 1
+    assert "'prob_0'" in scored(write("p.csv", "truth,prob_0\n0,0.9\n1,0.2\n"), score="prob_0").run.warnings[0]

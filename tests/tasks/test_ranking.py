@@ -59,6 +59,38 @@ def test_tables_and_lists_give_the_same_values(scored):
     assert len({result.run.test_set for result in results}) == 1
 
 
+@pytest.mark.parametrize(
+    ("truth", "prediction", "options"),
+    [
+        ({"a": 0, "b": 1}, {"b": 0.1, "a": 0.9}, {}),
+        ("{'a': 0, 'b': 2}", "['a', 'b']", {}),
+        ([2], [1.0, 2.0], {}),
+        ("b", ["a", "b"], {}),
+        ("b", "a  b", {"separator": " "}),
+    ],
+)
+def test_each_way_to_write_a_query_s_items(scored, truth, prediction, options):
+    assert scored(truth=[truth], prediction=[prediction], task="ranking", **options).metrics.map == 0.5
+
+
+@pytest.mark.parametrize(("truth", "prediction"), [(["a"], [("a", 0.9)]), ({"a": "high"}, ["a"]), ("a b", ["a"])])
+def test_unreadable_items_are_refused(store, truth, prediction):
+    with refused("row 1", "no list of distinct items"):
+        store.ingest(truth=[truth], prediction=[prediction], task="ranking", name="r")
+
+
+def test_grades_are_not_overlooked_or_made_up(scored, store):
+    run = write("run.csv", "user,item,score\nu,a,0.9\nu,b,0.8\n")
+    with refused("'clicked'", "--truth"):
+        store.ingest(run, truth_file=write("t.csv", "user,item,clicked\nu,a,0\nu,b,1\n"), task="ranking")
+    assert scored(run, truth_file="t.csv", truth="clicked", task="ranking").metrics.map == 0.5
+    timed = scored(run, truth_file=write("t.csv", "user,item,time\nu,b,1772000000\n"), task="ranking")
+    assert (timed.metrics.map, timed.run.warnings) == (0.5, ())
+    unjudged = scored(write("both.csv", "qid,doc,score,rel\nq,a,0.9,1\nr,a,0.9,\n"), task="ranking")
+    assert (unjudged.metrics.map, "'r'" in unjudged.run.warnings[0]) == (1, True)
+    assert "spell items alike" in scored(truth=[["a"]], prediction=[["A"]], task="ranking").run.warnings[0]
+
+
 def test_bad_input_is_named(store):
     qrels = write("qrels", "q 0 a 1\n")
     with refused("line 2", "'a'"):

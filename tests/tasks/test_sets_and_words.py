@@ -55,6 +55,37 @@ def test_ambiguous_label_sets_are_refused(store):
         store.ingest(write("p.csv", "a,c\n1,0\n"), truth_file=gold, task="multi-label")
     with refused("--task multi-label"):
         store.ingest(truth=TRUTH, prediction=PREDICTION, name="sets")
+    with refused("row 1", "only 0 and 1"):
+        store.ingest(truth=[[1, -1], [-1, 1]], prediction=[[-1, 1], [1, -1]], task="multi-label", name="signs")
+
+
+def test_two_flags_are_a_vector_unless_the_other_side_shows_sets(scored):
+    def matches(truth, **options):
+        return scored(truth=truth, task="multi-label", **options).metrics.exact_match
+
+    eye = np.eye(2, dtype=int)
+    assert matches(eye, prediction=1 - eye) == 0
+    assert matches(eye, prediction=[[1, 1], [0, 1]]) == 0.5
+    assert matches(eye, score=eye * 0.8 + 0.1) == 1
+    assert matches([[0, 1]] * 2, prediction=[[0], [1, 0]], classes=[0, 1]) == 0.5
+    assert matches(["[ True False  True]"] * 2, prediction=["tensor([1, 0, 1])", "array([1., 0., 0.])"]) == 0.5
+    frame = pd.DataFrame({"a": [1, 0], "b": [0, 1], "gold": [0, 1]})
+    assert matches(frame, prediction=frame[["b", "gold", "a"]]) == 1
+    frame.to_csv("wide.csv", index=False)
+    assert scored("wide.csv", truth_file="wide.csv", task="multi-label").metrics.macro_f1 == 1
+
+
+@pytest.mark.parametrize("stray", [[[1, 0, 1], [0, np.nan, 0]], [[1, 0, 1], [0, 1, -100]], [[1, 0, 1], [0, 1]]])
+def test_a_stray_cell_does_not_turn_vectors_into_sets(store, stray):
+    with refused("vectors"):
+        store.ingest(truth=[[1, 0, 1], [0, 1, 0]], prediction=stray, task="multi-label", name="r")
+
+
+def test_no_answer_is_no_exact_match_and_survives_a_csv(store):
+    run = store.ingest(truth=[["a"], [], []], prediction=[["a"], [], None], task="multi-label", name="r")
+    again = store.ingest(store.export(run, "r.csv").path, task="multi-label", name="again")
+    for found in (run, again):
+        assert (found.unanswered, store.metrics(found).metrics.exact_match) == (1, close(2 / 3))
 
 
 def test_words_match_by_offsets(scored):

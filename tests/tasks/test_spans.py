@@ -57,7 +57,20 @@ def test_every_form_gives_the_same_counts(scored):
     assert len({result.run.test_set for result in results}) == 1
 
 
+def test_a_part_s_end_ends_its_sentence(scored, store):
+    write("parts/a.conll", "Paris I-LOC I-LOC\n")
+    write("parts/b.conll", "Rome I-LOC O\n")
+    assert scored("parts", task="spans").metrics.micro_f1 == close(2 / 3)
+    write("parts/c.conll", "to O O\nOslo LOC O\n")
+    with refused("part c.conll, line 1", "token 2"):
+        store.ingest("parts", task="spans")
+
+
 def test_bad_input_is_named(store):
+    with refused("ends at 12", "not characters"):
+        store.ingest(truth=[["O", "B-LOC"]], prediction=[[(7, 12, "LOC")]], task="spans", name="r")
+    with refused("one tag in each row"):
+        store.ingest(write("p.tsv", "token\tgold\tpred\nNew\tB-X\tB-X\nYork\tI-X\tO\n"), task="spans")
     gold = write("gold.txt", "a B-X\nb O\n\nc O\nd O\n\ne O\n")
     with refused("sentence 2", "line 4", "1 predicted tag"):
         store.ingest(write("short.txt", "a B-X\nb O\n\nc O\n\ne O\n"), truth_file=gold, task="spans")

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import sqlalchemy as sa
 
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, collect, constant, f, only, trimmed, when
+from evalstore.db.sql import Expr, Relation, collect, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.ingest import labels as label_rules
-from evalstore.ingest import lists, roles, scores, shaping
+from evalstore.ingest import lists, roles, scores, shaping, vectors
 from evalstore.ingest.align import Aligned, Input, Rules, align
 from evalstore.ingest.options import Options
 from evalstore.ingest.readers.table import Column, Table
@@ -17,7 +17,7 @@ from evalstore.metrics.registry import Feature
 from evalstore.spelling import clean
 from evalstore.tasks.base import match_items
 from evalstore.tasks.multi_label import reaching
-from evalstore.wording import plural, quoted, quoted_listing
+from evalstore.wording import quoted, quoted_listing
 
 SIDES = ("truth", "prediction")
 _SEPARATORS = "|;,"
@@ -36,36 +36,36 @@ class _Side:
         return {side: self.text} | ({} if self.bad is None else {f"bad_{side}": self.bad})
 
 
-def _flag(text: Expr) -> Expr:
-    """1 for yes and 0 for no, however it is spelled, and otherwise null."""
-    spelled = f.lower(trimmed(text))
-    number = sa.case(
-        (spelled == "true", constant(1)), (spelled == "false", constant(0)), else_=sa.try_cast(text, sa.Double)
-    )
-    return when(number.in_([0, 1]), number)
-
-
 def _wide(found: list[tuple[str, Column]]) -> _Side:
     labels, columns = [label for label, _ in found], [column for _, column in found]
-    present = reaching(f.list_value(*(_flag(column.text) for column in columns)), f.list_value(*labels), 1.0)
-    bad = (when(_flag(c.text).is_(None), f.concat(quoted(c.name), " is '", c.text, "'")) for c in columns)
+    present = reaching(f.list_value(*(vectors.flag(column.text) for column in columns)), f.list_value(*labels), 1.0)
+    bad = (when(vectors.flag(c.text).is_(None), f.concat(quoted(c.name), " is '", c.text, "'")) for c in columns)
     return _Side(lists.as_json(present), columns, labels, f.coalesce(*bad, sa.null()))
 
 
-def _listed(table: Table, column: Column) -> _Side:
+def _listed(table: Table, column: Column, blank: str = "[]") -> _Side:
     # An empty cell in a sheet or a blank line is an empty set. Only a typed file can say that a value is missing.
-    empty = "[]" if table.sheet or table.lines else when(column.text.is_not(None), "[]")
+    empty = blank if table.sheet or table.lines else when(column.text.is_not(None), blank)
     return _Side(f.coalesce(trimmed(column.text), empty), [column])
+
+
+def _is_one_of_the_labels(job: Job, column: Column) -> bool:
+    """Whether a column such as `gold` or `target` is among the 0/1 columns that both files have."""
+    options = job.options
+    if job.truths is None or job.run.headless or options.truth or options.prediction or options.score:
+        return False
+    return bool(roles.lookup(job.run, column.name)) and roles.find_prediction(job.run, options, column) is None
 
 
 def _truth_side(job: Job) -> _Side:
     table, options = job.truths or job.run, job.options
     if options.truth and options.truth.endswith("*"):
         return _wide(roles.matching(table, options.truth, "--truth", roles.assigned(table, options)))
-    if column := roles.find_truth(table, options, own_file=job.truths is not None):
+    column = roles.find_truth(table, options, own_file=job.truths is not None)
+    if column and not _is_one_of_the_labels(job, column):
         return _listed(table, column)
     if job.truths is None:
-        raise roles.missing(table, roles.TRUTH)
+        raise roles.missing(table, roles.TRUTH, options)
     return _wide(roles.matching(table, "*", "--truth", roles.assigned(table, options)))
 
 
@@ -77,7 +77,7 @@ def _prediction_side(job: Job, truth: _Side) -> _Side | None:
     if options.prediction and options.prediction.endswith("*"):
         return _wide(roles.matching(table, options.prediction, "--prediction", taken))
     if column := roles.find_prediction(table, options, truth.columns[0]):
-        return _listed(table, column)
+        return _listed(table, column, blank="")
     if options.score:
         return None
     if job.truths is None:
@@ -118,6 +118,12 @@ def _separator(aligned: Aligned, sides: list[str], options: Options) -> str:
 def _parsed(session: Session, aligned: Aligned, sides: list[str], options: Options) -> Aligned:
     """The rows with each side's text as a list."""
     rows, separator = aligned.rows, _separator(aligned, sides, options)
+    if "prediction" in sides:
+        # Where every other prediction is a list, as an empty one is [], a blank cell is no answer.
+        given = f.nullif(rows.c.prediction, "")
+        if session.one(sa.select(f.bool_and(lists.is_list(given))))[0]:
+            others = (column for column in rows.c if column.name != "prediction")
+            rows = sa.select(*others, given.label("prediction")).subquery()
     for side in sides:
         if f"bad_{side}" in rows.c and (bad := aligned.find(rows.c[f"bad_{side}"].is_not(None))):
             raise EvalstoreError(
@@ -138,25 +144,6 @@ def _parsed(session: Session, aligned: Aligned, sides: list[str], options: Optio
                 f'{aligned.at(bad, side)}: {quoted(getattr(bad, side))} is no list such as ["a", "b"].'
             )
     return aligned
-
-
-def _vector_labels(aligned: Aligned, values: Expr, known: list[str] | None, options: Options) -> list[str] | None:
-    """The labels that the places stand for, if the lists are 0/1 vectors: equally long, and with repeats."""
-    flags_only = f.len(only(values, lambda value: _flag(value).is_(None))) == constant(0)
-    repeats = f.len(values) > f.list_unique(values)
-    found = aligned.engine.one(
-        sa.select(f.min(f.len(values)), f.max(f.len(values)), f.bool_and(flags_only), f.bool_or(repeats))
-    )
-    width = found[1]
-    if not (found[2] and width and (found[3] or (found[0] == width == len(known or options.classes)))):
-        return None
-    names = list(options.classes) or known or [str(index) for index in range(width)]
-    if found[0] != width or len(names) != width:
-        raise EvalstoreError(
-            f"{aligned.run.name}: the lists are 0/1 vectors, so each needs a place for each of "
-            f"{plural(len(names), 'label')}, but they have from {found[0]} to {width}."
-        )
-    return names
 
 
 def _items(rows: Relation, values: Expr) -> Relation:
@@ -184,9 +171,9 @@ def shape(job: Job) -> Shaped:
     rows = aligned.rows
     declared = next((side.labels for side in given.values() if side.labels), None)
     sets: dict[str, Expr] = {side: rows.c[f"{side}_set"] for side in given}
-    for side in given:
-        if given[side].labels is None and (places := _vector_labels(aligned, sets[side], declared, options)):
-            declared, sets[side] = places, _present(sets[side], places)
+    listed = {side: sets[side] for side in given if given[side].labels is None}
+    for side, places in vectors.places(aligned, listed, list(options.classes) or declared).items():
+        declared, sets[side] = places, vectors.present(sets[side], places)
     true = label_rules.survey(session, _items(rows, sets["truth"]).c.spelling)
     names: list[str] = []
     if scored:
@@ -226,8 +213,3 @@ def shape(job: Job) -> Shaped:
         "prediction": when(sets["prediction"].is_not(None), f.coalesce(texts[1].c.text, "[]")),
     }
     return shaping.shape_items(session, aligned, labels, [matched, *texts], columns, features)
-
-
-def _present(vector: Expr, labels: list[str]) -> Expr:
-    chosen = only(f.list_value(*labels), lambda label, index: _flag(f.list_extract(vector, index)) == constant(1))
-    return when(vector.is_not(None), chosen)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from evalstore.db.catalog import Class
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, collect, constant, each, f, is_finite, trimmed, when
+from evalstore.db.sql import Expr, Relation, collect, constant, each, f, is_finite, only, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.ingest import lists, roles, shaping
 from evalstore.ingest.align import Aligned, Input, Rules, align
@@ -21,6 +21,18 @@ from evalstore.tasks.ranking import RELEVANT, ranked_outcomes
 from evalstore.wording import plural, quoted
 
 _TREC = {"prediction": ("query", "", "item", "", "score", ""), "truth": ("query", "", "item", "relevance")}
+# A column of larger numbers, such as times, holds no grades.
+_HIGHEST_GRADE = 100
+
+
+def _number(text: Expr) -> Expr:
+    switch = sa.case((f.lower(text) == "true", constant(1)), (f.lower(text) == "false", constant(0)))
+    return f.coalesce(sa.try_cast(text, sa.Double), switch)  # type: ignore[no-any-return]
+
+
+def _best_first(pairs: Expr) -> Expr:
+    """The items of a list of (score, item), ordered as trec_eval does."""
+    return each(f.list_reverse_sort(pairs), lambda pair: f.struct_extract(pair, constant(2)))
 
 
 def _from_trec(session: Session, table: Table, side: str) -> Table:
@@ -52,9 +64,9 @@ def _order_field(table: Table, options: Options) -> tuple[str, Column]:
     raise roles.missing(table, replace(roles.SCORE, what="score or rank", flag="--score or --rank"))
 
 
-def _grade_column(table: Table, options: Options, *, own_file: bool) -> Column | None:
+def _grade_column(table: Table, options: Options, taken: list[Column], *, own_file: bool) -> Column | None:
     """A truth file with no grades lists the relevant items."""
-    grade = roles.find(table, roles.GRADE, options.truth)
+    grade = roles.find(table, roles.GRADE, options.truth, taken)
     if grade is None and not own_file:
         raise roles.missing(table, replace(roles.GRADE, flag="--truth, or give --truth-file"))
     return grade or (roles.find(table, roles.SCORE) if own_file else None)
@@ -82,6 +94,23 @@ def _check_pairs(session: Session, table: Table, rows: Relation, numbers: list[s
         )
 
 
+def _doubt_ungraded(session: Session, table: Table, rows: Relation, unused: list[Column]) -> list[str]:
+    """Every row of a truth with no grades is relevant, which is wrong if one of the `unused` columns holds them."""
+    warnings = []
+    for index, column in enumerate(unused):
+        least, most = session.one(sa.select(*(pick(rows.c[f"unused{index}"]) for pick in (f.min, f.max))))
+        if least is not None and least <= 0 and most <= _HIGHEST_GRADE:
+            raise EvalstoreError(
+                f"{table.name} has no column that looks like the relevance, but {quoted(column.name)} could be it. "
+                "Name it with --truth or, if every row is relevant, with --keep."
+            )
+        if least is not None and 1 < most <= _HIGHEST_GRADE:
+            warnings.append(
+                f"Every row of the truth has the grade 1. If {quoted(column.name)} holds grades, add --truth."
+            )
+    return warnings
+
+
 def _by_query(session: Session, table: Table, sides: list[str], options: Options) -> Table:
     """One row for each query, with its `truth` and `prediction` as the task stores them."""
     if table.lines:
@@ -94,30 +123,35 @@ def _by_query(session: Session, table: Table, sides: list[str], options: Options
         return table
     query = roles.find(table, roles.QUERY, options.id) or roles.require(table, replace(roles.ID, what="query"))
     numbers: dict[str, Column] = dict([_order_field(table, options)] if "prediction" in sides else [])
-    if "truth" in sides and (grade := _grade_column(table, options, own_file=len(sides) == 1)):
+    if "truth" in sides and (grade := _grade_column(table, options, [query, item], own_file=len(sides) == 1)):
         numbers["relevance"] = grade
     wanted = [options.weight, options.count, *options.slice, *options.keep]
     carried = [(name, found) for name in dict.fromkeys(wanted) if name and (found := roles.lookup(table, name))]
 
     fields: dict[str, Expr] = {"query": trimmed(query.text), "item": trimmed(item.text)}
     for name, column in numbers.items():
-        switch = sa.case((f.lower(column.text) == "true", constant(1)), (f.lower(column.text) == "false", constant(0)))
-        fields[name] = f.coalesce(column.number, switch) if name == "relevance" else column.number
+        fields[name] = f.coalesce(column.number, _number(column.text)) if name == "relevance" else column.number
         fields[f"{name}_text"] = when(~is_finite(fields[name]), trimmed(column.text))
     fields |= {f"carried{index}": column.text for index, (_, column) in enumerate(carried)}
+    unused = [c for c in table.named if c not in (query, item, *(found for _, found in carried))] if not numbers else []
+    fields |= {f"unused{index}": _number(column.text) for index, column in enumerate(unused)}
     # In one table for both sides, a row with no score was not retrieved, and one with no grade was not judged.
     staged = table.stage(session, fields | {"needs_numbers": sa.literal(len(sides) == 1)})
     filled = sa.or_(*(staged.c[name].is_not(None) for name in ("query", "item", *numbers)))
     rows = sa.select(staged).where(filled).subquery()
     _check_pairs(session, table, rows, list(numbers))
+    warnings = [*table.warnings, *_doubt_ungraded(session, table, rows, unused)]
+    if len(numbers) == 2:
+        judged = rows.c.query.in_(sa.select(rows.c.query).where(rows.c.relevance.is_not(None)).correlate(None))
+        count, first = session.one(sa.select(f.count(rows.c.query.distinct()), f.min(rows.c.query)).where(~judged))
+        warnings += [f"Left out {plural(count, 'query')} with no judgement, such as {quoted(first)}."] if count else []
+        rows = sa.select(rows).where(judged).subquery()
 
     folded: dict[str, Expr] = {}
     if "prediction" in sides:
         order = rows.c.score if "score" in numbers else -rows.c.rank
-        best_first = f.list_reverse_sort(f.list(f.row(order, rows.c.item)).filter(order.is_not(None)))
-        folded["prediction"] = f.coalesce(
-            lists.as_json(each(best_first, lambda pair: f.struct_extract(pair, constant(2)))), "[]"
-        )
+        best_first = _best_first(f.list(f.row(order, rows.c.item)).filter(order.is_not(None)))
+        folded["prediction"] = f.coalesce(lists.as_json(best_first), "[]")
     if "truth" in sides:
         relevance = rows.c.relevance if "relevance" in numbers else constant(1.0)
         folded["truth"] = sa.cast(f.json_group_object(rows.c.item, relevance), sa.String)
@@ -143,7 +177,7 @@ def _by_query(session: Session, table: Table, sides: list[str], options: Options
         Column(name, queries.c[f"carried{index}"], decimal_comma=column.decimal_comma)
         for index, (name, column) in enumerate(carried)
     ]
-    return Table(table.name, named, locate, warnings=table.warnings)
+    return Table(table.name, named, locate, warnings=warnings)
 
 
 def _identity(table: Table, options: Options) -> Column | None:
@@ -153,38 +187,59 @@ def _identity(table: Table, options: Options) -> Column | None:
     return given or roles.find(table, roles.ID) or roles.find(table, roles.QUERY)
 
 
-def _items(session: Session, aligned: Aligned) -> tuple[Relation, Relation]:
-    """The relevant items with their grades, and the retrieved ones with their ranks."""
-    rows = aligned.rows
-    graded = sa.and_(f.prefix(rows.c.truth, '{"') | (rows.c.truth == "{}"), f.json_valid(rows.c.truth))
-    true = when(graded, f.json_keys(rows.c.truth), when(lists.is_list(rows.c.truth), lists.texts_in(rows.c.truth)))
-    grades = when(graded, f.json_extract_string(rows.c.truth, "$.*"))
-    found = when(lists.is_list(rows.c.prediction), lists.texts_in(rows.c.prediction))
-    listed = session.stage(sa.select(rows, true.label("true"), grades.label("grades"), found.label("found")))
-    for side, items in (("truth", listed.c.true), ("prediction", listed.c.found)):
-        fine = f.coalesce(f.list_unique(items) == f.len(items), sa.false())
-        if bad := aligned.find(sa.and_(listed.c[side].is_not(None), ~fine), listed):
-            raise EvalstoreError(
-                f"{aligned.at(bad, side)}: {quoted(getattr(bad, side))} is no list of distinct items. "
-                "For a table with a row for each item, name that column with --item."
-            )
-    judged = sa.select(
-        listed.c.position,
-        (listed.c.grades.is_(None)).label("ungraded"),
-        f.unnest(listed.c.true).label("item"),
-        f.unnest(listed.c.grades).label("grade"),
-    ).subquery()
-    grade = when(judged.c.ungraded, constant(1.0), sa.try_cast(judged.c.grade, sa.Double))
-    relevant = sa.select(judged.c.position, trimmed(judged.c.item).label("item"), grade.label("grade"))
-    retrieved = sa.select(
-        listed.c.position,
-        f.unnest(listed.c.found).label("item"),
-        f.generate_subscripts(listed.c.found, constant(1)).label("rank"),
-    ).subquery()
-    return (
-        session.stage(relevant.where(grade > constant(0))),
-        sa.select(retrieved.c.position, trimmed(retrieved.c.item).label("item"), retrieved.c.rank).subquery(),
+def _parsed(text: Expr, separator: str | None) -> tuple[Expr, Expr]:
+    """A cell's items, and the number beside each where the cell is an object. Null where it is unreadable."""
+    document = when(f.regexp_full_match(text, r"(?s)\{\s*(.+:.+)?\}"), lists.json_in(text))
+    bare = lists.split(text, separator) if separator else when(~f.regexp_matches(text, r"[\s,;|]"), f.list_value(text))
+    items = sa.case(
+        (document.is_not(None), f.json_keys(document)),
+        (f.regexp_matches(text, r"^[\[(]\s*[\[({]|^\{.*['\"]\s*:"), None),
+        (lists.is_list(text), lists.texts_in(text)),
+        (text.is_not(None), only(bare, lambda part: trimmed(part).is_not(None))),
     )
+    # A whole number that went through a column of floats is still the same item.
+    whole = each(items, lambda item: f.regexp_replace(trimmed(item), r"^(-?(?:0|[1-9]\d*))\.0$", r"\1"))
+    return whole, f.json_extract_string(document, "$.*")
+
+
+def _with_lists(session: Session, aligned: Aligned, options: Options) -> Aligned:
+    """The rows with the lists `truth_items`, `truth_numbers`, `prediction_items` and `prediction_numbers`."""
+    parts = [
+        part.label(f"{side}_{name}")
+        for side in _TREC
+        for name, part in zip(("items", "numbers"), _parsed(aligned.rows.c[side], options.separator), strict=True)
+    ]
+    aligned = replace(aligned, rows=(rows := session.stage(sa.select(aligned.rows, *parts))))
+    for side in _TREC:
+        items, numbers = rows.c[f"{side}_items"], rows.c[f"{side}_numbers"]
+        strange = only(numbers, lambda text: text.is_not(None) & ~is_finite(_number(text)))
+        fine = sa.and_(f.list_unique(items) == f.len(items), f.coalesce(f.len(strange), constant(0)) == constant(0))
+        if bad := aligned.find(sa.and_(rows.c[side].is_not(None), ~f.coalesce(fine, sa.false()))):
+            raise EvalstoreError(
+                f"{aligned.at(bad, side)}: {quoted(getattr(bad, side))} is no list of distinct items, nor an object "
+                "with a number for each. --separator splits plain text, and --item names the column of a table with a "
+                "row for each item."
+            )
+    return aligned
+
+
+def _items(session: Session, rows: Relation) -> tuple[Relation, Relation, Expr]:
+    """The relevant items with their grades, the retrieved ones with their ranks, and a query's list of those."""
+    judged = sa.select(
+        rows.c.position,
+        rows.c.truth_numbers.is_(None).label("ungraded"),
+        f.unnest(rows.c.truth_items).label("item"),
+        f.unnest(rows.c.truth_numbers).label("grade"),
+    ).subquery()
+    grade = when(judged.c.ungraded, constant(1.0), _number(judged.c.grade))
+    relevant = sa.select(judged.c.position, judged.c.item, grade.label("grade")).where(grade > constant(0))
+    items, scores = rows.c.prediction_items, rows.c.prediction_numbers
+    pairs = each(scores, lambda score, index: f.row(_number(score), f.list_extract(items, index)))
+    found = when(scores.is_(None), items, _best_first(pairs))
+    retrieved = sa.select(
+        rows.c.position, f.unnest(found).label("item"), f.generate_subscripts(found, constant(1)).label("rank")
+    )
+    return session.stage(relevant), retrieved.subquery(), found
 
 
 def shape(job: Job) -> Shaped:
@@ -198,17 +253,19 @@ def shape(job: Job) -> Shaped:
     ours = Input(run, fields if truths else true_fields | fields, _identity(run, options))
     theirs = Input(truths, true_fields, _identity(truths, options)) if truths else None
     aligned = align(session, ours, theirs, options, Rules("query", drop_unknown=True))
-    aligned = replace(aligned, rows=(rows := session.stage(sa.select(aligned.rows))))
+    aligned = _with_lists(session, aligned, options)
 
-    relevant, retrieved = _items(session, aligned)
-    outcomes = ranked_outcomes(rows.alias(), relevant, retrieved).subquery()
+    relevant, retrieved, found = _items(session, aligned.rows)
+    outcomes = session.stage(ranked_outcomes(aligned.rows.alias(), relevant, retrieved))
     in_order = f.map(collect(relevant.c.item, relevant.c.item), collect(relevant.c.grade, relevant.c.item))
     texts = (
         sa.select(relevant.c.position, lists.as_json(in_order).label("text")).group_by(relevant.c.position).subquery()
     )
     columns: dict[str, Expr] = {column.name: column for column in outcomes.c if column.name != "position"}
-    columns |= {"truth": f.coalesce(texts.c.text, "{}"), "prediction": lists.as_json(lists.texts_in(rows.c.prediction))}
+    columns |= {"truth": f.coalesce(texts.c.text, "{}"), "prediction": lists.as_json(found)}
     if not session.count(relevant):
         aligned.warnings.append("No item is judged relevant, so every query scores 0.")
+    elif not session.first(sa.select(outcomes).where(f.len(outcomes.c.ranks) > constant(0))):
+        aligned.warnings.append("No retrieved item is relevant. Check that the run and the truth spell items alike.")
     labels = Labels([Class(0, RELEVANT, RELEVANT, True, False)], {}, ())
     return shaping.shape_items(session, aligned, labels, [outcomes, texts], columns)

@@ -19,7 +19,6 @@ from evalstore.ingest.labels import Labels
 from evalstore.ingest.readers.table import Column
 from evalstore.ingest.shaping import Job, Shaped
 from evalstore.metrics.registry import Feature
-from evalstore.spelling import clean
 from evalstore.tasks.base import with_sums
 from evalstore.tasks.single_label import table_for, top_index, with_cells
 from evalstore.tasks.summaries import SUMS, summed
@@ -32,7 +31,7 @@ def _read(job: Job) -> tuple[Aligned, Column | None, scores.Scores | None, list[
     run, truths, options = job.run, job.truths, job.options
     truth = roles.find_truth(truths or run, options, own_file=truths is not None)
     if truth is None:
-        raise roles.missing(truths or run, roles.TRUTH)
+        raise roles.missing(truths or run, roles.TRUTH, options)
     prediction = roles.find_prediction(run, options, truth)
     scored = None if options.spark else scores.find(job.session, run, options, [truth, prediction])
     warnings = []
@@ -42,7 +41,7 @@ def _read(job: Job) -> tuple[Aligned, Column | None, scores.Scores | None, list[
         warnings.append(f"--threshold decides the predictions, so the column {quoted(prediction.name)} is not used.")
         prediction = None
     if prediction is None and (scored is None or options.confidence):
-        raise roles.missing(run, roles.PREDICTION)
+        raise roles.missing(run, roles.PREDICTION, options)
 
     fields = ({"prediction": prediction.text} if prediction else {}) | (scored.fields if scored else {})
     ours = Input(run, fields if truths else {"truth": truth.text, **fields})
@@ -137,8 +136,7 @@ def shape(job: Job) -> Shaped:
         codes = [labels.codes[label] for label in names] or ([] if options.confidence else [_positive(job, labels)])
         decides = prediction is None and not names
         layout, features = scores.assess(aligned, codes, exclusive=True, decides=decides, options=options)
-        owner = labels.codes.get(clean(scored.columns[0].name))
-        if len(codes) == 1 and owner not in (None, codes[0]):
+        if len(codes) == 1 and scores.named_after(scored.columns[0], labels.classes) not in (None, codes[0]):
             aligned.warnings.append(
                 f"The score column is named {quoted(scored.columns[0].name)}, but is taken as the score of the "
                 f"positive class, {quoted(labels.classes[codes[0]].label)}."

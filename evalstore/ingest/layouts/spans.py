@@ -133,7 +133,7 @@ def _from_tags(session: Session, aligned: Aligned, side: str, scheme: str | None
         )
     if not aligned.run.lines and any(prefix in "IE" for _, prefix, _ in parsed):
         longest, sentences = session.one(sa.select(f.max(f.len(listed.c.tags)), f.count()))
-        if longest == 1 and sentences > 10:
+        if longest == 1 and (sentences > 10 or (sentences > 1 and not aligned.find(lists.is_list(rows.c[side])))):
             raise EvalstoreError(
                 f"{aligned.run.name} has one tag in each row, so no span could be longer than a token. Give a list of "
                 "tags for each sentence, or CoNLL columns with no header and a blank line after each sentence."
@@ -178,6 +178,18 @@ def _side(session: Session, aligned: Aligned, side: str, scheme: str | None) -> 
     return _from_tags(session, aligned, side, scheme) if flat and not nested else _from_spans(session, aligned, side)
 
 
+def _check_offsets(aligned: Aligned, tagged: str, spans: _Side) -> None:
+    """Beside tags, offsets must count tokens."""
+    rows, items = aligned.rows, spans.items
+    both = sa.select(rows, items.c.end, f.len(_tag_list(rows.c[tagged])).label("size"))
+    found = both.join_from(rows, items, items.c.position == rows.c.position).subquery()
+    if bad := aligned.find(found.c.end > found.c.size, found):
+        raise EvalstoreError(
+            f"{aligned.at(bad)}, has a span that ends at {bad.end}, but only {plural(bad.size, 'tag')} in its "
+            f"{tagged}. Beside tags, offsets count tokens and not characters."
+        )
+
+
 def _warn_of_tokens(aligned: Aligned) -> None:
     rows = aligned.rows
     differ = sa.and_(rows.c.tokens != rows.c.true_tokens, _tag_list(rows.c.tokens) != _tag_list(rows.c.true_tokens))
@@ -197,6 +209,8 @@ def shape(job: Job) -> Shaped:
     tagged = all(side.tagged for side in sides)
     if tagged:
         _check_lengths(aligned)
+    elif sides[0].tagged or sides[1].tagged:
+        _check_offsets(aligned, *((SIDES[0], sides[1]) if sides[0].tagged else (SIDES[1], sides[0])))
     if job.truths:
         _warn_of_tokens(aligned)
     true, predicted = (label_rules.survey(session, side.items.c.spelling) for side in sides)

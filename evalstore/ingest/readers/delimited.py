@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -68,6 +69,16 @@ def _is_plain_lines(source: Source, guess: _Guess) -> bool:
     return header.roles == 0 or header.row > 0 or again or source.lines_by_default
 
 
+def _has_row_names(guess: _Guess, lines: Sequence[str]) -> bool:
+    """R's write.table starts each row with its number in quotes, and gives that column no place in the header."""
+    header, *below = (record for record in guess.records[guess.header.row :] if record.cells)
+    return (
+        guess.delimiter != ","
+        and bool(below)
+        and all(len(cells) == len(header.cells) + 1 and re.match(r'"\d+"', lines[line - 1]) for line, cells in below)
+    )
+
+
 def read(source: Source) -> Table:
     lines = text.head(source)
     guess = _guess(source, lines)
@@ -76,6 +87,8 @@ def read(source: Source) -> Table:
     if guess is None or _is_plain_lines(source, guess):
         return text.read_lines(source)
     delimiter, (first_line, names) = guess.delimiter, guess.records[guess.header.row]
+    if _has_row_names(guess, lines):
+        names = ["", *names]
     as_it_is = source.unix_lines and source.encoding is None and first_line == 1
     path = source.path if as_it_is else text.normalised(source, first_line - 1)
 

@@ -25,13 +25,18 @@ def find_header(source: Source, rows: Sequence[Sequence[str]]) -> Header | None:
     sizes = [_filled(row) for row in rows]
     if not any(sizes):
         return None
+    # A data frame's index has no name, and yet is a column.
+    sizes[0] += len(rows) > 1 and sizes[0] == len(rows[0]) - 1 == sizes[1] - 1 > 0 and not clean(rows[0][0])
     usual = max(Counter(filter(None, sizes)).most_common(), key=lambda pair: (pair[1], pair[0]))[0]
 
     def roles(index: int) -> int:
         cells = {source.plain_name(cell) for cell in rows[index]}
         named = len({cell for names in source.header_names for cell in names & cells})
         # A title such as "Predictions" stands alone above a wider table.
-        return 0 if sizes[index] == 1 and usual > 2 else named
+        if sizes[index] == 1 and usual > 2:
+            return 0
+        # One word, such as the label "gold", makes no header of a row that is just like the one above it.
+        return 0 if named == 1 and index and sizes[index - 1] == sizes[index] > 1 else named
 
     counts = [roles(index) for index in range(len(rows))]
     best = max(counts)

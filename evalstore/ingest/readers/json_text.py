@@ -56,16 +56,17 @@ def _table(source: Source, documents: Relation, locate: Callable[[int], str]) ->
         return Table(source.name, [Column("", _scalar(f.json(document)))], locate_example, headless=True)
     if found[2] is not None:
         raise EvalstoreError(f"{source.name}, {locate(found[2])}, is no JSON object, as the other examples are.")
-    keys = sa.select(f.unnest(f.json_keys(document)).label("key")).subquery()
-    names = [
-        row.key for row in session.rows(sa.select(keys.c.key).distinct().order_by(keys.c.key).limit(limits.CLASSES))
-    ]
+    listed = sa.select(f.json_keys(document).label("names")).distinct().subquery().c.names
+    keys = sa.select(f.unnest(listed).label("key"), f.generate_subscripts(listed, constant(1)).label("at")).subquery()
+    # In the file's order, which --class relies on.
+    in_order = sa.select(keys.c.key).group_by(keys.c.key).order_by(f.max(keys.c.at), keys.c.key)
+    names = [row.key for row in session.rows(in_order.limit(limits.CLASSES))]
     if not names:
         raise no_rows(source.name)
     pointers = ("/" + name.replace("~", "~0").replace("/", "~1") for name in names)
     values = sa.select(f.json_extract(document, f.list_value(*pointers)).label("items")).subquery().c["items"]
     columns = [Column(name, _scalar(f.list_extract(values, constant(index)))) for index, name in enumerate(names, 1)]
-    # An object's keys have no order, so none of them is an unnamed first column.
+    # An empty key is no data frame's index, so it mustn't come first.
     return Table(source.name, sorted(columns, key=lambda column: not column.name), locate_example)
 
 

@@ -1,0 +1,42 @@
+"""Lists and arrays that are given as options, as in `ingest(truth=y, prediction=p)`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from evalstore.errors import EvalstoreError
+from evalstore.ingest.readers.memory import is_frame
+from evalstore.wording import quoted
+
+_COLUMN_OPTIONS = ("truth", "prediction", "id", "weight", "count", "score", "confidence")
+
+
+def _is_data(value: Any) -> bool:
+    """Whether an option holds a column's values, and not the names of columns."""
+    return value is not None and not isinstance(value, str | int) and hasattr(value, "__len__")
+
+
+def _named_columns(value: Any) -> dict[str, Any]:
+    if not is_frame(value):
+        return {}
+    names = value if isinstance(value, Mapping) else getattr(value, "column_names", None) or value.columns
+    return {str(name): value[name] for name in names}
+
+
+def as_table(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The data as one table, and the options with its columns' names in the data's place."""
+    options, columns = dict(given), dict[str, Any]()
+    for key in ("slice", "keep"):
+        for name, values in (named := _named_columns(given.get(key))).items():
+            if columns.setdefault(name, values) is not values and list(columns[name]) != list(values):
+                raise EvalstoreError(f"slice and keep both have {quoted(name)}, with other values. Rename one.")
+        options |= {key: list(named)} if named else {}
+    for key in _COLUMN_OPTIONS:
+        if _is_data(value := given.get(key)):
+            name = f"{key} (given)" if any(other.startswith(key) for other in columns) else key
+            # A frame's columns are named after their classes, and may be in any order.
+            if len(named := _named_columns(value)) > 1:
+                columns |= {f"{name}:{label}": values for label, values in named.items()}
+                options[key] = f"{name}:*"
+            else:
+                columns[name], options[key] = next(iter(named.values()), value), name
+    return columns, options
