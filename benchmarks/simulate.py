@@ -26,6 +26,9 @@ from evalstore.sampling.lenses import lenses_for
 # A quarter of the default, which only adds noise to the deviation, and so counts against the product.
 RESAMPLES = 500
 SHARES = {"balanced": [0.25] * 4, "skewed": [0.6, 0.25, 0.12, 0.03]}
+# For the gate: the metric, each class's share and its usual recall.
+FIVE_CLASSES = ("macro_f1", [0.4, 0.27, 0.18, 0.12, 0.03], [0.9] * 5)
+RARE_POSITIVE = ("f1", [0.96, 0.04], [0.995, 0.6])
 
 
 def share(flags):
@@ -75,6 +78,16 @@ def equal_models(session, scale):
                 5000,
                 comparison(session, "macro_f1", chances, size, round(5000 * scale), own=True),
             )
+
+
+def tiny_classes(session, scale):
+    """Two of the classes have about two examples and five."""
+    chances = joint([0.5, 0.493, 0.005, 0.002], model([0.97, 0.97, 0.5, 0.5]), model([0.97, 0.97, 0.5, 0.5]), alike=0)
+    yield (
+        "macro_f1, two tiny classes, 1000 rows",
+        2000,
+        comparison(session, "macro_f1", chances, 1000, round(2000 * scale)),
+    )
 
 
 def unequal_models(session, scale):
@@ -152,7 +165,7 @@ def score_metrics(session, scale, size=500):
     """Two interchangeable scorers that share half their noise."""
     for name in ("roc_auc", "average_precision", "log_loss", "brier", "ece"):
         rng, measure, alarms = np.random.default_rng(1), parse(name), []
-        for trial in range(round(1000 * scale)):
+        for trial in range(round(2000 * scale)):
             truth, shared = (rng.random(size) < 0.25).astype(int), rng.normal(size=size)
             scores = [
                 1 / (1 + np.exp(1.2 - 1.6 * truth - 0.8 * shared - 0.8 * rng.normal(size=size))) for _ in range(2)
@@ -167,14 +180,17 @@ def score_metrics(session, scale, size=500):
                 drawn.of_measure(*(Observed(score_value(name, truth, s), size) for s in scores), variance).p_value
                 < 0.05
             )
-        yield f"{name}, {size} rows", 1000, {"significant": share(alarms)}
+        yield f"{name}, {size} rows", 2000, {"significant": share(alarms)}
 
 
-def gate_failures(session, tonight, trials, *, fresh, slices):
-    """The share of nights that fail, on 2,000 examples of five classes, the rarest 3%."""
-    rng, measure = np.random.default_rng(2), parse("macro_f1")
-    chances = joint([0.4, 0.27, 0.18, 0.12, 0.03], model([0.9] * 5), model(tonight), alike=0 if fresh else 0.7)
-    whole, part = (Cells.of(session, 5, 1 if fresh else 2, measure, names) for names in (["recall", "precision"], []))
+def gate_failures(session, tonight, trials, *, fresh, slices, world=FIVE_CLASSES):
+    """The share of nights that fail, where `tonight` is each class's recall."""
+    name, shares, usual = world
+    rng, measure, size = np.random.default_rng(2), parse(name), len(shares)
+    chances = joint(shares, model(usual), model(tonight), alike=0 if fresh else 0.7)
+    whole, part = (
+        Cells.of(session, size, 1 if fresh else 2, measure, names) for names in (["recall", "precision"], [])
+    )
 
     def read(cells, first, second):
         """The cells, and each run's confusion matrix. A fresh night has nothing to do with the baseline's examples."""
@@ -183,16 +199,14 @@ def gate_failures(session, tonight, trials, *, fresh, slices):
 
     failed = []
     for trial in range(trials):
-        nights = [[rng.multinomial(size, chances.ravel()).reshape(chances.shape) for size in slices] for _ in range(2)]
+        nights = [[rng.multinomial(rows, chances.ravel()).reshape(chances.shape) for rows in slices] for _ in range(2)]
         samples, matrices = read(whole, *map(sum, nights))
         sliced = []
         for number, pair in enumerate(zip(*nights, strict=True) if len(slices) > 1 else ()):
             own, seen = read(part, *pair)
-            sliced.append(
-                (SimpleNamespace(name="slice", value=str(number)), [observed("macro_f1", m) for m in seen], own)
-            )
-        classes = [tuple(worlds.class_row(matrix, index) for matrix in matrices) for index in range(5)]
-        values = [observed("macro_f1", matrix) for matrix in matrices]
+            sliced.append((SimpleNamespace(name="slice", value=str(number)), [observed(name, m) for m in seen], own))
+        classes = [tuple(worlds.class_row(matrix, index) for matrix in matrices) for index in range(size)]
+        values = [observed(name, matrix) for matrix in matrices]
         contrast = Contrast(("baseline", "run"), samples[0].subjects, None, values, [samples], None, classes, sliced)
         failed.append(
             not all(rule.passed for rule in gate.judge(session, contrast, measure, gate.Rules("baseline"), trial))
@@ -213,6 +227,9 @@ def nightly_gate(session, scale):
                 trials,
                 gate_failures(session, recalls, round(trials * scale), fresh=fresh, slices=slices),
             )
+        options = {"fresh": fresh, "slices": [100] * 10, "world": RARE_POSITIVE}
+        found = gate_failures(session, RARE_POSITIVE[2], round(500 * scale), **options)
+        yield f"gate, {kind}, healthy, 4% positives in ten slices of 100", 500, found
 
 
 def history(session, scale):
@@ -235,7 +252,16 @@ def history(session, scale):
 
 PARTS = {
     part.__name__: part
-    for part in (equal_models, unlike_models, nightly_gate, score_metrics, many_classes, history, unequal_models)
+    for part in (
+        equal_models,
+        unlike_models,
+        tiny_classes,
+        nightly_gate,
+        score_metrics,
+        many_classes,
+        history,
+        unequal_models,
+    )
 }
 
 

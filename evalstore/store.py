@@ -324,7 +324,7 @@ class Store:
     def backup(self, output: PathLike) -> Written:
         """Write a complete copy of the store. Copying its file is no backup, since a commit may be in its log."""
         with self._reading() as session:
-            path = self._output(session, output, replaces_stores=True)
+            path = self._output(session, output, is_backup=True)
             self._database.copy(session, path)
         return Written(str(path), path.stat().st_size)
 
@@ -344,9 +344,11 @@ class Store:
         with open_session(self._memory_limit) as session, self._database.writing(session):
             yield session
 
-    def _output(self, session: Session, output: PathLike, *, replaces_stores: bool = False) -> Path:
+    def _output(self, session: Session, output: PathLike, *, is_backup: bool = False) -> Path:
         path = Path(output).expanduser()
-        if self._database.owns(path) or (not replaces_stores and formats.is_database(path)):
+        if self._database.owns(path) or (
+            formats.is_database(path) and not (is_backup and self._database.is_earlier_copy(session, path))
+        ):
             raise EvalstoreError(f"{path} is a store, and would be overwritten. Name another file.")
         if path.exists() and edits.is_input(session, path):
             raise EvalstoreError(f"{path} is an input of a stored run, and would be overwritten. Name another file.")

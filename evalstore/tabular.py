@@ -67,6 +67,10 @@ class Result:
         """The main table, flat, as `--format csv` prints it."""
         return [flatten(plain(self))]
 
+    def columns(self) -> list[str]:
+        """The keys of `to_rows`, which a query knows even where it has no rows."""
+        return list(next(iter(self.to_rows()), ()))
+
     def to_pandas(self) -> Any:
         import pandas
 
@@ -89,9 +93,13 @@ class Result:
 class Rows(Result, Sequence[T], Generic[T]):
     """A frozen list of runs or records."""
 
-    def __init__(self, rows: Iterable[T] = (), notes: Iterable[str] = ()) -> None:
+    def __init__(self, rows: Iterable[T] = (), notes: Iterable[str] = (), columns: Iterable[str] = ()) -> None:
         self._rows = tuple(rows)
         self._notes = tuple(notes)
+        self._columns = tuple(columns)
+
+    def columns(self) -> list[str]:
+        return super().columns() or list(self._columns)
 
     @property
     def notes(self) -> tuple[str, ...]:

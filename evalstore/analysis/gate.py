@@ -1,6 +1,7 @@
 """The regression gate: plain limits, and a test against a baseline that holds false alarms to one rate."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC
@@ -87,6 +88,12 @@ def log_of(session: Session, runs: Sequence[StoredRun], settings: str | None = N
     ]
 
 
+def standing(log: Sequence[GateEntry]) -> dict[int, GateEntry]:
+    """The check that speaks for each run. Passing limits alone clears no regression, nor the reverse."""
+    latest = {(entry.run_id, entry.baseline_id is None): entry for entry in log}
+    return {entry.run_id: entry for entry in sorted(latest.values(), key=lambda entry: not entry.passed)}
+
+
 def record(database: Database, session: Session, result: Check, rules: Rules) -> Check:
     if not database.is_writable():
         return replace(
@@ -111,10 +118,20 @@ def _insert(session: Session, result: Check, rules: Rules) -> None:
     )
 
 
+def _earlier(session: Session, run: StoredRun) -> list[StoredRun]:
+    series = catalog.series_of(session, run.run)
+    return series[: [other.id for other in series].index(run.id)]
+
+
 def _baseline(session: Session, run: StoredRun, rules: Rules, lenient: bool) -> tuple[StoredRun | None, list[str]]:
     """The run to test against, or None with the reason. `lenient` passes over what would otherwise be an error."""
     if rules.baseline is None:
         return None, []
+    # A batch checks older runs too, and each one's NAME~1 is the run before it.
+    if lenient and (back := re.fullmatch(rf"{re.escape(run.run.name)}~(\d+)", str(rules.baseline))) and int(back[1]):
+        if len(earlier := _earlier(session, run)) < int(back[1]):
+            return None, [f"{run} has too few runs before it, so it was not tested against a baseline."]
+        return earlier[-int(back[1])], []
     if rules.baseline != LAST_PASS:
         try:
             found = catalog.find_run(session, rules.baseline, run.run.experiment)
@@ -126,9 +143,8 @@ def _baseline(session: Session, run: StoredRun, rules: Rules, lenient: bool) -> 
             return None, [f"{run} is its own baseline, so it was not tested against one."]
         raise EvalstoreError(f"{run} can't be its own baseline. Name an earlier run, such as {run.run.name}~1.")
 
-    series = catalog.series_of(session, run.run)
-    earlier = series[: [other.id for other in series].index(run.id)]
-    outcomes = {entry.run_id: entry.passed for entry in log_of(session, earlier)}
+    earlier = _earlier(session, run)
+    outcomes = {run_id: entry.passed for run_id, entry in standing(log_of(session, earlier)).items()}
     if passed := [other for other in earlier if outcomes.get(other.id)]:
         return passed[-1], []
     # A series has to start somewhere: limits alone can pass its first run, but not one that has unchecked forerunners.
@@ -244,8 +260,10 @@ def gather(session: Session, run: StoredRun, rules: Rules, *, lenient: bool = Fa
     baseline, notes = _baseline(session, run, rules, lenient)
     runs = [baseline, run] if baseline else [run]
     same_task(runs)
+    # A class that has vanished from the series is undefined, and fails. One that it never had is a slip.
+    series = [*catalog.series_of(session, run.run), *runs] if any("[" in name for _, name, _ in rules.limits) else None
     limits = [
-        (flag, measure_for(session, runs if flag == "max-drop" else [run], name), bound)
+        (flag, measure_for(session, runs if flag == "max-drop" else [run], name, classes_of=series), bound)
         for flag, name, bound in rules.limits
     ]
     measures = list({measure.name: measure for _, measure, _ in limits}.values())

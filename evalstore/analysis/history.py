@@ -13,7 +13,7 @@ from evalstore.analysis import gate, intervals, reading
 from evalstore.analysis.comparison import averaging_notes
 from evalstore.analysis.shifts import find_shifts
 from evalstore.analysis.status import status_of
-from evalstore.analysis.subjects import measure_for, same_task
+from evalstore.analysis.subjects import default_metric, measure_for, same_task
 from evalstore.db.catalog import StoredRun, display_names
 from evalstore.db.session import Session
 from evalstore.db.sql import constant, f
@@ -135,7 +135,7 @@ def _points(
     bands: Mapping[int, tuple[float, float] | None],
     checks: Sequence[GateEntry],
 ) -> list[Point]:
-    outcomes = {entry.run_id: entry.passed for entry in checks}
+    outcomes = {run_id: entry.passed for run_id, entry in gate.standing(checks).items()}
     pauses = [(b.run.evaluated_at - a.run.evaluated_at).total_seconds() for a, b in itertools.pairwise(runs)]
     usual = statistics.median([pause for pause in pauses if pause] or [0])
     points = []
@@ -159,7 +159,12 @@ def read_history(session: Session, runs: Sequence[StoredRun], metric: str | None
     newest = [series[-1] for series in members.values()]
     if metric is None:
         same_task(newest)
-    measure = measure_for(session, runs, metric or measure_for(session, newest, None).name, every=False)
+    alike = [run for run in runs if run.run.task == newest[-1].run.task]
+    measure = measure_for(session, runs, metric or default_metric(alike), every=False)
+    for series in members.values() if measure.scope == "positive" else ():
+        # A series whose positive class changed has no one line to draw.
+        if named := [run for run in series if run.run.positive is not None and measure.applies(run.features)]:
+            measure_for(session, named, measure.name)
     found = reading.values(
         session, reading.source_for(session, runs, [measure], sliced=True), [measure], ACROSS_RUNS, runs
     )
@@ -186,7 +191,7 @@ def read_history(session: Session, runs: Sequence[StoredRun], metric: str | None
             )
             for by, value in largest
         )
-        status = status_of(points, changes, checks, measure)
+        status = status_of(points, changes, gate.standing(checks), measure)
         result.append(
             Series(
                 name,

@@ -51,7 +51,7 @@ class Pending:
         found: dict[str, Interval | None] = {}
         for sample in self.samples:
             drawn, index = spread(session, sample, resamples, seed), {key: i for i, key in enumerate(sample.keys)}
-            positive = next((row.size for row in self.classes if row.positive), 0.0)
+            positive = next((row.size for row in self.classes if row.positive), sample.effective_size)
             for i, measure in enumerate(sample.lens.measures):
                 value, size = self.values[measure.name], positive if measure.of_one_class else sample.effective_size
                 assert value is not None

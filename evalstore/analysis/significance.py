@@ -11,12 +11,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from evalstore.analysis import evidence
+from evalstore.analysis.reading import THIN
 from evalstore.db.session import Session
 from evalstore.metrics.names import Measure
 from evalstore.metrics.registry import Metric
 from evalstore.results import Difference, Verdict
-from evalstore.sampling import statistics
-from evalstore.sampling.bootstrap import Moments, spread
+from evalstore.sampling import bootstrap, statistics
+from evalstore.sampling.bootstrap import Moments
 from evalstore.sampling.cells import Floats, Sample
 from evalstore.sampling.lenses import CountLens, ExampleLens
 
@@ -37,6 +39,14 @@ class Observed(NamedTuple):
 @dataclass(frozen=True)
 class Tested(Difference):
     deviation: float | None = None
+
+
+class _Spread(NamedTuple):
+    """Of the resampled differences. DeLong's deviation comes with no mean."""
+
+    mean: float | None
+    deviation: float
+    thin: float = 0.0
 
 
 class _Changes(NamedTuple):
@@ -73,8 +83,10 @@ class Drawn:
     """The bootstrap of one paired sample, or of two independent ones."""
 
     def __init__(self, session: Session, samples: Sequence[Sample], resamples: int, seed: int) -> None:
-        self.samples, self.paired = samples, len(samples) == 1
-        self.spreads = [spread(session, sample, resamples, seed * 2 + side) for side, sample in enumerate(samples)]
+        self.session, self.samples, self.paired = session, samples, len(samples) == 1
+        self.spreads = [
+            bootstrap.spread(session, sample, resamples, seed * 2 + side) for side, sample in enumerate(samples)
+        ]
         self.resamples = min(found.resamples for found in self.spreads)
         self.changes = _changes(samples[0]) if self.paired else None
         subjects = [subject for sample in samples for subject in sample.subjects]
@@ -87,23 +99,27 @@ class Drawn:
         (measure,) = self.samples[0].lens.measures
         key = (measure.key or self.positive) if measure.of_one_class else None
         klass = None if key is None else self.index.get(key)
-        return self._test(
-            measure.metric,
-            [found.measures for found in self.spreads],
-            0,
-            before,
-            after,
-            klass,
-            self._is_sum(measure),
-            variance,
+        before, after = (
+            side if side.trials else side._replace(size=evidence.size_behind(sample, measure, klass))
+            for side, sample in ((before, self.samples[0]), (after, self.samples[-1]))
         )
+        if variance is not None:
+            spread = _Spread(None, math.sqrt(variance))
+        else:
+            thin = evidence.deviation_of_thin_classes(self.session, self.samples, measure)
+            spread = self._spread([found.measures for found in self.spreads], 0)._replace(thin=thin)
+        return self._test(measure.metric, spread, before, after, klass, self._is_sum(measure))
 
     def of_class(self, metric: Metric, key: str, before: Observed, after: Observed) -> Tested:
         klass = self.index[key]
-        exact = metric.name in ("recall", "fnr") and self.task.counts_once
+        spread = self._spread([found.classes[metric.name] for found in self.spreads], klass)
         return self._test(
-            metric, [found.classes[metric.name] for found in self.spreads], klass, before, after, klass, exact, None
+            metric, spread, before, after, klass, metric.name in ("recall", "fnr") and self.task.counts_once
         )
+
+    def _spread(self, moments: Sequence[Moments], column: int) -> _Spread:
+        mean = moments[-1].mean[column] - (0.0 if self.paired else moments[0].mean[column])
+        return _Spread(float(mean), math.hypot(*(float(found.deviation[column]) for found in moments)))
 
     def _is_sum(self, measure: Measure) -> bool:
         """Whether the measure counts examples that are right, over a denominator that both runs share."""
@@ -115,66 +131,49 @@ class Drawn:
         return name in ("accuracy", "exact_match")
 
     def _test(
-        self,
-        metric: Metric,
-        moments: Sequence[Moments],
-        column: int,
-        before: Observed,
-        after: Observed,
-        klass: int | None,
-        is_sum: bool,
-        variance: float | None,
+        self, metric: Metric, spread: _Spread, before: Observed, after: Observed, klass: int | None, is_sum: bool
     ) -> Tested:
         if before.value is None or after.value is None:
             return Tested(before.value, after.value, None, None, None, None, None, "inconclusive", None)
         delta = after.value - before.value
         delta = 0.0 if abs(delta) < 1e-14 else delta
-        name = "paired bootstrap" if self.paired else "unpaired bootstrap"
-        if variance is not None:
-            name, centre, deviation = "DeLong", delta, math.sqrt(variance)
-        else:
-            mean = moments[-1].mean[column] - (0.0 if self.paired else moments[0].mean[column])
-            centre = statistics.debiased(delta, float(mean))
-            deviation = math.hypot(*(float(found.deviation[column]) for found in moments))
-        span = min(metric.high, 1.0) - metric.low
-        if not self.paired:
-            # A few examples that all went the same way show no spread, and yet have some.
-            deviation = math.hypot(deviation, *(span * math.sqrt(2) / (side.size + 2) for side in (before, after)))
+        centre = delta if spread.mean is None else statistics.debiased(delta, spread.mean)
+        deviation, fewest = math.hypot(spread.deviation, spread.thin), min(before.size, after.size)
         if not math.isfinite(deviation + centre):
             return Tested(before.value, after.value, delta, None, None, None, None, "inconclusive", None)
+        # DeLong's test stands as published, but for the few examples at which it is far too sure.
+        is_delong = spread.mean is None and fewest >= THIN and deviation > 1e-12
+        if not (self.paired or is_delong):
+            # A few examples that all went the same way show no spread, and yet have some.
+            span = min(metric.high, 1.0) - metric.low
+            deviation = math.hypot(deviation, *(span * math.sqrt(2) / (side.size + 2) for side in (before, after)))
 
-        size = min(before.size, after.size)
-        p_value = self._normal_p(delta, centre, deviation, size, klass)
-        if variance is not None:
-            # With no variance at all, as when every pair changed alike, the cautious value above stands.
-            p_value = statistics.normal_p(delta / deviation) if deviation > 1e-12 else p_value
-        elif self.weighted:
-            pass
-        elif is_sum and self.changes is not None:
+        name = "DeLong" if spread.mean is None else "paired bootstrap" if self.paired else "unpaired bootstrap"
+        counted = spread.mean is not None and not self.weighted
+        if is_delong:
+            p_value = statistics.normal_p(delta / deviation)
+        elif counted and is_sum and self.changes is not None:
             gained, lost = (counts.sum() if klass is None else counts[klass] for counts in self.changes[:2])
             name, p_value = "exact McNemar", statistics.mcnemar(round(gained), round(lost))
-        elif not self.paired and before.trials and after.trials:
+        elif counted and not self.paired and before.trials and after.trials:
             counts = (round(before.value * before.trials), round(before.trials))
-            name, p_value = (
-                "Fisher's exact",
-                statistics.fisher(*counts, round(after.value * after.trials), round(after.trials)),
-            )
-        if self.paired and variance is None:
-            deviation = statistics.widened(deviation, size)
+            others = (round(after.value * after.trials), round(after.trials))
+            name, p_value = "Fisher's exact", statistics.fisher(*counts, *others)
+        else:
+            gap = min(abs(delta), abs(centre)) if delta * centre > 0 else 0.0
+            size = max(fewest if self.paired else 2 * fewest, 1)
+            deciding = min(size, self._changed(klass), (gap / spread.thin) ** 2 if spread.thin else size)
+            p_value = statistics.cautious_p(gap, deviation, size, deciding)
+        if self.paired and not is_delong:
+            deviation = statistics.widened(deviation, fewest)
         widest = metric.high - metric.low
         low, high = statistics.around(delta, centre, deviation, -widest, widest)
         return Tested(before.value, after.value, delta, low, high, p_value, p_value, "inconclusive", name, deviation)
 
-    def _normal_p(self, delta: float, centre: float, deviation: float, size: float, klass: int | None) -> float:
-        if delta * centre <= 0:
-            return 1.0
-        # The bootstrap spreads about the observed gap. A test needs the spread about zero, which is wider.
-        z = abs(centre) / math.hypot(deviation, centre / math.sqrt(max(size, 1)) if self.paired else 0.0)
+    def _changed(self, klass: int | None) -> float:
         if self.changes is None:
-            return statistics.normal_p(z)
-        # With few changed examples: a continuity correction, and nothing rarer than all of them going one way.
-        differing = max(self.changes.examples if klass is None else float(self.changes.differing[klass]), 1)
-        return max(statistics.normal_p(max(z - 1 / math.sqrt(differing), 0)), 2.0 ** (1 - min(differing, 1000)))
+            return math.inf
+        return self.changes.examples if klass is None else float(self.changes.differing[klass])
 
 
 def verdict(metric: Metric, delta: float | None, p_adjusted: float | None, alpha: float = ALPHA) -> Verdict:

@@ -1,7 +1,7 @@
 """Whether a series is healthy, since when, and why not."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from evalstore.metrics.names import Measure
 from evalstore.results import Change, GateEntry, Point, Status
@@ -41,7 +41,7 @@ def describe(change: Change, measure: Measure) -> str:
 
 
 def status_of(
-    points: Sequence[Point], changes: Sequence[Change], checks: Sequence[GateEntry], measure: Measure
+    points: Sequence[Point], changes: Sequence[Change], checks: Mapping[int, GateEntry], measure: Measure
 ) -> Status:
     fall, index_of = _unrecovered(points, changes, measure), {point.run.id: index for index, point in enumerate(points)}
     checked = [index for index, point in enumerate(points) if point.passed is not None]
@@ -49,8 +49,7 @@ def status_of(
         good = max((index for index in checked if points[index].passed), default=-1)
         first = min(index for index in checked if index > good)
         since = points[first].run
-        entry = next(entry for entry in reversed(checks) if entry.run_id == points[checked[-1]].run.id)
-        summary = next(rule.reason for rule in entry.rules if not rule.passed)
+        summary = next(rule.reason for rule in checks[points[checked[-1]].run.id].rules if not rule.passed)
         if fall and index_of[fall.run.id] <= first:
             first, since, summary = index_of[fall.run.id], fall.run, describe(fall, measure)
         before = [point.run for point in points[:first] if point.passed is not False]

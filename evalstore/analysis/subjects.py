@@ -65,11 +65,17 @@ def same_task(runs: Sequence[StoredRun]) -> None:
 
 
 def measure_for(
-    session: Session, runs: Sequence[StoredRun], name: str | None, *, every: bool = True, beta: float | None = None
+    session: Session,
+    runs: Sequence[StoredRun],
+    name: str | None,
+    *,
+    every: bool = True,
+    beta: float | None = None,
+    classes_of: Sequence[StoredRun] | None = None,
 ) -> Measure:
     """The metric that `name` means, or the default. It must apply to `every` run, or else to at least one."""
     default = default_metric(runs) if beta is None else default_metric(runs).replace("f1", "fbeta")
-    measure = names.parse(name or default, lambda text: find_class(session, runs, text))
+    measure = names.parse(name or default, lambda text: find_class(session, classes_of or runs, text))
     if beta is not None and measure.metric.name != "fbeta":
         raise EvalstoreError(f"--beta has no bearing on {measure.name}. Name an F-beta, such as --metric macro_fbeta.")
     lacking = [run for run in runs if not measure.applies(run.features)]

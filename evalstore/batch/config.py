@@ -33,8 +33,8 @@ class Job:
 
     @property
     def key(self) -> str:
-        """What the store remembers this job's files under. Moving the whole folder doesn't change it."""
-        return json.dumps([self.experiment, self.options.get("name"), self.files])
+        """What the store remembers this job's files under. Moving the folder or editing `files` doesn't change it."""
+        return json.dumps([self.experiment, self.options.get("name")])
 
 
 @dataclass(frozen=True)

@@ -54,9 +54,9 @@ def fill(template: str, name: str, date: str | None) -> str:
     return re.sub(r"\{(name|date)\}", lambda found: name if found[1] == "name" else date or "", template)
 
 
-def _translate(pattern: str) -> tuple[str, re.Pattern[str]]:
-    """The pattern as a glob, and as a regular expression that picks out its placeholders."""
-    wildcard = expression = ""
+def translate(job: Job) -> tuple[str, re.Pattern[str]]:
+    """The job's pattern as a glob, and as a regular expression that picks out its placeholders."""
+    pattern, wildcard, expression = Path(job.files).expanduser().as_posix(), "", ""
     for piece in re.split(r"(\{\w*\}|\*\*/|[*?])", pattern):
         if piece not in _PIECES and re.fullmatch(r"\{\w*\}", piece):
             raise EvalstoreError(f"files = {quoted(pattern)} has {piece}, but only {{name}} and {{date}} are known.")
@@ -69,7 +69,7 @@ def _translate(pattern: str) -> tuple[str, re.Pattern[str]]:
 
 def find_files(job: Job, folder: Path) -> tuple[list[Found], list[str]]:
     """The matches, and the paths that would match but for having no date where the pattern has one."""
-    wildcard, expression = _translate(Path(job.files).expanduser().as_posix())
+    wildcard, expression = translate(job)
     paths = sorted(path.replace(os.sep, "/") for path in glob.glob(wildcard, root_dir=folder, recursive=True))  # noqa: PTH207
     matches = {path: match.groupdict() for path in paths if (match := expression.fullmatch(path))}
     found = []

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -12,7 +11,7 @@ import sqlalchemy as sa
 from evalstore.analysis import gate
 from evalstore.batch import config as batch_file
 from evalstore.batch.config import Config, Job
-from evalstore.batch.finding import Found, fill, find_files
+from evalstore.batch.finding import Found, fill, find_files, translate
 from evalstore.batch.site import build_site
 from evalstore.db import catalog, tables
 from evalstore.db.catalog import StoredRun
@@ -35,8 +34,8 @@ class _Work:
     memory_limit: str | None
     errors: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    # Why a series is overdue, by experiment and name.
-    stale: dict[tuple[str, str], str] = field(default_factory=dict)
+    # Why a series fails, by experiment and name. The store's log knows of no overdue or uncheckable run.
+    failing: dict[tuple[str, str], str] = field(default_factory=dict)
 
     @contextmanager
     def reading(self) -> Iterator[Session]:
@@ -47,12 +46,10 @@ class _Work:
         """The digest and the run of each path that this job has ingested."""
         if not self.database.exists():
             return {}
-        files = tables.batch_files
+        files, (_, pattern) = tables.batch_files, translate(job)
         with self.reading() as session:
-            return {
-                row.path: (row.digest, row.ingested_as)
-                for row in session.rows(sa.select(files).where(files.c.job == job.key))
-            }
+            rows = session.rows(sa.select(files).where(files.c.job == job.key))
+        return {row.path: (row.digest, row.ingested_as) for row in rows if pattern.fullmatch(row.path)}
 
     def take_files(self, job: Job, dry_run: bool) -> list[BatchFile]:
         found, undated = find_files(job, self.config.folder)
@@ -63,28 +60,28 @@ class _Work:
         seen = self.seen(job)
         if not found and not seen:
             (self.errors if job.max_age else self.notes).append(f"No file matches {quoted(job.files)}.")
-        results: list[tuple[datetime | None, BatchFile]] = []
+        results: list[BatchFile] = []
         waiting = []
         for file in found:
             record = BatchFile(file.shown, job.experiment, file.name, "to ingest")
             with self.noting_failure(record, results):
                 time, digest = file.time(job), sources.file_digest(file.path)
                 if file.shown in seen and seen[file.shown][0] == digest:
-                    results.append((time, replace(record, action="unchanged", run_id=seen[file.shown][1])))
+                    results.append(replace(record, action="unchanged", run_id=seen[file.shown][1]))
                 else:
                     waiting.append((time, file, digest, record))
-        for time, file, digest, record in sorted(waiting, key=lambda item: (item[0], item[1].shown)):
+        for _, file, digest, record in sorted(waiting, key=lambda item: (item[0], item[1].shown)):
             with self.noting_failure(record, results):
-                results.append((time, record if dry_run else self.take(job, file, digest, record)))
-        return sorted((record for _, record in results), key=lambda record: record.path)
+                results.append(record if dry_run else self.take(job, file, digest, record))
+        return sorted(results, key=lambda record: record.path)
 
     @contextmanager
-    def noting_failure(self, record: BatchFile, results: list[tuple[datetime | None, BatchFile]]) -> Iterator[None]:
+    def noting_failure(self, record: BatchFile, results: list[BatchFile]) -> Iterator[None]:
         try:
             yield
         except (EvalstoreError, OSError) as error:
             self.errors.append(str(error) if Path(record.path).name in str(error) else f"{record.path}: {error}")
-            results.append((None, replace(record, action="failed", error=self.errors[-1])))
+            results.append(replace(record, action="failed", error=self.errors[-1]))
 
     def take(self, job: Job, file: Found, digest: str, record: BatchFile) -> BatchFile:
         files = tables.batch_files
@@ -104,7 +101,8 @@ class _Work:
         log.info("Checking %s", run)
         with open_session(self.memory_limit) as session:
             with self.database.reading(session):
-                pending, earlier = gate.gather(session, run, rules, lenient=True), gate.log_of(session, [run])
+                pending = gate.gather(session, run, rules, lenient=True)
+                earlier = gate.log_of(session, [run], rules.recorded())
             result = pending.finish(session)
             self.notes += [note for note in result.notes if result.baseline is None]
             return (
@@ -115,13 +113,16 @@ class _Work:
 
     def judge_series(self, job: Job, runs: Sequence[StoredRun], checked: set[int]) -> BatchSeries:
         """Check each run that has not been, oldest first, and the newest one again in case the rules have changed."""
-        newest, reasons, passed = runs[-1].run, [], None
+        newest, reasons, passed = runs[-1].run, list[str](), None
         for run in runs if job.rules else ():
             if run is runs[-1] or run.id not in checked:
                 try:
                     result = self.check(job, run)
                 except EvalstoreError as error:
-                    (self.errors if run is runs[-1] else self.notes).append(f"{run} could not be checked: {error}")
+                    (self.errors if run is runs[-1] else self.notes).append(
+                        why := f"{run} could not be checked: {error}"
+                    )
+                    passed, reasons = (False, [why]) if run is runs[-1] else (passed, reasons)
                     continue
                 if run is runs[-1]:
                     passed, reasons = result.passed, [rule.reason for rule in result.rules if not rule.passed]
@@ -131,10 +132,11 @@ class _Work:
                 late = (
                     f"No new run since {day(newest.evaluated_at)}, which is longer ago than max_age ({hours:g} hours)."
                 )
-                self.stale[newest.experiment, newest.name] = late
                 passed, reasons = False, [late, *reasons]
             elif job.rules is None:
                 passed = True
+        if passed is False:
+            self.failing[newest.experiment, newest.name] = reasons[0]
         return BatchSeries(newest.experiment, newest.name, newest.id, passed, " ".join(reasons))
 
     def judge(self, job: Job) -> list[BatchSeries]:
@@ -145,6 +147,8 @@ class _Work:
             runs = catalog.select_runs(session, job.experiment)
             checked = {entry.run_id for entry in gate.log_of(session, runs)}
         names = sorted({run.run.name for run in runs if run.id in ingested})
+        if job.max_age and not names:
+            self.errors.append(f"No stored run comes from {quoted(job.files)}, so none is within max_age.")
         return [self.judge_series(job, [run for run in runs if run.run.name == name], checked) for name in names]
 
 
@@ -164,6 +168,6 @@ def run_batch(
     with locked(database.beside(".batch.lock"), database.lock_timeout, f"the batch on {database.path}"):
         files = [file for job in config.jobs for file in work.take_files(job, dry_run=False)]
         series = [found for job in config.jobs for found in work.judge(job)]
-        site = build_site(config, database, memory_limit, work.stale, work.errors) if config.site else None
+        site = build_site(config, database, memory_limit, work.failing, work.errors) if config.site else None
     passed = not work.errors and all(found.passed is not False for found in series)
     return Batch(passed, tuple(files), tuple(series), tuple(work.errors), site, tuple(dict.fromkeys(work.notes)))

@@ -37,19 +37,18 @@ def _run_page(run: Run) -> str:
     return f"runs/{run.id}-{hashlib.sha256(run.ingested_at.isoformat().encode()).hexdigest()[:6]}.html"
 
 
-def _with_overdue(history: History, stale: Mapping[tuple[str, str], str]) -> History:
+def _with_failures(history: History, failing: Mapping[tuple[str, str], str]) -> History:
+    """A series that fails this batch shows as failing, whatever the store's log says."""
     series = []
     for found in history.series:
-        if late := stale.get((found.experiment, found.name)):
-            status = found.status
-            overdue = Status("failing", None, status.last_good, late)
-            found = replace(
-                found,
-                status=overdue
-                if status.health == "healthy"
-                else replace(status, health="failing", summary=f"{status.summary} {late}"),
-            )
-        series.append(found)
+        status, reason = found.status, failing.get((found.experiment, found.name))
+        logged = {rule.reason for entry in found.checks for rule in entry.rules} if status.health == "failing" else ()
+        if reason and status.health == "healthy":
+            good = next((point.run for point in reversed(found.points) if point.passed), None)
+            status = Status("failing", None, good if found.checks else status.last_good, reason)
+        elif reason and reason not in logged:
+            status = replace(status, health="failing", summary=f"{status.summary} {reason}")
+        series.append(replace(found, status=status))
     return replace(history, series=tuple(series))
 
 
@@ -76,11 +75,11 @@ class _Site:
             return finish()
 
     def experiment(
-        self, name: str, runs: Sequence[StoredRun], stale: Mapping[tuple[str, str], str]
+        self, name: str, runs: Sequence[StoredRun], failing: Mapping[tuple[str, str], str]
     ) -> site_pages.Experiment:
         log.info("Writing the pages of %s", name)
         with open_session(self.memory_limit) as session, self.database.reading(session):
-            history = _with_overdue(read_history(session, runs, None), stale)
+            history = _with_failures(read_history(session, runs, None), failing)
         folder = _folder(name)
         links = [Link(text, f"{folder}/{page}") for text, page in _PAGES.items()]
         # Every page but the index is one folder down.
@@ -100,7 +99,7 @@ def build_site(
     config: Config,
     database: Database,
     memory_limit: str | None,
-    stale: Mapping[tuple[str, str], str],
+    failing: Mapping[tuple[str, str], str],
     errors: list[str],
 ) -> str:
     """Covers the experiments of the batch file's jobs. What goes wrong is added to `errors`, and shown on the index."""
@@ -122,7 +121,7 @@ def build_site(
     experiments = []
     for name, members in groups.items():
         try:
-            experiments.append(site.experiment(name, members, stale))
+            experiments.append(site.experiment(name, members, failing))
         except EvalstoreError as error:
             errors.append(f"The pages of {name} could not be written: {error}")
     pages = {run.id: _run_page(run.run) for run in runs}

@@ -17,13 +17,15 @@ def run_query(session: Session, query: str) -> Rows[Record]:
             found = driver.sql(query)
             names: list[str] = []
             for name in found.columns:
-                names.append(name if name not in names else f"{name}_{len(names) + 1}")
+                while name in names:
+                    name += "_2"
+                names.append(name)
             # Python has no zoned time without another package, and the store's own times are UTC.
             zoned = [str(kind) == "TIMESTAMP WITH TIME ZONE" for kind in found.types]
             if any(zoned):
                 found = found.project(
                     ", ".join(f"timezone('UTC', #{n})" if z else f"#{n}" for n, z in enumerate(zoned, 1))
                 )
-            return Rows(Record(zip(names, row, strict=True)) for row in found.fetchall())
+            return Rows((Record(zip(names, row, strict=True)) for row in found.fetchall()), columns=names)
     except QueryError as error:
         raise EvalstoreError(f"{' '.join(str(error).split())} The views are run_metrics and class_metrics.") from error

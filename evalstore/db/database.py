@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -122,6 +123,19 @@ class Database:
         ours = (self.file, self.beside(".wal"), self.beside(".lock"))
         return path.resolve() in ours or (path.exists() and path.samefile(self.file))
 
+    def is_earlier_copy(self, session: Session, path: Path) -> bool:
+        """Whether the database at `path` is a backup of the attached store, with no run that came later."""
+        try:
+            session.run(f"ATTACH {text_literal(path)} AS other (TYPE duckdb, READ_ONLY)")
+            info = sa.table(tables.info.name, sa.column("key"), sa.column("value"), schema="other")
+            theirs = {row.key: row.value for row in session.rows(sa.select(info))}
+        except QueryError:
+            return False
+        finally:
+            session.run("DETACH DATABASE IF EXISTS other")
+        is_older = int(theirs.get("last_run_id", 0)) <= int(read_info(session, "last_run_id") or 0)
+        return is_older and theirs.get("store_id") == read_info(session, "store_id")
+
     def copy(self, session: Session, target: Path) -> None:
         """Write the attached store to another file."""
         with replacing(target) as draft:
@@ -170,6 +184,7 @@ class Database:
                 self.beside(".wal").unlink(missing_ok=True)  # It belongs to a store that was removed.
                 with replacing(self.file) as draft, self._attached(session, draft, _FOR_WRITING):
                     self._migrate(session)
+                    write_info(session, "store_id", uuid.uuid4())
                     session.run("CHECKPOINT store")
             yield
 

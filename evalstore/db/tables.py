@@ -29,7 +29,7 @@ _COUNTS = dict.fromkeys(["tp", "fp", "fn", "tn"], sa.Double)
 _EXAMPLE = {"run_id": sa.Integer, "position": sa.BigInteger, "example_id": sa.String}
 EXTRAS: dict[str, Any] = {"weight": sa.Double, "copies": sa.BigInteger, "kept": _TEXTS, "scores": _DOUBLES}
 
-# One fact about the store: the last run id given out, the digest of its views.
+# One fact about the store: its own id, the last run id given out, the digest of its views.
 info = _table("evalstore_info", key=sa.String, value=sa.String)
 
 # One run. `options`, `layout` and `tags` are JSON; `signature` covers content, truth file and options.

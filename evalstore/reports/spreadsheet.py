@@ -11,7 +11,7 @@ from evalstore.wording import inert
 def render(result: Result) -> str:
     rows, output = result.to_rows(), io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
-    for row in [list(rows[0]), *(list(row.values()) for row in rows)] if rows else ():
+    for row in filter(None, [result.columns(), *(list(row.values()) for row in rows)]):
         writer.writerow(
             as_spreadsheet_text(inert(cell, keep="\t\n")) if isinstance(cell, str) else cell for cell in row
         )

@@ -7,13 +7,14 @@ its variance.
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from evalstore.db.session import Session
 from evalstore.db.sql import Select
+from evalstore.metrics.registry import Metric
 from evalstore.sampling.cells import Entries, Floats, Sample
 from evalstore.sampling.lenses import REPLICATES
 
@@ -183,6 +184,15 @@ def _replicates(sample: Sample, sides: list[_Side], resamples: int, seed: int) -
 
 def _weighted(sample: Sample) -> bool:
     return sample.subjects[0].layout.weighted
+
+
+def class_values(session: Session, sample: Sample, metric: Metric) -> list[Floats]:
+    """Each run's value for each class key, on the cells as they are."""
+    sample = replace(sample, lens=replace(sample.lens, measures=(), per_class=(metric,)))
+    weights = sample.w if sample.block_weights is None else np.ones(len(sample.w))
+    sides = (_Side(session, sample, side) for side in range(len(sample.sides)))
+    total = sample.w.sum(keepdims=True)
+    return [side.score(side.summarise(weights[None]), total)[1][metric.name][0] for side in sides]
 
 
 def spread(session: Session, sample: Sample, resamples: int, seed: int) -> Spread:

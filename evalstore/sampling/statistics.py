@@ -58,6 +58,16 @@ def normal_p(z: float) -> float:
     return math.erfc(abs(z) / math.sqrt(2))
 
 
+def cautious_p(gap: float, deviation: float, size: float, deciding: float) -> float:
+    """A normal test of a gap over `size` examples, of which only `deciding` ones bear on it."""
+    if not gap:
+        return 1.0
+    # The bootstrap spreads about the observed gap. A test needs the spread about zero, which is wider.
+    z, deciding = gap / math.hypot(deviation, gap / math.sqrt(size)), max(deciding, 1)
+    # A continuity correction, and nothing rarer than all of the deciding examples going one way.
+    return max(normal_p(max(z - 1 / math.sqrt(deciding), 0)), 2.0 ** (1 - min(deciding, 1000)))
+
+
 def _log_choose(n: float, k: float) -> float:
     return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
 

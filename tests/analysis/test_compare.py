@@ -129,3 +129,14 @@ def test_a_slice_that_broke_is_found_even_if_only_one_run_has_slices(store):
     found = {part.value: (part.verdict, part.small) for part in store.compare("a", "b").comparisons[0].slices}
     quiet = ("inconclusive", False)
     assert found == {"north": quiet, "south": ("worse", False), "tiny": ("inconclusive", True), "": quiet}
+
+
+@pytest.mark.parametrize("metric", ["f1", "mcc", "macro_f1", "balanced_accuracy", "roc_auc", "average_precision"])
+@pytest.mark.parametrize("extra", [0, 1], ids=["paired", "unpaired"])
+def test_a_gap_that_rests_on_two_examples_is_not_real(store, metric, extra):
+    noise = np.random.default_rng(0).uniform(0.1, 0.4, (2, 1001))
+    noise[0, :5], noise[1, 5:10] = 0.6, 0.6
+    found = store.ingest(truth=[1, 1] + [0] * 1000, score=[0.9, 0.9, *noise[0, :1000]], name="found")
+    lost = store.ingest(truth=[1, 1] + [0] * (1000 + extra), score=[0, 0, *noise[1, : 1000 + extra]], name="lost")
+    (result,) = store.compare(found, lost, metric=metric, resamples=500).comparisons
+    assert (result.paired, result.delta < -0.1, result.p_value > 0.1) == (not extra, True, True)

@@ -28,6 +28,7 @@ def test_a_broken_night_never_becomes_the_baseline(store):
     for day in (2, 3):
         result = store.check(night(store, day, broken=True), baseline="last-pass", junit="gate.xml", markdown="gate.md")
         assert (result.passed, result.baseline.id) == (False, good.id)
+    assert store.check("prod", min="accuracy=0.5")
     assert "recall[fraud] fell from" in repr(result)
     assert "fraud" in Path("gate.md").read_text()
     failures = [
@@ -60,6 +61,21 @@ def test_limits(store):
         ["--baseline", "new"],
     ):
         assert cli("check", "new", *rules).exit_code == 2
+
+
+def test_a_limit_on_a_class_that_has_vanished_fails(store):
+    for text in ("aa bb", "aa aa"):
+        store.ingest(name="prod", **pairs(text))
+    assert "recall[b] is undefined" in repr(store.check("prod", min="recall[b]=0.5"))
+
+
+def test_a_history_never_joins_two_positive_classes(store):
+    for positive in "ab":
+        store.ingest(name="prod", positive=positive, **pairs("aa aa ab bb"))
+    history = store.history()
+    assert (history.metric, len({point.value for point in history.series[0].points})) == ("macro_f1", 1)
+    with refused("no positive class in common"):
+        store.history(metric="f1")
 
 
 @pytest.mark.parametrize("fresh", [False, True], ids=["one test set", "fresh examples"])

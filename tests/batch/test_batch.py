@@ -63,6 +63,25 @@ def test_a_series_whose_files_have_stopped_fails(store):
     result = store.batch(config)
     assert {series.name: series.passed for series in result.series} == {"new": True, "old": False}
     assert "9 September 2001" in result.series[1].reason
+    store.delete("old", "new")
+    assert "max_age" in store.batch(config).errors[0]
+
+
+def test_each_night_meets_the_one_before_and_a_new_pattern_repeats_nothing(store):
+    for hour, text in ((1, GOOD), (2, BAD), (3, GOOD)):
+        write(f"in/prod/2026-03-01T0{hour}00.csv", text)
+    check = '[job.check]\nbaseline = "{name}~1"\n'
+    for job in (JOB, JOB.replace("in/", "./i*/")):
+        assert store.batch(write("batch.toml", job + check)).passed
+    log = [(entry.run_id, entry.baseline_id, entry.passed) for entry in store.history().series[0].checks]
+    assert log == [(1, None, True), (2, 1, False), (3, 2, True)]
+
+
+def test_a_run_that_could_not_be_checked_is_not_shown_as_healthy(store):
+    write("in/prod/2026-03-02.csv", GOOD)
+    result = store.batch(write("batch.toml", f'site = "site"\n{JOB}[job.check]\nbaseline = "{{name}}@2026-03-01"\n'))
+    assert (result.series[0].passed, "no run on 2026-03-01" in result.errors[0]) == (False, True)
+    assert all("✓ healthy" not in page.read_text() for page in Path("site").rglob("*.html"))
 
 
 def test_a_run_that_is_its_own_baseline_is_skipped_and_said_to_be(store):

@@ -60,6 +60,25 @@ def test_deleting_asks_never_reuses_an_id_and_compact_gives_back_the_space(store
     assert [run.examples for run in Store("copy.duckdb").runs()] == [2, size]
 
 
+def test_a_backup_replaces_only_an_earlier_backup(store):
+    other = Store("other.duckdb")
+    for name in "ab":
+        for found in (store, other):
+            found.ingest(name=name, **pairs("aa"))
+        store.backup("copy.duckdb")
+    store.ingest(name="c", **pairs("aa"))
+    for source, target in ((store, other), (Store("copy.duckdb"), store)):
+        with refused("overwritten"):
+            source.backup(target.path)
+    assert [len(found.runs()) for found in (Store("copy.duckdb"), other, store)] == [2, 2, 3]
+
+
+def test_a_query_keeps_every_column(store):
+    store.ingest(name="r", **pairs("aa"))
+    assert list(store.sql("SELECT 1 AS a, 2 AS a_2, 3 AS a")[0].values()) == [1, 2, 3]
+    assert cli("sql", "SELECT name FROM run_metrics WHERE false", "--format", "csv").stdout == "name\n"
+
+
 def test_output_never_replaces_the_store_or_an_input(store, tmp_path):
     store.ingest(write("p.csv", "prediction\na\n"), truth_file=write("gold.csv", "truth\na\n"))
     (tmp_path / "link.html").symlink_to(store.path)

@@ -32,6 +32,11 @@ def test_the_gate_is_quiet_on_healthy_nights_and_sees_a_rare_class_break(session
     assert simulate.gate_failures(session, [0.9] * 4 + [0.45], 40, fresh=False, slices=[2000])["failed"] >= 0.92
 
 
+def test_the_gate_is_quiet_on_slices_with_a_few_positives(session):
+    world = simulate.RARE_POSITIVE
+    assert simulate.gate_failures(session, world[2], 30, fresh=True, slices=[100] * 10, world=world)["failed"] <= 0.04
+
+
 def test_a_history_is_quiet_when_healthy_and_finds_a_shift(session):
     healthy, shifted, *_ = (found for _, _, found in simulate.history(session, 0.1))
     assert healthy["any shift"] <= 0.085
