@@ -12,9 +12,9 @@ from evalstore.db.session import QueryError, Session
 from evalstore.db.sql import Expr, constant, each, f, is_finite, only, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.ingest import lists, roles
-from evalstore.ingest.align import Aligned
 from evalstore.ingest.options import Options
 from evalstore.ingest.readers.table import Column, Table
+from evalstore.ingest.staging import Aligned
 from evalstore.metrics.registry import Feature
 from evalstore.spelling import AS_DIGIT, NUMBER, clean, key_of
 from evalstore.wording import plural, quoted, quoted_listing

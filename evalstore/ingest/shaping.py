@@ -12,10 +12,10 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f, hashed, integers
 from evalstore.db.tables import WHOLE_RUN, item_examples
 from evalstore.ingest import limits
-from evalstore.ingest.align import Aligned
 from evalstore.ingest.labels import Labels
 from evalstore.ingest.options import Options
 from evalstore.ingest.readers.table import Engine, Table
+from evalstore.ingest.staging import Aligned
 from evalstore.metrics.registry import Feature
 from evalstore.tasks.base import with_sums
 from evalstore.tasks.summaries import summed

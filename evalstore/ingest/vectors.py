@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from evalstore.db.session import Row
 from evalstore.db.sql import Expr, constant, divide, f, only, trimmed, when
 from evalstore.errors import EvalstoreError
-from evalstore.ingest.align import Aligned
+from evalstore.ingest.staging import Aligned
 from evalstore.wording import plural, quoted
 
 

@@ -9,10 +9,11 @@ from evalstore.db.sql import Expr, Relation, collect, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.ingest import labels as label_rules
 from evalstore.ingest import lists, roles, scores, shaping, vectors
-from evalstore.ingest.align import Aligned, Input, Rules, align
+from evalstore.ingest.align import align
 from evalstore.ingest.options import Options
 from evalstore.ingest.readers.table import Column, Table
 from evalstore.ingest.shaping import Job, Shaped
+from evalstore.ingest.staging import Aligned, Input, Rules
 from evalstore.metrics.registry import Feature
 from evalstore.spelling import clean
 from evalstore.tasks.base import match_items

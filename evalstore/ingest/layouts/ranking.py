@@ -12,11 +12,12 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, collect, constant, each, f, is_finite, only, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.ingest import lists, roles, shaping
-from evalstore.ingest.align import Aligned, Input, Rules, align
+from evalstore.ingest.align import align
 from evalstore.ingest.labels import Labels
 from evalstore.ingest.options import Options
 from evalstore.ingest.readers.table import Column, Table
 from evalstore.ingest.shaping import Job, Shaped
+from evalstore.ingest.staging import Aligned, Input, Rules
 from evalstore.tasks.ranking import RELEVANT, ranked_outcomes
 from evalstore.wording import plural, quoted
 

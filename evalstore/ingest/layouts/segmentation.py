@@ -7,10 +7,11 @@ import sqlalchemy as sa
 from evalstore.db.catalog import Class
 from evalstore.db.sql import Expr, f, when
 from evalstore.ingest import lists, roles, shaping
-from evalstore.ingest.align import Input, Rules, align
+from evalstore.ingest.align import align
 from evalstore.ingest.labels import Labels
 from evalstore.ingest.readers.table import Column, Table
 from evalstore.ingest.shaping import Job, Shaped
+from evalstore.ingest.staging import Input, Rules
 from evalstore.spelling import SPACES
 from evalstore.tasks.base import match_items
 from evalstore.tasks.segmentation import WORD, words_of

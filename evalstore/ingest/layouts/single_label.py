@@ -14,10 +14,11 @@ from evalstore.db.sql import Expr, Relation, Select, constant, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.ingest import labels as label_rules
 from evalstore.ingest import limits, lists, roles, scores, shaping
-from evalstore.ingest.align import Aligned, Input, Rules, align
+from evalstore.ingest.align import align
 from evalstore.ingest.labels import Labels
 from evalstore.ingest.readers.table import Column
 from evalstore.ingest.shaping import Job, Shaped
+from evalstore.ingest.staging import Aligned, Input, Rules
 from evalstore.metrics.registry import Feature
 from evalstore.tasks.base import with_sums
 from evalstore.tasks.single_label import table_for, top_index, with_cells

@@ -10,9 +10,10 @@ from evalstore.db.sql import Expr, Relation, collect, constant, each, f, trimmed
 from evalstore.errors import EvalstoreError
 from evalstore.ingest import labels as label_rules
 from evalstore.ingest import limits, lists, roles, shaping
-from evalstore.ingest.align import Aligned, Input, Rules, align
+from evalstore.ingest.align import align
 from evalstore.ingest.readers.table import Column, Table
 from evalstore.ingest.shaping import Job, Shaped
+from evalstore.ingest.staging import Aligned, Input, Rules
 from evalstore.metrics.registry import Feature
 from evalstore.spelling import clean
 from evalstore.tasks.base import match_items
