@@ -43,7 +43,7 @@ def predictions(path, rows, *, seed=0, recall=0.8):
                 {_chance(1)} AS score, {REGIONS}[1 + floor(4 * {_chance(2)})::INTEGER] AS region
             FROM range({rows}) AS numbers(i)"""
         draft = path.with_name(f"draft{path.suffix}")
-        duckdb.sql(f"COPY ({query}) TO '{draft}'")
+        duckdb.sql(f"SET enable_progress_bar = false; COPY ({query}) TO '{draft}'")
         draft.rename(path)
     return path
 

@@ -35,6 +35,7 @@ def scikit_learn(path):
 def bare_scan(path):
     import duckdb
 
+    duckdb.sql("SET enable_progress_bar = false")
     cells = duckdb.sql(f"SELECT truth, prediction, count(*) FROM read_csv('{path}') GROUP BY ALL").fetchall()
     hits = {truth: n for truth, predicted, n in cells if truth == predicted}
     scores = [2 * hit / sum(n * ((t == label) + (p == label)) for t, p, n in cells) for label, hit in hits.items()]

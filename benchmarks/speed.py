@@ -99,7 +99,7 @@ def ingest_and_score(path, *options):
     ]
 
 
-def stored(name, files, **options):
+def stored(name, files, /, **options):
     """A store with a run for each file, made anew so that it is in today's format."""
     (path := WORK / f"{name}.duckdb").unlink(missing_ok=True)
     Store(path).ingest(files, **options)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, Select, constant, f, hashed
+from evalstore.db.sql import Expr, Relation, Select, constant, f, hashed, raw
 from evalstore.sampling.lenses import NO_CLASS, Lens
 from evalstore.spelling import sort_key
 from evalstore.tasks.base import Subject
@@ -96,14 +96,20 @@ class Population:
         sums = {name: relations[0].c[name] for name in SUMS}
         examples = sa.select(*(value.label(name) for name, value in (columns | sums).items())).select_from(joined)
 
-        self.table = session.stage(self._merge(examples.subquery(), list(columns)))
-        confusions = first.task.has_confusion and not lens.reads_rows
-        self.blocked = not (confusions or first.layout.counted) and session.count(self.table) > blocks * 25
+        rows = examples.subquery()
+        self.blocked = False
+        if (lens.reads_rows or not first.task.has_confusion) and not first.layout.counted:
+            distinct = f.approx_count_distinct(hashed(*(rows.c[name] for name in columns)))
+            self.blocked = session.one(sa.select(distinct))[0] > blocks * 25
+        self.table: Relation
         if self.blocked:
-            session.drop(self.table)
             block = hashed(identity(first, relations[0])).op("%")(constant(blocks))
-            self.table = session.stage(examples.add_columns(sa.cast(block, sa.Integer).label("block")))
-        elif len(subjects) == 2:
+            dealt = examples.add_columns(sa.cast(block, sa.Integer).label("block"))
+            # Keeping a copy pays only where it spares a join.
+            self.table = session.stage(dealt) if len(subjects) == 2 else dealt.subquery()
+            return
+        self.table = session.stage(self._merge(rows, list(columns)))
+        if len(subjects) == 2:
             # Cells are numbered by the same run first whichever is the baseline, so swapping them mirrors the result.
             half = len(self.names) // 2
             orders = [self.names, self.names[half:] + self.names[:half]]
@@ -120,10 +126,16 @@ class Population:
         chosen = sa.select(self.table)
         if slice_id is not None:
             chosen = chosen.where(f.list_contains(self.table.c.slices, constant(slice_id)))
-        # Numbering cells by content makes the draws independent of the order of the rows.
-        cells = (chosen if self.blocked else self._merge(chosen.subquery(), self.names)).subquery()
-        order = None if self.blocked else [cells.c[name] for name in self.names]
-        units = session.stage(sa.select(*cells.c, (f.row_number().over(order_by=order) - constant(1)).label("unit")))
+        units: Relation
+        if self.blocked:
+            # An example's entries go to its block, at its weight.
+            cells = chosen.subquery()
+            units = sa.select(*cells.c, f.struct_pack(cells.c.block, cells.c.w).label("unit")).subquery()
+        else:
+            # Numbering cells by content makes the draws independent of the order of the rows.
+            cells = self._merge(chosen.subquery(), self.names).subquery()
+            number = f.row_number().over(order_by=[cells.c[name] for name in self.names]) - constant(1)
+            units = session.stage(sa.select(*cells.c, number.label("unit")))
 
         drawn = units.c.block if self.blocked else units.c.unit
         sums = session.arrays(
@@ -132,7 +144,8 @@ class Population:
             .order_by(drawn)
         )
         sides = [self._entries(units, side, sums["unit"]) for side in range(len(self.subjects))]
-        session.drop(units)
+        if isinstance(units, sa.TableClause):
+            session.drop(units)
         weights = sums["w"] if self.blocked else None
         return Sample(self.lens, self.subjects, self.keys, sums["n"], sums["w"], sums["w2"], sides, weights)
 
@@ -140,16 +153,13 @@ class Population:
         prefix, subject = f"s{side}_", self.subjects[side]
         own = (units.c[name].label(name.removeprefix(prefix)) for name in self.names if name.startswith(prefix))
         entries = self.lens.entries(subject, sa.select(units.c.unit, units.c.w, *own).subquery()).subquery()
-        source: Relation = entries
         unit: Expr = entries.c.unit
         scale: Any = constant(1)
         if self.blocked:
-            source, unit, scale = entries.join(units, units.c.unit == entries.c.unit), units.c.block, units.c.w
+            unit, scale = (f.struct_extract(entries.c.unit, raw(f"'{name}'")) for name in ("block", "w"))
         keys = [unit, entries.c.code, entries.c.step]
         values = (f.sum(entries.c[name] * scale).label(name) for name in "abc")
-        found = self.session.arrays(
-            sa.select(unit.label("unit"), *keys[1:], *values).select_from(source).group_by(*keys).order_by(*keys)
-        )
+        found = self.session.arrays(sa.select(unit.label("unit"), *keys[1:], *values).group_by(*keys).order_by(*keys))
 
         index = {key: number for number, key in enumerate(self.keys)}
         klass_of = np.array([*(index[found.key] for found in subject.classes), NO_CLASS])
