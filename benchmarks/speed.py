@@ -5,6 +5,7 @@ python -m benchmarks.speed [--repeats 3] [PART...]
 
 import argparse
 import json
+import logging
 import math
 import os
 import shutil
@@ -228,6 +229,7 @@ def main():
     if not shutil.which("time"):
         sys.exit("The benchmarks measure memory with GNU time. Install it first.")
     WORK.mkdir(exist_ok=True)
+    logging.getLogger("evalstore").setLevel(logging.ERROR)
     os.environ["DO_NOT_TRACK"] = "1"  # Evidently would otherwise report its use.
     print("| work | evalstore | beside | ratio | target |\n|---|---|---|---|---|")
     for name in arguments.parts or PARTS:

@@ -1,7 +1,7 @@
 """What a task must say about its rows for everything else to work on them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,15 +83,20 @@ class Task(ABC):
         """What per-example metrics read. `picked` keeps only some classes' counts."""
         if not subject.layout.score_codes:
             return Summary.of(rows)
-        codes, scores = integers(subject.layout.score_codes), rows.c.scores
+        # Named inside the lambda, the list of codes would be built again for every score.
+        pairs = f.list_zip(rows.c.scores, integers(subject.layout.score_codes))
 
-        def happened(index: Expr) -> Expr:
-            return self.holds(rows, f.list_extract(codes, index))
+        def each_class(value: Callable[[Expr, Expr], Expr]) -> Expr:
+            def of(pair: Expr) -> Expr:
+                score, code = (f.struct_extract(pair, constant(index)) for index in (1, 2))
+                return value(score, self.holds(rows, code))
+
+            return each(pairs, of)
 
         return Summary.of(
             rows,
-            chances=each(scores, lambda score, index: when(happened(index), score, constant(1) - score)),
-            errors=each(scores, lambda score, index: score - double(happened(index))),
+            chances=each_class(lambda score, happened: when(happened, score, constant(1) - score)),
+            errors=each_class(lambda score, happened: score - double(happened)),
             questions=len(subject.layout.score_codes),
         )
 
