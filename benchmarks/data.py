@@ -33,12 +33,13 @@ def _chance(salt):
     return f"(hash(i * 1000 + {salt}) % 10000 / 10000)"
 
 
-def predictions(path, rows, *, seed=0, recall=0.8):
+def predictions(path, rows, *, seed=0, recall=0.8, shuffled=False):
     """A text id, truth and prediction over 20 text classes, a score and one slice. Runs share their test set."""
     if not path.exists():
         truth, guess = f"floor(20 * {_chance(0)} ** 1.5)", f"floor(20 * {_chance(100 + seed)})"
+        number = f"i * 48271003 % {rows}" if shuffled else "i"
         query = f"""
-            SELECT printf('ex%08d', i) AS id, {WORDS}[1 + {truth}::INTEGER] AS truth,
+            SELECT printf('ex%08d', {number}) AS id, {WORDS}[1 + {truth}::INTEGER] AS truth,
                 {WORDS}[1 + if({_chance(200 + seed)} < {recall}, {truth}, {guess})::INTEGER] AS prediction,
                 {_chance(1)} AS score, {REGIONS}[1 + floor(4 * {_chance(2)})::INTEGER] AS region
             FROM range({rows}) AS numbers(i)"""

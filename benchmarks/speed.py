@@ -110,16 +110,26 @@ def stored(name, files, /, **options):
 def ingest(repeats):
     csv, parquet = rows_file(10 * MILLION), rows_file(10 * MILLION, ".parquet")
     peers = [[peer(name, csv)] for name in ("pycm", "scikit_learn", "bare_scan")]
-    pycm, sklearn, scan, frame, typed, ours = race(
-        repeats, *peers, [peer("from_frame", parquet, SCRATCH)], ingest_and_score(parquet), ingest_and_score(csv)
+    shuffled = data.predictions(WORK / "shuffled.csv", 10 * MILLION, shuffled=True)
+    pycm, sklearn, scan, frame, scored, unordered, typed, ours = race(
+        repeats,
+        *peers,
+        [peer("from_frame", parquet, SCRATCH)],
+        [[*ingest_and_score(csv)[0], "--confidence", "score"], evalstore("metrics", "run")],
+        *map(ingest_and_score, (shuffled, parquet, csv)),
     )
     share = SCRATCH.stat().st_size / csv.stat().st_size
     frame.answer, frame.seconds = frame.answer
-    same(*(t.answer["metrics"]["macro_f1"] for t in (ours, typed)), *(t.answer for t in (pycm, sklearn, scan, frame)))
+    same(
+        *(t.answer["metrics"]["macro_f1"] for t in (ours, typed, unordered, scored)),
+        *(t.answer for t in (pycm, sklearn, scan, frame)),
+    )
     work = "`ingest` then `metrics`, 10 million rows of CSV"
     yield ratio(work, ours, "pandas with PyCM", pycm, 1)
     yield ratio("the same", ours, "pandas, `factorize`, scikit-learn", sklearn, 1)
     yield ratio("the same", ours, "a bare DuckDB scan", scan)
+    yield ratio("the same with ids in no order", unordered, "pandas, `factorize`, scikit-learn", sklearn, 1)
+    yield ratio("the same with `--confidence`", scored, "without", ours)
     yield ratio("the same from Parquet", typed, "from CSV", ours, 1)
     yield ratio("the same from a pandas frame", frame, "from CSV", ours, 1)
     sizes = [f"{path.stat().st_size / MILLION:.0f} MB" for path in (SCRATCH, csv)]
