@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from evalstore.analysis import delong, reading, recounting
 from evalstore.analysis.pairing import Pairing, pair
-from evalstore.analysis.significance import Drawn, Observed, Tested
+from evalstore.analysis.significance import FEW_RESAMPLES, Drawn, Observed, Tested
 from evalstore.analysis.subjects import subject_of
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session
@@ -16,9 +16,6 @@ from evalstore.metrics.registry import PER_CLASS, Feature, Metric
 from evalstore.sampling.cells import Population, Sample, class_keys
 from evalstore.sampling.lenses import Lens, lenses_for
 from evalstore.tasks.base import Subject
-
-# A slice needs only its deviation, which this many resamples give to 3%.
-_SLICE_RESAMPLES = 500
 
 Both = tuple[Observed, Observed]
 
@@ -60,7 +57,7 @@ class Contrast:
             for metric in found.samples[0].lens.per_class
         }
         slices = [
-            (row, Drawn(session, samples, min(resamples, _SLICE_RESAMPLES), seed).of_measure(*observed))
+            (row, Drawn(session, samples, min(resamples, FEW_RESAMPLES), seed).of_measure(*observed))
             for row, observed, samples in self.slices
         ]
         return Findings(drawn[0].of_measure(*self.observed, self.variance), drawn[0].resamples, classes, slices)

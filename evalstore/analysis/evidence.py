@@ -5,47 +5,83 @@ shows no spread at all. So a test counts the examples that the metric leans on, 
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from evalstore.analysis.reading import THIN
 from evalstore.db.session import Session
 from evalstore.metrics.names import Measure
-from evalstore.metrics.registry import PER_CLASS, Feature
+from evalstore.metrics.registry import PER_CLASS, Feature, Kind, Metric, Summary
 from evalstore.sampling.bootstrap import class_values
 from evalstore.sampling.cells import Floats, Sample
 from evalstore.sampling.lenses import CountLens, CurveLens
 
 
-def _supports(sample: Sample) -> Floats:
-    """The effective number of examples that truly hold each class, and last of those under no class."""
-    entries, width = sample.sides[0], len(sample.keys) + 1
-    held = entries.values[:, 0] + entries.values[:, 2]
+def class_sizes(sample: Sample, side: int = 0, metric: Metric | None = None) -> Floats:
+    """The effective number of examples behind each class, and last of those under no class.
+
+    They are those that truly hold it, unless `metric` is made of TP, FP and FN alone, and so says which count.
+    """
+    entries, width = sample.sides[side], len(sample.keys) + 1
+    tp, fp, fn = entries.values.T
+    held = tp + fn
+    if metric and metric.kind is Kind.CLASS and Feature.NEGATIVES not in metric.needs:
+        held = metric.trials(Summary(tp=tp, fp=fp, fn=fn)) if metric.trials else tp + fp + fn
     w, w2 = (sums[entries.unit] if sample.block_weights is None else 1.0 for sums in (sample.w, sample.w2))
     klass = entries.klass[entries.key] % width
     total, squares = np.bincount(klass, held * w, width), np.bincount(klass, held**2 * w2, width)
-    supports: Floats = np.divide(total**2, squares, out=np.zeros(width), where=squares > 0)
-    return supports
+    sizes: Floats = np.divide(total**2, squares, out=np.zeros(width), where=squares > 0)
+    return sizes
 
 
-def size_behind(sample: Sample, measure: Measure, klass: int | None) -> float:
+def size_behind(sample: Sample, side: int, measure: Measure, klass: int | None) -> float:
     """For a metric that is no plain proportion. `klass` is its class, if it has one."""
     if not isinstance(sample.lens, CountLens | CurveLens):
         return sample.effective_size
-    supports = _supports(sample)
     if klass is not None:
-        return float(supports[klass])
+        return float(class_sizes(sample, side, measure.metric)[klass])
+    supports = class_sizes(sample)
     # A correlation learns nothing from the largest class alone.
     is_correlation = Feature.ONE_LABEL in measure.needs and measure.metric.low < 0
     return min(float(supports.sum() - is_correlation * supports.max()), sample.effective_size)
 
 
-def deviation_of_thin_classes(session: Session, samples: Sequence[Sample], measure: Measure) -> float:
-    """What a mean over classes would vary by if each class's change were its examples' luck. 0 for other metrics."""
-    balanced = measure.metric.name == "balanced_accuracy"
-    if not (balanced or measure.scope == "macro") or not isinstance(samples[0].lens, CountLens | CurveLens):
-        return 0.0
-    metric = PER_CLASS["recall"] if balanced else measure.metric
-    before, after = (np.nan_to_num(side) for sample in samples for side in class_values(session, sample, metric))
-    supports = np.sum([_supports(sample)[:-1] for sample in samples], axis=0)
-    held = supports > 0
-    return float(np.sqrt(np.sum((after - before)[held] ** 2 / supports[held])) / max(held.sum(), 1))
+@dataclass(frozen=True)
+class MeanOfClasses:
+    """The parts of a macro average: each class's key, its value in both runs, and its support in each sample."""
+
+    metric: Metric
+    keys: Sequence[str]
+    values: Floats
+    supports: Floats
+
+    @classmethod
+    def of(cls, session: Session, samples: Sequence[Sample], measure: Measure) -> "MeanOfClasses | None":
+        lens, balanced = samples[0].lens, measure.metric.name == "balanced_accuracy"
+        if not (balanced or measure.scope == "macro") or not isinstance(lens, CountLens | CurveLens):
+            return None
+        metric, keys = PER_CLASS["recall"] if balanced else measure.metric, np.array(samples[0].keys, dtype=object)
+        values = np.nan_to_num([side for sample in samples for side in class_values(session, sample, metric)])
+        supports = np.array([class_sizes(sample)[:-1] for sample in samples])
+        held = supports.sum(axis=0) > 0
+        if lens.averaging.keys is not None and not balanced:
+            picked = set(lens.averaging.keys)
+            held &= [key in picked for key in keys]
+        return cls(metric, list(keys[held]), values[:, held], supports[:, held])
+
+    @property
+    def luck(self) -> float:
+        """What the mean would vary by if each class's change were its examples' luck."""
+        squares = (self.values[1] - self.values[0]) ** 2 / self.supports.sum(axis=0)
+        return float(np.sqrt(squares.sum()) / max(len(self.keys), 1))
+
+    def without_small_classes(self, samples: Sequence[Sample]) -> tuple[list[Sample], Floats] | None:
+        """The samples with the mean taken over the larger classes, and its two values. None if no class divides so."""
+        ample = self.supports.min(axis=0) >= THIN
+        if ample.all() or not ample.any():
+            return None
+        lens, keys = samples[0].lens, tuple(key for key, kept in zip(self.keys, ample, strict=True) if kept)
+        measure = Measure(f"macro_{self.metric.name}", self.metric, "macro")
+        lens = replace(lens, measures=(measure,), per_class=(), averaging=replace(lens.averaging, keys=keys))
+        return [replace(sample, lens=lens) for sample in samples], self.values[:, ample].mean(axis=1)

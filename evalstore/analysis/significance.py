@@ -23,6 +23,8 @@ from evalstore.sampling.cells import Floats, Sample
 from evalstore.sampling.lenses import CountLens, ExampleLens
 
 ALPHA = 0.05
+# A slice or a second look needs only a deviation, which this many resamples give to 3%.
+FEW_RESAMPLES = 500
 
 D = TypeVar("D", bound=Difference)
 
@@ -83,7 +85,7 @@ class Drawn:
     """The bootstrap of one paired sample, or of two independent ones."""
 
     def __init__(self, session: Session, samples: Sequence[Sample], resamples: int, seed: int) -> None:
-        self.session, self.samples, self.paired = session, samples, len(samples) == 1
+        self.session, self.samples, self.seed, self.paired = session, samples, seed, len(samples) == 1
         self.spreads = [
             bootstrap.spread(session, sample, resamples, seed * 2 + side) for side, sample in enumerate(samples)
         ]
@@ -92,6 +94,11 @@ class Drawn:
         subjects = [subject for sample in samples for subject in sample.subjects]
         self.task, self.weighted = subjects[0].task, any(subject.layout.weighted for subject in subjects)
         self.index = {key: number for number, key in enumerate(samples[0].keys)}
+        self.class_sizes = {
+            metric.name: [evidence.class_sizes(samples[end], end, metric) for end in (0, -1)]
+            for metric in samples[0].lens.per_class
+            if metric.trials is None
+        }
         self.positive = next((found.key for found in subjects[0].classes if found.positive), None)
 
     def of_measure(self, before: Observed, after: Observed, variance: float | None = None) -> Tested:
@@ -100,18 +107,37 @@ class Drawn:
         key = (measure.key or self.positive) if measure.of_one_class else None
         klass = None if key is None else self.index.get(key)
         before, after = (
-            side if side.trials else side._replace(size=evidence.size_behind(sample, measure, klass))
-            for side, sample in ((before, self.samples[0]), (after, self.samples[-1]))
+            seen if seen.trials else seen._replace(size=evidence.size_behind(self.samples[end], end, measure, klass))
+            for seen, end in ((before, 0), (after, -1))
         )
         if variance is not None:
-            spread = _Spread(None, math.sqrt(variance))
-        else:
-            thin = evidence.deviation_of_thin_classes(self.session, self.samples, measure)
-            spread = self._spread([found.measures for found in self.spreads], 0)._replace(thin=thin)
-        return self._test(measure.metric, spread, before, after, klass, self._is_sum(measure))
+            return self._test(measure.metric, _Spread(None, math.sqrt(variance)), before, after, klass, False)
+        spread = self._spread([found.measures for found in self.spreads], 0)
+        plain = self._test(measure.metric, spread, before, after, klass, self._is_sum(measure))
+        if (parts := evidence.MeanOfClasses.of(self.session, self.samples, measure)) is None:
+            return plain
+        wary = self._test(measure.metric, spread._replace(thin=parts.luck), before, after, klass, False)
+        if plain.p_value is None or wary.p_value is None or plain.p_value >= ALPHA:
+            return wary
+        # A small class's luck can't explain away what the larger classes show without it. That is a second look.
+        p_value = max(plain.p_value, 2 * self._p_without_small_classes(parts, plain))
+        return replace(plain, p_value=p_value, p_adjusted=p_value) if p_value < min(wary.p_value, ALPHA) else wary
+
+    def _p_without_small_classes(self, parts: evidence.MeanOfClasses, whole: Tested) -> float:
+        if (found := parts.without_small_classes(self.samples)) is None:
+            return 1.0
+        samples, values = found
+        before, after = (Observed(float(value), math.nan) for value in values)
+        test = Drawn(self.session, samples, min(self.resamples, FEW_RESAMPLES), self.seed).of_measure(before, after)
+        return test.p_value if test.p_value is not None and (test.delta or 0) * (whole.delta or 0) > 0 else 1.0
 
     def of_class(self, metric: Metric, key: str, before: Observed, after: Observed) -> Tested:
         klass = self.index[key]
+        if metric.trials is None:
+            before, after = (
+                seen._replace(size=float(sizes[klass]))
+                for seen, sizes in zip((before, after), self.class_sizes[metric.name], strict=True)
+            )
         spread = self._spread([found.classes[metric.name] for found in self.spreads], klass)
         return self._test(
             metric, spread, before, after, klass, metric.name in ("recall", "fnr") and self.task.counts_once
@@ -143,10 +169,11 @@ class Drawn:
             return Tested(before.value, after.value, delta, None, None, None, None, "inconclusive", None)
         # DeLong's test stands as published, but for the few examples at which it is far too sure.
         is_delong = spread.mean is None and fewest >= THIN and deviation > 1e-12
+        # A few examples that all went the same way show no spread, and yet have some.
+        span = min(metric.high, 1.0) - metric.low
+        apart = math.hypot(deviation, *(span * math.sqrt(2) / (side.size + 2) for side in (before, after)))
         if not (self.paired or is_delong):
-            # A few examples that all went the same way show no spread, and yet have some.
-            span = min(metric.high, 1.0) - metric.low
-            deviation = math.hypot(deviation, *(span * math.sqrt(2) / (side.size + 2) for side in (before, after)))
+            deviation = apart
 
         name = "DeLong" if spread.mean is None else "paired bootstrap" if self.paired else "unpaired bootstrap"
         counted = spread.mean is not None and not self.weighted
@@ -161,9 +188,13 @@ class Drawn:
             name, p_value = "Fisher's exact", statistics.fisher(*counts, *others)
         else:
             gap = min(abs(delta), abs(centre)) if delta * centre > 0 else 0.0
-            size = max(fewest if self.paired else 2 * fewest, 1)
-            deciding = min(size, self._changed(klass), (gap / spread.thin) ** 2 if spread.thin else size)
-            p_value = statistics.cautious_p(gap, deviation, size, deciding)
+            # Each way to look has a deviation and a size. Two equal, independent samples have the size of both.
+            looks = [(deviation, max(fewest, 1))] if self.paired else []
+            # Where one run leans on far more examples, as when it floods a class, pairing ties the two little.
+            if not self.paired or max(before.size, after.size) > 2 * fewest:
+                looks.append((apart, max(4 * before.size * after.size / max(before.size + after.size, 1), 1)))
+            deciding = min(self._changed(klass), (gap / spread.thin) ** 2 if spread.thin else math.inf)
+            p_value = min(statistics.cautious_p(gap, width, size, min(size, deciding)) for width, size in looks)
         if self.paired and not is_delong:
             deviation = statistics.widened(deviation, fewest)
         widest = metric.high - metric.low

@@ -140,3 +140,35 @@ def test_a_gap_that_rests_on_two_examples_is_not_real(store, metric, extra):
     lost = store.ingest(truth=[1, 1] + [0] * (1000 + extra), score=[0, 0, *noise[1, : 1000 + extra]], name="lost")
     (result,) = store.compare(found, lost, metric=metric, resamples=500).comparisons
     assert (result.paired, result.delta < -0.1, result.p_value > 0.1) == (not extra, True, True)
+
+
+@pytest.mark.parametrize("metric", ["macro_f1", "balanced_accuracy"])
+@pytest.mark.parametrize("extra", [0, 1], ids=["paired", "unpaired"])
+def test_a_class_of_one_does_not_hide_what_the_large_classes_show(store, metric, extra):
+    truth = np.array([3, *[0, 1, 2] * 500, *[0] * extra])
+    broken = np.where((np.arange(len(truth)) % 5 < 2) | (truth == 3), (truth + 1) % 3, truth)
+    store.ingest(truth=truth[:1501], prediction=truth[:1501], name="good")
+    store.ingest(truth=truth, prediction=broken, name="bad")
+    (found,) = store.compare("good", "bad", metric=metric).comparisons
+    assert (found.verdict, found.p_value < 1e-6, found.high < -0.3) == ("worse", True, True)
+
+
+@pytest.mark.parametrize("metric", ["f1", "precision"])
+@pytest.mark.parametrize("extra", [0, 1], ids=["paired", "unpaired"])
+def test_a_flood_of_false_positives_is_real_however_few_the_positives(store, metric, extra):
+    truth = [1] * 5 + [0] * 2000
+    store.ingest(truth=truth, prediction=truth, name="good")
+    store.ingest(truth=truth + [0] * extra, prediction=[1] * (2005 + extra), name="flood")
+    (found,) = store.compare("good", "flood", metric=metric).comparisons
+    assert (found.verdict, found.p_value < 0.005) == ("worse", True)
+    assert {item.label: item.verdict for item in found.classes} == {
+        "0": "worse" if metric == "f1" else "inconclusive",
+        "1": "worse",
+    }
+
+
+def test_a_precision_over_two_predictions_is_not_told_from_one_over_many(store):
+    truth = [1] * 600 + [0] * 400
+    store.ingest(truth=truth, prediction=[1, 1] + [0] * 998, name="timid")
+    store.ingest(truth=truth, prediction=[1] * 1000, name="bold")
+    assert store.compare("timid", "bold", metric="precision").comparisons[0].p_value > 0.3

@@ -111,3 +111,16 @@ def test_metrics_runs_and_history_read_no_rows(store):
     with duckdb.connect(store.path) as connection:
         connection.execute("DROP TABLE label_examples; DROP TABLE label_cells")
     assert answers() == before
+
+
+@pytest.mark.parametrize("inside", [[1] * 8 + [0] * 52, [0, 1, 2] * 50 + [3]], ids=["few positives", "a class of one"])
+def test_a_small_slice_that_broke_fails_although_the_rest_makes_up_for_it(store, inside):
+    size, classes = len(inside), len(set(inside))
+    truth = np.array([*inside, *np.arange(6000) % classes])
+    part = np.where(np.arange(len(truth)) < size, "small", "rest")
+    wrong, rows = (truth + 1) % min(classes, 3), np.arange(len(truth))
+    hurt = (rows < size) & ((classes == 2) | (rows % 2 == 0))
+    store.ingest(truth=truth, prediction=np.where(rows >= 5800, wrong, truth), slice={"part": part}, name="before")
+    store.ingest(truth=truth, prediction=np.where(hurt, wrong, truth), slice={"part": part}, name="after")
+    failed = [rule.rule for rule in store.check("after", baseline="before").rules if not rule.passed]
+    assert failed == [f"{'f1' if classes == 2 else 'macro_f1'} where part = small is no worse"]
