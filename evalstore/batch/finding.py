@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,15 @@ class Found:
     shown: str
     name: str
     date: str | None
+    # Another match that only chance gave the same name and date.
+    rival: str | None = None
+
+    def require_own_name(self) -> None:
+        if self.rival is not None:
+            raise EvalstoreError(
+                f"{self.shown} and {self.rival} would both be runs of {quoted(self.name)}. Put {{name}} in files to "
+                "keep them apart, or set name if they are one series."
+            )
 
     def options(self, job: Job, folder: Path) -> dict[str, Any]:
         options = {**job.options, "name": self.name, "at": self.time(job)}
@@ -67,22 +76,32 @@ def translate(job: Job) -> tuple[str, re.Pattern[str]]:
     return wildcard, re.compile(expression)
 
 
+def _default_name(job: Job, path: Path, shown: str) -> str:
+    """For a pattern with no {name}. It must not depend on which other files have come."""
+    pattern = Path(job.files).expanduser().parts
+    if "{date}" in pattern[-1]:
+        return job.experiment
+    wild = [index for index, part in enumerate(pattern) if re.search(r"[*?]", part)]
+    if not wild or wild[-1] == len(pattern) - 1 or "{date}" in job.files:
+        return sources.stem(path)
+    # Every match has the same stem, so the folders that vary tell them apart.
+    return "/".join(Path(shown).parts[wild[0] : wild[-1] + 1 - len(pattern)]) or sources.stem(path)
+
+
 def find_files(job: Job, folder: Path) -> tuple[list[Found], list[str]]:
     """The matches, and the paths that would match but for having no date where the pattern has one."""
     wildcard, expression = translate(job)
     paths = sorted(path.replace(os.sep, "/") for path in glob.glob(wildcard, root_dir=folder, recursive=True))  # noqa: PTH207
     matches = {path: match.groupdict() for path in paths if (match := expression.fullmatch(path))}
-    found = []
+    found, template = [], str(job.options.get("name", "{name}"))
+    alike: dict[tuple[str, str | None], list[str]] = {}
     for shown, fields in matches.items():
-        # A name must not depend on which other files have come: it is the stem or, if that is a date, the experiment.
-        dated_stem = "{date}" in Path(job.files).name
-        name = fields.get("name") or (job.experiment if dated_stem else sources.stem(folder / shown))
-        found.append(
-            Found(
-                folder / shown,
-                shown,
-                fill(str(job.options.get("name", "{name}")), name, fields.get("date")),
-                fields.get("date"),
-            )
-        )
+        name, date = fields.get("name") or _default_name(job, folder / shown, shown), fields.get("date")
+        found.append(Found(folder / shown, shown, fill(template, name, date), date))
+        alike.setdefault((found[-1].name, date), []).append(shown)
+    if "{name}" in template and "{name}" not in job.files:
+        found = [
+            replace(file, rival=next((other for other in alike[file.name, file.date] if other != file.shown), None))
+            for file in found
+        ]
     return found, [path for path in paths if path not in matches]

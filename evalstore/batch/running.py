@@ -69,6 +69,7 @@ class _Work:
                 if file.shown in seen and seen[file.shown][0] == digest:
                     results.append(replace(record, action="unchanged", run_id=seen[file.shown][1]))
                 else:
+                    file.require_own_name()
                     waiting.append((time, file, digest, record))
         for _, file, digest, record in sorted(waiting, key=lambda item: (item[0], item[1].shown)):
             with self.noting_failure(record, results):

@@ -81,18 +81,19 @@ def _match_positions(run: Staged, truths: Staged, rules: Rules, aligned: Callabl
     return rows
 
 
-def _check_order(aligned: Aligned, name: str) -> None:
+def _check_order(aligned: Aligned, number: int, name: str) -> None:
     """Rows matched by position must agree in a column that tells them apart."""
-    ours, theirs = aligned.rows.c.witness, aligned.rows.c.true_witness
+    ours, theirs = aligned.rows.c[f"witness{number}"], aligned.rows.c[f"true_witness{number}"]
     if bad := aligned.find(ours != theirs):
         query = sa.select(f.count(theirs.distinct()), f.count(), f.sum(hashed(ours)) == f.sum(hashed(theirs)))
         distinct, size, same_values = aligned.engine.one(query)
-        found = f"has {quoted(bad.witness)} in {quoted(name)}, where the truth has {quoted(bad.true_witness)}"
+        own, true = (quoted(getattr(bad, column.name)) for column in (ours, theirs))
+        found = f"has {own} in {quoted(name)}, where the truth has {true}"
         if same_values and (distinct == size or distinct > 2):
             raise EvalstoreError(
                 f"{aligned.at(bad)}, {found}, so the rows are in another order. Match them with --id, or sort them."
             )
-        if distinct == size:
+        if distinct == size or distinct > 2:
             aligned.warnings.append(f"Rows were matched by position, but {aligned.run.locate(bad.place)} {found}.")
 
 
@@ -140,9 +141,9 @@ def _finish(aligned: Aligned, options: Options, rules: Rules, unlabelled: Expr, 
 def align(engine: Engine, run: Input, truths: Input | None, options: Options, rules: Rules) -> Aligned:
     run_extra, truth_extra = extra_fields(run.table, truths.table if truths else None, options)
     has_ids = options.id or run.identity or (truths and roles.find(truths.table, roles.ID))
-    witnesses = roles.likely_ids(run.table, truths.table, options) if truths and not has_ids else None
-    if witnesses:
-        run_extra["witness"], truth_extra["true_witness"] = (trimmed(column.text) for column in witnesses)
+    witnesses = roles.likely_ids(run.table, truths.table, options) if truths and not has_ids else []
+    for number, (own, true) in enumerate(witnesses):
+        run_extra[f"witness{number}"], truth_extra[f"true_witness{number}"] = trimmed(own.text), trimmed(true.text)
     ours = stage(engine, run, run_extra, options, rules)
     theirs = stage(engine, truths, truth_extra, options, rules) if truths else ours
     layout = Layout(
@@ -175,8 +176,8 @@ def align(engine: Engine, run: Input, truths: Input | None, options: Options, ru
         raise EvalstoreError("Rows have no order on Spark, so a truth file needs ids. Name their column with --id.")
     else:
         rows = _match_positions(ours, theirs, rules, aligned)
-        if witnesses:
-            _check_order(aligned(rows), witnesses[0].name)
+        for number, (own, _) in enumerate(witnesses):
+            _check_order(aligned(rows), number, own.name)
     check_amounts(aligned(rows), truth_extra)
     return _finish(
         aligned(rows), options, rules, trimmed(rows.c.truth).is_(None), gaps=bool(ours.empty or theirs.empty)

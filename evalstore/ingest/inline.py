@@ -1,5 +1,6 @@
 """Lists and arrays that are given as options, as in `ingest(truth=y, prediction=p)`."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,6 +23,17 @@ def _named_columns(value: Any) -> dict[str, Any]:
     return {str(name): value[name] for name in names}
 
 
+def _check_indexes(columns: Mapping[str, Any]) -> None:
+    """pandas would line up Series with the same labels in another order, and scikit-learn would not."""
+    indexes = [(name, values.index) for name, values in columns.items() if hasattr(values, "reindex")]
+    for (first, ours), (second, theirs) in itertools.combinations(indexes, 2):
+        if len(ours) == len(theirs) and not ours.equals(theirs) and ours.isin(theirs).all():
+            raise EvalstoreError(
+                f"{quoted(first)} and {quoted(second)} have the same index in different orders. Match them by it with "
+                ".reindex(), or by position with .to_numpy()."
+            )
+
+
 def as_table(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The data as one table, and the options with its columns' names in the data's place."""
     options, columns = dict(given), dict[str, Any]()
@@ -38,5 +50,10 @@ def as_table(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
                 columns |= {f"{name}:{label}": values for label, values in named.items()}
                 options[key] = f"{name}:*"
             else:
-                columns[name], options[key] = next(iter(named.values()), value), name
+                values = next(iter(named.values()), value)
+                # A lone score keeps its own name, which may show that it is another class's.
+                if key == "score" and isinstance(own := getattr(values, "name", None), str) and own:
+                    name = f"{name} {own}"
+                columns[name], options[key] = values, name
+    _check_indexes(columns)
     return columns, options

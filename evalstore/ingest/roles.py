@@ -133,14 +133,15 @@ def require(table: Table, role: Role, given: str | None = None) -> Column:
     return column
 
 
-def likely_ids(run: Table, truths: Table, options: Options) -> tuple[Column, Column] | None:
-    """A column that both files have, and that is named like an id although nothing says that it is one."""
+def likely_ids(run: Table, truths: Table, options: Options) -> list[tuple[Column, Column]]:
+    """The columns that both files have, and that are named like an id although nothing says that they are one."""
     theirs = {plain_name(column.name): column for column in truths.named}
     taken = [plain_name(name) for name in (options.truth, options.prediction) if name]
-    for column in run.named:
-        if (name := plain_name(column.name)) in theirs and name not in taken and _LIKE_AN_ID.search(name):
-            return column, theirs[name]
-    return None
+    return [
+        (column, theirs[name])
+        for column in run.named
+        if (name := plain_name(column.name)) in theirs and name not in taken and _LIKE_AN_ID.search(name)
+    ]
 
 
 def assigned(table: Table, options: Options) -> list[Column | None]:

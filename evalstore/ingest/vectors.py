@@ -14,9 +14,8 @@ from evalstore.wording import plural, quoted
 def flag(text: Expr) -> Expr:
     """1 for yes and 0 for no, however it is spelled, and otherwise null."""
     spelled = f.lower(trimmed(text))
-    number = sa.case(
-        (spelled == "true", constant(1)), (spelled == "false", constant(0)), else_=sa.try_cast(text, sa.Double)
-    )
+    words = ((spelled.in_(["true", "yes"]), constant(1)), (spelled.in_(["false", "no"]), constant(0)))
+    number = sa.case(*words, else_=sa.try_cast(text, sa.Double))
     return when(number.in_([0, 1]), number)
 
 
@@ -46,6 +45,21 @@ def _survey(aligned: Aligned, values: Expr) -> Row:
     )
 
 
+def _doubts(even: Mapping[str, Row], sides: int) -> list[str]:
+    """About equally long lists that are taken as sets."""
+    if len(even) == sides and all(row.width == 1 and not row.others for row in even.values()):
+        return [
+            "Every example has one value, 0 or 1, and these are taken as two labels. If they say whether one label "
+            "applies, name it with --class, or ingest without --task."
+        ]
+    return [
+        f"The lists of the {side} are all {row.width} long and repeat their values, but are taken as sets of labels. "
+        "If each place stands for a label, write 0 and 1."
+        for side, row in even.items()
+        if row.repeats
+    ]
+
+
 def places(aligned: Aligned, sides: Mapping[str, Expr], known: list[str] | None) -> dict[str, list[str]]:
     """The labels that the places stand for, for each side whose lists are vectors.
 
@@ -72,6 +86,7 @@ def places(aligned: Aligned, sides: Mapping[str, Expr], known: list[str] | None)
                 f"{aligned.at(bad, side)}, has {quoted(getattr(bad, side))}. The lists look like vectors with a place "
                 "for each label, and those hold only 0 and 1. For a set, list each label once; for scores, use --score."
             )
+    aligned.warnings.extend(_doubts({side: row for side, row in even.items() if side not in vectors}, len(sides)))
     names = {side: known or [str(index) for index in range(found[side].width)] for side in vectors}
     width = max(map(len, names.values()), default=0)
     for side in vectors:

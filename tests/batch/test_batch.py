@@ -107,3 +107,18 @@ def test_a_mistake_in_the_file_stops_everything(store, text, words):
     with refused("batch.toml", words):
         store.batch(write("batch.toml", text + "\n"))
     assert not store.path.exists()
+
+
+def test_files_with_one_stem_are_not_merged_into_one_series(store):
+    for model in ("large", "small"):
+        write(f"jobs/{model}/eval/preds.csv", GOOD)
+
+    def planned(lines):
+        return [
+            (file.name, file.error) for file in store.batch(write("b.toml", f"[[job]]\n{lines}"), dry_run=True).files
+        ]
+
+    assert planned('files = "jobs/*/eval/preds.csv"') == [("large", None), ("small", None)]
+    assert planned('files = "jobs/**/preds.csv"') == [("large/eval", None), ("small/eval", None)]
+    assert planned('files = "jobs/**/*.csv"\nname = "prod"') == [("prod", None)] * 2
+    assert ["Put {name} in files" in error for _, error in planned('files = "jobs/**/*.csv"')] == [True] * 2

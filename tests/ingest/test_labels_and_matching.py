@@ -175,3 +175,26 @@ def test_only_the_same_run_on_the_same_day_is_a_retry(store):
         True,
         False,
     ]
+
+
+def test_every_column_like_an_id_is_held_against_the_order(scored):
+    gold = write("gold.csv", "set_name,ImageId,truth\ns,1,a\ns,2,b\ns,3,c\ns,3,c\n")
+    with refused("'ImageId'", "another order"):
+        scored(write("p.csv", "set_name,ImageId,pred\ns,2,b\ns,1,a\ns,3,c\ns,3,c\n"), truth_file=gold)
+    other = write("p.csv", "set_name,ImageId,pred\ns,7,b\ns,1,a\ns,3,c\ns,3,c\n")
+    assert "'7' in 'ImageId'" in scored(other, truth_file=gold).run.warnings[0]
+
+
+def test_series_with_one_index_in_two_orders_are_refused(scored):
+    truth = pd.Series(["a", "b", "c"], index=[7, 5, 9])
+    with refused("different orders", ".to_numpy()"):
+        scored(truth=truth, prediction=truth.sort_index())
+    assert scored(truth=truth, prediction=truth.reset_index(drop=True)).metrics.accuracy == 1
+
+
+def test_a_lone_score_from_a_frame_keeps_its_name(scored):
+    chances = pd.DataFrame({"ham": [0.9, 0.2]})
+    for score in (chances, chances.ham):
+        assert (
+            "score of the positive class" in scored(truth=["ham", "spam"], score=score, positive="spam").run.warnings[0]
+        )

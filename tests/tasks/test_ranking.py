@@ -132,3 +132,19 @@ def test_a_few_queries_get_student_s_interval_and_claim_no_power(store):
         "AP 0.2500: a, b, c and 1 more",
     )
     assert "With 3 queries, intervals are rough and no gap could be significant." in result.notes
+
+
+def test_judgements_in_words_are_not_all_taken_as_relevant(scored):
+    run, text = write("run.csv", "qid,doc_id,score\nq,a,2\nq,b,1\n"), "qid,doc_id,verdict\nq,a,{}\nq,b,Exact\n"
+    with refused("'verdict'", "numbers"):
+        scored(run, truth_file=write("gold.csv", text.format("Irrelevant")), task="ranking")
+    gold = write("gold.csv", text.format("Partial"))
+    assert "'verdict'" in scored(run, truth_file=gold, task="ranking").run.warnings[0]
+    assert scored(run, truth_file=gold, task="ranking", keep="verdict").run.warnings == ()
+
+
+def test_items_match_however_their_accents_are_encoded(scored):
+    composed, apart = "caf\u00e9", "cafe\u0301"
+    assert scored(truth=[[composed]], prediction=[["tea", apart]], task="ranking").metrics.mrr == 0.5
+    run = write("run.txt", f"{apart} Q0 {apart} 1 1 x\n")
+    assert scored(run, truth_file=write("q.txt", f"{composed} 0 {composed} 1\n"), task="ranking").metrics.mrr == 1

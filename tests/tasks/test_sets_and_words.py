@@ -94,3 +94,41 @@ def test_words_match_by_offsets(scored):
     assert counts(result) == [("word", 4, 5, 6, None)]
     assert (result.run.examples, result.run.unanswered) == (4, 1)
     assert "line 4" in result.run.warnings[0]
+
+
+def test_a_bad_cell_in_a_wide_table_is_named_with_its_own_line(store):
+    gold = write("gold.csv", "a,b\n1,0\n0,1\n1,1\n")
+    with refused("p.csv, line 4: 'b' is '2'"):
+        store.ingest(write("p.csv", "a,b\n1,0\n0,1\n1,2\n"), truth_file=gold, task="multi-label")
+    with refused("gold.csv, line 3: 'a' is ''"):
+        store.ingest("gold.csv", truth_file=write("x/gold.csv", "a,b\n1,0\n,1\n1,1\n"), task="multi-label")
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("truth,prediction\n['a'],['a']\n,['b']\n['b'],\n", {}),
+        ('truth,prediction\n"[1, 0]","[1, 0]"\n,"[1, 1]"\n"[0, 1]",\n', {"classes": ["a", "b"]}),
+        ("y_a,y_b,p_a,p_b\nyes,no,1,0\n,,0,1\nNo,Yes,,\n", {"truth": "y_*", "prediction": "p_*"}),
+    ],
+    ids=["lists", "vectors", "columns"],
+)
+def test_a_blank_among_lists_or_flags_is_missing_and_no_empty_set(scored, text, options):
+    with refused("line 3", "empty truth", "--skip-unlabelled"):
+        scored(write("p.csv", text), task="multi-label", **options)
+    result = scored("p.csv", task="multi-label", skip_unlabelled=True, **options)
+    assert (counts(result), result.run.unanswered) == ([("a", 1, 0, 0, 1), ("b", 0, 0, 1, 1)], 1)
+
+
+def test_lists_that_may_be_vectors_are_not_quietly_taken_as_sets(scored):
+    truth, prediction = np.array([[1, 0, 0], [0, 1, 1]]), np.array([[0, 1, 0], [0, 1, 1]])
+
+    def spelled(yes, no):
+        sides = {"truth": truth, "prediction": prediction}
+        return scored(task="multi-label", **{key: np.where(flags, yes, no).tolist() for key, flags in sides.items()})
+
+    assert (spelled("yes", "no").metrics.exact_match, spelled("yes", "no").run.warnings) == (0.5, ())
+    assert "write 0 and 1" in spelled("on", "off").run.warnings[0]
+    narrow = {"truth": truth[:, :1], "prediction": prediction[:, :1], "task": "multi-label"}
+    assert "--class" in scored(**narrow).run.warnings[0]
+    assert counts(scored(**narrow, classes=["a"])) == [("a", 0, 0, 1, 1)]

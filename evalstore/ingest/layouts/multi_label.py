@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from evalstore.db.session import Session
+from evalstore.db.session import QueryError, Session
 from evalstore.db.sql import Expr, Relation, collect, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.ingest import labels as label_rules
@@ -32,6 +32,8 @@ class _Side:
     columns: list[Column]
     labels: list[str] | None = None
     bad: Expr | None = None
+    # In delimited cells, a blank is how an empty set is written. Among lists or 0/1 columns it is a missing value.
+    blank_is_a_set: bool = False
 
     def fields(self, side: str) -> dict[str, Expr]:
         return {side: self.text} | ({} if self.bad is None else {f"bad_{side}": self.bad})
@@ -41,13 +43,26 @@ def _wide(found: list[tuple[str, Column]]) -> _Side:
     labels, columns = [label for label, _ in found], [column for _, column in found]
     present = reaching(f.list_value(*(vectors.flag(column.text) for column in columns)), f.list_value(*labels), 1.0)
     bad = (when(vectors.flag(c.text).is_(None), f.concat(quoted(c.name), " is '", c.text, "'")) for c in columns)
-    return _Side(lists.as_json(present), columns, labels, f.coalesce(*bad, sa.null()))
+    given = trimmed(f.concat(*(column.text for column in columns))).is_not(None)
+    return _Side(when(given, lists.as_json(present)), columns, labels, when(given, f.coalesce(*bad, sa.null())))
 
 
-def _listed(table: Table, column: Column, blank: str = "[]") -> _Side:
-    # An empty cell in a sheet or a blank line is an empty set. Only a typed file can say that a value is missing.
-    empty = blank if table.sheet or table.lines else when(column.text.is_not(None), blank)
-    return _Side(f.coalesce(trimmed(column.text), empty), [column])
+def _holds_lists(session: Session, text: Expr) -> bool:
+    """By the first cells with anything in them. A file that can't be read is explained when it is staged."""
+    first = sa.select(text.label("cell")).where(text.is_not(None)).limit(1000).subquery()
+    try:
+        return bool(session.one(sa.select(f.bool_and(lists.is_list(first.c.cell))))[0])
+    except QueryError:
+        return False
+
+
+def _listed(session: Session, table: Table, column: Column) -> _Side:
+    text = trimmed(column.text)
+    if _holds_lists(session, text):
+        return _Side(text, [column])
+    # Only a typed file can say that a value is missing.
+    empty = "[]" if table.sheet or table.lines else when(column.text.is_not(None), "[]")
+    return _Side(f.coalesce(text, empty), [column], blank_is_a_set=True)
 
 
 def _is_one_of_the_labels(job: Job, column: Column) -> bool:
@@ -64,7 +79,7 @@ def _truth_side(job: Job) -> _Side:
         return _wide(roles.matching(table, options.truth, "--truth", roles.assigned(table, options)))
     column = roles.find_truth(table, options, own_file=job.truths is not None)
     if column and not _is_one_of_the_labels(job, column):
-        return _listed(table, column)
+        return _listed(job.session, table, column)
     if job.truths is None:
         raise roles.missing(table, roles.TRUTH, options)
     return _wide(roles.matching(table, "*", "--truth", roles.assigned(table, options)))
@@ -78,7 +93,7 @@ def _prediction_side(job: Job, truth: _Side) -> _Side | None:
     if options.prediction and options.prediction.endswith("*"):
         return _wide(roles.matching(table, options.prediction, "--prediction", taken))
     if column := roles.find_prediction(table, options, truth.columns[0]):
-        return _listed(table, column, blank="")
+        return _listed(job.session, table, column)
     if options.score:
         return None
     if job.truths is None:
@@ -119,12 +134,6 @@ def _separator(aligned: Aligned, sides: list[str], options: Options) -> str:
 def _parsed(session: Session, aligned: Aligned, sides: list[str], options: Options) -> Aligned:
     """The rows with each side's text as a list."""
     rows, separator = aligned.rows, _separator(aligned, sides, options)
-    if "prediction" in sides:
-        # Where every other prediction is a list, as an empty one is [], a blank cell is no answer.
-        given = f.nullif(rows.c.prediction, "")
-        if session.one(sa.select(f.bool_and(lists.is_list(given))))[0]:
-            others = (column for column in rows.c if column.name != "prediction")
-            rows = sa.select(*others, given.label("prediction")).subquery()
     for side in sides:
         if f"bad_{side}" in rows.c and (bad := aligned.find(rows.c[f"bad_{side}"].is_not(None))):
             raise EvalstoreError(
@@ -162,7 +171,7 @@ def shape(job: Job) -> Shaped:
     fields = (given["prediction"].fields("prediction") if prediction else {}) | (scored.fields if scored else {})
     ours = Input(job.run, fields if job.truths else truth.fields("truth") | fields)
     theirs = Input(job.truths, truth.fields("truth")) if job.truths else None
-    rules = Rules(keep_empty_rows=truth.labels is None or (prediction is not None and prediction.labels is None))
+    rules = Rules(keep_empty_rows=any(side.blank_is_a_set for side in given.values()))
     aligned = _parsed(session, align(session, ours, theirs, options, rules), list(given), options)
     width = 0
     if scored:

@@ -24,11 +24,18 @@ from evalstore.wording import plural, quoted
 _TREC = {"prediction": ("query", "", "item", "", "score", ""), "truth": ("query", "", "item", "relevance")}
 # A column of larger numbers, such as times, holds no grades.
 _HIGHEST_GRADE = 100
+# Nor does one of more words than this, such as titles.
+_MOST_GRADE_WORDS = 10
+_NOT_RELEVANT = r"(?i)no?|f|bad|neg(ative)?|dislike[sd]?|(ir|no[nt]?[ _-]?)rel(evant)?"
 
 
 def _number(text: Expr) -> Expr:
     switch = sa.case((f.lower(text) == "true", constant(1)), (f.lower(text) == "false", constant(0)))
     return f.coalesce(sa.try_cast(text, sa.Double), switch)  # type: ignore[no-any-return]
+
+
+def _name(text: Expr) -> Expr:
+    return f.nfc_normalize(trimmed(text))  # type: ignore[no-any-return]
 
 
 def _best_first(pairs: Expr) -> Expr:
@@ -99,15 +106,26 @@ def _doubt_ungraded(session: Session, table: Table, rows: Relation, unused: list
     """Every row of a truth with no grades is relevant, which is wrong if one of the `unused` columns holds them."""
     warnings = []
     for index, column in enumerate(unused):
-        least, most = session.one(sa.select(*(pick(rows.c[f"unused{index}"]) for pick in (f.min, f.max))))
+        text = rows.c[f"unused{index}"]
+        number, says_no = _number(text), f.bool_or(f.regexp_full_match(text, _NOT_RELEVANT))
+        least, most, values, denies = session.one(
+            sa.select(f.min(number), f.max(number), f.count(text.distinct()), says_no)
+        )
+        are_words = least is None and 1 < values <= _MOST_GRADE_WORDS
+        if are_words and denies:
+            raise EvalstoreError(
+                f"{table.name}: {quoted(column.name)} looks like judgements in words. Turn them into numbers, with 0 "
+                "for not relevant, and name the column with --truth or, if every row is relevant, with --keep."
+            )
         if least is not None and least <= 0 and most <= _HIGHEST_GRADE:
             raise EvalstoreError(
                 f"{table.name} has no column that looks like the relevance, but {quoted(column.name)} could be it. "
                 "Name it with --truth or, if every row is relevant, with --keep."
             )
-        if least is not None and 1 < most <= _HIGHEST_GRADE:
+        if are_words or (least is not None and 1 < most <= _HIGHEST_GRADE):
             warnings.append(
-                f"Every row of the truth has the grade 1. If {quoted(column.name)} holds grades, add --truth."
+                f"Every row of the truth has the grade 1. If {quoted(column.name)} holds grades, name it with --truth; "
+                "they must be numbers."
             )
     return warnings
 
@@ -129,13 +147,13 @@ def _by_query(session: Session, table: Table, sides: list[str], options: Options
     wanted = [options.weight, options.count, *options.slice, *options.keep]
     carried = [(name, found) for name in dict.fromkeys(wanted) if name and (found := roles.lookup(table, name))]
 
-    fields: dict[str, Expr] = {"query": trimmed(query.text), "item": trimmed(item.text)}
+    fields: dict[str, Expr] = {"query": _name(query.text), "item": _name(item.text)}
     for name, column in numbers.items():
         fields[name] = f.coalesce(column.number, _number(column.text)) if name == "relevance" else column.number
         fields[f"{name}_text"] = when(~is_finite(fields[name]), trimmed(column.text))
     fields |= {f"carried{index}": column.text for index, (_, column) in enumerate(carried)}
     unused = [c for c in table.named if c not in (query, item, *(found for _, found in carried))] if not numbers else []
-    fields |= {f"unused{index}": _number(column.text) for index, column in enumerate(unused)}
+    fields |= {f"unused{index}": trimmed(column.text) for index, column in enumerate(unused)}
     # In one table for both sides, a row with no score was not retrieved, and one with no grade was not judged.
     staged = table.stage(session, fields | {"needs_numbers": sa.literal(len(sides) == 1)})
     filled = sa.or_(*(staged.c[name].is_not(None) for name in ("query", "item", *numbers)))
@@ -199,7 +217,7 @@ def _parsed(text: Expr, separator: str | None) -> tuple[Expr, Expr]:
         (text.is_not(None), only(bare, lambda part: trimmed(part).is_not(None))),
     )
     # A whole number that went through a column of floats is still the same item.
-    whole = each(items, lambda item: f.regexp_replace(trimmed(item), r"^(-?(?:0|[1-9]\d*))\.0$", r"\1"))
+    whole = each(items, lambda item: f.regexp_replace(_name(item), r"^(-?(?:0|[1-9]\d*))\.0$", r"\1"))
     return whole, f.json_extract_string(document, "$.*")
 
 
