@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint wheel bench simulate
+.PHONY: demo test lint wheel bench simulate generate
 
 demo: $(VENV)/.base
 	$(BIN)/evalstore demo
@@ -23,6 +23,11 @@ wheel: $(VENV)/.lint
 	dist/venv/bin/pip install --quiet dist/*.whl
 	folder=$$(mktemp -d) && cd $$folder && $(CURDIR)/dist/venv/bin/evalstore demo && \
 		test -s evalstore-demo/report.html && test -s evalstore-demo/site/index.html && rm -r $$folder
+
+# The files that follow from declarations in the source.
+generate: $(VENV)/.lint
+	$(BIN)/python tools/make_keywords.py
+	$(BIN)/python docs/make_metrics.py
 
 bench: $(VENV)/.test $(VENV)/.bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)

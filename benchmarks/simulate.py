@@ -11,17 +11,18 @@ import numpy as np
 
 from benchmarks import worlds
 from benchmarks.worlds import Cells, is_thin, joint, model, observed, value_of
-from evalstore.analysis import delong, gate
-from evalstore.analysis.contrast import Contrast
-from evalstore.analysis.intervals import from_spread
-from evalstore.analysis.shifts import find_shifts
-from evalstore.analysis.significance import Drawn, Observed
+from evalstore.compare import delong
+from evalstore.compare.contrast import Contrast
+from evalstore.compare.significance import BootstrapTest, Observed
 from evalstore.db.session import open_session
 from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.names import parse
+from evalstore.monitor import gate
 from evalstore.sampling.bootstrap import spread
 from evalstore.sampling.cells import Population
-from evalstore.sampling.lenses import lenses_for
+from evalstore.sampling.scorers import scorers_for
+from evalstore.scoring.intervals import from_spread
+from evalstore.stats.changepoints import find_shifts
 
 # A quarter of the default, which only adds noise to the deviation, and so counts against the product.
 RESAMPLES = 500
@@ -36,20 +37,20 @@ def share(flags):
 
 
 def own_interval(session, sample, value, seed):
-    found = spread(session, sample, RESAMPLES, seed).measures
-    return from_spread(sample.lens.measures[0].metric, value, found.mean[0], found.deviation[0], sample.effective_size)
+    found = spread(session, sample, RESAMPLES, seed).specs
+    return from_spread(sample.scorer.specs[0].metric, value, found.mean[0], found.deviation[0], sample.effective_size)
 
 
 def comparison(session, name, chances, size, trials, *, own=False):
     """How often a paired comparison is significant, and how often its interval, or a run's own, holds the truth."""
-    rng, measure, classes = np.random.default_rng(size), parse(name), len(chances)
-    pair, alone = (Cells.of(session, classes, runs, measure) for runs in (2, 1))
+    rng, spec, classes = np.random.default_rng(size), parse(name), len(chances)
+    pair, alone = (Cells.of(session, classes, runs, spec) for runs in (2, 1))
     true = [value_of(name, chances.sum(axis=axis)) for axis in (2, 1)]
     alarms, covered, own_covered, thin = [], [], [], []
     for trial in range(trials):
         counts = rng.multinomial(size, chances.ravel()).reshape(chances.shape)
         first, second = counts.sum(axis=2), counts.sum(axis=1)
-        test = Drawn(session, [pair.filled(counts)], RESAMPLES, trial).of_measure(
+        test = BootstrapTest(session, [pair.filled(counts)], RESAMPLES, trial).of_metric(
             observed(name, first), observed(name, second)
         )
         if test.p_value is None:
@@ -120,13 +121,13 @@ def unlike_models(session, scale):
 
 
 def many_classes(session, scale, classes=1000, each=50):
-    rng, measure = np.random.default_rng(0), parse("macro_f1")
+    rng, spec = np.random.default_rng(0), parse("macro_f1")
     recalls, truth = rng.uniform(0.5, 0.95, classes), np.repeat(np.arange(classes), each)
     neighbours = np.arange(1, 4)
     expected = np.diag(recalls)
     for step in neighbours:
         expected[np.arange(classes), (np.arange(classes) + step) % classes] = (1 - recalls) / len(neighbours)
-    true, (lens,) = value_of("macro_f1", expected), lenses_for([measure], worlds.TASK.features, ACROSS_RUNS)
+    true, (scorer,) = value_of("macro_f1", expected), scorers_for([spec], worlds.TASK.capabilities, ACROSS_RUNS)
     alarms, covered, own = [], [], []
     for trial in range(round(300 * scale)):
         # As with any test set, the examples are drawn: a class has 50 on average.
@@ -135,13 +136,13 @@ def many_classes(session, scale, classes=1000, each=50):
         guesses = [
             np.where(u < recalls[drawn], drawn, (drawn + rng.choice(neighbours, len(truth))) % classes) for u in luck
         ]
-        runs = worlds.subjects(session, classes, drawn, guesses)
+        runs = worlds.datasets(session, classes, drawn, guesses)
         seen = [
             observed("macro_f1", np.bincount(drawn * classes + g, minlength=classes**2).reshape(classes, -1))
             for g in guesses
         ]
-        test = Drawn(session, [Population(session, lens, runs).sample()], 200, trial).of_measure(*seen)
-        low, high = own_interval(session, Population(session, lens, runs[:1]).sample(), seen[0].value, trial)
+        test = BootstrapTest(session, [Population(session, scorer, runs).sample()], 200, trial).of_metric(*seen)
+        low, high = own_interval(session, Population(session, scorer, runs[:1]).sample(), seen[0].value, trial)
         alarms.append(test.p_value < 0.05)
         covered.append(test.low <= 0 <= test.high)
         own.append(low <= true <= high)
@@ -164,21 +165,20 @@ def score_value(name, truth, scores):
 def score_metrics(session, scale, size=500):
     """Two interchangeable scorers that share half their noise."""
     for name in ("roc_auc", "average_precision", "log_loss", "brier", "ece"):
-        rng, measure, alarms = np.random.default_rng(1), parse(name), []
+        rng, spec, alarms = np.random.default_rng(1), parse(name), []
         for trial in range(round(2000 * scale)):
             truth, shared = (rng.random(size) < 0.25).astype(int), rng.normal(size=size)
             scores = [
                 1 / (1 + np.exp(1.2 - 1.6 * truth - 0.8 * shared - 0.8 * rng.normal(size=size))) for _ in range(2)
             ]
-            runs = worlds.subjects(session, 2, truth, [truth, truth], scores)
-            (lens,) = lenses_for([measure], runs[0].features, ACROSS_RUNS)
-            variance = delong.variance(session, runs, measure) if name == "roc_auc" else None
-            population = Population(session, lens, runs)
-            drawn = Drawn(session, [population.sample()], 2 if variance else 200, trial)
+            runs = worlds.datasets(session, 2, truth, [truth, truth], scores)
+            (scorer,) = scorers_for([spec], runs[0].capabilities, ACROSS_RUNS)
+            variance = delong.variance(session, runs, spec) if name == "roc_auc" else None
+            population = Population(session, scorer, runs)
+            drawn = BootstrapTest(session, [population.sample()], 2 if variance else 200, trial)
             session.drop(population.table)
             alarms.append(
-                drawn.of_measure(*(Observed(score_value(name, truth, s), size) for s in scores), variance).p_value
-                < 0.05
+                drawn.of_metric(*(Observed(score_value(name, truth, s), size) for s in scores), variance).p_value < 0.05
             )
         yield f"{name}, {size} rows", 2000, {"significant": share(alarms)}
 
@@ -186,11 +186,9 @@ def score_metrics(session, scale, size=500):
 def gate_failures(session, tonight, trials, *, fresh, slices, world=FIVE_CLASSES):
     """The share of nights that fail, where `tonight` is each class's recall."""
     name, shares, usual = world
-    rng, measure, size = np.random.default_rng(2), parse(name), len(shares)
+    rng, spec, size = np.random.default_rng(2), parse(name), len(shares)
     chances = joint(shares, model(usual), model(tonight), alike=0 if fresh else 0.7)
-    whole, part = (
-        Cells.of(session, size, 1 if fresh else 2, measure, names) for names in (["recall", "precision"], [])
-    )
+    whole, part = (Cells.of(session, size, 1 if fresh else 2, spec, names) for names in (["recall", "precision"], []))
 
     def read(cells, first, second):
         """The cells, and each run's confusion matrix. A fresh night has nothing to do with the baseline's examples."""
@@ -207,9 +205,9 @@ def gate_failures(session, tonight, trials, *, fresh, slices, world=FIVE_CLASSES
             sliced.append((SimpleNamespace(name="slice", value=str(number)), [observed(name, m) for m in seen], own))
         classes = [tuple(worlds.class_row(matrix, index) for matrix in matrices) for index in range(size)]
         values = [observed(name, matrix) for matrix in matrices]
-        contrast = Contrast(("baseline", "run"), samples[0].subjects, None, values, [samples], None, classes, sliced)
+        contrast = Contrast(("baseline", "run"), samples[0].datasets, None, values, [samples], None, classes, sliced)
         failed.append(
-            not all(rule.passed for rule in gate.judge(session, contrast, measure, gate.Rules("baseline"), trial))
+            not all(rule.passed for rule in gate.judge(session, contrast, spec, gate.GateRules("baseline"), trial))
         )
     return {"failed": share(failed)}
 

@@ -11,14 +11,14 @@ from types import SimpleNamespace
 import numpy as np
 import sqlalchemy as sa
 
-from evalstore.analysis.significance import Observed
-from evalstore.db.catalog import Class, Layout
+from evalstore.compare.significance import Observed
+from evalstore.db.catalog import Class, RunSchema
 from evalstore.metrics.averages import ACROSS_RUNS
-from evalstore.metrics.registry import PER_CLASS, Feature
+from evalstore.metrics.registry import PER_CLASS, Capability
 from evalstore.sampling.cells import Population
-from evalstore.sampling.lenses import lenses_for
+from evalstore.sampling.scorers import scorers_for
 from evalstore.tasks import TASKS
-from evalstore.tasks.base import Subject
+from evalstore.tasks.base import RunDataset
 
 TASK = TASKS["single-label"]
 
@@ -71,10 +71,12 @@ def class_row(matrix, index):
     return SimpleNamespace(key=str(index), label=str(index), thin=min(tp, fn) < 10, **shares, **sizes)
 
 
-def subjects(session, classes, truth, predictions, scores=None):
+def datasets(session, classes, truth, predictions, scores=None):
     """Runs over NumPy columns. With two classes, the second is positive."""
     known = [Class(code, str(code), str(code), False, classes == 2 and code == 1) for code in range(classes)]
-    features = TASK.features | ({Feature.SCORES, Feature.PROBABILITIES, Feature.CONFIDENCE} if scores else set())
+    capabilities = TASK.capabilities | (
+        {Capability.SCORES, Capability.PROBABILITIES, Capability.CONFIDENCE} if scores else set()
+    )
     found = []
     for side, prediction in enumerate(predictions):
         ones = np.ones(len(truth))
@@ -86,7 +88,7 @@ def subjects(session, classes, truth, predictions, scores=None):
         rows = sa.select(
             table, sa.func.list_value(table.c.score).label("scores"), sa.null().label("example_id")
         ).subquery()
-        found.append(Subject(TASK, features, Layout(score_codes=[1] if scores else []), known, rows, rows))
+        found.append(RunDataset(TASK, capabilities, RunSchema(score_codes=[1] if scores else []), known, rows, rows))
     return found
 
 
@@ -97,11 +99,11 @@ class Cells:
     sample: object
 
     @classmethod
-    def of(cls, session, classes, runs, measure, per_class=()):
+    def of(cls, session, classes, runs, spec, per_class=()):
         truth, *predictions = np.array(list(itertools.product(range(classes), repeat=runs + 1))).T.copy()
-        found = subjects(session, classes, truth, predictions)
-        (lens,) = lenses_for([measure], TASK.features, ACROSS_RUNS, [PER_CLASS[name] for name in per_class])
-        return cls(Population(session, lens, found).sample())
+        found = datasets(session, classes, truth, predictions)
+        (scorer,) = scorers_for([spec], TASK.capabilities, ACROSS_RUNS, [PER_CLASS[name] for name in per_class])
+        return cls(Population(session, scorer, found).sample())
 
     def filled(self, counts):
         counts = counts.ravel().astype(float)

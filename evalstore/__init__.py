@@ -2,13 +2,16 @@
 
 from typing import TYPE_CHECKING, Any
 
+from evalstore import results
 from evalstore.errors import EvalstoreError
+from evalstore.results import *  # noqa: F403
 
 if TYPE_CHECKING:
-    from evalstore.store import Store
+    from evalstore.store import Store as Store
 
 __version__ = "0.1.0"
 __all__ = ["EvalstoreError", "Store", "__version__"]
+__all__ += results.__all__
 
 
 def __getattr__(name: str) -> Any:

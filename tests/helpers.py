@@ -52,7 +52,7 @@ def refused(*words):
     with pytest.raises(EvalstoreError) as caught:
         yield
     for word in words:
-        assert word in str(caught.value)
+        assert word in caught.value.with_flags
 
 
 def cli(*arguments, **options):

@@ -8,15 +8,16 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from evalstore.analysis.gate import Rules
 from evalstore.errors import EvalstoreError
-from evalstore.ingest.options import Options
+from evalstore.ingest.prepare import checked_options
 from evalstore.metrics import names
-from evalstore.times import parse_duration
-from evalstore.wording import listing, nearest, quoted
+from evalstore.options.ingest import IngestOptions
+from evalstore.options.monitor import GateRules
+from evalstore.text.times import parse_duration
+from evalstore.text.wording import listing, nearest, quoted
 
 _TOP = ("store", "site", "notice", "job")
-_CHECK = ("baseline", "metric", "alpha", "tolerance", "min", "max", "max_drop", "max_age")
+_CHECK = (*GateRules.declared(), "max_age")
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,12 @@ class Job:
     files: str
     # As `ingest` takes them. `truth_file` and `name` may hold {name} and {date}.
     options: Mapping[str, Any]
-    rules: Rules | None
+    rules: GateRules | None
     max_age: timedelta | None
 
     @property
     def experiment(self) -> str:
-        return str(self.options.get("experiment", Options.experiment))
+        return str(self.options.get("experiment", IngestOptions().experiment))
 
     @property
     def key(self) -> str:
@@ -67,7 +68,7 @@ def _text(table: Mapping[str, Any], key: str) -> str | None:
 
 
 def _job(given: Any, number: int) -> Job:
-    options = _table(given, ["files", "check", "max_age", *Options.names()], f"job {number}")
+    options = _table(given, ["files", "check", "max_age", *IngestOptions.declared()], f"job {number}")
     files = _text(options, "files")
     if not files:
         raise EvalstoreError(f'job {number} needs files, such as files = "incoming/{{name}}/{{date}}.csv".')
@@ -75,11 +76,11 @@ def _job(given: Any, number: int) -> Job:
     max_age = (check or {}).pop("max_age", options.get("max_age"))
     options = {key: value for key, value in options.items() if key not in ("files", "check", "max_age")}
     _text(options, "truth_file")
-    Options.parse(options)
+    checked_options(options)
     rules = None
     if check or (check is not None and max_age is None):
         _text(check, "baseline")
-        rules = Rules.parse(**check)
+        rules = GateRules.parse(check)
         for name in [*(name for _, name, _ in rules.limits), *filter(None, [_text(check, "metric")])]:
             names.parse(name, lambda label: (label, label))
     return Job(files, options, rules, None if max_age is None else parse_duration(max_age))

@@ -8,18 +8,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from evalstore.analysis import overview
-from evalstore.analysis.history import read_history
 from evalstore.batch.config import Config
 from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
 from evalstore.db.database import Database
 from evalstore.db.session import open_session
 from evalstore.errors import EvalstoreError
-from evalstore.files import write_text
+from evalstore.monitor.history import read_history
+from evalstore.options.report import ReportOptions
+from evalstore.overview import report as overview
 from evalstore.reports import history_page, report_page, site_pages
 from evalstore.reports.report_page import Link
-from evalstore.results import History, Report, Run, Status
+from evalstore.results.base import Rows
+from evalstore.results.monitor import History, Status
+from evalstore.results.report import Report
+from evalstore.results.runs import Run
+from evalstore.text.output import write_text
 
 log = logging.getLogger("evalstore")
 
@@ -49,7 +53,7 @@ def _with_failures(history: History, failing: Mapping[tuple[str, str], str]) -> 
         elif reason and reason not in logged:
             status = replace(status, health="failing", summary=f"{status.summary} {reason}")
         series.append(replace(found, status=status))
-    return replace(history, series=tuple(series))
+    return replace(history, series=Rows(series))
 
 
 def _latest(history: History, runs: Sequence[StoredRun]) -> list[int]:
@@ -71,7 +75,7 @@ class _Site:
     def report(self, run_ids: Sequence[int]) -> Report:
         with open_session(self.memory_limit) as session:
             with self.database.reading(session):
-                finish = overview.plan(session, overview.Request(run_ids))
+                finish = overview.plan(session, run_ids, ReportOptions())
             return finish()
 
     def experiment(

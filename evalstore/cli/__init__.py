@@ -5,10 +5,10 @@ import gc
 import io
 import sys
 
-from evalstore.cli import storing, analysing, keeping  # isort: skip (--help lists commands in this order)
+from evalstore.cli import ingest, compare, scoring, report, monitor, housekeeping  # isort: skip (--help lists commands in this order)
 from evalstore.cli.shell import app
 
-__all__ = ["analysing", "app", "keeping", "main", "storing"]
+__all__ = ["app", "compare", "housekeeping", "ingest", "main", "monitor", "report", "scoring"]
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from evalstore.wording import inert
+from evalstore.text.wording import inert
 
 _QUIET_SECONDS = 1.5
 

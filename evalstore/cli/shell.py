@@ -3,22 +3,26 @@
 import functools
 import inspect
 import json
+import operator
 import os
 import sys
 from collections.abc import Callable
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
+from typer.core import TyperCommand
 
 import evalstore
 from evalstore.cli.progress import reporting, say
 from evalstore.errors import EvalstoreError
+from evalstore.options.base import Option, Options
 
 if TYPE_CHECKING:
-    from evalstore.tabular import Result
+    from evalstore.results.base import Result
 
 FAILED, STOPPED = 1, 2
+_EVERYWHERE = "Store and output"
 
 app = typer.Typer(
     help="Which run is best, is the difference real, and when did it get worse?",
@@ -46,19 +50,7 @@ def switch(name: str, help: str) -> Any:
     return typer.Option(name, help=help)
 
 
-def given(parameters: dict[str, Any], *positional: str) -> dict[str, Any]:
-    """A command's options that the user set, which the method of the same name takes under the same names."""
-    return {key: value for key, value in parameters.items() if key not in ("store", *positional) and value is not None}
-
-
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A name, NAME~1, NAME@2026-03-01 or @ID.")]
-Experiment = Annotated[str | None, option("E", "The experiment, where a name is used in several.")]
-Metric = Annotated[str | None, option("M", "Such as macro_f1, accuracy or recall[fraud]. Default: the task's.")]
-Beta = Annotated[float | None, option("B", "The beta of fbeta: how many times as important recall is.")]
-Resamples = Annotated[int, option("N", "Bootstrap resamples. Default: 2000.")]
-Seed = Annotated[int, option("S", "The seed of the resampling. Default: 0.")]
-Since = Annotated[str | None, option("TIME", "Only runs evaluated since a date, or within a span such as 30d.")]
-
 _Store = Annotated[str | None, option("PATH", "Default: $EVALSTORE_STORE, or evalstore.duckdb.", "--store")]
 _Memory = Annotated[str | None, option("SIZE", "Past this, such as 2GB, the engine spills to disk.")]
 _Timeout = Annotated[float | None, option("SECONDS", "How long to wait for another process. Default: 600.")]
@@ -116,7 +108,7 @@ def _run(call: Callable[[], "Result"], format: Format, everything: bool) -> int:
         sys.stdout.flush()
         return STOPPED if getattr(result, "errors", ()) else 0 if getattr(result, "passed", True) else FAILED
     except EvalstoreError as error:
-        say("error", str(error))
+        say("error", error.with_flags)
     except (KeyboardInterrupt, typer.Abort):
         say("error", "Interrupted. Each run is whole in the store or absent from it.")
     except BrokenPipeError:
@@ -131,8 +123,35 @@ def _run(call: Callable[[], "Result"], format: Format, everything: bool) -> int:
     return STOPPED
 
 
-def command(*examples: str, shortens: bool = False) -> Callable[[Callable[..., "Result"]], None]:
-    """Register a function that takes a `Store` and its own options, and returns what to print."""
+class _GroupedHelp(TyperCommand):
+    """Lists options under their headings, which Typer does only in its boxed style."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                usual = "Arguments" if parameter.param_type_name == "argument" else _EVERYWHERE
+                sections.setdefault(getattr(parameter, "rich_help_panel", None) or usual, []).append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+
+def _parameter(declared: Option) -> inspect.Parameter:
+    """Only what the user typed is passed on, so defaults stay where they are declared."""
+    details = typer.Option(
+        *declared.flags,
+        metavar=declared.metavar or None,
+        help=declared.help,
+        show_default=False,
+        rich_help_panel=declared.group,
+    )
+    annotation = operator.getitem(cast(Any, Annotated), (declared.type.shell | None, details))
+    return inspect.Parameter(declared.name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=None)
+
+
+def command(takes: type[Options], *examples: str, shortens: bool = False) -> Callable[[Callable[..., "Result"]], None]:
+    """Register a function that takes a `Store`, its arguments and the options `takes`, and returns what to print."""
 
     def register(function: Callable[..., "Result"]) -> None:
         @functools.wraps(function)
@@ -151,13 +170,18 @@ def command(*examples: str, shortens: bool = False) -> Callable[[Callable[..., "
 
         keyword = inspect.Parameter.KEYWORD_ONLY
         own = [
-            parameter.replace(kind=keyword) for parameter in list(inspect.signature(function).parameters.values())[1:]
+            parameter.replace(kind=keyword)
+            for parameter in list(inspect.signature(function).parameters.values())[1:]
+            if parameter.kind is not parameter.VAR_KEYWORD
         ]
+        own += map(_parameter, takes.declared().values())
         own += [inspect.Parameter("everything", keyword, annotation=_All, default=False)] if shortens else []
         own += [inspect.Parameter(name, keyword, annotation=kind, default=None) for name, kind in _SHARED.items()]
         own.insert(0, inspect.Parameter("context", keyword, annotation=typer.Context))
         wrapper.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
         wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
-        app.command(epilog="\b\nExamples:\n" + "\n".join(f"  evalstore {line}" for line in examples))(wrapper)
+        app.command(cls=_GroupedHelp, epilog="\b\nExamples:\n" + "\n".join(f"  evalstore {line}" for line in examples))(
+            wrapper
+        )
 
     return register

@@ -14,15 +14,15 @@ from evalstore.db import tables
 from evalstore.db.session import Row, Session
 from evalstore.db.sql import Expr
 from evalstore.errors import EvalstoreError
-from evalstore.results import Run
-from evalstore.tabular import Record
-from evalstore.wording import nearest, plural, quoted, quoted_listing
-
-RunRef = str | int | Run
+from evalstore.options.values import RunRef
+from evalstore.results.base import Record
+from evalstore.results.runs import Run
+from evalstore.text.notes import Note
+from evalstore.text.wording import nearest, plural, quoted, quoted_listing
 
 
 @dataclass(frozen=True)
-class Layout:
+class RunSchema:
     """What a run's rows hold."""
 
     has_rows: bool = True
@@ -38,6 +38,11 @@ class Layout:
     scheme: str | None = None
     # A digest of a data frame's index where that was out of order. Positions only match under equal ones.
     shuffle: str | None = None
+    # The column that names each example's independent unit, and the one that tells the repeats of an id apart.
+    cluster: str | None = None
+    repeat: str | None = None
+    # The name of each entry of `measures`.
+    measures: Sequence[str] = ()
 
 
 class Class(NamedTuple):
@@ -51,8 +56,8 @@ class Class(NamedTuple):
 @dataclass(frozen=True)
 class StoredRun:
     run: Run
-    features: frozenset[str]
-    layout: Layout
+    capabilities: frozenset[str]
+    schema: RunSchema
 
     @property
     def id(self) -> int:
@@ -62,7 +67,7 @@ class StoredRun:
         return f"{self.run.name} @{self.id} of {self.run.evaluated_at:%Y-%m-%d}"
 
     def require_rows(self, purpose: str) -> None:
-        if not self.layout.has_rows:
+        if not self.schema.has_rows:
             raise EvalstoreError(
                 f"{self} was counted on Spark, so the store has none of its rows, which {purpose} needs. "
                 f"They are in {self.run.source}."
@@ -83,14 +88,15 @@ def _stored(row: Row) -> StoredRun:
         examples=row.examples,
         unanswered=row.unanswered,
         tags=Record(json.loads(row.tags)),
-        warnings=tuple(row.warnings),
+        warnings=tuple(map(Note, row.warning_codes, row.warnings)),
         positive=row.positive,
         source=row.source,
         test_set=row.test_set,
         git_commit=row.git_commit,
         ingested_at=row.ingested_at.replace(tzinfo=UTC),
+        uuid=row.uuid,
     )
-    return StoredRun(run, frozenset(row.features), Layout(**json.loads(row.layout)))
+    return StoredRun(run, frozenset(row.features), RunSchema(**json.loads(row.layout)))
 
 
 def _load(session: Session, *conditions: Expr) -> list[StoredRun]:

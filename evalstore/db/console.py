@@ -4,7 +4,7 @@ import duckdb
 
 from evalstore.db.session import QueryError, Session
 from evalstore.errors import EvalstoreError
-from evalstore.tabular import Record, Rows
+from evalstore.results.base import Record, Rows
 
 
 def run_query(session: Session, query: str) -> Rows[Record]:

@@ -16,7 +16,7 @@ from evalstore.db import formats, tables
 from evalstore.db.session import QueryError, Session
 from evalstore.db.sql import Query, text_literal
 from evalstore.errors import EvalstoreError
-from evalstore.files import replacing
+from evalstore.text.output import replacing
 
 log = logging.getLogger("evalstore")
 

@@ -11,8 +11,8 @@ from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import among
 from evalstore.errors import EvalstoreError
-from evalstore.results import Run
-from evalstore.wording import nearest, quoted
+from evalstore.results.runs import Run
+from evalstore.text.wording import nearest, quoted
 
 
 def retag(session: Session, run: StoredRun, tags: Iterable[tuple[str, str]], remove: Sequence[str]) -> Run:

@@ -11,7 +11,7 @@ from evalstore.db.sql import f
 from evalstore.errors import EvalstoreError
 
 # Every revision in migrations/, oldest first. Listing them here spares each command Alembic's slow import.
-REVISIONS = ["0001"]
+REVISIONS = ["0001", "0002"]
 SCRIPT_LOCATION = "evalstore.migrations:."
 
 _ALEMBIC = threading.Lock()  # Alembic keeps the running migration in module globals.

@@ -17,7 +17,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 from evalstore.db.sql import Expr, Query, Relation, Select, f, hashed, text_literal
 from evalstore.errors import EvalstoreError
-from evalstore.wording import quoted
+from evalstore.text.wording import quoted
 
 Row = sa.Row[*tuple[Any, ...]]
 

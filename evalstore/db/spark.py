@@ -43,7 +43,7 @@ class _Dialect(DefaultDialect):
     supports_native_boolean = True
 
 
-class Cluster:
+class SparkEngine:
     def __init__(self, spark: Any) -> None:
         self._spark = spark
         self._views: list[str] = []
@@ -105,7 +105,7 @@ def _require_server(url: str) -> None:
 
 
 @contextmanager
-def connect(url: str) -> Iterator[Cluster]:
+def connect(url: str) -> Iterator[SparkEngine]:
     """`url` is a master URL, or sc:// for Spark Connect. A session that the caller has running is left running."""
     try:
         from py4j.protocol import Py4JError
@@ -131,7 +131,7 @@ def connect(url: str) -> Iterator[Cluster]:
             _require_server(url)
         borrowed = SparkSession.getActiveSession() is not None
         spark = builder.getOrCreate()
-        cluster = Cluster(spark)
+        cluster = SparkEngine(spark)
         try:
             yield cluster
         finally:

@@ -9,7 +9,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-from evalstore.spelling import SPACES
+from evalstore.text.spelling import SPACES
 
 Expr = sa.ColumnElement[Any]
 Select = sa.Select[*tuple[Any, ...]]

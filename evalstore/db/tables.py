@@ -27,7 +27,14 @@ _SUMS = {"n": sa.BigInteger, "w": sa.Double, "w2": sa.Double}
 _COUNTS = dict.fromkeys(["tp", "fp", "fn", "tn"], sa.Double)
 # An example's place in its test set, and what only some runs have. A null weight or number of copies is 1.
 _EXAMPLE = {"run_id": sa.Integer, "position": sa.BigInteger, "example_id": sa.String}
-EXTRAS: dict[str, Any] = {"weight": sa.Double, "copies": sa.BigInteger, "kept": _TEXTS, "scores": _DOUBLES}
+EXTRAS: dict[str, Any] = {
+    "weight": sa.Double,
+    "copies": sa.BigInteger,
+    "kept": _TEXTS,
+    "scores": _DOUBLES,
+    "cluster": sa.String,
+    "measures": _DOUBLES,
+}
 
 # One fact about the store: its own id, the last run id given out, the digest of its views.
 info = _table("evalstore_info", key=sa.String, value=sa.String)
@@ -55,6 +62,8 @@ runs = _table(
     tags=sa.String,
     options=sa.String,
     layout=sa.String,
+    uuid=sa.String,
+    warning_codes=_TEXTS,
 )
 
 # One class of one run. Codes follow label order; `key` matches it across runs; a `declared` one always counts.

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from evalstore.demo.nights import write_nights
 from evalstore.errors import EvalstoreError
-from evalstore.files import write_text
-from evalstore.results import Demo
+from evalstore.results.runs import Demo
 from evalstore.store import Store
+from evalstore.text.output import write_text
 
 _HEADING = "# Written by `evalstore demo`."
 _BATCH = f"""{_HEADING} Run it again with: evalstore batch batch.toml

@@ -4,7 +4,7 @@ import random
 from datetime import date, timedelta
 from pathlib import Path
 
-from evalstore.files import write_text
+from evalstore.text.output import write_text
 
 _SHARES = {"billing": 0.37, "delivery": 0.28, "account": 0.19, "returns": 0.12, "fraud": 0.04}
 _REGIONS = ("europe", "americas", "asia")

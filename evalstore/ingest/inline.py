@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from evalstore.errors import EvalstoreError
-from evalstore.ingest.readers.memory import is_frame
-from evalstore.wording import quoted
+from evalstore.readers.formats.memory import is_frame
+from evalstore.text.wording import quoted
 
-_COLUMN_OPTIONS = ("truth", "prediction", "id", "weight", "count", "score", "confidence")
+_COLUMN_OPTIONS = ("truth", "prediction", "id", "weight", "count", "score", "confidence", "cluster", "repeat")
 
 
 def _is_data(value: Any) -> bool:
@@ -37,10 +37,10 @@ def _check_indexes(columns: Mapping[str, Any]) -> None:
 def as_table(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The data as one table, and the options with its columns' names in the data's place."""
     options, columns = dict(given), dict[str, Any]()
-    for key in ("slice", "keep"):
+    for key in ("slice", "keep", "measure"):
         for name, values in (named := _named_columns(given.get(key))).items():
             if columns.setdefault(name, values) is not values and list(columns[name]) != list(values):
-                raise EvalstoreError(f"slice and keep both have {quoted(name)}, with other values. Rename one.")
+                raise EvalstoreError(f"Two options have a column {quoted(name)}, with other values. Rename one.")
         options |= {key: list(named)} if named else {}
     for key in _COLUMN_OPTIONS:
         if _is_data(value := given.get(key)):

@@ -1,6 +1,7 @@
 """Prepared runs into the store, all in one transaction."""
 
 import logging
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, time, timedelta
 from typing import Any
@@ -11,10 +12,10 @@ from evalstore.db import catalog, tables
 from evalstore.db.database import Database, read_info, write_info
 from evalstore.db.session import Session
 from evalstore.db.sql import constant
-from evalstore.ingest import sources
 from evalstore.ingest.prepare import Prepared, gather, git_commit, prepare
-from evalstore.results import IngestedRun
-from evalstore.times import now
+from evalstore.readers import sources
+from evalstore.results.runs import IngestedRun
+from evalstore.text.times import now
 
 log = logging.getLogger("evalstore")
 
@@ -40,7 +41,9 @@ def _store(session: Session, prepared: Prepared, at: datetime | None, commit: st
         run_id = int(read_info(session, "last_run_id") or 0) + 1
         write_info(session, "last_run_id", run_id)
         times = {"evaluated_at": evaluated_at, "ingested_at": ingested_at}
-        session.insert_row(tables.runs, run_id=run_id, git_commit=commit, **times, **prepared.record)
+        session.insert_row(
+            tables.runs, run_id=run_id, uuid=str(uuid.uuid4()), git_commit=commit, **times, **prepared.record
+        )
         for table, relation in prepared.contents.items():
             columns = (column for column in relation.c if column.name in table.c)
             session.insert(table, sa.select(constant(run_id).label("run_id"), *columns))
@@ -69,7 +72,7 @@ def ingest(
             also(session, run.id)
     for run in runs:
         for warning in run.warnings:
-            log.warning("%s: %s", run.name, warning)
+            log.warning("%s: %s", run.name, warning, extra={"code": warning.code})
     for hint in dict.fromkeys(hint for run in prepared for hint in run.hints):
-        log.warning("%s", hint, extra={"hint": True})
+        log.warning("%s", hint, extra={"hint": True, "code": hint.code})
     return runs

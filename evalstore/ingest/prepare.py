@@ -12,21 +12,22 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from evalstore.arguments import flat
 from evalstore.db import tables
 from evalstore.db.session import Session
 from evalstore.db.sql import Relation, f, hashed
 from evalstore.errors import EvalstoreError
-from evalstore.ingest import inline, limits, sources
-from evalstore.ingest.layouts import LAYOUTS
-from evalstore.ingest.options import Options
-from evalstore.ingest.readers.memory import is_frame
-from evalstore.ingest.readers.table import Engine
-from evalstore.ingest.shaping import Job, Shaped
-from evalstore.ingest.summarise import summarise
+from evalstore.ingest import inline
+from evalstore.options.ingest import IngestOptions
+from evalstore.options.values import flat
+from evalstore.readers import limits, sources
+from evalstore.readers.formats.memory import is_frame
+from evalstore.readers.table import Engine
+from evalstore.scoring.cache import summarise
 from evalstore.tasks import TASKS
-from evalstore.tasks.base import Subject
-from evalstore.wording import plural, quoted
+from evalstore.tasks.base import RunDataset
+from evalstore.tasks.rows import ParsedRun, RunInput
+from evalstore.text.notes import Note
+from evalstore.text.wording import listing, plural, quoted
 
 log = logging.getLogger("evalstore")
 
@@ -37,10 +38,22 @@ class Prepared:
 
     record: Mapping[str, Any]
     contents: Mapping[sa.Table, Relation]
-    hints: Sequence[str]
+    hints: Sequence[Note]
 
 
-def gather(given: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[list[tuple[Any, str]], Options]:
+def checked_options(given: Mapping[str, Any]) -> IngestOptions:
+    """An option that only other tasks read is refused, where it would otherwise be ignored."""
+    options = IngestOptions.parse(given)
+    if options.task not in TASKS:
+        raise EvalstoreError(f"--task can't be {quoted(options.task)}. The choices are {listing(TASKS, 10)}.")
+    for name in options.declared():
+        takers = [task.name for task in TASKS.values() if name in task.options]
+        if takers and options.task not in takers and options.is_set(name):
+            raise EvalstoreError(f"{options.flag(name)} is for --task {' or '.join(takers)}, not for {options.task}.")
+    return options
+
+
+def gather(given: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[list[tuple[Any, str]], IngestOptions]:
     """Each source with its run's name, and the options. Lists and arrays among the options make one source."""
     found = flat(given)
     if not given:
@@ -53,7 +66,7 @@ def gather(given: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[list[tupl
         raise EvalstoreError("A record is no run. Make a data frame of the records, or give a dict of lists.")
     if not found:
         raise EvalstoreError("There is nothing to ingest. Give files, a data frame, or truth= and prediction=.")
-    options = Options.parse(keywords)
+    options = checked_options(keywords)
     if options.name is not None:
         return [(source, options.name) for source in found], options
     if any(is_frame(source) or source == sources.STANDARD_INPUT for source in found):
@@ -70,71 +83,82 @@ def git_commit() -> str | None:
     return None
 
 
-def _content_digest(session: Session, shaped: Shaped) -> str:
+def _content_digest(session: Session, parsed: ParsedRun) -> str:
     """Stands in for a file's digest where a run came from memory or stays on a cluster."""
-    parts = [*(list(relation.c) for relation in shaped.digested), [shaped.slices.c.slice_id, shaped.slices.c.value]]
+    parts = [*(list(relation.c) for relation in parsed.digested), [parsed.slices.c.slice_id, parsed.slices.c.value]]
     sums = [session.one(sa.select(f.sum(hashed(*part))))[0] for part in parts]
-    return hashlib.sha256(repr([sums, list(shaped.labels.classes), shaped.test_set]).encode()).hexdigest()
+    return hashlib.sha256(repr([sums, list(parsed.labels.classes), parsed.test_set]).encode()).hexdigest()
 
 
-def _warnings(session: Session, shaped: Shaped, unit: str, examples: int) -> list[str]:
-    warnings = list(shaped.warnings)
-    if shaped.unanswered:
+def _warnings(session: Session, parsed: ParsedRun, unit: str, examples: int) -> list[Note]:
+    warnings = list(parsed.warnings)
+    if parsed.unanswered:
         warnings.append(
-            f"{shaped.unanswered:,} of {plural(examples, unit)} {'is' if shaped.unanswered == 1 else 'are'} unanswered "
-            "(an empty prediction, or an id that the run lacks). What they truly hold counts as missed."
+            Note(
+                "unanswered",
+                f"{parsed.unanswered:,} of {plural(examples, unit)} {'is' if parsed.unanswered == 1 else 'are'} "
+                "unanswered "
+                "(an empty prediction, or an id that the run lacks). What they truly hold counts as missed.",
+            )
         )
-    slices = shaped.slices
+    slices = parsed.slices
     capped = sa.select(slices.c.name, f.count()).group_by(slices.c.name).having(~f.bool_and(slices.c.counted))
-    for name, values in session.rows(capped.order_by(slices.c.name)) if shaped.layout.slices else ():
+    for name, values in session.rows(capped.order_by(slices.c.name)) if parsed.schema.slices else ():
         warnings.append(
-            f"The slice column {quoted(name)} has {values:,} values. Only the {limits.SLICE_VALUES} "
-            "largest get metrics."
+            Note(
+                "too_many_slice_values",
+                f"The slice column {quoted(name)} has {values:,} values. Only the {limits.SLICE_VALUES} "
+                "largest get metrics.",
+            )
         )
     return warnings
 
 
-def prepare(session: Session, source: Any, name: str, options: Options, truth: sources.Opened | None) -> Prepared:
+def prepare(session: Session, source: Any, name: str, options: IngestOptions, truth: sources.Opened | None) -> Prepared:
     log.info("Reading %s", name)
     with ExitStack() as stack:
         engine: Engine = session
         if options.spark:
-            from evalstore.ingest.cluster import open_cluster
+            from evalstore.readers.spark import open_on_spark
 
-            engine, run, truth = stack.enter_context(open_cluster(source, options))
+            engine, run, truth = stack.enter_context(open_on_spark(source, options))
         else:
             run = sources.open_source(session, source, options)
-        shaped = LAYOUTS[options.task](Job(session, engine, run.table, truth.table if truth else None, options))
+        parsed = TASKS[options.task].parse(
+            RunInput(session, engine, run.table, truth.table if truth else None, options)
+        )
 
     log.info("Counting %s", name)
     task = TASKS[options.task]
-    features = frozenset({*task.features, *shaped.features})
-    subject = Subject(task, features, shaped.layout, shaped.labels.classes, shaped.rows, shaped.cells)
-    contents = {**summarise(session, subject, shaped.slices), **shaped.contents}
+    capabilities = frozenset({*task.capabilities, *parsed.capabilities})
+    dataset = RunDataset(task, capabilities, parsed.schema, parsed.labels.classes, parsed.rows, parsed.cells)
+    contents = {**summarise(session, dataset, parsed.slices), **parsed.contents}
 
     digest = run.digest
     if digest is None or (truth is not None and truth.digest is None):
-        digest = _content_digest(session, shaped)
+        digest = _content_digest(session, parsed)
     recorded = json.dumps(options.recorded(), sort_keys=True)
-    slices = shaped.slices
+    slices = parsed.slices
     examples = int(session.one(sa.select(slices.c.n).where(slices.c.slice_id == tables.WHOLE_RUN)).n)
-    positive = shaped.labels.positive
+    positive = parsed.labels.positive
+    warnings = _warnings(session, parsed, task.unit, examples)
     record = {
         "name": name,
         "experiment": options.experiment,
         "task": task.name,
         "examples": examples,
-        "unanswered": shaped.unanswered,
+        "unanswered": parsed.unanswered,
         "positive": positive.label if positive else None,
         "source": run.path,
         "truth_source": truth.path if truth else None,
         "digest": digest,
         "signature": hashlib.sha256(repr([digest, truth and truth.digest, recorded]).encode()).hexdigest(),
-        "test_set": shaped.test_set,
-        "features": sorted(map(str, features)),
-        "warnings": _warnings(session, shaped, task.unit, examples),
+        "test_set": parsed.test_set,
+        "features": sorted(map(str, capabilities)),
+        "warnings": [str(warning) for warning in warnings],
+        "warning_codes": [warning.code for warning in warnings],
         "tags": json.dumps(options.tag),
         "options": recorded,
-        "layout": json.dumps(vars(shaped.layout)),
+        "layout": json.dumps(vars(parsed.schema)),
     }
-    return Prepared(record, contents, shaped.hints)
+    return Prepared(record, contents, parsed.hints)

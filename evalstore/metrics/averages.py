@@ -6,8 +6,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, Relation, Select, constant, divide, double, f, when
-from evalstore.metrics.names import Measure
-from evalstore.metrics.registry import Feature, Kind, Metric, Summary
+from evalstore.metrics.names import MetricSpec
+from evalstore.metrics.registry import Capability, Kind, Metric, Summary
 
 
 @dataclass(frozen=True)
@@ -37,34 +37,34 @@ def class_value(metric: Metric, classes: Summary, averaging: Averaging) -> Any:
 def _pooled(metric: Metric, classes: Summary) -> Summary:
     # Each class brings a whole test set of negatives, so metrics that use them pool the listed classes only.
     # The others pool everything: a stray label's false positives are still false.
-    pooled = sa.and_(classes.picked, classes.listed) if Feature.NEGATIVES in metric.needs else classes.picked
+    pooled = sa.and_(classes.picked, classes.listed) if Capability.NEGATIVES in metric.needs else classes.picked
     return Summary(**{name: f.sum(getattr(classes, name)).filter(pooled) for name in ("tp", "fp", "fn", "tn")})
 
 
-def over_classes(measure: Measure, classes: Summary, averaging: Averaging) -> Any:
+def over_classes(spec: MetricSpec, classes: Summary, averaging: Averaging) -> Any:
     """An aggregate over rows that are classes, flagged as `listed`, `picked`, `averaged`, `positive` and `chosen`."""
-    metric = measure.metric
-    if measure.scope == "run":
+    metric = spec.metric
+    if spec.scope == "run":
         return metric.expression(classes)
-    if measure.scope == "micro":
+    if spec.scope == "micro":
         return averaging.filled(class_value(metric, _pooled(metric, classes), averaging))
     value = class_value(metric, classes, averaging)
-    if measure.of_one_class:
-        return f.max(value).filter(classes.positive if measure.scope == "positive" else classes.chosen(measure.key))
-    if measure.scope == "macro":
+    if spec.of_one_class:
+        return f.max(value).filter(classes.positive if spec.scope == "positive" else classes.chosen(spec.key))
+    if spec.scope == "macro":
         return f.avg(averaging.filled(value)).filter(classes.averaged)
     return weighted_mean(averaging.filled(value), when(classes.averaged, classes.tp + classes.fn))
 
 
-def trials(measure: Measure, classes: Summary) -> Any:
+def trials(spec: MetricSpec, classes: Summary) -> Any:
     """The denominator of a plain proportion, as an aggregate like `over_classes`."""
-    metric = measure.metric
+    metric = spec.metric
     assert metric.trials is not None
-    if measure.scope == "run":
+    if spec.scope == "run":
         return metric.trials(classes)
-    if measure.scope == "micro":
+    if spec.scope == "micro":
         return metric.trials(_pooled(metric, classes))
-    chosen = classes.positive if measure.scope == "positive" else classes.chosen(measure.key)
+    chosen = classes.positive if spec.scope == "positive" else classes.chosen(spec.key)
     return f.max(metric.trials(classes)).filter(chosen)
 
 
@@ -72,10 +72,10 @@ def weighted_mean(value: Any, weight: Any) -> Expr:
     return divide(f.sum(value * weight), f.sum(when(value.is_not(None), weight)))
 
 
-def example_value(measure: Measure, example: Summary, averaging: Averaging) -> tuple[Expr, Expr]:
+def example_value(spec: MetricSpec, example: Summary, averaging: Averaging) -> tuple[Expr, Expr]:
     """One example's value, and how much it counts beside its weight."""
-    metric = measure.metric
-    value = metric.expression(example.given(beta=averaging.beta, k=measure.k))
+    metric = spec.metric
+    value = metric.expression(example.given(beta=averaging.beta, k=spec.k))
     size = metric.size(example) if metric.size else constant(1)
     return double(averaging.filled(value) if metric.kind is Kind.CLASS else value), double(size)
 

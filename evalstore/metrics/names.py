@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from evalstore.errors import EvalstoreError
-from evalstore.metrics.registry import PER_CLASS, WHAT_IT_TAKES, WHOLE_RUN, Feature, Kind, Metric
-from evalstore.wording import nearest, quoted
+from evalstore.metrics.registry import PER_CLASS, WHAT_IT_TAKES, WHOLE_RUN, Capability, Kind, Metric
+from evalstore.text.wording import nearest, quoted
 
 Scope = Literal["run", "macro", "micro", "weighted", "samples", "positive", "class"]
 
@@ -21,7 +21,7 @@ STORED_KS = (1, 5, 10, 100)
 
 
 @dataclass(frozen=True)
-class Measure:
+class MetricSpec:
     """A metric and what it is taken over. `key` is the class's where the scope is one class."""
 
     name: str
@@ -31,61 +31,61 @@ class Measure:
     k: int | None = None
 
     @property
-    def needs(self) -> frozenset[Feature]:
+    def needs(self) -> frozenset[Capability]:
         needs = set(self.metric.needs)
         if self.scope == "samples":
-            needs.add(Feature.LABEL_SETS)
+            needs.add(Capability.LABEL_SETS)
         if self.scope in ("weighted", "class", "positive"):
-            needs.add(Feature.CLASSES)
+            needs.add(Capability.CLASSES)
         if self.metric.kind is Kind.CURVE and self.scope in AVERAGES:
-            needs.add(Feature.CLASS_SCORES)
+            needs.add(Capability.CLASS_SCORES)
         return frozenset(needs)
 
     @property
     def of_one_class(self) -> bool:
         return self.scope in ("class", "positive")
 
-    def over_examples(self, features: Set[str]) -> bool:
+    def over_examples(self, capabilities: Set[str]) -> bool:
         """Whether this averages a per-class metric over examples. A ranking's macro average does."""
-        return self.scope == "samples" or (self.scope == "macro" and Feature.RANKS in features)
+        return self.scope == "samples" or (self.scope == "macro" and Capability.RANKS in capabilities)
 
-    def applies(self, features: Set[str]) -> bool:
-        return self.needs <= features
+    def applies(self, capabilities: Set[str]) -> bool:
+        return self.needs <= capabilities
 
-    def require(self, features: Set[str], run: object) -> None:
-        if missing := sorted(self.needs - features):
+    def require(self, capabilities: Set[str], run: object) -> None:
+        if missing := sorted(self.needs - capabilities):
             raise EvalstoreError(f"{run} has no {self.name}: that needs {WHAT_IT_TAKES[missing[0]]}.")
 
     def is_worse(self, delta: float) -> bool:
         return delta < 0 if self.metric.higher_is_better else delta > 0
 
 
-def _at(metric: Metric, k: int) -> Measure:
-    return Measure(metric.name.replace("_K", f"_{k}"), metric, "run", k=k)
+def _at(metric: Metric, k: int) -> MetricSpec:
+    return MetricSpec(metric.name.replace("_K", f"_{k}"), metric, "run", k=k)
 
 
-def all_measures(ks: Iterable[int] = STORED_KS) -> list[Measure]:
+def all_specs(ks: Iterable[int] = STORED_KS) -> list[MetricSpec]:
     """Everything that a run can have one value of. The bare name of a per-class metric is the positive class's."""
     cutoffs = sorted(set(ks))
-    measures: list[Measure] = []
+    specs: list[MetricSpec] = []
     for metric in WHOLE_RUN.values():
         takes_k = metric.name.endswith("_K")
-        measures += [_at(metric, k) for k in cutoffs] if takes_k else [Measure(metric.name, metric, "run")]
-    measures += [Measure(name, metric, "positive") for name, metric in PER_CLASS.items() if name not in WHOLE_RUN]
+        specs += [_at(metric, k) for k in cutoffs] if takes_k else [MetricSpec(metric.name, metric, "run")]
+    specs += [MetricSpec(name, metric, "positive") for name, metric in PER_CLASS.items() if name not in WHOLE_RUN]
     for scope in AVERAGES:
-        measures += [
-            Measure(f"{scope}_{name}", metric, scope)
+        specs += [
+            MetricSpec(f"{scope}_{name}", metric, scope)
             for name, metric in PER_CLASS.items()
             if scope != "samples" or metric.kind is Kind.CLASS
         ]
-    return measures
+    return specs
 
 
-def of_class(metric: str, label: str, key: str) -> Measure:
-    return Measure(f"{metric}[{label}]", PER_CLASS[metric], "class", key)
+def of_class(metric: str, label: str, key: str) -> MetricSpec:
+    return MetricSpec(f"{metric}[{label}]", PER_CLASS[metric], "class", key)
 
 
-def parse(name: str, find_class: Callable[[str], tuple[str, str]] | None = None) -> Measure:
+def parse(name: str, find_class: Callable[[str], tuple[str, str]] | None = None) -> MetricSpec:
     """`find_class` gives the label and key for what a user typed between the brackets."""
     name = name.strip()
     if selected := re.fullmatch(r"(\w+)\[(.*)\]", name, re.DOTALL):
@@ -94,7 +94,7 @@ def parse(name: str, find_class: Callable[[str], tuple[str, str]] | None = None)
             raise EvalstoreError(f"{quoted(metric)} is not a per-class metric.{nearest(metric, PER_CLASS)}")
         return of_class(metric, *find_class(selected[2]))
     cutoff = re.search(r"_at_([1-9]\d{0,8})$", name)
-    known = {measure.name: measure for measure in all_measures([int(cutoff[1])] if cutoff else STORED_KS)}
+    known = {spec.name: spec for spec in all_specs([int(cutoff[1])] if cutoff else STORED_KS)}
     if name.lower() not in known:
         hint = nearest(name.lower(), known) or " `evalstore metrics RUN --all` lists a run's metrics."
         raise EvalstoreError(f"There is no metric {quoted(name)}.{hint}")

@@ -12,15 +12,15 @@ import sqlalchemy as sa
 from evalstore.db import sql, tables
 from evalstore.db.sql import Expr, Query, Relation, Select, among, constant, f, when
 from evalstore.metrics.averages import Averaging, class_value, example_value, over_classes, weighted_mean
-from evalstore.metrics.names import Measure, all_measures
-from evalstore.metrics.registry import PER_CLASS, Feature, Kind, Summary
+from evalstore.metrics.names import MetricSpec, all_specs
+from evalstore.metrics.registry import PER_CLASS, Capability, Kind, Summary
 
 COUNTS = ("tp", "fp", "fn", "tn")
 CURVES = tuple(name for name, metric in PER_CLASS.items() if metric.kind is Kind.CURVE)
 
 
 @dataclass(frozen=True)
-class Source:
+class Summaries:
     """The summaries to read. Rescoring puts temporary tables in the place of stored ones."""
 
     run_ids: Sequence[int] | None = None
@@ -42,7 +42,7 @@ def _same(left: Relation, right: Relation, *names: str) -> Expr:
     return sa.and_(*(left.c[name] == right.c[name] for name in names))
 
 
-def _pivot(source: Source, names: Sequence[str], *, per_class: bool) -> Relation:
+def _pivot(source: Summaries, names: Sequence[str], *, per_class: bool) -> Relation:
     """Stored values with a column for each of `names`."""
     stored = source.stored_values
     keys = [stored.c.run_id, stored.c.slice_id, *([stored.c.code] if per_class else [])]
@@ -51,7 +51,7 @@ def _pivot(source: Source, names: Sequence[str], *, per_class: bool) -> Relation
     return sa.select(*keys, *values).where(source.covers(stored), level).group_by(*keys).subquery()
 
 
-def class_summary(source: Source, averaging: Averaging, *, curves: bool = True) -> Relation:
+def class_summary(source: Summaries, averaging: Averaging, *, curves: bool = True) -> Relation:
     """One row for each class of each run and slice, with its counts and the averages it belongs to."""
     counts, classes = source.class_counts, tables.classes
     support = counts.c.tp + counts.c.fn
@@ -88,10 +88,10 @@ def columns_of(classes: Relation, *, squared: bool = False) -> Summary:
     return Summary.of(classes, chosen=lambda key: classes.c.key == key, **squares)
 
 
-def is_stored(measure: Measure) -> bool:
+def is_stored(spec: MetricSpec) -> bool:
     """Whether the value is worked out at ingest, because no stored counts give it."""
-    kind = measure.metric.kind
-    return kind in (Kind.EXAMPLE, Kind.BINS) or (kind is Kind.CURVE and measure.scope == "micro")
+    kind = spec.metric.kind
+    return kind in (Kind.EXAMPLE, Kind.BINS) or (kind is Kind.CURVE and spec.scope == "micro")
 
 
 def _per_slice(relation: Relation, values: dict[str, Any], *where: Expr) -> Relation:
@@ -100,16 +100,16 @@ def _per_slice(relation: Relation, values: dict[str, Any], *where: Expr) -> Rela
     return sa.select(*keys, *columns).where(*where).group_by(*keys).subquery()
 
 
-def values(source: Source, measures: Sequence[Measure], averaging: Averaging, *, rankings: bool = True) -> Select:
-    """One row for each run and slice, with a column `m0`, `m1`... for each measure, null where it doesn't apply.
+def values(source: Summaries, specs: Sequence[MetricSpec], averaging: Averaging, *, rankings: bool = True) -> Select:
+    """One row for each run and slice, with a column `m0`, `m1`... for each spec, null where it doesn't apply.
 
     `rankings` can be turned off, for a shorter query, where none of the runs is one.
     """
-    named = {f"m{index}": measure for index, measure in enumerate(measures)}
+    named = {f"m{index}": spec for index, spec in enumerate(specs)}
     stored = {column: m for column, m in named.items() if is_stored(m)}
     by_class = {column: m for column, m in named.items() if column not in stored and m.scope != "samples"}
-    features = {Feature.RANKS} if rankings else set()
-    by_example = {c: m for c, m in named.items() if m.metric.kind is Kind.CLASS and m.over_examples(features)}
+    capabilities = {Capability.RANKS} if rankings else set()
+    by_example = {c: m for c, m in named.items() if m.metric.kind is Kind.CLASS and m.over_examples(capabilities)}
 
     parts: dict[str, Relation] = {}
     if by_class:
@@ -119,8 +119,8 @@ def values(source: Source, measures: Sequence[Measure], averaging: Averaging, *,
     if by_example:
         examples = source.example_counts
         means = {
-            column: weighted_mean(example_value(measure, Summary.of(examples), averaging)[0], examples.c.w)
-            for column, measure in by_example.items()
+            column: weighted_mean(example_value(spec, Summary.of(examples), averaging)[0], examples.c.w)
+            for column, spec in by_example.items()
         }
         parts["example"] = _per_slice(examples, means, source.covers(examples))
     if stored:
@@ -128,22 +128,22 @@ def values(source: Source, measures: Sequence[Measure], averaging: Averaging, *,
 
     runs, slices = tables.runs, source.slices
 
-    def has(feature: Feature) -> Any:
-        return f.list_contains(runs.c.features, sa.literal_column(f"'{feature.value}'"))
+    def has(capability: Capability) -> Any:
+        return f.list_contains(runs.c.features, sa.literal_column(f"'{capability.value}'"))
 
-    def value(column: str, measure: Measure) -> Any:
+    def value(column: str, spec: MetricSpec) -> Any:
         if column in stored:
-            return parts["stored"].c[measure.name]
+            return parts["stored"].c[spec.name]
         found: Any = parts["class" if column in by_class else "example"].c[column]
         if column in by_class and column in by_example:
-            found = when(has(Feature.RANKS), parts["example"].c[column], found)
-        return when(sa.and_(*map(has, sorted(measure.needs))), found) if measure.needs else found
+            found = when(has(Capability.RANKS), parts["example"].c[column], found)
+        return when(sa.and_(*map(has, sorted(spec.needs))), found) if spec.needs else found
 
     joined = slices.join(runs, _same(slices, runs, "run_id"))
     for part in parts.values():
         joined = joined.outerjoin(part, _same(slices, part, "run_id", "slice_id"))
     return (
-        sa.select(*slices.c, *(value(column, measure).label(column) for column, measure in named.items()))
+        sa.select(*slices.c, *(value(column, spec).label(column) for column, spec in named.items()))
         .select_from(joined)
         .where(source.covers(slices), slices.c.counted)
     )
@@ -165,21 +165,21 @@ def views_digest() -> str:
 def views() -> dict[str, Query]:
     """`fbeta` is left out, since a view has no way to take a beta."""
     runs = tables.runs
-    measures = [measure for measure in all_measures() if measure.metric.name != "fbeta"]
-    scored = values(Source(), measures, Averaging()).subquery()
+    specs = [spec for spec in all_specs() if spec.metric.name != "fbeta"]
+    scored = values(Summaries(), specs, Averaging()).subquery()
     run_metrics = sa.select(
         *(runs.c[name] for name in ("run_id", "name", "experiment", "evaluated_at", "task", "examples")),
-        *(scored.c[f"m{index}"].label(measure.name) for index, measure in enumerate(measures)),
+        *(scored.c[f"m{index}"].label(spec.name) for index, spec in enumerate(specs)),
     ).join_from(runs, scored, _same(runs, scored, "run_id"))
 
-    classes = class_summary(Source(), Averaging())
+    classes = class_summary(Summaries(), Averaging())
     class_metrics = (
         sa.select(
             *(classes.c[name] for name in ("run_id", "label", "support", *COUNTS)),
             *class_values(classes, [name for name in PER_CLASS if name != "fbeta"], Averaging()),
         )
         .join_from(classes, runs, _same(classes, runs, "run_id"))
-        .where(classes.c.listed, f.list_contains(runs.c.features, Feature.CLASSES.value))
+        .where(classes.c.listed, f.list_contains(runs.c.features, Capability.CLASSES.value))
         .order_by(classes.c.run_id, classes.c.code)
     )
     return {"run_metrics": run_metrics.order_by(runs.c.run_id), "class_metrics": class_metrics}

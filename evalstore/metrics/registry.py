@@ -21,7 +21,7 @@ class Kind(Enum):
     BINS = "calibration bins: weight, hits and summed confidence"
 
 
-class Feature(StrEnum):
+class Capability(StrEnum):
     """Something that a run has, and that a metric may need. The values are stored with the run."""
 
     CLASSES = "classes"
@@ -38,17 +38,17 @@ class Feature(StrEnum):
 
 
 WHAT_IT_TAKES = {
-    Feature.CLASSES: "classes, which a ranking doesn't have",
-    Feature.NEGATIVES: "true negatives, which spans, words and rankings don't have",
-    Feature.ONE_LABEL: "a single-label run",
-    Feature.LABEL_SETS: "a multi-label run",
-    Feature.EXAMPLE_COUNTS: "a multi-label or ranking run",
-    Feature.TAGS: "spans given as tags",
-    Feature.RANKS: "a ranking run",
-    Feature.SCORES: "scores (ingest with --score)",
-    Feature.CLASS_SCORES: "a score for every class (ingest with several --score)",
-    Feature.PROBABILITIES: "scores that are probabilities (ingest with --score)",
-    Feature.CONFIDENCE: "probabilities (ingest with --score or --confidence)",
+    Capability.CLASSES: "classes, which a ranking doesn't have",
+    Capability.NEGATIVES: "true negatives, which spans, words and rankings don't have",
+    Capability.ONE_LABEL: "a single-label run",
+    Capability.LABEL_SETS: "a multi-label run",
+    Capability.EXAMPLE_COUNTS: "a multi-label or ranking run",
+    Capability.TAGS: "spans given as tags",
+    Capability.RANKS: "a ranking run",
+    Capability.SCORES: "scores (ingest with --score)",
+    Capability.CLASS_SCORES: "a score for every class (ingest with several --score)",
+    Capability.PROBABILITIES: "scores that are probabilities (ingest with --score)",
+    Capability.CONFIDENCE: "probabilities (ingest with --score or --confidence)",
 }
 
 
@@ -73,7 +73,7 @@ class Metric:
     expression: Formula
     formula: str
     meaning: str
-    needs: tuple[Feature, ...] = ()
+    needs: tuple[Capability, ...] = ()
     higher_is_better: bool = True
     low: float = 0.0
     high: float = 1.0
@@ -142,9 +142,9 @@ def _log_loss(s: Summary) -> Any:
     return f.list_avg(each(s.chances, lambda chance: -f.ln(f.least(f.greatest(chance, least), most))))
 
 
-_NEGATIVES = (Feature.NEGATIVES,)
-_ONE_LABEL = (Feature.ONE_LABEL,)
-_RANKS = (Feature.RANKS,)
+_NEGATIVES = (Capability.NEGATIVES,)
+_ONE_LABEL = (Capability.ONE_LABEL,)
+_RANKS = (Capability.RANKS,)
 
 # fmt: off
 _METRICS = [
@@ -190,13 +190,13 @@ _METRICS = [
     Metric("hamming_loss", Kind.RUN,
            lambda s: divide(f.sum(s.fp + s.fn), f.sum(s.tp + s.fp + s.fn + s.tn).filter(s.listed)),
            "Σ(FP + FN) / (N · classes)", "The share of yes-or-no label decisions that were wrong.",
-           (Feature.LABEL_SETS,), higher_is_better=False),
+           (Capability.LABEL_SETS,), higher_is_better=False),
 
     Metric("exact_match", Kind.EXAMPLE, lambda s: double((s.fp + s.fn == constant(0)) & s.prediction.is_not(None)),
            "answered examples with no FP and no FN / N", "The share of examples whose whole label set is right.",
-           (Feature.LABEL_SETS,), trials=lambda s: s.w),
+           (Capability.LABEL_SETS,), trials=lambda s: s.w),
     Metric("token_accuracy", Kind.EXAMPLE, lambda s: divide(s.tokens_right, s.tokens), "right tags / tokens",
-           "The share of tokens with the right tag, O included.", (Feature.TAGS,), size=lambda s: s.tokens),
+           "The share of tokens with the right tag, O included.", (Capability.TAGS,), size=lambda s: s.tokens),
     Metric("precision_at_K", Kind.EXAMPLE, lambda s: divide(_found(s), constant(s.k)), "relevant in top K / K",
            "The share of the first K places that hold a relevant item.", _RANKS),
     Metric("recall_at_K", Kind.EXAMPLE, lambda s: _or_zero(divide(_found(s), f.len(s.ideal))),
@@ -214,22 +214,23 @@ _METRICS = [
     Metric("roc_auc", Kind.CURVE,
            lambda s: divide(f.sum(s.neg * (s.tp - s.pos * constant(0.5))), f.sum(s.pos) * f.sum(s.neg)),
            "P(positive outscores negative), ties half", "The area under the ROC curve; 0.5 is chance.",
-           (Feature.SCORES,)),
+           (Capability.SCORES,)),
     Metric("average_precision", Kind.CURVE,
            lambda s: divide(f.sum(s.pos * PER_CLASS["precision"].expression(s)), f.sum(s.pos)),
            "Σ (step in recall) · precision", "The area under the precision-recall curve, taken stepwise.",
-           (Feature.SCORES,)),
+           (Capability.SCORES,)),
     Metric("log_loss", Kind.EXAMPLE, _log_loss, "mean of −ln(probability given to the truth)",
-           "How surprised the model is by the truth.", (Feature.PROBABILITIES,), higher_is_better=False, high=math.inf),
+           "How surprised the model is by the truth.", (Capability.PROBABILITIES,), higher_is_better=False,
+           high=math.inf),
     Metric("brier", Kind.EXAMPLE,
            lambda s: divide(total(each(s.errors, lambda error: error * error)), constant(s.questions)),
            "mean of (probability − outcome)²",
            "The squared error of the probabilities; summed over classes where there are over two.",
-           (Feature.PROBABILITIES,), higher_is_better=False, high=2),
+           (Capability.PROBABILITIES,), higher_is_better=False, high=2),
     Metric("ece", Kind.BINS, lambda s: divide(f.sum(f.abs(s.hits - s.confidence)), f.sum(s.weight)),
            "Σ over ten bins of share · |hit rate − confidence|",
            "Expected calibration error: how far stated confidence is from how often it comes true.",
-           (Feature.CONFIDENCE,), higher_is_better=False),
+           (Capability.CONFIDENCE,), higher_is_better=False),
 ]
 # fmt: on
 

@@ -6,8 +6,9 @@ from datetime import timedelta
 from markupsafe import Markup
 
 from evalstore.reports.svg import BAD, GOOD, MUTED, Spec, draw, label, layer, number_on, series_style
-from evalstore.results import Point, Run, Series
-from evalstore.wording import signed
+from evalstore.results.monitor import Point, Series
+from evalstore.results.runs import Run
+from evalstore.text.wording import signed
 
 _MOST_DOTS = 120
 

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from evalstore import templating
 from evalstore.reports import history_charts
 from evalstore.reports.report_page import Link
 from evalstore.reports.svg import DASHES
-from evalstore.results import GateEntry, History, Point, Run, Series, Track
+from evalstore.results.monitor import GateEntry, History, Point, Series, Track
+from evalstore.results.runs import Run
+from evalstore.text import templating
 
 _DETAILED_SERIES = 8
 _COLUMNS = 36

@@ -2,8 +2,8 @@
 
 from xml.etree import ElementTree
 
-from evalstore.results import Check
-from evalstore.wording import inert
+from evalstore.results.monitor import Check
+from evalstore.text.wording import inert
 
 
 def render(check: Check) -> str:

@@ -3,8 +3,8 @@
 import re
 
 from evalstore.reports.blocks import Grid, Line, blocks_of
-from evalstore.tabular import Result
-from evalstore.wording import inert
+from evalstore.results.base import Result
+from evalstore.text.wording import inert
 
 # An underscore inside a word is no emphasis, so macro_f1 stays readable.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//)|(?<=www)\.|:(?=[\w+-]+:)")

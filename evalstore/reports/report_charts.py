@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from evalstore.reports.svg import BAD, DASHES, GOOD, INK, MUTED, Spec, draw, label, layer, number_on, series_style
-from evalstore.results import Curves, Entry, Report
+from evalstore.results.report import Entry, Report
+from evalstore.results.scoring import Curves
 
 _SIZE = (440, 290)
 _UNIT = {"domain": [0, 1]}
@@ -144,8 +145,8 @@ def _roc(curves: Sequence[Curves]) -> Markup:
 
 
 def _against_threshold(curves: Curves, name: str) -> Markup:
-    measures = ("precision", "recall", "fbeta")
-    rows = [{"x": p.threshold, "y": getattr(p, m), "series": i} for i, m in enumerate(measures) for p in curves.points]
+    specs = ("precision", "recall", "fbeta")
+    rows = [{"x": p.threshold, "y": getattr(p, m), "series": i} for i, m in enumerate(specs) for p in curves.points]
     return draw(
         [_lines(rows, 3, "threshold", "", interpolate="step-before")],
         *_SIZE,

@@ -3,14 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from evalstore import templating
 from evalstore.metrics import names
 from evalstore.metrics.registry import METRICS, Metric
 from evalstore.reports import report_charts
 from evalstore.reports.svg import DASHES
-from evalstore.results import ClassDifference, Confusion, Entry, Report
-from evalstore.spelling import key_of, sort_key
-from evalstore.tabular import Record
+from evalstore.results.base import Record
+from evalstore.results.compare import ClassDifference
+from evalstore.results.report import Entry, Report
+from evalstore.results.scoring import Confusion
+from evalstore.text import templating
+from evalstore.text.spelling import key_of, sort_key
 
 _ALL_CLASSES = 60
 _SOME_CLASSES = 30
@@ -170,7 +172,7 @@ def render(report: Report, links: Sequence[Link] = ()) -> str:
     # Words in a segmentation are one class, whose averages and table would all say the same.
     one_class = all(len(entry.metrics.classes) == 1 and not entry.metrics.confusion for entry in entries)
     scopes = ["micro"] if one_class else [scope for scope in names.AVERAGES if f"{scope}_f1" in defined]
-    whole_run = [m for m in names.all_measures() if m.scope == "run" and m.name in defined]
+    whole_run = [m for m in names.all_specs() if m.scope == "run" and m.name in defined]
     averaged = {f"{scope}_{name}" for scope in scopes for name in ("precision", "recall", "f1")}
     shown_above = {report.metric, *averaged, *(others if lone else ())}
     compared = [entry for entry in entries if entry.against_baseline]

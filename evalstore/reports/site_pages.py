@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from evalstore import templating
 from evalstore.reports.history_page import trend_charts, worst_first
 from evalstore.reports.report_page import Link
-from evalstore.results import History
+from evalstore.results.monitor import History
+from evalstore.text import templating
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import csv
 import io
 
-from evalstore.spelling import as_spreadsheet_text
-from evalstore.tabular import Result
-from evalstore.wording import inert
+from evalstore.results.base import Result
+from evalstore.text.spelling import as_spreadsheet_text
+from evalstore.text.wording import inert
 
 
 def render(result: Result) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import vl_convert
 from markupsafe import Markup
 
-from evalstore.wording import inert, shorten
+from evalstore.text.wording import inert, shorten
 
 Spec = dict[str, Any]
 

@@ -5,8 +5,8 @@ from rich.console import Console
 from rich.text import Text
 
 from evalstore.reports.blocks import Grid, Line, blocks_of
-from evalstore.tabular import Result
-from evalstore.wording import inert
+from evalstore.results.base import Result
+from evalstore.text.wording import inert
 
 _GAP = "  "
 _NARROWEST_TEXT = 12

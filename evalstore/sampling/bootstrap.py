@@ -15,8 +15,9 @@ import numpy as np
 from evalstore.db.session import Session
 from evalstore.db.sql import Select
 from evalstore.metrics.registry import Metric
-from evalstore.sampling.cells import Entries, Floats, Sample
-from evalstore.sampling.lenses import REPLICATES
+from evalstore.sampling.cells import Entries, Sample
+from evalstore.sampling.scorers import REPLICATES
+from evalstore.stats.arrays import Floats
 
 FEWEST_RESAMPLES = 200
 # Numbers held at once while drawing, and in all before fewer resamples are taken.
@@ -60,7 +61,7 @@ class Spread:
     """Of one run's values, or of the second run's minus the first's. `classes` has a column for each class key."""
 
     resamples: int
-    measures: Moments
+    specs: Moments
     classes: dict[str, Moments]
 
 
@@ -69,10 +70,10 @@ class _Side:
 
     def __init__(self, session: Session, sample: Sample, side: int) -> None:
         self.session, self.sample, self.entries = session, sample, sample.sides[side]
-        lens, subject, entries = sample.lens, sample.subjects[side], self.entries
+        scorer, dataset, entries = sample.scorer, sample.datasets[side], self.entries
         index = {key: number for number, key in enumerate(sample.keys)}
-        self.query = lens.score(subject, index) if lens.measures else None
-        self.class_query = lens.score_classes(subject, index) if lens.per_class else None
+        self.query = scorer.score(dataset, index) if scorer.specs else None
+        self.class_query = scorer.score_classes(dataset, index) if scorer.per_class else None
 
         # Entries as a sparse matrix from units to columns, which are the keys' three values in turn.
         width, units = len(entries.klass), len(sample.n)
@@ -88,9 +89,9 @@ class _Side:
         self.flags = self._flags(side, index)
 
     def _flags(self, side: int, index: dict[str, int]) -> dict[str, np.ndarray]:
-        entries, averaging = self.entries, self.sample.lens.averaging
+        entries, averaging = self.entries, self.sample.scorer.averaging
         declared, positive, picked, supported = np.zeros((4, len(index) + 1), dtype=bool)
-        for found in self.sample.subjects[side].classes:
+        for found in self.sample.datasets[side].classes:
             number = index[found.key]
             declared[number], positive[number] = found.declared, found.positive
             picked[number] = averaging.keys is None or found.key in averaging.keys
@@ -120,20 +121,20 @@ class _Side:
         columns = {"replicate": np.repeat(np.arange(count), width), "total": np.repeat(totals, width)}
         columns |= {name: sums[:, part].ravel() for part, name in enumerate("abc")}
         columns |= {name: np.tile(flag, count) for name, flag in self.flags.items()}
-        lens = self.sample.lens
-        measures = np.full((count, len(lens.measures)), np.nan)
-        classes = {metric.name: np.full((count, len(self.sample.keys)), np.nan) for metric in lens.per_class}
+        scorer = self.sample.scorer
+        specs = np.full((count, len(scorer.specs)), np.nan)
+        classes = {metric.name: np.full((count, len(self.sample.keys)), np.nan) for metric in scorer.per_class}
         if width:
             with self.session.borrowing(columns, REPLICATES.name):
                 if self.query is not None:
                     found = self._fetch(self.query)
-                    for number in range(len(lens.measures)):
-                        measures[found["replicate"], number] = found[f"m{number}"]
+                    for number in range(len(scorer.specs)):
+                        specs[found["replicate"], number] = found[f"m{number}"]
                 if self.class_query is not None:
                     found = self._fetch(self.class_query)
                     for name, values in classes.items():
                         values[found["replicate"], found["klass"]] = found[name]
-        return measures, classes
+        return specs, classes
 
     def _fetch(self, query: Select) -> dict[str, np.ndarray]:
         found = self.session.arrays(query)
@@ -183,12 +184,12 @@ def _replicates(sample: Sample, sides: list[_Side], resamples: int, seed: int) -
 
 
 def _weighted(sample: Sample) -> bool:
-    return sample.subjects[0].layout.weighted
+    return sample.datasets[0].schema.weighted
 
 
 def class_values(session: Session, sample: Sample, metric: Metric) -> list[Floats]:
     """Each run's value for each class key, on the cells as they are."""
-    sample = replace(sample, lens=replace(sample.lens, measures=(), per_class=(metric,)))
+    sample = replace(sample, scorer=replace(sample.scorer, specs=(), per_class=(metric,)))
     weights = sample.w if sample.block_weights is None else np.ones(len(sample.w))
     sides = (_Side(session, sample, side) for side in range(len(sample.sides)))
     total = sample.w.sum(keepdims=True)
@@ -197,13 +198,13 @@ def class_values(session: Session, sample: Sample, metric: Metric) -> list[Float
 
 def spread(session: Session, sample: Sample, resamples: int, seed: int) -> Spread:
     resamples = affordable(sample, resamples)
-    lens, sides = sample.lens, [_Side(session, sample, side) for side in range(len(sample.sides))]
-    found = Spread(resamples, Moments(len(lens.measures)), {m.name: Moments(len(sample.keys)) for m in lens.per_class})
+    scorer, sides = sample.scorer, [_Side(session, sample, side) for side in range(len(sample.sides))]
+    found = Spread(resamples, Moments(len(scorer.specs)), {m.name: Moments(len(sample.keys)) for m in scorer.per_class})
     if not len(sample.n):
         return found
     for summaries, totals in _replicates(sample, sides, resamples, seed):
-        (measures, classes), *second = (side.score(sums, totals) for side, sums in zip(sides, summaries, strict=True))
-        found.measures.add(second[0][0] - measures if second else measures)
+        (specs, classes), *second = (side.score(sums, totals) for side, sums in zip(sides, summaries, strict=True))
+        found.specs.add(second[0][0] - specs if second else specs)
         for name, moments in found.classes.items():
             moments.add(second[0][1][name] - classes[name] if second else classes[name])
     return found

@@ -6,17 +6,14 @@ from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
-from numpy.typing import NDArray
 
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f, hashed, raw
-from evalstore.sampling.lenses import NO_CLASS, Lens
-from evalstore.spelling import sort_key
-from evalstore.tasks.base import Subject
+from evalstore.sampling.scorers import NO_CLASS, Scorer
+from evalstore.stats.arrays import Floats, Ints
+from evalstore.tasks.base import RunDataset
 from evalstore.tasks.summaries import SUMS, summed
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
+from evalstore.text.spelling import sort_key
 
 
 @dataclass(frozen=True)
@@ -35,8 +32,8 @@ class Entries:
 class Sample:
     """Cells, with the entries of one run or of two paired ones. It holds no connection to the store."""
 
-    lens: Lens
-    subjects: Sequence[Subject]
+    scorer: Scorer
+    datasets: Sequence[RunDataset]
     # The class keys of all the runs, in label order. A `klass` is an index into these.
     keys: Sequence[str]
     n: Floats
@@ -51,16 +48,16 @@ class Sample:
         return float(self.w.sum() ** 2 / self.w2.sum())
 
 
-def class_keys(subjects: Sequence[Subject]) -> list[str]:
-    return sorted({found.key for subject in subjects for found in subject.classes}, key=sort_key)
+def class_keys(datasets: Sequence[RunDataset]) -> list[str]:
+    return sorted({found.key for dataset in datasets for found in dataset.classes}, key=sort_key)
 
 
-def identity(subject: Subject, rows: Relation) -> Expr:
-    return rows.c.example_id if subject.layout.has_ids else rows.c.position
+def identity(dataset: RunDataset, rows: Relation) -> Expr:
+    return rows.c.example_id if dataset.schema.has_ids else rows.c.position
 
 
 class Population:
-    """The examples behind a lens, joined once, from which the whole run or any slice can be sampled.
+    """The examples behind a scorer, joined once, from which the whole run or any slice can be sampled.
 
     With more than `blocks * 25` distinct cells, as continuous scores give, examples are dealt at random into
     `blocks` blocks, and those are drawn. A sum over random blocks has the same variance as one over examples.
@@ -69,26 +66,26 @@ class Population:
     def __init__(
         self,
         session: Session,
-        lens: Lens,
-        subjects: Sequence[Subject],
+        scorer: Scorer,
+        datasets: Sequence[RunDataset],
         *,
         keys: Sequence[str] | None = None,
         slices_from: int | None = None,
         blocks: int = 2000,
     ) -> None:
-        self.session, self.lens, self.subjects, self.blocks = session, lens, subjects, blocks
-        self.keys = class_keys(subjects) if keys is None else keys
-        first = subjects[0]
-        merged = len(subjects) == 1 and not lens.reads_rows
+        self.session, self.scorer, self.datasets, self.blocks = session, scorer, datasets, blocks
+        self.keys = class_keys(datasets) if keys is None else keys
+        first = datasets[0]
+        merged = len(datasets) == 1 and not scorer.reads_rows
         cells = first.cells if slices_from is None or first.slice_cells is None else first.slice_cells
-        relations = [(cells if merged else subject.rows).alias() for subject in subjects]
+        relations = [(cells if merged else dataset.rows).alias() for dataset in datasets]
         joined: Relation = relations[0]
-        if len(subjects) == 2:
+        if len(datasets) == 2:
             joined = joined.join(relations[1], identity(first, relations[0]) == identity(first, relations[1]))
         columns = {
             f"s{side}_{name}": value
-            for side, (subject, rows) in enumerate(zip(subjects, relations, strict=True))
-            for name, value in lens.cell(subject, rows).items()
+            for side, (dataset, rows) in enumerate(zip(datasets, relations, strict=True))
+            for name, value in scorer.cell(dataset, rows).items()
         }
         self.names = list(columns)
         if slices_from is not None:
@@ -98,7 +95,7 @@ class Population:
 
         rows = examples.subquery()
         self.blocked = False
-        if (lens.reads_rows or not first.task.has_confusion) and not first.layout.counted:
+        if (scorer.reads_rows or not first.task.has_confusion) and not first.schema.counted:
             distinct = f.approx_count_distinct(hashed(*(rows.c[name] for name in columns)))
             self.blocked = session.one(sa.select(distinct))[0] > blocks * 25
         self.table: Relation
@@ -106,10 +103,10 @@ class Population:
             block = hashed(identity(first, relations[0])).op("%")(constant(blocks))
             dealt = examples.add_columns(sa.cast(block, sa.Integer).label("block"))
             # Keeping a copy pays only where it spares a join.
-            self.table = session.stage(dealt) if len(subjects) == 2 else dealt.subquery()
+            self.table = session.stage(dealt) if len(datasets) == 2 else dealt.subquery()
             return
         self.table = session.stage(self._merge(rows, list(columns)))
-        if len(subjects) == 2:
+        if len(datasets) == 2:
             # Cells are numbered by the same run first whichever is the baseline, so swapping them mirrors the result.
             half = len(self.names) // 2
             orders = [self.names, self.names[half:] + self.names[:half]]
@@ -143,16 +140,16 @@ class Population:
             .group_by(drawn)
             .order_by(drawn)
         )
-        sides = [self._entries(units, side, sums["unit"]) for side in range(len(self.subjects))]
+        sides = [self._entries(units, side, sums["unit"]) for side in range(len(self.datasets))]
         if isinstance(units, sa.TableClause):
             session.drop(units)
         weights = sums["w"] if self.blocked else None
-        return Sample(self.lens, self.subjects, self.keys, sums["n"], sums["w"], sums["w2"], sides, weights)
+        return Sample(self.scorer, self.datasets, self.keys, sums["n"], sums["w"], sums["w2"], sides, weights)
 
     def _entries(self, units: Relation, side: int, unit_numbers: Ints) -> Entries:
-        prefix, subject = f"s{side}_", self.subjects[side]
+        prefix, dataset = f"s{side}_", self.datasets[side]
         own = (units.c[name].label(name.removeprefix(prefix)) for name in self.names if name.startswith(prefix))
-        entries = self.lens.entries(subject, sa.select(units.c.unit, units.c.w, *own).subquery()).subquery()
+        entries = self.scorer.entries(dataset, sa.select(units.c.unit, units.c.w, *own).subquery()).subquery()
         unit: Expr = entries.c.unit
         scale: Any = constant(1)
         if self.blocked:
@@ -162,9 +159,9 @@ class Population:
         found = self.session.arrays(sa.select(unit.label("unit"), *keys[1:], *values).group_by(*keys).order_by(*keys))
 
         index = {key: number for number, key in enumerate(self.keys)}
-        klass_of = np.array([*(index[found.key] for found in subject.classes), NO_CLASS])
+        klass_of = np.array([*(index[found.key] for found in dataset.classes), NO_CLASS])
         # Classes that always count get a key even where no example touches them.
-        always = [index[c.key] for c in subject.classes if (c.declared or c.positive) and not self.lens.reads_rows]
+        always = [index[c.key] for c in dataset.classes if (c.declared or c.positive) and not self.scorer.reads_rows]
         klass = np.concatenate([klass_of[found["code"]], np.array(always, dtype=np.int64)])
         step = np.concatenate([found["step"], np.zeros(len(always), dtype=np.int64)])
         distinct, key = np.unique(((klass + 1) << 32) + step, return_inverse=True)

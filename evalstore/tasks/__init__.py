@@ -1,10 +1,10 @@
-"""Rows to counts. A task says how its rows become summaries; these modules build queries and run none."""
+"""A folder for each task. Its `layout` turns a file's columns into rows, and its `task` turns rows into counts."""
 
 from evalstore.tasks.base import Task
-from evalstore.tasks.multi_label import MultiLabel
-from evalstore.tasks.ranking import Ranking
-from evalstore.tasks.segmentation import Segmentation
-from evalstore.tasks.single_label import SingleLabel
-from evalstore.tasks.spans import Spans
+from evalstore.tasks.multi_label.task import MultiLabel
+from evalstore.tasks.ranking.task import Ranking
+from evalstore.tasks.segmentation.task import Segmentation
+from evalstore.tasks.single_label.task import SingleLabel
+from evalstore.tasks.spans.task import Spans
 
 TASKS: dict[str, Task] = {task.name: task for task in (SingleLabel(), MultiLabel(), Spans(), Segmentation(), Ranking())}

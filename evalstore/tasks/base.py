@@ -1,26 +1,30 @@
 """What a task must say about its rows for everything else to work on them."""
 
+import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
 from evalstore.db import tables
-from evalstore.db.catalog import Class, Layout, StoredRun
+from evalstore.db.catalog import Class, RunSchema, StoredRun
 from evalstore.db.sql import Expr, Relation, Select, constant, double, each, f, integers, when
-from evalstore.metrics.registry import Feature, Summary
-from evalstore.results import Piece
+from evalstore.metrics.registry import Capability, Summary
+from evalstore.results.examples import Piece
+
+if TYPE_CHECKING:
+    from evalstore.tasks.rows import ParsedRun, RunInput
 
 
 @dataclass(frozen=True)
-class Subject:
+class RunDataset:
     """One run, stored or about to be, as the queries over its rows need it."""
 
     task: "Task"
-    features: frozenset[str]
-    layout: Layout
+    capabilities: frozenset[str]
+    schema: RunSchema
     classes: Sequence[Class]
     # One row per example, as `Task.stored_rows` gives them and with the sums `n`, `w` and `w2`.
     rows: Relation
@@ -42,7 +46,9 @@ class Task(ABC):
     name: str
     # What one example is called.
     unit = "example"
-    features: frozenset[Feature]
+    capabilities: frozenset[Capability]
+    # The options of `ingest` that this task reads and some others don't.
+    options: frozenset[str] = frozenset()
     default_metric: str
     # The numbers that people want first.
     headline: tuple[str, ...]
@@ -54,6 +60,11 @@ class Task(ABC):
     counts_once = True
     # The kinds that `mistakes` tells apart.
     mistake_kinds: tuple[str, ...] = ()
+
+    def parse(self, job: "RunInput") -> "ParsedRun":
+        """From a file's columns to this task's rows, by the `layout` module beside the task. Only ingest loads it."""
+        layout = importlib.import_module(".layout", type(self).__module__.rpartition(".")[0])
+        return layout.parse(job)  # type: ignore[no-any-return]
 
     @abstractmethod
     def stored_rows(self, run: StoredRun) -> Relation:
@@ -75,16 +86,16 @@ class Task(ABC):
         """Whether an example truly has a class. Only tasks that take scores say."""
         raise NotImplementedError
 
-    def rescored(self, subject: Subject, threshold: float) -> Select | None:
+    def rescored(self, dataset: RunDataset, threshold: float) -> Select | None:
         """The rows with their outcomes decided by another threshold, or None if no threshold decides them."""
         return None
 
-    def example(self, subject: Subject, rows: Relation, picked: Sequence[int] | None = None) -> Summary:
+    def example(self, dataset: RunDataset, rows: Relation, picked: Sequence[int] | None = None) -> Summary:
         """What per-example metrics read. `picked` keeps only some classes' counts."""
-        if not subject.layout.score_codes:
+        if not dataset.schema.score_codes:
             return Summary.of(rows)
         # Named inside the lambda, the list of codes would be built again for every score.
-        pairs = f.list_zip(rows.c.scores, integers(subject.layout.score_codes))
+        pairs = f.list_zip(rows.c.scores, integers(dataset.schema.score_codes))
 
         def each_class(value: Callable[[Expr, Expr], Expr]) -> Expr:
             def of(pair: Expr) -> Expr:
@@ -97,12 +108,12 @@ class Task(ABC):
             rows,
             chances=each_class(lambda score, happened: when(happened, score, constant(1) - score)),
             errors=each_class(lambda score, happened: score - double(happened)),
-            questions=len(subject.layout.score_codes),
+            questions=len(dataset.schema.score_codes),
         )
 
-    def scored(self, subject: Subject, rows: Relation, keep: Sequence[str]) -> Select:
+    def scored(self, dataset: RunDataset, rows: Relation, keep: Sequence[str]) -> Select:
         """The columns `keep`, with `code`, `score` and `hit` for each scored class. Missing scores rank last."""
-        codes = subject.layout.score_codes
+        codes = dataset.schema.score_codes
         code: Expr = constant(codes[0]) if len(codes) == 1 else f.unnest(integers(codes))
         score = f.list_extract(rows.c.scores, constant(1)) if len(codes) == 1 else f.unnest(rows.c.scores)
         columns = (rows.c[name] for name in dict.fromkeys([*keep, *self.outcome_columns]))
@@ -114,11 +125,11 @@ class Task(ABC):
             self.holds(long, long.c.code).label("hit"),
         )
 
-    def forecasts(self, subject: Subject, rows: Relation, keep: Sequence[str]) -> Select:
+    def forecasts(self, dataset: RunDataset, rows: Relation, keep: Sequence[str]) -> Select:
         """The columns `keep`, with a stated probability as `score` and whether it came true as `hit`."""
-        return self.scored(subject, rows, keep)
+        return self.scored(dataset, rows, keep)
 
-    def exported(self, subject: Subject, rows: Relation) -> Mapping[str, Expr]:
+    def exported(self, dataset: RunDataset, rows: Relation) -> Mapping[str, Expr]:
         """The columns that carry truth and prediction in an export. `rows` are readable ones."""
         return {"truth": rows.c.truth_text, "prediction": rows.c.prediction_text}
 
@@ -162,14 +173,14 @@ class ItemTask(Task):
             *rows.c, truth.label("truth_text"), truth.label("truth_key"), rows.c.prediction.label("prediction_text")
         )
 
-    def example(self, subject: Subject, rows: Relation, picked: Sequence[int] | None = None) -> Summary:
+    def example(self, dataset: RunDataset, rows: Relation, picked: Sequence[int] | None = None) -> Summary:
         def count(items: Expr) -> Expr:
             return double(f.len(items if picked is None else f.list_intersect(items, integers(picked))))
 
         tp, fp, fn = (count(rows.c[name]) for name in self.outcome_columns)
-        classes = constant(len(subject.classes if picked is None else picked))
-        tn = classes - tp - fp - fn if Feature.NEGATIVES in self.features else double(sa.null())
-        return super().example(subject, rows).given(tp=tp, fp=fp, fn=fn, tn=tn)
+        classes = constant(len(dataset.classes if picked is None else picked))
+        tn = classes - tp - fp - fn if Capability.NEGATIVES in self.capabilities else double(sa.null())
+        return super().example(dataset, rows).given(tp=tp, fp=fp, fn=fn, tn=tn)
 
 
 def match_items(truths: Relation, predictions: Relation) -> Select:

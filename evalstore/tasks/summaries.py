@@ -8,10 +8,10 @@ import sqlalchemy as sa
 from evalstore.db.sql import Expr, Query, Relation, Select, constant, double, f, integers, remainder, when
 from evalstore.db.tables import WHOLE_RUN
 from evalstore.metrics.averages import Averaging, accumulate, calibration_bin, example_value, weighted_mean
-from evalstore.metrics.names import Measure
+from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.queries import COUNTS, CURVES
-from evalstore.metrics.registry import PER_CLASS, Feature, Kind, Summary
-from evalstore.tasks.base import Subject
+from evalstore.metrics.registry import PER_CLASS, Capability, Kind, Summary
+from evalstore.tasks.base import RunDataset
 
 SUMS = ("n", "w", "w2")
 
@@ -20,9 +20,9 @@ def summed(cells: Relation) -> list[Any]:
     return [f.sum(cells.c[name]).label(name) for name in SUMS]
 
 
-def by_slice(subject: Subject, cells: Relation, slices: Relation) -> Relation:
+def by_slice(dataset: RunDataset, cells: Relation, slices: Relation) -> Relation:
     """Each cell once for the whole run and once for each counted slice that it is in, with `slice_id`."""
-    if not subject.layout.slices:
+    if not dataset.schema.slices:
         return sa.select(*cells.c, constant(WHOLE_RUN).label("slice_id")).subquery()
     member = f.unnest(f.list_concat(integers([WHOLE_RUN]), cells.c.slices))
     spread = sa.select(*cells.c, member.label("slice_id")).subquery()
@@ -31,20 +31,20 @@ def by_slice(subject: Subject, cells: Relation, slices: Relation) -> Relation:
     )
 
 
-def confusion(subject: Subject, slices: Relation) -> Select:
-    cells = by_slice(subject, subject.cells, slices)
+def confusion(dataset: RunDataset, slices: Relation) -> Select:
+    cells = by_slice(dataset, dataset.cells, slices)
     keys = [cells.c.slice_id, cells.c.truth, cells.c.prediction]
     return sa.select(*keys, *summed(cells)).group_by(*keys)
 
 
-def class_counts(subject: Subject, slices: Relation) -> Select:
+def class_counts(dataset: RunDataset, slices: Relation) -> Select:
     """Sparse, but for declared classes and the positive one, which have a row in every slice."""
-    cells = by_slice(subject, subject.cells, slices)
-    outcomes = subject.task.outcomes(cells, ["slice_id", "w", "w2"]).subquery()
+    cells = by_slice(dataset, dataset.cells, slices)
+    outcomes = dataset.task.outcomes(cells, ["slice_id", "w", "w2"]).subquery()
     weighed = {
         name + power: outcomes.c[name] * outcomes.c["w" + power] for power in ("", "2") for name in ("tp", "fp", "fn")
     }
-    always = integers(found.code for found in subject.classes if found.declared or found.positive)
+    always = integers(found.code for found in dataset.classes if found.declared or found.positive)
     parts = sa.union_all(
         sa.select(outcomes.c.slice_id, outcomes.c.code, *(value.label(name) for name, value in weighed.items())),
         sa.select(slices.c.slice_id, f.unnest(always), *(constant(0.0) for _ in weighed)).where(slices.c.counted),
@@ -53,7 +53,7 @@ def class_counts(subject: Subject, slices: Relation) -> Select:
     counts = sa.select(*keys, *(f.sum(parts.c[name]).label(name) for name in weighed)).group_by(*keys).subquery()
 
     def negatives(power: str) -> Expr:
-        if Feature.NEGATIVES not in subject.features:
+        if Capability.NEGATIVES not in dataset.capabilities:
             return double(sa.null())
         return remainder(
             slices.c["w" + power], counts.c["tp" + power] + counts.c["fp" + power] + counts.c["fn" + power]
@@ -64,9 +64,9 @@ def class_counts(subject: Subject, slices: Relation) -> Select:
     )
 
 
-def example_counts(subject: Subject, slices: Relation, picked: Sequence[int] | None = None) -> Select:
-    rows = by_slice(subject, subject.rows, slices)
-    example = subject.task.example(subject, rows, picked)
+def example_counts(dataset: RunDataset, slices: Relation, picked: Sequence[int] | None = None) -> Select:
+    rows = by_slice(dataset, dataset.rows, slices)
+    example = dataset.task.example(dataset, rows, picked)
     counts = (getattr(example, name).label(name) for name in COUNTS)
     each = sa.select(rows.c.slice_id, *counts, *(rows.c[name] for name in SUMS)).subquery()
     keys = [each.c[name] for name in ("slice_id", *COUNTS)]
@@ -115,22 +115,22 @@ def _long(relation: Relation, values: dict[str, Any], *, per_class: bool = False
     )
 
 
-def stored_values(subject: Subject, slices: Relation, measures: Sequence[Measure]) -> Query | None:
-    """The values of `measures`, which are stored ones, and of each scored class's curves."""
-    task, rows = subject.task, by_slice(subject, subject.rows, slices)
-    of_kind = {kind: [measure for measure in measures if measure.metric.kind is kind] for kind in Kind}
+def stored_values(dataset: RunDataset, slices: Relation, specs: Sequence[MetricSpec]) -> Query | None:
+    """The values of `specs`, which are stored ones, and of each scored class's curves."""
+    task, rows = dataset.task, by_slice(dataset, dataset.rows, slices)
+    of_kind = {kind: [spec for spec in specs if spec.metric.kind is kind] for kind in Kind}
     parts = []
     if of_kind[Kind.EXAMPLE]:
-        example = task.example(subject, rows)
-        pairs = {measure.name: example_value(measure, example, Averaging()) for measure in of_kind[Kind.EXAMPLE]}
+        example = task.example(dataset, rows)
+        pairs = {spec.name: example_value(spec, example, Averaging()) for spec in of_kind[Kind.EXAMPLE]}
         parts.append(
             _long(rows, {name: weighted_mean(value, size * rows.c.w) for name, (value, size) in pairs.items()})
         )
     if of_kind[Kind.BINS]:
-        bins = calibration_bins(task.forecasts(subject, rows, ["slice_id", "w"]).subquery(), "slice_id")
+        bins = calibration_bins(task.forecasts(dataset, rows, ["slice_id", "w"]).subquery(), "slice_id")
         parts.append(_long(bins, {m.name: m.metric.expression(Summary.of(bins)) for m in of_kind[Kind.BINS]}))
-    if Feature.SCORES in subject.features:
-        scored = task.scored(subject, rows, ["slice_id", "w"]).subquery()
+    if Capability.SCORES in dataset.capabilities:
+        scored = task.scored(dataset, rows, ["slice_id", "w"]).subquery()
         curves = accumulate(score_groups(scored, "slice_id", "code"), "slice_id", "code").subquery()
         areas = {name: PER_CLASS[name].expression(Summary.of(curves)) for name in CURVES}
         parts.append(_long(curves, areas, per_class=True))

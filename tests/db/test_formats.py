@@ -26,10 +26,10 @@ def test_the_migrations_build_the_tables_that_queries_expect(empty_store):
     with duckdb.connect(empty_store, read_only=True) as connection:
         for table in tables.metadata.tables.values():
             expected = [(c.name, str(duckdb.dtype(c.type.compile(Dialect())))) for c in table.c]
-            assert [row[:2] for row in connection.sql(f"DESCRIBE {table.name}").fetchall()] == expected
+            assert {row[:2] for row in connection.sql(f"DESCRIBE {table.name}").fetchall()} == set(expected)
 
 
-@pytest.mark.parametrize("revision", formats.REVISIONS)
+@pytest.mark.parametrize("revision", sorted(path.stem for path in FOLDER.glob("*.json")))
 def test_a_frozen_store_of_each_format_opens_whole(revision):
     store = Store(write("old.duckdb", gzip.decompress((FOLDER / f"{revision}.duckdb.gz").read_bytes())))
     expected, found = stored_answers(revision), answers(store)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from evalstore import Store
-from evalstore.metrics.names import all_measures
+from evalstore.metrics.names import all_specs
 from tests.helpers import close, noisy
 
 pytestmark = pytest.mark.xdist_group("laws")
@@ -71,16 +71,16 @@ def variants(tmp_path_factory):
     return found
 
 
-@pytest.mark.parametrize("measure", all_measures(), ids=lambda measure: measure.name)
-def test_laws(variants, measure):
+@pytest.mark.parametrize("spec", all_specs(), ids=lambda spec: spec.name)
+def test_laws(variants, spec):
     kinds = [
-        {key: values[measure.name] for key, values in kind.items()}
+        {key: values[spec.name] for key, values in kind.items()}
         for kind in variants
-        if kind["plain"].get(measure.name) is not None
+        if kind["plain"].get(spec.name) is not None
     ]
     assert kinds, "no kind of run has this metric"
     for value in kinds:
-        assert measure.metric.low <= value["plain"] <= measure.metric.high
+        assert spec.metric.low <= value["plain"] <= spec.metric.high
         assert value["shuffled"] == close(value["plain"])
         assert value["respelled"] == close(value["plain"])
         assert value["weighted"] == close(value["repeated"])

@@ -1,1 +1,0 @@
-"""Questions put to stored runs: metrics, comparisons, thresholds, history and the gate."""

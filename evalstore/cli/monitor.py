@@ -1,0 +1,47 @@
+"""Commands that watch a series."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from evalstore.cli.shell import RunArgument, command
+from evalstore.options.monitor import BatchOptions, CheckOptions, HistoryOptions
+from evalstore.results import Result
+
+if TYPE_CHECKING:
+    from evalstore.store import Store
+
+
+@command(
+    CheckOptions,
+    "check prod --baseline prod~1",
+    "check prod --baseline last-pass --min 'recall[fraud]=0.8' --junit gate.xml",
+)
+def check(store: "Store", run: RunArgument, **options: Any) -> Result:
+    """Fail, with exit code 1, if a run has regressed or breaks a limit."""
+    return store.check(run, **options)
+
+
+@command(
+    HistoryOptions,
+    "history --name prod -o history.html",
+    "history --experiment tickets --metric 'recall[fraud]' --since 90d",
+    shortens=True,
+)
+def history(store: "Store", **options: Any) -> Result:
+    """Show each series over time, and when it got worse."""
+    return store.history(**options)
+
+
+@command(BatchOptions, "batch nightly.toml", "batch nightly.toml --dry-run", shortens=True)
+def batch(
+    store: "Store",
+    config: Annotated[Path, typer.Argument(metavar="CONFIG", help="A TOML file of jobs.")],
+    **options: Any,
+) -> Result:
+    """Ingest new files, check them and rebuild a site.
+
+    Exits 2 if a file failed, and otherwise 1 if the newest run of any series fails its check.
+    """
+    return store.batch(config, **options)

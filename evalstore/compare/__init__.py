@@ -1,0 +1,1 @@
+"""Runs against each other: pairing, tests, verdicts and the examples that changed."""

@@ -1,0 +1,1 @@
+"""The gate, a series' history, and its status."""

@@ -1,0 +1,225 @@
+"""Each command's options as keyword arguments. `make generate` writes this file from their declarations."""
+
+from collections.abc import Iterable
+from typing import Literal, TypedDict
+
+from evalstore.options.values import Label, Pairs, RunRef, Texts, Values
+from evalstore.text.output import PathLike
+from evalstore.text.times import Moment
+
+
+class BatchKeywords(TypedDict, total=False):
+    dry_run: bool | None
+    """List the work, and do none of it."""
+
+
+class CheckKeywords(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    baseline: RunRef | None
+    """Fail if the metric, a class or a slice is significantly worse."""
+    metric: str | None
+    """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
+    alpha: float | None
+    """The chance of a false alarm, over all tests together. Default: 0.01."""
+    tolerance: float | None
+    """Ignore real drops up to this size."""
+    min: Pairs | None
+    """Fail if a metric is under a value. Repeat for more."""
+    max: Pairs | None
+    """Fail if a metric is over a value."""
+    max_drop: Pairs | None
+    """Fail if a metric is worse than the baseline's by more than this."""
+    junit: PathLike | None
+    """Write the outcome as JUnit XML."""
+    markdown: PathLike | None
+    """Write the outcome as Markdown."""
+
+
+class CompareKeywords(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    resamples: int | None
+    """How many random draws to make. Default: 2000."""
+    seed: int | None
+    """The seed of the draws. Default: 0."""
+    metric: str | None
+    """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
+    beta: float | None
+    """The beta of fbeta: how many times as important recall is."""
+    export: PathLike | None
+    """Write every fixed, broken and always wrong example, as .csv or .parquet."""
+
+
+class DeleteKeywords(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    dry_run: bool | None
+    """Say which runs are meant, and delete none."""
+
+
+class ExportKeywords(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+
+
+class GroupsKeywords(TypedDict, total=False):
+    experiment: str | None
+    """Only this experiment's runs."""
+    tag: Pairs | None
+    """Only runs with this tag. Repeat for more."""
+    since: Moment | None
+    """Only runs evaluated since a date, or within a span such as 30d."""
+    sort: str | None
+    """Best first by this metric. Default: oldest first."""
+    group_by: str | None
+    """The mean and spread over runs that share this tag's value, or `name`."""
+
+
+class HistoryKeywords(TypedDict, total=False):
+    experiment: str | None
+    """Only this experiment's series."""
+    name: Texts | None
+    """Only this series. Repeat for more."""
+    metric: str | None
+    """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
+    since: Moment | None
+    """Only runs evaluated since a date, or within a span such as 30d."""
+    output: PathLike | None
+    """The HTML page to write, or Markdown for .md."""
+
+
+class IngestKeywords(TypedDict, total=False):
+    name: str | None
+    """The run's name. Default: the file's stem."""
+    experiment: str | None
+    """The experiment that it belongs to. Default: default."""
+    at: Moment | None
+    """When it was evaluated, in ISO 8601. Default: now."""
+    tag: Pairs | None
+    """A tag. Repeat for more."""
+    task: str | None
+    """single-label (the default), multi-label, spans, segmentation or ranking."""
+    truth_file: PathLike | Values | None
+    """The truth, matched by id or else by position."""
+    skip_unlabelled: bool | None
+    """Leave out rows with an empty truth."""
+    encoding: str | None
+    """Such as cp1252 or utf-16. Default: UTF-8."""
+    sheet: str | None
+    """The sheet of a workbook that has several."""
+    spark: str | None
+    """Count Parquet on a Spark cluster, and store only the counts."""
+    id: str | Values | None
+    """The column of ids, or of queries."""
+    truth: str | Values | None
+    """The column of true labels."""
+    prediction: str | Values | None
+    """The column of predicted labels."""
+    weight: str | Values | None
+    """Each row's importance."""
+    count: str | Values | None
+    """How many identical examples each row stands for."""
+    slice: Texts | Values | None
+    """A column to break results down by. Repeat for more."""
+    keep: Texts | Values | None
+    """A column to show beside examples. Repeat for more."""
+    cluster: str | Values | None
+    """The independent unit, such as a customer or document, for intervals and tests."""
+    repeat: str | Values | None
+    """Lets an id occur once for each value of this column. The id is then the cluster."""
+    measure: Texts | Values | None
+    """A number for each example, such as cost or latency. Repeat for more."""
+    item: str | None
+    """Ranking: the column of items."""
+    rank: str | None
+    """Ranking: order by this column, lowest first."""
+    positive: Label | None
+    """The positive class, unless it is 1 or true."""
+    classes: Label | Iterable[Label] | None
+    """The classes of a list of scores or flags, in order."""
+    ignore_case: bool | None
+    """Merge labels that differ only in case."""
+    separator: str | None
+    """What parts the labels, or the ranked items, in a cell."""
+    scheme: str | None
+    """Spans: read tags strictly, as iob1, iob2, ioe or bioes."""
+    score: Texts | Values | None
+    """The positive class's score, one for each class, 'PREFIX*' or a list column."""
+    confidence: str | Values | None
+    """The probability of the predicted class."""
+    threshold: float | None
+    """A score at or above this is positive. Default: 0.5."""
+
+
+class MetricsKeywords(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    resamples: int | None
+    """How many random draws to make. Default: 2000."""
+    seed: int | None
+    """The seed of the draws. Default: 0."""
+    beta: float | None
+    """The beta of fbeta: how many times as important recall is."""
+    zero_division: Literal[0, 1, "0", "1", "skip"] | None
+    """What an undefined value counts as in averages. Default: 0."""
+    label: Label | Iterable[Label] | None
+    """Average over these classes only. Repeat for more."""
+    by: Texts | None
+    """Break down by a slice column. Repeat for more."""
+    k: int | Iterable[int] | None
+    """Ranking: a cutoff. Repeat for more."""
+    threshold: float | None
+    """Rescore the stored scores at this threshold."""
+    intervals: bool | None
+    """Add 95% intervals."""
+
+
+class ReportKeywords(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    group_by: str | None
+    """The mean and spread over runs that share this tag's value, or `name`."""
+    resamples: int | None
+    """How many random draws to make. Default: 2000."""
+    seed: int | None
+    """The seed of the draws. Default: 0."""
+    baseline: RunRef | None
+    """The run that differences are from. Default: the first."""
+    metric: str | None
+    """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
+    beta: float | None
+    """The beta of fbeta: how many times as important recall is."""
+    output: PathLike | None
+    """The HTML page to write, or Markdown for .md."""
+
+
+class RunsKeywords(TypedDict, total=False):
+    experiment: str | None
+    """Only this experiment's runs."""
+    tag: Pairs | None
+    """Only runs with this tag. Repeat for more."""
+    since: Moment | None
+    """Only runs evaluated since a date, or within a span such as 30d."""
+    sort: str | None
+    """Best first by this metric. Default: oldest first."""
+
+
+class TagKeywords(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    remove: Texts | None
+    """A tag to remove. Repeat for more."""
+
+
+class ThresholdsKeywords(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    label: Label | None
+    """The class. Default: the positive one."""
+    beta: float | None
+    """The beta of fbeta: how many times as important recall is."""
+    min_precision: float | None
+    """Find the most recall at this precision or more."""
+    min_recall: float | None
+    """Find the most precision at this recall or more."""

@@ -1,0 +1,86 @@
+"""The options of `check`, `history` and `batch`."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from evalstore.errors import EvalstoreError
+from evalstore.options import shared, values
+from evalstore.options.base import Options, option
+from evalstore.options.shared import NamesRuns
+from evalstore.options.values import (
+    PATH,
+    RUN,
+    SWITCH,
+    TEXT,
+    TEXTS,
+    RunRef,
+)
+from evalstore.results.base import plain
+
+Limits = tuple[tuple[str, float], ...]
+
+
+@dataclass(frozen=True)
+class GateRules(Options):
+    """What a run is checked for. These are also the keys of a batch job's check."""
+
+    command = "check"
+
+    baseline: RunRef | None = option(
+        RUN, "RUN|last-pass", "Fail if the metric, a class or a slice is significantly worse."
+    )
+    metric: str | None = shared.metric()
+    alpha: float = option(
+        values.number(), "A", "The chance of a false alarm, over all tests together. Default: 0.01.", 0.01
+    )
+    tolerance: float = option(values.number(0), "V", "Ignore real drops up to this size.", 0.0)
+    min: Limits = option(values.limits(), "M=V", "Fail if a metric is under a value. Repeat for more.", ())
+    max: Limits = option(values.limits(), "M=V", "Fail if a metric is over a value.", ())
+    max_drop: Limits = option(
+        values.limits(0), "M=V", "Fail if a metric is worse than the baseline's by more than this.", ()
+    )
+
+    @property
+    def limits(self) -> list[tuple[str, str, float]]:
+        """Each is the option, a metric's name and a number."""
+        given = {"min": self.min, "max": self.max, "max-drop": self.max_drop}
+        return [(flag, name, bound) for flag, bounds in given.items() for name, bound in bounds]
+
+    def check(self) -> None:
+        if self.baseline is None and not self.limits:
+            raise EvalstoreError("There is nothing to check. Give --baseline, or a limit such as --min macro_f1=0.8.")
+        if self.baseline is None and self.max_drop:
+            raise EvalstoreError("--max-drop needs a run to drop from. Give --baseline.")
+        if not 0 < self.alpha < 1:
+            raise EvalstoreError(f"--alpha must be between 0 and 1, not {self.alpha:g}.")
+
+    def recorded(self) -> str:
+        """As the store's log of checks keeps them."""
+        settings = {name: getattr(self, name) for name in ("baseline", "metric", "alpha", "tolerance", "limits")}
+        return json.dumps(plain(settings), sort_keys=True)
+
+
+@dataclass(frozen=True)
+class CheckOptions(GateRules, NamesRuns):
+    junit: Path | None = option(PATH, "FILE", "Write the outcome as JUnit XML.")
+    markdown: Path | None = option(PATH, "FILE", "Write the outcome as Markdown.")
+
+
+@dataclass(frozen=True)
+class HistoryOptions(Options):
+    command = "history"
+
+    experiment: str | None = option(TEXT, "E", "Only this experiment's series.")
+    name: tuple[str, ...] = option(TEXTS, "N", "Only this series. Repeat for more.", ())
+    metric: str | None = shared.metric()
+    since: datetime | None = shared.since()
+    output: Path | None = shared.output("The HTML page to write, or Markdown for .md.")
+
+
+@dataclass(frozen=True)
+class BatchOptions(Options):
+    command = "batch"
+
+    dry_run: bool = option(SWITCH, "", "List the work, and do none of it.", False)

@@ -1,0 +1,23 @@
+"""The options of `report`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from evalstore.options import shared
+from evalstore.options.base import option
+from evalstore.options.compare import Grouping
+from evalstore.options.shared import NamesRuns, Resampling
+from evalstore.options.values import (
+    RUN,
+    RunRef,
+)
+
+
+@dataclass(frozen=True)
+class ReportOptions(Resampling, Grouping, NamesRuns):
+    command = "report"
+
+    baseline: RunRef | None = option(RUN, "RUN", "The run that differences are from. Default: the first.")
+    metric: str | None = shared.metric()
+    beta: float | None = shared.beta()
+    output: Path | None = shared.output("The HTML page to write, or Markdown for .md.")

@@ -1,0 +1,1 @@
+"""Gathers everything that a report shows, and words its answer."""

@@ -1,0 +1,222 @@
+"""One row per example: match the run with its truth, and refuse what would give a wrong number.
+
+These queries run on DuckDB and on Spark.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from evalstore.db.catalog import RunSchema
+from evalstore.db.sql import Expr, Relation, constant, double, each, f, hashed, trimmed, when
+from evalstore.errors import EvalstoreError
+from evalstore.options.ingest import IngestOptions
+from evalstore.readers import roles
+from evalstore.readers.extras import check_amounts, check_clusters, check_measures, extra_fields
+from evalstore.readers.staging import FILLED, Aligned, Input, MatchRules, Staged, stage
+from evalstore.readers.table import Engine
+from evalstore.text.notes import Note
+from evalstore.text.wording import plural, quoted
+
+# Columns that both files have, and that the matched rows keep one of.
+_OWN = ("place", "example_id", "state", "frame_index")
+# An example that is one repeat of an id is known by both, as in "q7 #2".
+REPEAT_MARK = " #"
+
+
+def _joined(run: Relation, truths: Relation, on: Expr, *, outer: bool) -> Relation:
+    theirs = [column for column in truths.c if column.name not in ("place", "state", "frame_index", "number")]
+    ours = [column for column in run.c if column.name not in (*_OWN, "number", *truths.c.keys())]
+    return (
+        sa.select(run.c.place, truths.c.place.label("truth_place"), *theirs, *ours)
+        .select_from(truths.join(run, on, isouter=outer))
+        .subquery()
+    )
+
+
+def _match_ids(engine: Engine, run: Staged, truths: Staged, rules: MatchRules, warnings: list[Note]) -> Relation:
+    ours, theirs = run.filled(), truths.filled()
+    same = sa.and_(*(ours.c[key] == theirs.c[key] for key in ("example_id", "repeat") if key in theirs.c))
+    unknown = sa.select(ours.c.place, ours.c.example_id).where(~sa.exists().where(same))
+    if found := engine.first(unknown.order_by(ours.c.place)):
+        count = engine.one(sa.select(f.count()).select_from(unknown.subquery()))[0]
+        if not rules.drop_unknown or count == run.size - run.empty:
+            raise EvalstoreError(
+                f"{run.table.at(found.place)}, has the id {quoted(found.example_id)}, which {truths.table.name} lacks "
+                f"({count:,} in all). Check that this is the run's truth file, and that both spell ids alike."
+            )
+        warnings.append(
+            Note(
+                "unjudged_queries",
+                f"Left out {plural(count, rules.unit)} that {truths.table.name} doesn't judge, "
+                f"such as {quoted(found.example_id)}.",
+            )
+        )
+    rows = _joined(ours, theirs, same, outer=True)
+    return _with_missing_repeats(engine, rows) if "repeat" in ours.c and "repeat" not in theirs.c else rows
+
+
+def _with_missing_repeats(engine: Engine, rows: Relation) -> Relation:
+    """An id that the run lacks is unanswered as often as the usual id is answered."""
+    sizes = sa.select(f.count(rows.c.place).label("size")).group_by(rows.c.example_id).subquery()
+    usual = engine.one(sa.select(f.median(sizes.c.size)).where(sizes.c.size > constant(0)))[0]
+    missing = each(f.range(constant(round(usual))), lambda number: f.concat("missing ", number + constant(1)))
+    repeat = f.unnest(when(rows.c.place.is_(None), missing, f.list_value(rows.c.repeat))).label("repeat")
+    return sa.select(*(column for column in rows.c if column.name != "repeat"), repeat).subquery()
+
+
+def _match_positions(
+    run: Staged, truths: Staged, rules: MatchRules, aligned: Callable[[Relation], Aligned]
+) -> Relation:
+    if run.shuffle != truths.shuffle:
+        shuffled = run if run.shuffle else truths
+        raise EvalstoreError(
+            f"{shuffled.table.name} has a data frame's index that is out of order, so its rows can't be matched by "
+            "position. Give both files an id column (--id index takes the index), or sort the rows."
+        )
+    sides = (run, truths)
+    sizes = [side.size - side.empty for side in sides]
+    if sizes[0] == sizes[1] and (run.empty or truths.empty):
+        ours, theirs = (
+            sa.select(rows, f.row_number().over(order_by=rows.c.place).label("number")).subquery()
+            for rows in (side.filled() for side in sides)
+        )
+        return _joined(ours, theirs, ours.c.number == theirs.c.number, outer=False)
+
+    # Otherwise an empty row is an example with no answer, unless both files have one there or it trails.
+    same = run.rows.c.place == truths.rows.c.place
+    if run.empty and truths.empty:
+        same &= sa.or_(run.rows.c.state == FILLED, truths.rows.c.state == FILLED)
+    rows = _joined(run.rows, truths.rows, same, outer=False)
+    shorter = min(side.size for side in sides)
+    if any((side.extent if side.empty else side.size) > shorter for side in sides):
+        rules.explain_lengths(aligned(rows))
+        raise EvalstoreError(
+            f"{run.table.name} has {plural(run.size, rules.unit)} and {truths.table.name} has {truths.size:,}. "
+            "Without ids they are matched by position, so they must be equally long. Blank lines count."
+        )
+    return rows
+
+
+def _check_order(aligned: Aligned, number: int, name: str) -> None:
+    """Rows matched by position must agree in a column that tells them apart."""
+    ours, theirs = aligned.rows.c[f"witness{number}"], aligned.rows.c[f"true_witness{number}"]
+    if bad := aligned.find(ours != theirs):
+        query = sa.select(f.count(theirs.distinct()), f.count(), f.sum(hashed(ours)) == f.sum(hashed(theirs)))
+        distinct, size, same_values = aligned.engine.one(query)
+        own, true = (quoted(getattr(bad, column.name)) for column in (ours, theirs))
+        found = f"has {own} in {quoted(name)}, where the truth has {true}"
+        if same_values and (distinct == size or distinct > 2):
+            raise EvalstoreError(
+                f"{aligned.at(bad)}, {found}, so the rows are in another order. Match them with --id, or sort them."
+            )
+        if distinct == size or distinct > 2:
+            aligned.warnings.append(
+                Note("rows_differ", f"Rows were matched by position, but {aligned.run.locate(bad.place)} {found}.")
+            )
+
+
+def _finish(aligned: Aligned, options: IngestOptions, rules: MatchRules, unlabelled: Expr, *, gaps: bool) -> Aligned:
+    """Leave out unlabelled and weightless rows, and give the rest their positions."""
+    engine, rows, warnings = aligned.engine, aligned.rows, aligned.warnings
+    amounts = [rows.c[key] for key in ("weight", "copies") if key in rows.c]
+    counts = sa.and_(sa.true(), *(amount > constant(0) for amount in amounts))
+    wanted = sa.and_(counts, ~unlabelled)
+    found = engine.one(
+        sa.select(
+            f.count(rows.c.truth_place).label("size"),
+            f.count(when(sa.and_(counts, unlabelled), constant(1))).label("unlabelled"),
+            f.count(when(wanted, constant(1))).label("wanted"),
+        )
+    )
+    if found.unlabelled and not options.skip_unlabelled:
+        first = aligned.find(sa.and_(counts, unlabelled))
+        assert first is not None
+        raise EvalstoreError(
+            f"{aligned.at(first, 'truth')}, has an empty truth ({plural(found.unlabelled, 'such row')} in all). "
+            "Fill it in, or leave such rows out with --skip-unlabelled."
+        )
+    if not found.wanted:
+        raise EvalstoreError(f"{aligned.run.name} has no {rules.unit} left with a truth and a weight above 0.")
+    if found.unlabelled:
+        warnings.append(Note("unlabelled_rows", f"Left out {plural(found.unlabelled, rules.unit)} with no truth."))
+
+    dropping = found.wanted < found.size
+    position: Expr = rows.c.truth_place
+    if (gaps or dropping) and not aligned.schema.has_ids and aligned.schema.has_rows:
+        position = f.row_number().over(order_by=rows.c.truth_place) - constant(1)
+    standard = {
+        "position": position,
+        "example_id": rows.c.get("example_id", sa.cast(sa.null(), sa.String)),
+        "weight": rows.c.get("weight", double(sa.null())),
+        "copies": sa.cast(rows.c.get("copies", sa.null()), sa.BigInteger),
+    }
+    if aligned.schema.cluster:
+        standard["cluster"] = f.coalesce(rows.c.get("cluster"), standard["example_id"])
+    if aligned.schema.repeat:
+        standard["position"] = f.row_number().over(order_by=[rows.c.truth_place, rows.c.repeat]) - constant(1)
+        standard["example_id"] = f.concat(rows.c.example_id, REPEAT_MARK, rows.c.repeat)
+    standard |= {name: f.coalesce(rows.c[name], "") for name in rows.c.keys() if name.startswith("slice")}  # noqa: SIM118
+    rest = [column for column in rows.c if column.name not in (*standard, *_OWN[2:], "weight_text", "copies_text")]
+    final = sa.select(*(value.label(name) for name, value in standard.items()), *rest)
+    return replace(aligned, rows=(final.where(wanted) if dropping else final).subquery())
+
+
+def align(engine: Engine, run: Input, truths: Input | None, options: IngestOptions, rules: MatchRules) -> Aligned:
+    run_extra, truth_extra = extra_fields(run.table, truths.table if truths else None, options)
+    has_ids = options.id or run.identity or (truths and roles.find(truths.table, roles.ID))
+    witnesses = roles.likely_ids(run.table, truths.table, options) if truths and not has_ids else []
+    for number, (own, true) in enumerate(witnesses):
+        run_extra[f"witness{number}"], truth_extra[f"true_witness{number}"] = trimmed(own.text), trimmed(true.text)
+    if options.repeat is not None:
+        if not (has_ids or roles.find(run.table, roles.ID)):
+            raise EvalstoreError(
+                f"--repeat lets an id occur again, but {run.table.name} has no ids. Name them with --id."
+            )
+        run_extra["repeat"] = f.coalesce(trimmed(roles.named(run.table, options.repeat, "--repeat").text), "")
+        if truths and (again := roles.lookup(truths.table, options.repeat)):
+            truth_extra["repeat"] = f.coalesce(trimmed(again.text), "")
+    ours = stage(engine, run, run_extra, options, rules)
+    theirs = stage(engine, truths, truth_extra, options, rules) if truths else ours
+    schema = RunSchema(
+        has_rows=options.spark is None,
+        has_ids=ours.has_ids,
+        weighted=options.weight is not None,
+        counted=options.count is not None,
+        slices=options.slice,
+        kept=options.keep,
+        shuffle=ours.shuffle,
+        cluster=options.cluster or (options.repeat and (options.id or "id")),
+        repeat=options.repeat,
+        measures=options.measure,
+    )
+    warnings = [*ours.table.warnings, *(theirs.table.warnings if truths else ())]
+
+    def aligned(rows: Relation) -> Aligned:
+        return Aligned(engine, rows, ours.table, theirs.table, schema, warnings)
+
+    if truths is None:
+        filled = ours.filled()
+        rows: Relation = sa.select(filled, filled.c.place.label("truth_place")).subquery()
+    elif ours.has_ids != theirs.has_ids:
+        has, lacks = (ours, theirs) if ours.has_ids else (theirs, ours)
+        raise EvalstoreError(
+            f"{has.table.name} has an id column and {lacks.table.name} has none, so their rows can't be "
+            "matched safely. "
+            "Give both ids (--id names the column), or neither to match by position."
+        )
+    elif ours.has_ids:
+        rows = _match_ids(engine, ours, theirs, rules, warnings)
+    elif not schema.has_rows:
+        raise EvalstoreError("Rows have no order on Spark, so a truth file needs ids. Name their column with --id.")
+    else:
+        rows = _match_positions(ours, theirs, rules, aligned)
+        for number, (own, _) in enumerate(witnesses):
+            _check_order(aligned(rows), number, own.name)
+    check_amounts(aligned(rows), truth_extra)
+    check_measures(aligned(rows))
+    check_clusters(aligned(rows))
+    return _finish(
+        aligned(rows), options, rules, trimmed(rows.c.truth).is_(None), gaps=bool(ours.empty or theirs.empty)
+    )

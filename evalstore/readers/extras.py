@@ -1,0 +1,103 @@
+"""Weights, counts, clusters, measures, slices and kept columns, which any task may have."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import sqlalchemy as sa
+
+from evalstore.db.sql import Expr, constant, f, is_finite, trimmed, when
+from evalstore.errors import EvalstoreError
+from evalstore.options.ingest import IngestOptions
+from evalstore.readers import roles
+from evalstore.readers.staging import Aligned
+from evalstore.readers.table import Column, Table
+from evalstore.text.wording import quoted
+
+
+def extra_fields(run: Table, truths: Table | None, options: IngestOptions) -> tuple[dict[str, Expr], dict[str, Expr]]:
+    """The run's fields and the truth's. The truth file wins, since it has every example."""
+    fields: tuple[dict[str, Expr], dict[str, Expr]] = ({}, {})
+
+    def column(name: str, flag: str) -> tuple[dict[str, Expr], Column]:
+        found = roles.lookup(truths, name) if truths else None
+        return (fields[1], found) if found else (fields[0], roles.named(run, name, flag))
+
+    for key, name, flag in (("weight", options.weight, "--weight"), ("copies", options.count, "--count")):
+        if name is not None:
+            side, found = column(name, flag)
+            side[key] = found.number
+            side[f"{key}_text"] = (
+                found.text if found.typed_number is None else when(~is_finite(found.number), found.text)
+            )
+    for index, name in enumerate(options.slice):
+        side, found = column(name, "--slice")
+        side[f"slice{index}"] = trimmed(found.text)
+    for index, name in enumerate(options.keep):
+        side, found = column(name, "--keep")
+        side[f"kept{index}"] = f.nullif(found.text, "")
+    if options.cluster is not None:
+        side, found = column(options.cluster, "--cluster")
+        side["cluster"] = trimmed(found.text)
+    for index, name in enumerate(options.measure):
+        found = roles.named(run, name, "--measure")
+        fields[0][f"measure{index}"] = found.number
+        fields[0][f"bad_measure{index}"] = when(~is_finite(found.number), trimmed(found.text))
+    return fields
+
+
+def check_measures(aligned: Aligned) -> None:
+    """A measure may be missing, as for a request that failed."""
+    for index, name in enumerate(aligned.schema.measures):
+        if bad := aligned.find(aligned.rows.c[f"bad_measure{index}"].is_not(None)):
+            text = quoted(getattr(bad, f"bad_measure{index}"))
+            raise EvalstoreError(f"{aligned.at(bad)}, has {text} in {quoted(name)}. A measure is a number, or empty.")
+
+
+def check_clusters(aligned: Aligned) -> None:
+    """An id that the run lacks may have no cluster, and is then one of its own."""
+    rows = aligned.rows
+    if "cluster" in rows.c and (bad := aligned.find(sa.and_(rows.c.cluster.is_(None), rows.c.place.is_not(None)))):
+        raise EvalstoreError(
+            f"{aligned.at(bad)}, has no value in {quoted(aligned.schema.cluster)}. Every example needs a cluster."
+        )
+
+
+def check_amounts(aligned: Aligned, weighed_in_truth: Mapping[str, Any]) -> None:
+    rows = aligned.rows
+    for key, what in (("weight", "weight"), ("copies", "count")):
+        if key not in rows.c:
+            continue
+        value, text = rows.c[key], rows.c[f"{key}_text"]
+        side = "truth" if key in weighed_in_truth else "prediction"
+        # Beyond these bounds, products of four counts leave the range of a double.
+        fine = sa.or_(value == constant(0), value.between(constant(1e-50), constant(1e50)))
+        if key == "copies":
+            fine = sa.and_(value.between(constant(0), constant(1e15)), value == f.round(value))
+        if bad := aligned.find(~f.coalesce(fine, sa.false())):
+            shown = getattr(bad, f"{key}_text") or getattr(bad, key)
+            if bad.place is None and side != "truth":
+                raise EvalstoreError(
+                    f"{aligned.run.name} lacks the id {quoted(bad.example_id)}, so that example has no {what}. "
+                    f"Put the {what} column in the truth file."
+                )
+            need = (
+                "a whole number, 0 or more"
+                if key == "copies"
+                else "a number that is not negative (1e-50 to 1e50, or 0)"
+            )
+            raise EvalstoreError(
+                f"{aligned.at(bad, side)}, has the {what} {quoted('' if shown is None else shown)}. It must be {need}."
+            )
+        # 1,000 and 1.000 are a thousand to some, and one to others.
+        grouped = sa.and_(text.like("%,___") | text.like("%.___"), f.length(text) <= constant(7), value >= constant(1))
+        comma = text.like("%,%")
+        kinds = (comma, text.like("%.%"), sa.and_(comma, ~grouped), ~comma)
+        commas, points, decimals, others = aligned.engine.one(
+            sa.select(*(f.count(when(k, constant(1))) for k in kinds))
+        )
+        unclear = key == "copies" or (commas and (points or (others and not decimals)))
+        if unclear and (bad := aligned.find(grouped)):
+            raise EvalstoreError(
+                f"{aligned.at(bad, side)}, has the {what} {quoted(getattr(bad, f'{key}_text'))}, which could be a "
+                "decimal or thousands. Write numbers without thousands separators."
+            )

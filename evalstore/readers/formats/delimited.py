@@ -1,0 +1,152 @@
+"""CSV, TSV and the like. Python reads the head and explains failures; DuckDB reads the rows."""
+
+import csv
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from evalstore.db.sql import Expr, f
+from evalstore.errors import EvalstoreError
+from evalstore.readers import limits
+from evalstore.readers.formats import text
+from evalstore.readers.formats.header import Header, find_header, skipped_data
+from evalstore.readers.table import Column, InputFile, Table, no_rows
+from evalstore.text.spelling import clean
+from evalstore.text.wording import plural, quoted
+
+# An export that had to put an apostrophe before formula-like text says so with a column of this name.
+ESCAPED_COLUMN = "evalstore_escaped"
+SUFFIXES = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".psv": "|"}
+_DELIMITERS = ",\t;| "
+
+
+class _Record(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class _Guess(NamedTuple):
+    header: Header
+    delimiter: str
+    records: list[_Record]
+
+
+def _records(lines: Iterable[str], delimiter: str, first_line: int = 1) -> Iterator[_Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES * 101))
+    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " "), first_line
+    for cells in reader:
+        yield _Record(line, cells)
+        line = first_line + reader.line_num
+
+
+def _guess(source: InputFile, lines: Sequence[str]) -> _Guess | None:
+    guesses = []
+    # The first of equally good delimiters wins, which matters for a file of one column.
+    for delimiter in dict.fromkeys([SUFFIXES.get(source.suffix, "\t"), *_DELIMITERS]):
+        records = list(_records(lines, delimiter))
+        header = find_header(source, [record.cells for record in records])
+        # Spaces part the words of a title or a sentence too, so they have to prove more.
+        if header is not None and (delimiter != " " or (header.roles >= 2 and header.roles * 2 > header.filled)):
+            guesses.append(_Guess(header, delimiter, records))
+
+    def merit(guess: _Guess) -> tuple[int, bool, int]:
+        width = len(guess.records[guess.header.row].cells)
+        below = [len(record.cells) for record in guess.records[guess.header.row + 1 :] if record.cells]
+        return guess.header.roles, width > 1 and below.count(width) * 2 >= len(below), width
+
+    return max(guesses, key=merit, default=None)
+
+
+def _is_plain_lines(source: InputFile, guess: _Guess) -> bool:
+    header, cells = guess.header, guess.records[guess.header.row].cells
+    if source.suffix in SUFFIXES and not source.lines_by_default:
+        return False
+    if len(cells) > 1:
+        return header.roles < (1 if header.row == 0 and not source.lines_by_default else 2)
+    # A first line such as "gold" or "target" is a label if it comes again.
+    again = any(record.cells == cells for record in guess.records[1:])
+    return header.roles == 0 or header.row > 0 or again or source.lines_by_default
+
+
+def _has_row_names(guess: _Guess, lines: Sequence[str]) -> bool:
+    """R's write.table starts each row with its number in quotes, and gives that column no place in the header."""
+    header, *below = (record for record in guess.records[guess.header.row :] if record.cells)
+    return (
+        guess.delimiter != ","
+        and bool(below)
+        and all(len(cells) == len(header.cells) + 1 and re.match(r'"\d+"', lines[line - 1]) for line, cells in below)
+    )
+
+
+def read(source: InputFile) -> Table:
+    lines = text.head(source)
+    guess = _guess(source, lines)
+    if guess is None and source.suffix in SUFFIXES:
+        raise no_rows(source.name)
+    if guess is None or _is_plain_lines(source, guess):
+        return text.read_lines(source)
+    delimiter, (first_line, names) = guess.delimiter, guess.records[guess.header.row]
+    if _has_row_names(guess, lines):
+        names = ["", *names]
+    as_it_is = source.unix_lines and source.encoding is None and first_line == 1
+    path = source.path if as_it_is else text.normalised(source, first_line - 1)
+
+    def data() -> Iterator[_Record]:
+        with text.opened(source) as file:
+            below = itertools.islice(text.bounded_lines(source, file), first_line - 1, None)
+            records = itertools.islice(_records(below, delimiter, first_line), 1, None)
+            yield from records
+
+    def is_skipped(record: _Record) -> bool:
+        """DuckDB passes over blank lines, unless a line is one value. `mend` blanks short ones that hold nothing."""
+        return 1 < len(names) > len(record.cells) and not clean("".join(record.cells))
+
+    def locate(place: int) -> str:
+        rows = itertools.filterfalse(is_skipped, data())
+        return f"line {next(itertools.islice(rows, place, None), _Record(place + 2, [])).line}"
+
+    def mend() -> bool:
+        nonlocal path
+        _check_quotes(source, delimiter, first_line)
+        blank = set()
+        for record in data():
+            line, cells = record
+            if cells and is_skipped(record):
+                blank.add(line)
+            elif cells and (len(cells) < len(names) or any(cells[len(names) :])):
+                raise EvalstoreError(
+                    f"{source.name}, line {line}, has {plural(len(cells), 'value')} where the header has {len(names)}: "
+                    f"{quoted(delimiter.join(cells))}. Mend the line; a value that holds {quoted(delimiter)} "
+                    "needs double quotes around it."
+                )
+        if blank:
+            path = text.without_lines(source, {*range(first_line), *blank})
+        return bool(blank)
+
+    cells: list[Expr] = list(text.read_csv(lambda: path, len(names), delimiter, quote='"', header=True).c)
+    if clean(names[-1]) == ESCAPED_COLUMN:
+        names = [name.removeprefix("'") for name in names[:-1]]
+        cells = [f.regexp_replace(cell, "^'", "") for cell in cells[:-1]]
+    return Table(
+        source.name,
+        [Column(name, cell, decimal_comma=delimiter != ",") for name, cell in zip(names, cells, strict=True)],
+        locate,
+        sheet=True,
+        mend=mend,
+        warnings=skipped_data([record.cells for record in guess.records], guess.header),
+    )
+
+
+def _check_quotes(source: InputFile, delimiter: str, first_line: int) -> None:
+    with text.opened(source) as file:
+        below = itertools.islice(text.bounded_lines(source, file), first_line - 1, None)
+        reader, line = csv.reader(below, delimiter=delimiter, strict=True), first_line
+        try:
+            for _ in reader:
+                line = first_line + reader.line_num
+        except csv.Error:
+            raise EvalstoreError(
+                f"{source.name}, line {line}, has a double quote that is not closed where its value ends. "
+                'Put the whole value in double quotes, and write each one inside it twice ("").'
+            ) from None

@@ -1,0 +1,115 @@
+"""Bytes to UTF-8 with plain line ends, and files with one value a line."""
+
+import itertools
+from collections.abc import Callable, Iterator, Set
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+import sqlalchemy as sa
+
+from evalstore.db.sql import Expr, Relation, constant, f, raw
+from evalstore.errors import EvalstoreError
+from evalstore.readers import limits
+from evalstore.readers.table import Column, InputFile, Table, pattern_for, positional
+
+
+def _wrong_encoding(source: InputFile, line: int | None) -> EvalstoreError:
+    place = f"{source.name}, line {line}," if line else source.name
+    return EvalstoreError(
+        f"{place} is not {source.encoding or 'UTF-8'} text. Name the file's encoding with --encoding: "
+        "cp1252 for a CSV from Excel on Western Windows, or utf-16 for its 'Unicode text'."
+    )
+
+
+@contextmanager
+def opened(source: InputFile) -> Iterator[TextIO]:
+    """The one place where bytes become text."""
+    encoding = source.encoding or "utf-8-sig"
+    try:
+        with source.path.open(encoding=encoding) as file:
+            yield file
+    except UnicodeDecodeError:
+        with source.path.open(encoding=encoding, errors="replace") as file:
+            line = next((number for number, text in enumerate(file, 1) if "\ufffd" in text), None)
+        raise _wrong_encoding(source, line) from None
+    except UnicodeError:
+        raise _wrong_encoding(source, None) from None
+
+
+def bounded_lines(source: InputFile, file: TextIO) -> Iterator[str]:
+    for number in itertools.count(1):
+        line = file.readline(limits.LINE_BYTES + 1)
+        if not line:
+            return
+        if len(line) * 4 > limits.LINE_BYTES and len(line.encode()) > limits.LINE_BYTES:
+            raise EvalstoreError(
+                f"{source.name}, line {number}, is longer than the limit of {limits.LINE_BYTES // 10**6} MB. "
+                "Check the file's format, or leave out its long texts."
+            )
+        yield line.removeprefix("\ufeff") if number == 1 else line
+
+
+def head(source: InputFile) -> list[str]:
+    with opened(source) as file:
+        lines = list(itertools.islice(bounded_lines(source, file), limits.HEAD_LINES))
+    if lines and "\0" in lines[0]:
+        raise _wrong_encoding(source, 1)
+    return lines
+
+
+def normalised(source: InputFile, skip_lines: int = 0, mark: str = "") -> Path:
+    """A copy that DuckDB can read. `mark` goes before each line end, and the last line is given one."""
+    copy = source.session.scratch_file()
+    with opened(source) as file, copy.open("w", encoding="utf-8", newline="") as output:
+        for _ in range(skip_lines):
+            file.readline()
+        chunk, last = file.read(1 << 18).removeprefix("\ufeff"), "\n"
+        while chunk:
+            output.write(chunk.replace("\n", mark + "\n") if mark else chunk)
+            chunk, last = file.read(1 << 18), chunk[-1]
+        if last != "\n":
+            output.write(mark + "\n")
+    return copy
+
+
+def without_lines(source: InputFile, numbers: Set[int]) -> Path:
+    copy = source.session.scratch_file()
+    with opened(source) as file, copy.open("w", encoding="utf-8", newline="") as output:
+        output.writelines(line for number, line in enumerate(bounded_lines(source, file), 1) if number not in numbers)
+    return copy
+
+
+def read_csv(path: Callable[[], Path], width: int, delimiter: str, *, quote: str, header: bool) -> Relation:
+    """Everything is stated, since DuckDB's sniffer drops rows and cuts labels without a word."""
+    columns = ", ".join(f"'c{index}': 'VARCHAR'" for index in range(width))
+    settings = (
+        f"columns = {{{columns}}}, header = {header}, delim = chr({ord(delimiter)}), quote = '{quote}', "
+        f"escape = '{quote}', comment = '', new_line = '\\n', auto_detect = false, strict_mode = true, "
+        f"hive_partitioning = false, compression = 'none', max_line_size = {limits.LINE_BYTES + 2}, "
+        f"buffer_size = {2 * limits.LINE_BYTES}"
+    )
+    pattern = sa.bindparam(None, callable_=lambda: pattern_for(path()), type_=sa.String)
+    return positional(f.read_csv(pattern, raw(settings)), width)
+
+
+def line_number(place: int) -> str:
+    return f"line {place + 1}"
+
+
+def read_lines(source: InputFile) -> Table:
+    """Every line is a row, blank ones too."""
+    separator = "\x1f"
+
+    def explain() -> bool:
+        with opened(source) as file:
+            for number, line in enumerate(bounded_lines(source, file), 1):
+                if separator in line:
+                    raise EvalstoreError(f"{source.name}, line {number}, holds a control character. Is it plain text?")
+        return False
+
+    # The mark keeps DuckDB from passing over blank lines.
+    copy = normalised(source, mark="$")
+    marked = read_csv(lambda: copy, 1, separator, quote="", header=False).c.c0
+    line: Expr = f.array_slice(marked, constant(1), constant(-2))
+    return Table(source.name, [Column("", line)], line_number, headless=True, lines=True, mend=explain)

@@ -1,0 +1,55 @@
+"""Columns that have types: Parquet, and whatever DuckDB reads from memory."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from evalstore.db.session import QueryError, Session
+from evalstore.db.sql import Expr, constant, double, f, raw, text_literal, when
+from evalstore.readers.table import Column, InputFile, Table, pattern_for, positional, unreadable
+
+_INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "INT", "BIGINT", "HUGEINT")
+
+
+def typed_column(name: str, value: Expr, kind: str) -> Column:
+    """`kind` is the engine's name for the type. A whole float is spelled as an integer, and NaN is missing."""
+    text: Expr = sa.cast(value, sa.String)
+    if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")):
+        # Single precision goes through text, where 0.7 stays 0.7 and so still reaches a threshold of 0.7.
+        numbers = sa.cast(value, sa.ARRAY(sa.Double)) if kind.startswith("DOUBLE[") and kind.count("[") == 1 else None
+        return Column(name, sa.cast(f.to_json(value), sa.String), typed_numbers=numbers)
+    if kind in ("DOUBLE", "FLOAT") or kind.startswith("DECIMAL"):
+        whole = when(f.abs(value) < constant(1e18), value == f.round(value))
+        spelled = sa.case(
+            (f.isnan(value), None), (whole, sa.cast(sa.cast(value, sa.BigInteger), sa.String)), else_=text
+        )
+        return Column(name, spelled, value if kind == "DOUBLE" else None)
+    if kind == "BLOB":
+        return Column(name, f.decode(value))
+    return Column(name, text, double(value) if kind.removeprefix("U") in _INTEGERS else None)
+
+
+def describe(session: Session, relation: str) -> list[tuple[str, str]]:
+    with session.driver() as driver:
+        return [(row[0], row[1]) for row in driver.execute(f"DESCRIBE SELECT * FROM {relation}").fetchall()]
+
+
+def registered_columns(session: Session, data: Any, names: Sequence[str] | None = None) -> list[Column]:
+    view = session.register(data)
+    found = describe(session, view)
+    values = positional(f.query_table(raw(text_literal(view))), len(found)).c
+    return [
+        typed_column(name if names is None else names[index], values[index], kind)
+        for index, (name, kind) in enumerate(found)
+    ]
+
+
+def read_parquet(source: InputFile) -> Table:
+    pattern, settings = pattern_for(source.path), "hive_partitioning = false"
+    try:
+        found = describe(source.session, f"read_parquet({text_literal(pattern)}, {settings})")
+    except QueryError as error:
+        raise unreadable(source.name, error) from error
+    values = positional(f.read_parquet(pattern, raw(settings)), len(found)).c
+    return Table(source.name, [typed_column(name, values[index], kind) for index, (name, kind) in enumerate(found)])

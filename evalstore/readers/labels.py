@@ -1,0 +1,228 @@
+"""From the spellings found in a run to its classes. This works on distinct labels, never on rows."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from evalstore.db.catalog import Class
+from evalstore.db.session import Session
+from evalstore.db.sql import Expr, Relation, f
+from evalstore.errors import EvalstoreError
+from evalstore.options.ingest import IngestOptions
+from evalstore.readers import limits
+from evalstore.text.notes import Note
+from evalstore.text.spelling import AS_DIGIT, NUMBER, clean, key_of, sort_key
+from evalstore.text.wording import listing, nearest, quoted, quoted_listing
+
+Counts = Mapping[str, float]
+
+DIGITS = frozenset(AS_DIGIT.values())
+_LIST = re.compile(r"""\[\s*(['"].*|[-\d.e]+[, ].*)?\]""", re.DOTALL)
+_MISSING_WORDS = {"na", "n/a", "none", "nan", "null", "<na>", "#n/a"}
+
+
+@dataclass(frozen=True)
+class Labels:
+    classes: Sequence[Class]
+    # The class of each spelling. Blank ones have none.
+    codes: Mapping[str, int]
+    warnings: Sequence[Note]
+
+    @property
+    def positive(self) -> Class | None:
+        return next((found for found in self.classes if found.positive), None)
+
+    def upload(self, session: Session) -> Relation:
+        rows = ((spelling, code, self.classes[code].label) for spelling, code in self.codes.items())
+        return session.upload(rows, spelling="VARCHAR", code="INTEGER", label="VARCHAR")
+
+
+def survey(session: Session, spelling: Expr, size: Expr | None = None) -> dict[str, float]:
+    """How often each spelling occurs, up to one more than the limit."""
+    query = sa.select(spelling, f.count() if size is None else f.sum(size)).where(spelling.is_not(None))
+    found = session.rows(query.group_by(spelling).limit(limits.CLASSES + 1))
+    return {text: count for text, count in found if clean(text) or len(found) > limits.CLASSES}
+
+
+def _is_fraction(label: str) -> bool:
+    text = label.replace(",", ".")
+    return bool(NUMBER.fullmatch(text)) and not float(text).is_integer()
+
+
+def refuse_scores(truths: Counts, predictions: Counts, name: str) -> None:
+    """Fractions that are no true label, against whole numbers or as most of the predictions, are scores."""
+    true = {key_of(clean(text)) for text in truths}
+    strays = {text: n for text, n in predictions.items() if _is_fraction(clean(text)) and clean(text) not in true}
+    whole = all(key in AS_DIGIT or re.fullmatch(r"[+-]?\d+", key) for key in true)
+    if strays and (whole or 2 * sum(strays.values()) > sum(predictions.values())):
+        raise EvalstoreError(
+            f"{name}: the predictions look like scores, not labels ({quoted_listing(sorted(strays), 3)}). "
+            "Name that column with --score; --threshold then says where the positive class begins."
+        )
+
+
+def refuse_lists(truths: Counts, predictions: Counts, name: str) -> None:
+    """Scoring label sets or tag lists as single labels would count only exact matches. `[0, 10)` is a label."""
+    for side in (truths, predictions):
+        found = [label for label in map(clean, side) if re.fullmatch(r"(?s)\[.*\]", label)]
+        if len(found) == sum(1 for text in side if clean(text)) and any(_LIST.fullmatch(label) for label in found):
+            raise EvalstoreError(
+                f"{name} holds lists, such as {quoted(max(found, key=len))}, where one label should be. For label "
+                "sets give --task multi-label; for tags, --task spans; for a score for each class, --score."
+            )
+
+
+def _key_function(truths: Collection[str], predictions: Collection[str], ignore_case: bool) -> Callable[[str], str]:
+    true, predicted = ({key_of(clean(text)) for text in side} for side in (truths, predictions))
+    # A truth of true and false takes the keys 1 and 0 too, so that it matches a run that wrote it in digits.
+    as_digits = (
+        true <= DIGITS or (predicted and predicted <= DIGITS) or (true <= set(AS_DIGIT) and not predicted & DIGITS)
+    )
+
+    def key(text: str) -> str:
+        found = key_of(clean(text))
+        found = AS_DIGIT.get(found, found) if as_digits else found
+        return found.casefold() if ignore_case else found
+
+    return key
+
+
+def _positive_key(
+    options: IngestOptions, key: Callable[[str], str], true: set[str], known: set[str], name: str
+) -> str | None:
+    binary = options.task == "single-label" and true <= DIGITS
+    if options.positive is None:
+        return "1" if binary and not any(NUMBER.fullmatch(other) for other in known - DIGITS) else None
+    wanted = key(options.positive)
+    if wanted not in known and not (binary and wanted == "1"):
+        raise EvalstoreError(
+            f"{name}: --positive {quoted(options.positive)} occurs nowhere.{nearest(options.positive, known)} "
+            f"The labels are {quoted_listing(sorted(known, key=sort_key), 8)}."
+        )
+    return wanted
+
+
+def _opposite(label: str) -> str:
+    pairs = {"0": "1", "0.0": "1.0", "false": "true", "False": "True", "FALSE": "TRUE"}
+    digit = {"0": "1", "1": "0", "true": "false", "false": "true"}.get(key_of(label), f"not {label}")
+    return (pairs | {one: zero for zero, one in pairs.items()}).get(label, digit)
+
+
+def resolve(
+    truths: Counts,
+    predictions: Counts,
+    options: IngestOptions,
+    name: str,
+    *,
+    also: Iterable[str] = (),
+    two_sided: bool = False,
+) -> Labels:
+    """`also` names classes that need not occur. With `two_sided`, the positive class is given an opposite."""
+    if max(len(truths), len(predictions)) > limits.CLASSES or len({*truths, *predictions}) > 2 * limits.CLASSES:
+        side = "truth" if len(truths) >= len(predictions) else "prediction"
+        raise EvalstoreError(
+            f"{name} has more than {limits.CLASSES:,} classes in its {side}, which is the limit. "
+            f"Is that column an id or free text? Name the right one with --{side}."
+        )
+    key = _key_function(truths, predictions, options.ignore_case)
+    labels: dict[str, str] = {}
+    keys: dict[str, str] = {}
+    # The truth's spelling wins: its commonest, and then its shortest, so that the order of the rows doesn't matter.
+    for counts in (truths, dict.fromkeys(also, 0), predictions):
+        for _, _, label, text in sorted((-n, len(clean(text)), clean(text), text) for text, n in counts.items()):
+            labels.setdefault(keys.setdefault(text, key(text)), label)
+    true, predicted = ({keys[text] for text in side} for side in (truths, predictions))
+
+    positive = _positive_key(options, key, true, set(labels), name)
+    if positive is not None and positive not in labels:
+        labels[positive] = _opposite(labels["0"])
+    if two_sided and positive is not None and len(labels) == 1:
+        other = _opposite(labels[positive])
+        labels[key(other)] = other
+
+    ordered = sorted(labels, key=lambda found: sort_key(labels[found]))
+    declared = options.task == "multi-label"
+    classes = [
+        # Keys are compared across runs, which may differ in --ignore-case.
+        Class(code, labels[found], found if found in DIGITS else key_of(labels[found]), declared, found == positive)
+        for code, found in enumerate(ordered)
+    ]
+    code_of = {found: code for code, found in enumerate(ordered)}
+    codes = {label: code_of[found] for found, label in labels.items()} | {text: code_of[k] for text, k in keys.items()}
+    return Labels(
+        classes,
+        codes,
+        _doubts([labels[k] for k in ordered if k in true], [labels[k] for k in ordered if k in predicted]),
+    )
+
+
+def _plain(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold()
+
+
+def _doubts(true: Sequence[str], predicted: Sequence[str]) -> list[Note]:
+    """Warnings about labels that were probably meant to match."""
+    known = set(true)
+    strays = [label for label in predicted if label not in known]
+    warnings = []
+    if true and strays and len(strays) == len(predicted):
+        warnings.append(
+            Note(
+                "no_shared_label",
+                f"Truth and predictions share no label: the truth has {quoted_listing(true, 3)}, "
+                f"the predictions {quoted_listing(predicted, 3)}. Every prediction counts as wrong.",
+            )
+        )
+    by_case = defaultdict(list)
+    for label in [*true, *strays]:
+        by_case[label.casefold()].append(label)
+    if twins := [" / ".join(map(quoted, group)) for group in by_case.values() if len(group) > 1]:
+        warnings.append(
+            Note(
+                "labels_differ_in_case",
+                f"Labels that differ only in case are kept apart: {listing(twins, 3)}. --ignore-case merges them.",
+            )
+        )
+
+    def bare(label: str) -> str:
+        return label if NUMBER.fullmatch(label) and label[0] in "+-" else re.sub(r"[\W_]+", "", _plain(label))
+
+    by_letters = {bare(label): label for label in true} if strays else {}
+    if near := [
+        f"{quoted(label)} for {quoted(by_letters[bare(label)])}"
+        for label in strays
+        if bare(label) and bare(label) in by_letters and len(by_case[label.casefold()]) == 1
+    ]:
+        warnings.append(
+            Note(
+                "labels_differ_in_punctuation",
+                "Predicted labels differ from true ones only in punctuation or spacing, and count as wrong: "
+                f"{listing(near, 3)}.",
+            )
+        )
+    # C and C# are two true labels, but "dog." beside "dog" is likely a slip.
+    by_word = defaultdict(list)
+    for label in true:
+        by_word[_plain(label).strip(".,;:'\"\0")].append(label)
+    if slips := [
+        " / ".join(map(quoted, g)) for word, g in by_word.items() if word and len({x.casefold() for x in g}) > 1
+    ]:
+        warnings.append(
+            Note(
+                "truths_differ_in_punctuation",
+                f"True labels that differ only in punctuation or width are kept apart: {listing(slips, 3)}.",
+            )
+        )
+    if words := [label for label in strays if label.casefold() in _MISSING_WORDS]:
+        warnings.append(
+            Note(
+                "missing_value_word",
+                f"Only the predictions hold {quoted_listing(words)}, which is taken as a label. "
+                "If it means no answer, leave those cells empty.",
+            )
+        )
+    return warnings

@@ -1,0 +1,225 @@
+"""From what the user named, be it a file, a folder of parts, standard input or a frame, to a `Table` and a digest."""
+
+import gzip
+import os
+import re
+import shutil
+import sys
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import sqlalchemy as sa
+import xxhash
+
+from evalstore.db.session import Session
+from evalstore.db.sql import Select, f
+from evalstore.errors import EvalstoreError
+from evalstore.options.ingest import IngestOptions
+from evalstore.readers import roles
+from evalstore.readers.formats import delimited, json_text, memory, typed
+from evalstore.readers.table import Column, InputFile, Table, no_rows, unreadable
+from evalstore.text.wording import quoted_listing
+
+STANDARD_INPUT = "-"
+_UNREAD = {".xls": "xlsx", ".npz": "npy", ".pkl": "Parquet", ".pickle": "Parquet", ".pt": "npy", ".zip": "a plain file"}
+_UNREAD |= dict.fromkeys([".feather", ".arrow", ".orc"], "Parquet") | dict.fromkeys([".zst", ".bz2", ".xz"], "gzip")
+
+
+@dataclass(frozen=True)
+class Opened:
+    table: Table
+    # The file's path and a digest of its bytes. A frame has neither; its content is hashed as it is staged.
+    path: str | None = None
+    digest: str | None = None
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def stem(path: Path) -> str:
+    if path.is_dir():
+        return path.resolve().name.removesuffix(".parquet")
+    return Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
+
+
+def run_names(paths: Sequence[Path]) -> list[str]:
+    """Each file's stem or, where stems collide, the nearest folder that tells the files apart."""
+    stems = [stem(path) for path in paths]
+    names = list(stems)
+    for shared in {name for name in stems if stems.count(name) > 1}:
+        group = {index: paths[index].absolute() for index, name in enumerate(stems) if name == shared}
+        ways = [[path.parts[-min(up, len(path.parts))] for path in group.values()] for up in (2, 1, 3, 4, 5, 6)]
+        ways.append([f"{path.parent.name}/{path.name}" for path in group.values()])
+        distinct = next((way for way in ways if len(set(way)) == len(way)), [shared] * len(group))
+        for index, name in zip(group, distinct, strict=True):
+            names[index] = name
+    return names
+
+
+def parts_of(folder: Path) -> list[Path]:
+    """A folder's data files in natural order, without markers such as _SUCCESS."""
+
+    def natural(path: Path) -> list[Any]:
+        return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", str(path)))]
+
+    files = (path for path in folder.rglob("*") if path.is_file() and path.stat().st_size)
+    return sorted((p for p in files if not any(n[0] in "._" for n in p.relative_to(folder).parts)), key=natural)
+
+
+def _scan(path: Path) -> tuple[str, bool]:
+    """A file's digest, and whether it has no carriage return. SHA-256 would take half as long as parsing it."""
+    digest, unix = xxhash.xxh3_128(), True
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 18):
+            digest.update(chunk)
+            unix = unix and b"\r" not in chunk
+    return digest.hexdigest(), unix
+
+
+def _combined(digests: Sequence[str | None]) -> str:
+    return xxhash.xxh3_128_hexdigest(repr(list(digests)).encode())
+
+
+def file_digest(path: Path) -> str:
+    return _combined([_scan(part)[0] for part in parts_of(path)]) if path.is_dir() else _scan(path)[0]
+
+
+def _copy(session: Session, stream: Any) -> Path:
+    copy = session.scratch_file()
+    with copy.open("wb") as output:
+        shutil.copyfileobj(stream, output)
+    return copy
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(64)
+
+
+def _open_file(session: Session, path: Path, options: IngestOptions) -> Opened:
+    name, place = str(path), str(path.resolve())
+    suffixes = [suffix.lower() for suffix in path.suffixes]
+    if name == STANDARD_INPUT:
+        name, place, path = "standard input", STANDARD_INPUT, _copy(session, sys.stdin.buffer)
+    elif not path.is_file():  # A pipe can be read only once.
+        with path.open("rb") as pipe:
+            path = _copy(session, pipe)
+    digest, unix = _scan(path)
+    if _start(path).startswith(b"\x1f\x8b"):
+        with gzip.open(path) as packed:
+            path, unix = _copy(session, packed), False
+    suffix = next((suffix for suffix in reversed(suffixes) if suffix != ".gz"), "")
+    if suffix in _UNREAD:
+        raise EvalstoreError(f"{name}: evalstore doesn't read {suffix} files. Save it as {_UNREAD[suffix]}.")
+    source = InputFile(
+        session,
+        path,
+        name,
+        suffix,
+        roles.header_names(options),
+        roles.plain_name,
+        options.encoding,
+        options.sheet,
+        unix_lines=unix,
+        lines_by_default=options.task in ("spans", "segmentation", "ranking") and suffix != ".csv",
+    )
+    return Opened(_read(source), place, digest)
+
+
+def _read(source: InputFile) -> Table:
+    start, suffix = _start(source.path), source.suffix
+    if not start:
+        raise no_rows(source.name)
+    if start.startswith(b"PAR1\x15") or suffix in (".parquet", ".pq"):
+        return typed.read_parquet(source)
+    if start.startswith(b"\x93NUMPY") or suffix == ".npy":
+        return memory.read_npy(source)
+    if start.startswith(b"PK\x03\x04") or suffix in (".xlsx", ".xlsm"):
+        from evalstore.readers.formats import excel
+
+        return excel.read(source)
+    looks_like_json = re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', start) and suffix not in delimited.SUFFIXES
+    if suffix in (".json", ".jsonl", ".ndjson") or looks_like_json:
+        return json_text.read(source)
+    return delimited.read(source)
+
+
+def _with_partitions(table: Table, folders: Sequence[str]) -> Table:
+    """Add the columns that Spark and Hive write as folders named key=value."""
+    pairs = [folder.partition("=") for folder in folders if "=" in folder and not table.headless]
+    added = [
+        Column(unquote(key), sa.cast(None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value), sa.String))
+        for key, _, value in pairs
+        if roles.lookup(table, unquote(key)) is None
+    ]
+    return replace(table, columns=[*table.columns, *added])
+
+
+def _open_folder(session: Session, folder: Path, options: IngestOptions) -> Opened:
+    paths = parts_of(folder)
+    if not paths:
+        raise no_rows(str(folder))
+    opened = [_open_file(session, path, options) for path in paths]
+    parts = [_with_partitions(o.table, p.relative_to(folder).parts[:-1]) for o, p in zip(opened, paths, strict=True)]
+    first = parts[0]
+
+    def names(part: Table) -> list[str]:
+        return [roles.plain_name(column.name) for column in part.columns]
+
+    # A file's end ends its last sentence, as a blank line does.
+    breaks = options.task == "spans" and first.lines
+    selects: list[Select] = []
+    for part in parts:
+        if sorted(names(part)) != sorted(names(first)) or part.headless != first.headless:
+            raise EvalstoreError(
+                f"A folder is one run, but {part.name} has the columns {quoted_listing(names(part), 12)} and "
+                f"{first.name} has {quoted_listing(names(first), 12)}. To ingest each file as a run, name the files."
+            )
+        ordered = (
+            part.columns if names(part) == names(first) else [part.columns[names(part).index(n)] for n in names(first)]
+        )
+        texts = (column.text.label(f"c{index}") for index, column in enumerate(ordered))
+        selects.append(sa.select(*texts, *(column.number.label(f"n{index}") for index, column in enumerate(ordered))))
+        selects += [sa.select(sa.literal(""), sa.null())] if breaks else []
+    whole = sa.union_all(*selects).subquery()
+
+    def size(part: Table) -> int:
+        return int(session.one(sa.select(f.count(f.coalesce(part.columns[0].text, ""))))[0])
+
+    def locate(place: int) -> str:
+        for path, part in zip(paths, parts, strict=True):
+            if place < (rows := size(part)):
+                return f"part {path.relative_to(folder)}, {part.locate(place)}"
+            place -= rows + breaks
+        return "its end"
+
+    def mend() -> bool:
+        return sum(part.mend() for part in parts) > 0
+
+    columns = [Column(column.name, whole.c[f"c{i}"], whole.c[f"n{i}"]) for i, column in enumerate(first.columns)]
+    warnings = [warning for part in parts for warning in part.warnings]
+    table = replace(first, name=str(folder), columns=columns, locate=locate, mend=mend, warnings=warnings)
+    return Opened(table, str(folder.resolve()), _combined([part.digest for part in opened]))
+
+
+def open_source(session: Session, source: Any, options: IngestOptions, frame_name: str = "the data") -> Opened:
+    if memory.is_frame(source):
+        return Opened(memory.read_frame(session, frame_name, source))
+    if not is_path(source):
+        raise EvalstoreError(
+            f"A {type(source).__name__} is no file or data frame. For lists or arrays, give truth= and prediction=."
+        )
+    path = Path(source)
+    if not path.exists() and str(path) != STANDARD_INPUT:
+        raise EvalstoreError(f"There is no file {path}. Check the path.")
+    try:
+        return _open_folder(session, path, options) if path.is_dir() else _open_file(session, path, options)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise unreadable(str(path), error) from error
+    except OSError as error:
+        raise EvalstoreError(f"Can't read {path}: {error.strerror}.") from error

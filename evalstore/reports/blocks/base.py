@@ -1,0 +1,70 @@
+"""Sentences and small tables, which the terminal and Markdown both render."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import singledispatch
+from typing import Any
+
+from evalstore.results.base import Record, Result
+from evalstore.results.runs import Run
+from evalstore.tasks import TASKS
+from evalstore.text.wording import number, plural, signed
+
+MARKS = {"better": "▲ better", "worse": "▼ worse", "inconclusive": "inconclusive"}
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    heading: bool = False
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`align` has a letter for each column, l or r; the last one stands for the rest."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    align: str = "lr"
+
+    def is_right(self, column: int) -> bool:
+        return self.align[min(column, len(self.align) - 1)] == "r"
+
+
+Block = Line | Grid
+
+
+def span(low: float | None, high: float | None, *, sign: bool = False) -> str:
+    show = signed if sign else number
+    return "–" if low is None else f"{show(low)} to {show(high)}"
+
+
+def title_of(run: Run) -> str:
+    return f"{run.name} (@{run.id}, {run.experiment}, {run.evaluated_at:%Y-%m-%d})"
+
+
+def counted(run: Run, count: int) -> str:
+    return plural(count, TASKS[run.task].unit)
+
+
+@singledispatch
+def blocks_of(result: Result, everything: bool) -> list[Block]:
+    """`everything` asks for what is usually left out."""
+    rows = result.to_rows()
+    if not rows:
+        return []
+    align = "".join("r" if any(isinstance(row[key], int | float) for row in rows) else "l" for key in rows[0])
+    return [Grid(list(rows[0]), [[_cell(value) for value in row.values()] for row in rows], align)]
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() and abs(value) > 1 else number(value, 6)
+    return "–" if value is None else str(value)
+
+
+def first_metrics(records: Iterable[Record], most: int) -> list[str]:
+    """The leading metric of each kind of run, and then the next ones."""
+    names = list(dict.fromkeys(tuple(record) for record in records))
+    by_place = (kind[place] for place in range(most) for kind in names if place < len(kind))
+    return list(dict.fromkeys(by_place))[: max(most, len({kind[0] for kind in names}))]

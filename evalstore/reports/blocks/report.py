@@ -1,0 +1,27 @@
+"""A report's summary as text."""
+
+from evalstore.reports.blocks.base import Block, Grid, Line, blocks_of
+from evalstore.reports.blocks.compare import TESTED, group_grid, tested_cells
+from evalstore.results.report import Report
+from evalstore.text.wording import number
+
+
+@blocks_of.register
+def _report(result: Report, everything: bool) -> list[Block]:
+    blocks: list[Block] = [
+        Line(result.answer[0], True),
+        *([Line(" ".join(result.answer[1:]))] if result.answer[1:] else []),
+    ]
+    if len(result.entries) > 1:
+        rows = [
+            [
+                e.name,
+                number(e.value),
+                *(tested_cells(e.against_baseline) if e.against_baseline else ["", "", "", "baseline"]),
+            ]
+            for e in result.entries
+        ]
+        blocks.append(Grid(["run", result.metric, *TESTED], rows, "lrrrrl"))
+    blocks += [group_grid(result.groups, 3)] if result.groups else []
+    blocks += [Line(caution) for caution in result.cautions]
+    return blocks + ([Line(f"Wrote {result.output}.")] if result.output else [])

@@ -1,0 +1,82 @@
+"""Metrics and thresholds as text."""
+
+from evalstore.reports.blocks.base import Block, Grid, Line, blocks_of, counted, span, title_of
+from evalstore.results.base import Record
+from evalstore.results.scoring import Metrics, Thresholds
+from evalstore.text.wording import amount, number
+
+_ROWS = 25
+
+
+def _class_grids(result: Metrics, everything: bool) -> list[Block]:
+    classes, blocks = list(result.classes), list[Block]()
+    if len(classes) > _ROWS and not everything:
+        blocks.append(Line(f"The 10 classes with the lowest F1, of {len(classes):,}. --all shows every one."))
+        classes = sorted(classes, key=lambda row: (not row.support, row.f1 or 0))[:10]
+    usual = ["precision", "recall", "f1", *(["fbeta"] if any("fbeta" in name for name in result.headline) else [])]
+    usual += ["roc_auc"] if "roc_auc" in classes[0] and not result.intervals else []
+    counts = ["support", "tp", "fp", "fn"]
+    tables = [[*counts[: 1 if result.intervals else 4], *usual]]
+    if everything:
+        rest = [name for name in classes[0] if name not in ("label", "thin", "fbeta", *tables[0])]
+        rest = [name for name in rest if any(row[name] is not None for row in classes)]
+        tables += [rest[start : start + 5] for start in range(0, len(rest), 5)]
+
+    def cell(row: Record, name: str) -> str:
+        if name in (*counts, "tn"):
+            return amount(row[name])
+        band = result.intervals.get(f"{name}[{row.label}]") if name in usual else None
+        return f"{number(row[name], 3)} [{number(band[0], 2)}, {number(band[1], 2)}]" if band else number(row[name])
+
+    for names in tables:
+        rows = [
+            [row.label + (" *" if row.thin and result.intervals else ""), *(cell(row, n) for n in names)]
+            for row in classes
+        ]
+        blocks.append(Grid(["class", *names], rows))
+    return blocks + ([Line("* thin class")] if result.intervals and any(row.thin for row in classes) else [])
+
+
+@blocks_of.register
+def _metrics(result: Metrics, everything: bool) -> list[Block]:
+    run = result.run
+    about = [counted(run, run.examples), *([f"{run.unanswered:,} unanswered"] if run.unanswered else [])]
+    about += [] if run.positive is None else [f"positive class {run.positive}"]
+    names = [name for name, value in result.metrics.items() if value is not None] if everything else result.headline
+    rows = [[name, number(result.metrics[name])] for name in names]
+    if result.intervals:
+        rows = [[*row, span(*result.intervals.get(row[0], (None, None)))] for row in rows]
+    blocks: list[Block] = [
+        Line(f"{title_of(run)}: {', '.join(about)}", True),
+        Grid(["metric", "value", "95% interval"][: len(rows[0])], rows),
+    ]
+    if result.classes:
+        blocks += _class_grids(result, everything)
+    for by in dict.fromkeys(part.by for part in result.slices):
+        names = result.headline[: None if everything else 4]
+        rows = [
+            [
+                (part.value or "(empty)") + (" (small)" if part.small else ""),
+                amount(part.examples),
+                *(number(part.metrics[n]) for n in names),
+            ]
+            for part in result.slices
+            if part.by == by
+        ]
+        blocks.append(Grid([by, "examples", *names], rows))
+    return blocks
+
+
+@blocks_of.register
+def _thresholds(result: Thresholds, everything: bool) -> list[Block]:
+    best, curve = result.best, result.curve
+    # In full, since a rounded threshold can fall on the other side of a score.
+    found = f"the best threshold is {best.threshold!r}" if best else "no threshold will do"
+    step = 1 if everything else max(len(curve) // 10, 1)
+    rows = [
+        [f"{p.threshold:.6g}", number(p.precision), number(p.recall), number(p.fbeta), "◀ best" if p == best else ""]
+        for index, p in enumerate(curve)
+        if index % step == 0 or p == best
+    ]
+    title = Line(f"{result.run.name}, class {result.label}: {found}.", True)
+    return [title, Grid(["threshold", "precision", "recall", f"F{result.beta:g}", ""], rows, "rrrrl")]

@@ -1,0 +1,145 @@
+"""Precision and recall against the threshold: the best point, and curves thinned for drawing."""
+
+import sqlalchemy as sa
+
+from evalstore.db.catalog import Class, StoredRun
+from evalstore.db.session import Session
+from evalstore.db.sql import Relation, constant, divide, f, is_finite
+from evalstore.errors import EvalstoreError
+from evalstore.metrics.averages import accumulate
+from evalstore.metrics.registry import PER_CLASS, WHAT_IT_TAKES, Capability, Summary
+from evalstore.results.base import Rows
+from evalstore.results.scoring import Curves, Metrics, OperatingPoint, Thresholds
+from evalstore.scoring.datasets import dataset_of, find_class
+from evalstore.tasks.base import RunDataset
+from evalstore.tasks.summaries import calibration_bins, score_groups
+from evalstore.text.notes import Note
+from evalstore.text.wording import number, quoted
+
+_COLUMNS = ("precision", "recall", "fbeta", "fpr")
+_MOST_POINTS = 10_000
+_DRAWN_STEPS = 60
+
+
+def _curve(session: Session, dataset: RunDataset, code: int | None, beta: float) -> Relation:
+    """A row for each distinct score of one class, or of all classes pooled."""
+    long = dataset.task.scored(dataset, dataset.rows, ["w"]).subquery()
+    scored = long if code is None else sa.select(long).where(long.c.code == constant(code)).subquery()
+    groups = accumulate(score_groups(scored)).subquery()
+    # The largest running sum is the total, to the last bit.
+    counts = sa.select(
+        groups,
+        (f.max(groups.c.tp).over() - groups.c.tp).label("fn"),
+        (f.max(groups.c.fp).over() - groups.c.fp).label("tn"),
+    ).subquery()
+    values = (PER_CLASS[name].expression(Summary.of(counts, beta=beta)).label(name) for name in _COLUMNS)
+    return session.stage(sa.select(counts.c.score.label("threshold"), *values).where(is_finite(counts.c.score)))
+
+
+def _thinned(session: Session, curve: Relation, steps: int) -> list[OperatingPoint]:
+    """The last point of each step in recall, in false positive rate and in the threshold, and the first of all."""
+    low, high = (pick(curve.c.threshold).over() for pick in (f.min, f.max))
+    axes = (curve.c.recall, curve.c.fpr, divide(high - curve.c.threshold, high - low))
+    cell = sum((f.ceil(f.coalesce(axis, constant(0)) * constant(steps)) for axis in axes), constant(0))
+    cells = sa.select(curve.c.threshold, cell.label("cell"), (curve.c.threshold == high).label("first")).subquery()
+    ends = sa.select(f.min(cells.c.threshold)).group_by(cells.c.cell, cells.c.first)
+    query = sa.select(curve).where(curve.c.threshold.in_(ends)).order_by(curve.c.threshold)
+    return [OperatingPoint(*row) for row in session.rows(query)]
+
+
+def _scored_class(session: Session, run: StoredRun, dataset: RunDataset, label: str | None) -> Class:
+    if Capability.SCORES not in run.capabilities:
+        raise EvalstoreError(f"{run} has no thresholds to choose from: that needs {WHAT_IT_TAKES[Capability.SCORES]}.")
+    key = None if label is None else find_class(session, [run], label)[1]
+    found = next((known for known in dataset.classes if (known.positive if key is None else known.key == key)), None)
+    if found is None:
+        raise EvalstoreError(f"{run} has no positive class. Name the class to find a threshold for with --label.")
+    if found.code not in run.schema.score_codes:
+        raise EvalstoreError(
+            f"{run} has no score for the class {quoted(found.label)}. Ingest it with one for each class."
+        )
+    return found
+
+
+def thresholds(
+    session: Session,
+    run: StoredRun,
+    label: str | None,
+    beta: float,
+    min_precision: float | None,
+    min_recall: float | None,
+) -> Thresholds:
+    dataset = dataset_of(session, run)
+    chosen = _scored_class(session, run, dataset, label)
+    curve = _curve(session, dataset, chosen.code, beta)
+    floors = {
+        name: floor for name, floor in (("precision", min_precision), ("recall", min_recall)) if floor is not None
+    }
+    # One floor asks for the most of the other. None or both ask for the best F-beta.
+    goals = (
+        ["fbeta"] if len(floors) != 1 else ["recall", "precision"] if "precision" in floors else ["precision", "recall"]
+    )
+    meets = [curve.c[name] >= constant(floor - 1e-12) for name, floor in floors.items()]
+    order = [*(f.round(curve.c[name], constant(12)).desc() for name in goals), curve.c.threshold.desc()]
+    found = session.first(sa.select(curve).where(curve.c.recall.is_not(None), *meets).order_by(*order))
+    best = OperatingPoint(*found) if found else None
+
+    notes = [
+        Note(
+            "threshold_on_test_set",
+            "A threshold chosen on the test set flatters the result. Choose it on validation data, and confirm it "
+            "here.",
+        )
+    ]
+    if best is None:
+        reached = session.one(sa.select(f.max(curve.c.precision), f.max(curve.c.recall)))
+        wanted = " and ".join(f"a {name} of {floor:g}" for name, floor in floors.items())
+        notes = [
+            Note(
+                "no_threshold",
+                f"No threshold reaches {wanted}. The highest precision is {number(reached[0])}, and the "
+                f"highest recall {number(reached[1])}.",
+            )
+        ]
+        if reached[1] is None:
+            notes = [
+                Note(
+                    "no_threshold", f"The truth has no {quoted(chosen.label)}, so no threshold is better than another."
+                )
+            ]
+    if (size := session.count(curve)) <= _MOST_POINTS:
+        points = [OperatingPoint(*row) for row in session.rows(sa.select(curve).order_by(curve.c.threshold))]
+    else:
+        points = sorted(
+            {*_thinned(session, curve, _MOST_POINTS // 4), *([best] if best else [])}, key=lambda p: p.threshold
+        )
+        notes.append(
+            Note(
+                "curve_thinned",
+                f"The best point was chosen among all {size:,} thresholds; the curve lists {len(points):,} of them.",
+            )
+        )
+    return Thresholds(run.run, chosen.label, beta, best, Rows(points), tuple(notes))
+
+
+def for_drawing(session: Session, run: StoredRun, metrics: Metrics, beta: float) -> Curves | None:
+    """The positive class's curves, or those of all classes pooled, and the reliability diagram."""
+    if not run.capabilities & {Capability.SCORES, Capability.CONFIDENCE}:
+        return None
+    dataset = dataset_of(session, run)
+    positive = next((known for known in dataset.classes if known.positive), None)
+    points: list[OperatingPoint] = []
+    if Capability.SCORES in run.capabilities:
+        points = _thinned(session, _curve(session, dataset, positive.code if positive else None, beta), _DRAWN_STEPS)
+    reliability = []
+    if Capability.CONFIDENCE in run.capabilities:
+        bins = calibration_bins(dataset.task.forecasts(dataset, dataset.rows, ["w"]).subquery())
+        shares = (
+            divide(bins.c.confidence, bins.c.weight),
+            divide(bins.c.hits, bins.c.weight),
+            divide(bins.c.weight, f.sum(bins.c.weight).over()),
+        )
+        reliability = [(row[0], row[1], row[2]) for row in session.rows(sa.select(*shares).order_by(bins.c.bin))]
+    recall, precision = (metrics.metrics[name if positive else f"micro_{name}"] for name in ("recall", "precision"))
+    operating = None if recall is None or precision is None else (recall, precision)
+    return Curves(positive.label if positive else None, Rows(points), operating, tuple(reliability))

@@ -1,0 +1,98 @@
+"""Stored runs as the queries over their rows need them, and the metric that a user means for them."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from evalstore.db import catalog, tables
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Session
+from evalstore.db.sql import among, constant, f
+from evalstore.db.tables import rows_of
+from evalstore.errors import EvalstoreError
+from evalstore.metrics import names
+from evalstore.metrics.names import MetricSpec
+from evalstore.metrics.registry import WHAT_IT_TAKES, Capability
+from evalstore.tasks import TASKS
+from evalstore.tasks.base import RunDataset, with_sums
+from evalstore.text.spelling import find_key, sort_key
+from evalstore.text.wording import listing, nearest, quoted, quoted_listing
+
+
+def dataset_of(session: Session, run: StoredRun) -> RunDataset:
+    task = TASKS[run.run.task]
+    rows = with_sums(task.stored_rows(run)).subquery()
+    classes = catalog.classes_of(session, run.id)
+    if not task.has_confusion:
+        return RunDataset(task, run.capabilities, run.schema, classes, rows, rows)
+    stored = rows_of(tables.confusion, run.id)
+    cells = sa.select(stored, f.list_value(stored.c.slice_id).label("slices"))
+    whole = cells.where(stored.c.slice_id == constant(tables.WHOLE_RUN))
+    return RunDataset(task, run.capabilities, run.schema, classes, rows, whole.subquery(), cells.subquery())
+
+
+def find_class(session: Session, runs: Sequence[StoredRun], text: object) -> tuple[str, str]:
+    """The label and key of the class that a user typed, in any of the runs."""
+    if all(Capability.CLASSES not in run.capabilities for run in runs):
+        raise EvalstoreError(f"{runs[-1]} has no class {quoted(text)}: that needs {WHAT_IT_TAKES[Capability.CLASSES]}.")
+    classes = tables.classes.c
+    query = sa.select(classes.label, classes.key).distinct().where(among(classes.run_id, (run.id for run in runs)))
+    known = sorted(((row.label, row.key) for row in session.rows(query)), key=lambda pair: sort_key(pair[0]))
+    key = find_key(text, known)
+    if key is None:
+        labels = [label for label, _ in known]
+        hint = nearest(str(text), labels[:5000]) or f" Its classes are {quoted_listing(labels, 8)}."
+        raise EvalstoreError(f"{runs[-1]} has no class {quoted(text)}.{hint}")
+    return next(pair for pair in known if pair[1] == key)
+
+
+def default_metric(runs: Sequence[StoredRun]) -> str:
+    return "f1" if _one_positive(runs) else TASKS[runs[-1].run.task].default_metric
+
+
+def _one_positive(runs: Sequence[StoredRun]) -> bool:
+    positives = [run.run.positive for run in runs]
+    digits = [("1", "1"), ("0", "0")]
+    return None not in positives and len({find_key(label, digits) or label for label in positives}) == 1
+
+
+def same_task(runs: Sequence[StoredRun]) -> None:
+    if other := next((run for run in runs if run.run.task != runs[0].run.task), None):
+        raise EvalstoreError(
+            f"{runs[0]} is a {runs[0].run.task} run and {other} a {other.run.task} run, so they can't be compared. "
+            "Name runs of one task."
+        )
+
+
+def resolve_metric(
+    session: Session,
+    runs: Sequence[StoredRun],
+    name: str | None,
+    *,
+    every: bool = True,
+    beta: float | None = None,
+    classes_of: Sequence[StoredRun] | None = None,
+) -> MetricSpec:
+    """The metric that `name` means, or the default. It must apply to `every` run, or else to at least one."""
+    default = default_metric(runs) if beta is None else default_metric(runs).replace("f1", "fbeta")
+    spec = names.parse(name or default, lambda text: find_class(session, classes_of or runs, text))
+    if beta is not None and spec.metric.name != "fbeta":
+        raise EvalstoreError(f"--beta has no bearing on {spec.name}. Name an F-beta, such as --metric macro_fbeta.")
+    lacking = [run for run in runs if not spec.applies(run.capabilities)]
+    if lacking and (every or len(lacking) == len(runs)):
+        if Capability.PROBABILITIES in spec.needs and (reason := lacking[0].schema.not_probabilities):
+            raise EvalstoreError(f"{lacking[0]} has no {spec.name}: {reason}.")
+        if spec.scope == "positive" and Capability.CLASSES not in lacking[0].capabilities:
+            raise EvalstoreError(f"{lacking[0]} has no positive class. Name an average, such as macro_{spec.name}.")
+        spec.require(lacking[0].capabilities, lacking[0])
+    positives = {run.run.positive for run in runs}
+    if spec.scope == "positive" and (positives == {None} or (every and not _one_positive(runs))):
+        cause = "no positive class" if positives == {None} else "no positive class in common"
+        who = f"{runs[0]} has" if len(runs) == 1 else f"{listing(dict.fromkeys(run.run.name for run in runs), 3)} have"
+        raise EvalstoreError(
+            f"{who} {cause}, so {quoted(spec.name)} needs an average or a class: "
+            f"macro_{spec.name}, micro_{spec.name} or {spec.name}[LABEL]."
+        )
+    if spec.metric.name == "fbeta" and beta is None:
+        raise EvalstoreError(f"{spec.name} needs a --beta, which `metrics` and `compare` take. Or use f1, f2 or f0_5.")
+    return spec

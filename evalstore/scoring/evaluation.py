@@ -1,0 +1,229 @@
+"""One run's metrics, classes, confusions and slices."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from evalstore.db import tables
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Row, Session
+from evalstore.db.sql import constant, f
+from evalstore.errors import EvalstoreError
+from evalstore.metrics.averages import Averaging
+from evalstore.metrics.names import STORED_KS, MetricSpec, all_specs
+from evalstore.metrics.queries import COUNTS, CURVES, Summaries
+from evalstore.metrics.registry import PER_CLASS, Capability, Kind
+from evalstore.options.scoring import MetricsOptions
+from evalstore.results.base import Record, Rows
+from evalstore.results.scoring import Confusion, Metrics, Slice
+from evalstore.scoring import values as metric_values
+from evalstore.scoring.datasets import dataset_of, find_class
+from evalstore.tasks import TASKS
+from evalstore.text.notes import Note
+from evalstore.text.spelling import sort_key
+from evalstore.text.wording import amount, listing, nearest, plural, quoted, quoted_listing
+
+
+def headline(run: StoredRun, beta: float | None = None, ks: Sequence[int] = ()) -> list[str]:
+    """The few numbers that people want first, the default metric leading."""
+    task, capabilities = TASKS[run.run.task], run.capabilities
+    names = list(task.headline)
+    if run.run.positive is not None:
+        names = [
+            "f1",
+            "precision",
+            "recall",
+            *(name for name in names if name not in ("macro_precision", "macro_recall")),
+        ]
+    if beta is not None:
+        names.insert(1, names[0].replace("f1", "fbeta") if "f1" in names[0] else "macro_fbeta")
+    if ks:
+        names = [name for name in names if "_at_" not in name]
+        names += [f"{name}_at_{k}" for k in ks for name in ("ndcg", "precision", "recall", "f1")]
+    scope = "" if run.run.positive is not None else "macro_"
+    names += [f"{scope}roc_auc", f"{scope}average_precision", "log_loss", "ece"]
+    known = {spec.name: spec for spec in all_specs([*STORED_KS, *ks])}
+    return [name for name in dict.fromkeys(names) if known[name].applies(capabilities)]
+
+
+def _is_listed(spec: MetricSpec, run: StoredRun) -> bool:
+    """Whether a run's metrics name this one. Those that it lacks only negatives or probabilities for are null."""
+    if spec.scope == "positive" and run.run.positive is None:
+        return False
+    excused = {Capability.NEGATIVES} | (set() if Capability.NEGATIVES in run.capabilities else {Capability.ONE_LABEL})
+    if Capability.SCORES in run.capabilities:
+        excused |= {Capability.PROBABILITIES, Capability.CONFIDENCE}
+    return spec.needs <= run.capabilities | excused
+
+
+def _slice_names(run: StoredRun, wanted: Sequence[str]) -> list[str]:
+    known = {name.casefold().strip(): name for name in run.schema.slices}
+    for name in wanted:
+        if name.casefold().strip() not in known:
+            has = f" Its slices are {quoted_listing(known.values())}." if known else ""
+            raise EvalstoreError(
+                f"{run} has no slice {quoted(name)}.{nearest(name, known.values()) or has} "
+                "A column becomes a slice when the run is ingested with --slice."
+            )
+    return list(dict.fromkeys(known[name.casefold().strip()] for name in wanted))
+
+
+def _count(value: float | None, run: StoredRun) -> float | None:
+    return value if value is None or run.schema.weighted else round(value)
+
+
+def confusions(session: Session, run: StoredRun, source: Summaries, labels: Mapping[int, str]) -> list[Confusion]:
+    cells = source.confusion
+    query = sa.select(cells.c.truth, cells.c.prediction, cells.c.w)
+    query = query.where(cells.c.run_id == constant(run.id), cells.c.slice_id == constant(tables.WHOLE_RUN))
+    return [
+        Confusion(labels[truth], labels.get(predicted), _count(weight, run) or 0)
+        for truth, predicted, weight in session.rows(query.order_by(cells.c.truth, cells.c.prediction))
+    ]
+
+
+def _class_notes(
+    classes: Sequence[Row], options: MetricsOptions, capabilities: frozenset[str], truth_only: bool
+) -> list[Note]:
+    notes = []
+    treated = "leave it out" if options.zero_division is None else f"count it as {options.zero_division:g}"
+    causes = {
+        "precision": "never predicted",
+        "recall": "not in the truth",
+        "roc_auc": "with no positive or no negative",
+    }
+    for name, cause in causes.items():
+        undefined = [row.label for row in classes if row.listed and getattr(row, name, 0) is None]
+        if undefined and (name != "roc_auc" or Capability.CLASS_SCORES in capabilities):
+            notes.append(
+                Note(
+                    "undefined_classes",
+                    f"{name} is undefined for {quoted_listing(undefined)} ({cause}); averages {treated}.",
+                )
+            )
+    if not (truth_only or options.label) and (strays := [r.label for r in classes if r.listed and not r.support]):
+        notes.append(
+            Note(
+                "stray_labels",
+                f"Averages here cover {quoted_listing(strays)}, which the truth lacks. compare, check, history and "
+                "report "
+                "average over the truth's classes only, so their values differ.",
+            )
+        )
+    return notes
+
+
+def _example_notes(session: Session, run: StoredRun, source: Summaries, options: MetricsOptions) -> list[Note]:
+    counts = source.example_counts
+    is_empty = counts.c.tp + counts.c.fp + counts.c.fn == constant(0)
+    empty = session.one(sa.select(f.sum(counts.c.n)).where(replace(source, sliced=False).covers(counts), is_empty))[0]
+    treated = (
+        "leave them out"
+        if options.zero_division is None
+        else f"count them as {options.zero_division:g} (see --zero-division)"
+    )
+    what = f"{amount(empty or 0)} of {plural(run.run.examples, 'example')} rightly have no label"
+    return (
+        [
+            Note(
+                "empty_label_sets",
+                f"{what}. Their precision, recall and F are undefined, and the samples averages {treated}.",
+            )
+        ]
+        if empty
+        else []
+    )
+
+
+def plan(
+    session: Session, run: StoredRun, options: MetricsOptions, *, truth_only: bool = False
+) -> Callable[[], Metrics]:
+    """Read what is needed. The function that is returned does any resampling, and needs the store no longer."""
+    capabilities = run.capabilities
+    if options.k and Capability.RANKS not in capabilities:
+        raise EvalstoreError(f"--k is for ranking runs, and {run} is a {run.run.task} run.")
+    keys = tuple(find_class(session, [run], label)[1] for label in options.label) or None
+    averaging = Averaging(options.beta or 1.0, options.zero_division, keys, truth_only)
+    by = _slice_names(run, options.by)
+    listed = [spec for spec in all_specs([*STORED_KS, *options.k]) if _is_listed(spec, run)]
+    specs = [spec for spec in listed if spec.applies(capabilities)]
+
+    dataset = None
+    if options.threshold is not None or (keys and Capability.LABEL_SETS in capabilities):
+        from evalstore.scoring import recount
+
+        dataset = recount.at_threshold(session, run, options.threshold)
+        source = recount.source_of(session, dataset, run, run, options.k, keys, sliced=bool(by))
+    else:
+        source = metric_values.source_for(session, [run], specs, sliced=bool(by))
+    found = metric_values.values(session, source, specs, averaging, [run])
+    nulls = dict.fromkeys(spec.name for spec in listed)
+    values = nulls | found[run.id, tables.WHOLE_RUN][1]
+    slices = [
+        Slice(row.name, row.value, row.n, row.n < metric_values.SMALL_SLICE, Record(nulls | numbers))
+        for row, numbers in found.values()
+        if row.name in by
+    ]
+    slices.sort(key=lambda part: (by.index(part.by), not part.value, sort_key(part.value)))
+
+    names = [name for name in PER_CLASS if name not in CURVES or Capability.SCORES in capabilities]
+    rows = metric_values.class_rows(session, source, names, averaging) if Capability.CLASSES in capabilities else []
+    shown = [row for row in rows if row.picked and (row.listed or row.fp or keys)]
+    classes = [
+        Record(
+            {"label": row.label}
+            | {name: _count(getattr(row, name), run) for name in ("support", *COUNTS)}
+            | {name: getattr(row, name) for name in (*names, "thin")}
+        )
+        for row in shown
+    ]
+    task = TASKS[run.run.task]
+    cells = confusions(session, run, source, {row.code: row.label for row in rows}) if task.has_confusion else []
+
+    notes = _class_notes(shown, options, capabilities, truth_only)
+    if Capability.LABEL_SETS in capabilities:
+        notes += _example_notes(session, run, source, options)
+    if run.schema.not_probabilities:
+        notes.append(
+            Note("not_probabilities", f"log_loss, brier and ece are undefined, because {run.schema.not_probabilities}.")
+        )
+    if small := [f"{part.by} = {quoted(part.value)}" for part in slices if part.small]:
+        notes.append(
+            Note("small_slices", f"Small slices, with under {metric_values.SMALL_SLICE} examples: {listing(small)}.")
+        )
+    first = headline(run, options.beta, options.k)
+    result = Metrics(
+        run.run, Record(values), Rows(classes), Rows(cells), Rows(slices), Record(), tuple(notes), tuple(first)
+    )
+    if not options.intervals:
+        return lambda: result
+
+    from evalstore.scoring import intervals  # NumPy is slow to import, and plain metrics don't need it.
+
+    usual = ["precision", "recall", "f1", *(["fbeta"] if options.beta else [])]
+    wanted = [
+        spec
+        for spec in specs
+        if spec.name in first or spec.scope in ("run", "positive") or spec.metric.name in usual
+        if spec.metric.name != "fbeta" or options.beta
+    ]
+    per_class = [
+        name
+        for name in names
+        if name in usual or PER_CLASS[name].kind is Kind.CURVE or (PER_CLASS[name].trials and task.counts_once)
+    ]
+    pending = intervals.gather(
+        session, dataset or dataset_of(session, run), source, wanted, values, per_class if rows else [], averaging
+    )
+    if thin := [row.label for row in shown if row.thin]:
+        notes.append(
+            Note(
+                "thin_classes",
+                f"Thin classes, with under {metric_values.THIN} hits or misses: {quoted_listing(thin)}. "
+                "Intervals of F-scores and averages that include them may be too narrow.",
+            )
+        )
+    return lambda: replace(
+        result, intervals=Record(pending.finish(session, options.resamples, options.seed)), notes=tuple(notes)
+    )

@@ -1,0 +1,76 @@
+"""Summaries made afresh from a run's rows, for the few questions that the stored ones can't answer."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from evalstore.db import tables
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Session
+from evalstore.db.tables import rows_of
+from evalstore.errors import EvalstoreError
+from evalstore.metrics.averages import Averaging
+from evalstore.metrics.names import STORED_KS, MetricSpec
+from evalstore.metrics.queries import Summaries, is_stored
+from evalstore.metrics.registry import Kind
+from evalstore.sampling.cells import identity
+from evalstore.scoring import values as metric_values
+from evalstore.scoring.cache import count
+from evalstore.scoring.datasets import dataset_of
+from evalstore.tasks.base import RunDataset
+from evalstore.tasks.summaries import summed
+
+
+def at_threshold(session: Session, run: StoredRun, threshold: float | None) -> RunDataset:
+    dataset = dataset_of(session, run)
+    if threshold is None:
+        return dataset
+    run.require_rows("--threshold")
+    rescored = dataset.task.rescored(dataset, threshold)
+    if rescored is None:
+        raise EvalstoreError(
+            f"No threshold decides the predictions of {run}. That takes scores and two classes, one of them "
+            "positive, or a multi-label run with a score for each label."
+        )
+    rows = rescored.subquery()
+    return replace(dataset, rows=rows, cells=rows, slice_cells=None)
+
+
+def source_of(
+    session: Session,
+    dataset: RunDataset,
+    run: StoredRun,
+    sliced_as: StoredRun,
+    ks: Sequence[int] = (),
+    keys: Sequence[str] | None = None,
+    *,
+    sliced: bool,
+    stored: bool = True,
+) -> Summaries:
+    """Count `dataset`, and offer that as the summaries of `run`. Without `stored`, only counts are made."""
+    theirs = rows_of(tables.slices, sliced_as.id)
+    slices = sa.select(*(column for column in theirs.c if column.name != "run_id")).subquery()
+    counted = count(session, dataset, slices, [*STORED_KS, *ks] if stored else None, dataset.picked(keys))
+    fresh: dict[str, Any] = {
+        table.name: metric_values.labelled(relation, run.id) for table, relation in counted.items()
+    }
+    return Summaries([run.id], sliced, slices=metric_values.labelled(slices, run.id), **fresh)
+
+
+def on_slices_of(
+    session: Session, run: StoredRun, owner: StoredRun, spec: MetricSpec, averaging: Averaging
+) -> dict[int, float | None]:
+    """A run's value on each slice of another run that has the same examples."""
+    dataset, theirs = dataset_of(session, run), dataset_of(session, owner).rows
+    same = identity(dataset, dataset.rows) == identity(dataset, theirs)
+    own = (column for column in dataset.rows.c if column.name != "slices")
+    rows = sa.select(*own, theirs.c.slices).join_from(dataset.rows, theirs, same).subquery()
+    keys = [rows.c[name] for name in (*dataset.task.outcome_columns, "slices")]
+    cells = session.stage(sa.select(*keys, *summed(rows)).group_by(*keys))
+    lent = replace(dataset, rows=rows, cells=cells, schema=replace(run.schema, slices=owner.schema.slices))
+    stored = is_stored(spec) or spec.metric.kind is Kind.CURVE
+    source = source_of(session, lent, run, owner, [spec.k] if spec.k else [], sliced=True, stored=stored)
+    found = metric_values.values(session, source, [spec], averaging, [run])
+    return {slice_id: numbers[spec.name] for (_, slice_id), (_, numbers) in found.items()}

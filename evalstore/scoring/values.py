@@ -1,0 +1,110 @@
+"""Metric values, class by class and run by run, read from summaries."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from evalstore.db import tables
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Row, Session
+from evalstore.db.sql import Relation, constant, divide
+from evalstore.db.tables import rows_of
+from evalstore.metrics import averages, queries
+from evalstore.metrics.averages import Averaging
+from evalstore.metrics.names import STORED_KS, MetricSpec
+from evalstore.metrics.queries import Summaries
+from evalstore.metrics.registry import PER_CLASS, Capability, Kind
+from evalstore.scoring.datasets import dataset_of
+from evalstore.tasks import summaries
+from evalstore.tasks.base import Task
+
+# A class with fewer hits or misses than this is thin: intervals that lean on it cover less often than they say.
+THIN = 10
+SMALL_SLICE = 30
+
+Place = tuple[int, int]  # run id and slice id
+
+
+def labelled(relation: Relation, run_id: int) -> Relation:
+    return sa.select(constant(run_id).label("run_id"), *relation.c).subquery()
+
+
+def source_for(
+    session: Session, runs: Sequence[StoredRun], specs: Sequence[MetricSpec], *, sliced: bool = False
+) -> Summaries:
+    """The stored summaries of `runs`, with values at any k that is not stored worked out from the rows."""
+    source = Summaries([run.id for run in runs], sliced)
+    unstored = [spec for spec in specs if spec.k not in (None, *STORED_KS)]
+    parts = [sa.select(tables.stored_values)]
+    for run in runs:
+        if wanted := [spec for spec in unstored if spec.applies(run.capabilities)]:
+            query = summaries.stored_values(dataset_of(session, run), rows_of(tables.slices, run.id), wanted)
+            assert query is not None
+            parts.append(sa.select(labelled(session.stage(query), run.id)))
+    return replace(source, stored_values=sa.union_all(*parts).subquery()) if len(parts) > 1 else source
+
+
+def values(
+    session: Session, source: Summaries, specs: Sequence[MetricSpec], averaging: Averaging, runs: Sequence[StoredRun]
+) -> dict[Place, tuple[Row, dict[str, float | None]]]:
+    """For each run and slice, its row in `slices` and the value of each spec."""
+    rankings = any(Capability.RANKS in run.capabilities for run in runs)
+    rows = session.rows(queries.values(source, specs, averaging, rankings=rankings))
+    first = len(tables.slices.c)
+    names = [spec.name for spec in specs]
+    return {(row.run_id, row.slice_id): (row, dict(zip(names, row[first:], strict=True))) for row in rows}
+
+
+def whole_runs(
+    session: Session, runs: Sequence[StoredRun], specs: Sequence[MetricSpec], averaging: Averaging
+) -> dict[int, dict[str, float | None]]:
+    found = values(session, source_for(session, runs, specs), specs, averaging, runs)
+    return {run_id: numbers for (run_id, _), (_, numbers) in found.items()}
+
+
+def is_proportion(spec: MetricSpec, task: Task) -> bool:
+    """Whether the value is a share of independent trials, each example giving one at most."""
+    if spec.metric.trials is None or spec.scope in ("macro", "samples", "weighted") or not task.counts_once:
+        return False
+    return spec.scope != "micro" or (task.has_confusion and spec.metric.name in ("precision", "recall", "fdr", "fnr"))
+
+
+def _effective(trials: Any, squared: Any) -> Any:
+    """Kish's effective size. Without weights it is the number of trials."""
+    return divide(trials * trials, squared)
+
+
+def trial_sizes(
+    session: Session, source: Summaries, spec: MetricSpec, averaging: Averaging
+) -> dict[Place, float | None]:
+    """The effective number of trials behind a proportion."""
+    if spec.metric.kind is Kind.EXAMPLE:
+        slices = tables.slices
+        query = sa.select(slices.c.run_id, slices.c.slice_id, _effective(slices.c.w, slices.c.w2))
+        query = query.where(source.covers(slices))
+    else:
+        classes = queries.class_summary(source, averaging, curves=False)
+        plain, squared = (averages.trials(spec, queries.columns_of(classes, squared=it)) for it in (False, True))
+        keys = [classes.c.run_id, classes.c.slice_id]
+        query = sa.select(*keys, _effective(plain, squared)).group_by(*keys)
+    return {(row[0], row[1]): row[2] for row in session.rows(query)}
+
+
+def class_rows(
+    session: Session, source: Summaries, names: Sequence[str], averaging: Averaging, *, sizes: bool = False
+) -> Sequence[Row]:
+    """The whole runs' classes in label order, with the metrics `names` and, for proportions, `NAME_size`."""
+    curves = any(name in queries.CURVES for name in names)
+    classes = queries.class_summary(replace(source, sliced=False), averaging, curves=curves)
+    plain, squared = queries.columns_of(classes), queries.columns_of(classes, squared=True)
+    hits, misses = (sa.func.coalesce(_effective(classes.c[name], classes.c[f"{name}2"]), 0) for name in ("tp", "fn"))
+    columns = [classes.c[name] for name in ("run_id", "code", "label", "key", "support", *queries.COUNTS)]
+    columns += [classes.c[name] for name in ("listed", "picked", "positive")]
+    columns += [(sa.func.least(hits, misses) < constant(THIN - 1e-9)).label("thin"), (hits + misses).label("size")]
+    for name in names if sizes else ():
+        if (trials := PER_CLASS[name].trials) is not None:
+            columns.append(_effective(trials(plain), trials(squared)).label(f"{name}_size"))
+    query = sa.select(*columns, *queries.class_values(classes, names, averaging))
+    return session.rows(query.order_by(classes.c.run_id, classes.c.code))

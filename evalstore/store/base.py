@@ -1,0 +1,68 @@
+"""What every method of `Store` shares: the path, sessions on the store, and checks of output files."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from evalstore.db import edits, formats
+from evalstore.db.database import Database
+from evalstore.db.session import Session, open_session
+from evalstore.errors import EvalstoreError
+from evalstore.metrics.queries import views, views_digest
+from evalstore.options.base import Options
+from evalstore.options.values import finite
+from evalstore.text.output import PathLike
+
+DEFAULT_PATH = "evalstore.duckdb"
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def takes(options: type[Options]) -> Callable[[F], F]:
+    """Spell out a method's options in its signature and docstring, for `help` and for notebooks."""
+
+    def describe(method: F) -> F:
+        signature, declared = inspect.signature(method), options.declared().values()
+        *own, _ = signature.parameters.values()
+        kind = inspect.Parameter.KEYWORD_ONLY
+        named = [inspect.Parameter(o.name, kind, default=o.default, annotation=o.type.accepts) for o in declared]
+        method.__signature__ = signature.replace(parameters=[*own, *named])  # type: ignore[attr-defined]
+        lines = "".join(f"\n    {option.name}: {option.help}" for option in declared)
+        method.__doc__ = f"{inspect.cleandoc(method.__doc__ or '')}\n\nOptions:{lines}"
+        return method
+
+    return describe
+
+
+class StoreBase:
+    def __init__(
+        self, path: PathLike | None = None, *, memory_limit: str | None = None, lock_timeout: float = 600
+    ) -> None:
+        self.path = Path(path or os.environ.get("EVALSTORE_STORE") or DEFAULT_PATH).expanduser()
+        self._is_named, self._memory_limit = path is not None, memory_limit
+        self._database = Database(self.path, finite(lock_timeout, "--lock-timeout", 0), views, views_digest)
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.path)!r})"
+
+    @contextmanager
+    def _reading(self) -> Iterator[Session]:
+        with open_session(self._memory_limit) as session, self._database.reading(session):
+            yield session
+
+    @contextmanager
+    def _writing(self) -> Iterator[Session]:
+        with open_session(self._memory_limit) as session, self._database.writing(session):
+            yield session
+
+    def _output(self, session: Session, output: PathLike, *, is_backup: bool = False) -> Path:
+        path = Path(output).expanduser()
+        if self._database.owns(path) or (
+            formats.is_database(path) and not (is_backup and self._database.is_earlier_copy(session, path))
+        ):
+            raise EvalstoreError(f"{path} is a store, and would be overwritten. Name another file.")
+        if path.exists() and edits.is_input(session, path):
+            raise EvalstoreError(f"{path} is an input of a stored run, and would be overwritten. Name another file.")
+        return path

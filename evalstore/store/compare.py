@@ -1,0 +1,49 @@
+"""Runs against each other."""
+
+from collections.abc import Sequence
+from typing import Any, Unpack, overload
+
+from evalstore.db import catalog
+from evalstore.db.session import open_session
+from evalstore.options.compare import CompareOptions, GroupsOptions
+from evalstore.options.keywords import CompareKeywords, RunsKeywords
+from evalstore.options.values import RunRef, flat
+from evalstore.results import Comparison, Group, Rows, ScoredRun
+from evalstore.store.base import StoreBase, takes
+from evalstore.text.notes import Note
+
+
+class CompareMethods(StoreBase):
+    @overload
+    def runs(self, *, group_by: str, **options: Unpack[RunsKeywords]) -> Rows[Group]: ...
+    @overload
+    def runs(self, *, group_by: None = None, **options: Unpack[RunsKeywords]) -> Rows[ScoredRun]: ...
+    @takes(GroupsOptions)
+    def runs(self, **options: Any) -> Rows[ScoredRun] | Rows[Group]:
+        """The stored runs, oldest first or best first by the metric `sort`, or their means by the tag `group_by`."""
+        from evalstore.compare.ranking import list_runs
+
+        given = GroupsOptions.parse(options)
+        if not self._database.exists():
+            return Rows[ScoredRun](notes=[Note("no_store", f"There is no store at {self.path} yet.")])
+        with self._reading() as session:
+            found = catalog.select_runs(session, given.experiment, (), given.since, given.tag.items())
+            return list_runs(session, found, given.sort, given.group_by)
+
+    @takes(CompareOptions)
+    def compare(
+        self, baseline: RunRef, *runs: RunRef | Sequence[RunRef], **options: Unpack[CompareKeywords]
+    ) -> Comparison:
+        """Test each run against the baseline."""
+        from evalstore.compare import comparison
+
+        given = CompareOptions.parse(options)
+        with open_session(self._memory_limit) as session:
+            with self._database.reading(session):
+                found = [catalog.find_run(session, run, given.experiment) for run in (baseline, *flat(runs))]
+                prepared = comparison.gather_named(session, found, given.metric, given.beta)
+                if given.export is not None:
+                    from evalstore.exchange.export import export_changes
+
+                    export_changes(session, prepared, self._output(session, given.export))
+            return prepared.finish(session, given.resamples, given.seed)

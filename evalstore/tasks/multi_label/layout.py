@@ -1,0 +1,234 @@
+"""Label sets: as lists, as delimited cells, as 0/1 columns or vectors, or from a score for each label."""
+
+from dataclasses import dataclass, replace
+
+import sqlalchemy as sa
+
+from evalstore.db.session import QueryError, Session
+from evalstore.db.sql import Expr, Relation, collect, f, trimmed, when
+from evalstore.errors import EvalstoreError
+from evalstore.metrics.registry import Capability
+from evalstore.options.ingest import IngestOptions
+from evalstore.readers import labels as label_rules
+from evalstore.readers import lists, roles, scores, vectors
+from evalstore.readers.align import align
+from evalstore.readers.staging import Aligned, Input, MatchRules
+from evalstore.readers.table import Column, Table
+from evalstore.tasks import rows as task_rows
+from evalstore.tasks.base import match_items
+from evalstore.tasks.multi_label.task import reaching
+from evalstore.tasks.rows import ParsedRun, RunInput
+from evalstore.text.notes import Note
+from evalstore.text.spelling import clean
+from evalstore.text.wording import quoted, quoted_listing
+
+SIDES = ("truth", "prediction")
+_SEPARATORS = "|;,"
+
+
+@dataclass(frozen=True)
+class _Side:
+    """One side's text, and for 0/1 columns their labels and the first cell that is neither."""
+
+    text: Expr
+    columns: list[Column]
+    labels: list[str] | None = None
+    bad: Expr | None = None
+    # In delimited cells, a blank is how an empty set is written. Among lists or 0/1 columns it is a missing value.
+    blank_is_a_set: bool = False
+
+    def fields(self, side: str) -> dict[str, Expr]:
+        return {side: self.text} | ({} if self.bad is None else {f"bad_{side}": self.bad})
+
+
+def _wide(found: list[tuple[str, Column]]) -> _Side:
+    labels, columns = [label for label, _ in found], [column for _, column in found]
+    present = reaching(f.list_value(*(vectors.flag(column.text) for column in columns)), f.list_value(*labels), 1.0)
+    bad = (when(vectors.flag(c.text).is_(None), f.concat(quoted(c.name), " is '", c.text, "'")) for c in columns)
+    given = trimmed(f.concat(*(column.text for column in columns))).is_not(None)
+    return _Side(when(given, lists.as_json(present)), columns, labels, when(given, f.coalesce(*bad, sa.null())))
+
+
+def _holds_lists(session: Session, text: Expr) -> bool:
+    """By the first cells with anything in them. A file that can't be read is explained when it is staged."""
+    first = sa.select(text.label("cell")).where(text.is_not(None)).limit(1000).subquery()
+    try:
+        return bool(session.one(sa.select(f.bool_and(lists.is_list(first.c.cell))))[0])
+    except QueryError:
+        return False
+
+
+def _listed(session: Session, table: Table, column: Column) -> _Side:
+    text = trimmed(column.text)
+    if _holds_lists(session, text):
+        return _Side(text, [column])
+    # Only a typed file can say that a value is missing.
+    empty = "[]" if table.sheet or table.lines else when(column.text.is_not(None), "[]")
+    return _Side(f.coalesce(text, empty), [column], blank_is_a_set=True)
+
+
+def _is_one_of_the_labels(job: RunInput, column: Column) -> bool:
+    """Whether a column such as `gold` or `target` is among the 0/1 columns that both files have."""
+    options = job.options
+    if job.truths is None or job.run.headless or options.truth or options.prediction or options.score:
+        return False
+    return bool(roles.lookup(job.run, column.name)) and roles.find_prediction(job.run, options, column) is None
+
+
+def _truth_side(job: RunInput) -> _Side:
+    table, options = job.truths or job.run, job.options
+    if options.truth and options.truth.endswith("*"):
+        return _wide(roles.matching(table, options.truth, "--truth", roles.assigned(table, options)))
+    column = roles.find_truth(table, options, own_file=job.truths is not None)
+    if column and not _is_one_of_the_labels(job, column):
+        return _listed(job.session, table, column)
+    if job.truths is None:
+        raise roles.missing(table, roles.TRUTH, options)
+    return _wide(roles.matching(table, "*", "--truth", roles.assigned(table, options)))
+
+
+def _prediction_side(job: RunInput, truth: _Side) -> _Side | None:
+    table, options = job.run, job.options
+    taken = [*truth.columns, *roles.assigned(table, options)]
+    if options.threshold is not None:
+        return None
+    if options.prediction and options.prediction.endswith("*"):
+        return _wide(roles.matching(table, options.prediction, "--prediction", taken))
+    if column := roles.find_prediction(table, options, truth.columns[0]):
+        return _listed(job.session, table, column)
+    if options.score:
+        return None
+    if job.truths is None:
+        raise roles.missing(table, roles.PREDICTION)
+    return _wide(roles.matching(table, "*", "--prediction", taken))
+
+
+def _same_columns(job: RunInput, truth: _Side, prediction: _Side) -> _Side:
+    """Two 0/1 tables must have the same labels. The run's header may differ in case and spacing."""
+    if truth.labels is None or prediction.labels is None:
+        return prediction
+    true = {clean(label): label for label in truth.labels}
+    loose = {roles.plain_name(label): label for label in truth.labels}
+    labels = [true.get(clean(label)) or loose.get(roles.plain_name(label), label) for label in prediction.labels]
+    if sorted(labels) != sorted(truth.labels) or len(set(labels)) < len(labels):
+        raise EvalstoreError(
+            f"{job.run.name} has the label columns {quoted_listing(labels, 8)}, and the truth has "
+            f"{quoted_listing(truth.labels, 8)}. Each label needs one column in both; name others with --keep or --id."
+        )
+    return _wide(list(zip(labels, prediction.columns, strict=True)))
+
+
+def _separator(aligned: Aligned, sides: list[str], options: IngestOptions) -> str:
+    if options.separator:
+        return options.separator
+    cells = f.concat(*(when(~lists.is_list(aligned.rows.c[side]), aligned.rows.c[side]) for side in sides), "")
+    seen = aligned.engine.one(sa.select(*(f.bool_or(f.contains(cells, mark)) for mark in _SEPARATORS + " ")))
+    used = [mark for mark, occurs in zip(_SEPARATORS, seen, strict=False) if occurs]
+    if len(used) > 1:
+        raise EvalstoreError(
+            f"{aligned.run.name}: label cells hold {quoted_listing(used)}. Say which parts the labels with --separator."
+        )
+    if not used and seen[-1]:
+        aligned.warnings.append(
+            Note(
+                "spaces_in_labels",
+                "Label cells hold spaces, and each is taken as one label. --separator ' ' splits them.",
+            )
+        )
+    return (used or ["|"])[0]
+
+
+def _parsed(session: Session, aligned: Aligned, sides: list[str], options: IngestOptions) -> Aligned:
+    """The rows with each side's text as a list."""
+    rows, separator = aligned.rows, _separator(aligned, sides, options)
+    for side in sides:
+        if f"bad_{side}" in rows.c and (bad := aligned.find(rows.c[f"bad_{side}"].is_not(None))):
+            raise EvalstoreError(
+                f"{aligned.at(bad, side)}: {getattr(bad, f'bad_{side}')}, but a label column holds 0 or 1. "
+                "Name other columns with --id or --keep, and scores with --score '*'."
+            )
+    sets = {
+        side: sa.case(
+            (lists.is_list(rows.c[side]), lists.texts_in(rows.c[side])),
+            (rows.c[side].is_not(None), lists.split(rows.c[side], separator)),
+        ).label(f"{side}_set")
+        for side in sides
+    }
+    aligned = replace(aligned, rows=session.stage(sa.select(rows, *sets.values())))
+    for side in sides:
+        if bad := aligned.find(sa.and_(aligned.rows.c[side].is_not(None), aligned.rows.c[f"{side}_set"].is_(None))):
+            raise EvalstoreError(
+                f'{aligned.at(bad, side)}: {quoted(getattr(bad, side))} is no list such as ["a", "b"].'
+            )
+    return aligned
+
+
+def _items(rows: Relation, values: Expr) -> Relation:
+    return sa.select(rows.c.position, f.unnest(values).label("spelling")).subquery()
+
+
+def parse(job: RunInput) -> ParsedRun:
+    session, options, name = job.session, job.options, job.run.name
+    truth = _truth_side(job)
+    prediction = _prediction_side(job, truth)
+    scored = scores.find(session, job.run, options, [*truth.columns, *(prediction.columns if prediction else ())])
+    if prediction and scored and prediction.columns[0] in scored.columns:
+        prediction = None
+    given = {"truth": truth} | ({"prediction": _same_columns(job, truth, prediction)} if prediction else {})
+    fields = (given["prediction"].fields("prediction") if prediction else {}) | (scored.fields if scored else {})
+    ours = Input(job.run, fields if job.truths else truth.fields("truth") | fields)
+    theirs = Input(job.truths, truth.fields("truth")) if job.truths else None
+    rules = MatchRules(keep_empty_rows=any(side.blank_is_a_set for side in given.values()))
+    aligned = _parsed(session, align(session, ours, theirs, options, rules), list(given), options)
+    width = 0
+    if scored:
+        lacks = aligned.rows.c.prediction.is_(None) if prediction else sa.false()
+        aligned, width = scores.check(aligned, scored, lacks)
+
+    rows = aligned.rows
+    declared = next((side.labels for side in given.values() if side.labels), None)
+    sets: dict[str, Expr] = {side: rows.c[f"{side}_set"] for side in given}
+    listed = {side: sets[side] for side in given if given[side].labels is None}
+    for side, places in vectors.places(aligned, listed, list(options.classes) or declared).items():
+        declared, sets[side] = places, vectors.present(sets[side], places)
+    true = label_rules.survey(session, _items(rows, sets["truth"]).c.spelling)
+    names: list[str] = []
+    if scored:
+        named = (
+            replace(options, classes=tuple(declared))
+            if declared and scored.names is None and not options.classes
+            else options
+        )
+        names = scores.class_names(scored, width, {*true, *(declared or ())}, named, name)
+        sets.setdefault(
+            "prediction",
+            when(rows.c.scores.is_not(None), reaching(rows.c.scores, f.list_value(*names), options.cutoff)),
+        )
+    predicted = label_rules.survey(session, _items(rows, sets["prediction"]).c.spelling)
+    label_rules.refuse_scores(true, predicted, name)
+    labels = label_rules.resolve(true, predicted, options, name, also=[*(declared or ()), *names, *options.classes])
+    if not labels.classes:
+        raise EvalstoreError(f"{name} has no label in any truth or prediction. Check the columns, or give --class.")
+    capabilities = set[Capability]()
+    if scored:
+        codes = [labels.codes[label] for label in names]
+        schema, capabilities = scores.assess(
+            aligned, codes, exclusive=False, decides=prediction is None, options=options
+        )
+        aligned = replace(aligned, schema=schema)
+
+    spellings = labels.upload(session)
+    coded, texts = [], []
+    for side in SIDES:
+        items = _items(rows, sets[side])
+        known = sa.select(items.c.position, spellings.c.code, spellings.c.label).distinct()
+        found = session.stage(known.join_from(items, spellings, spellings.c.spelling == items.c.spelling))
+        coded.append(sa.select(found.c.position, found.c.code).subquery())
+        text = lists.as_json(collect(found.c.label, found.c.code)).label("text")
+        texts.append(sa.select(found.c.position, text).group_by(found.c.position).subquery())
+    matched = match_items(*coded).subquery()
+    columns = {column: matched.c[column] for column in ("hits", "extras", "misses")} | {
+        "truth": f.coalesce(texts[0].c.text, "[]"),
+        "prediction": when(sets["prediction"].is_not(None), f.coalesce(texts[1].c.text, "[]")),
+    }
+    return task_rows.item_rows(session, aligned, labels, [matched, *texts], columns, capabilities)

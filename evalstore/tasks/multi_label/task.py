@@ -1,0 +1,43 @@
+"""A set of labels per example. `truth` and `prediction` are stored as JSON lists in label order."""
+
+import json
+
+import sqlalchemy as sa
+
+from evalstore.db.sql import Expr, Relation, Select, constant, f, integers, only
+from evalstore.metrics.registry import Capability
+from evalstore.tasks.base import ItemTask, RunDataset
+
+
+def reaching(scores: Expr, names: Expr, threshold: float) -> Expr:
+    """The entries of the list `names` whose score is at or above the threshold."""
+    return only(names, lambda name, index: f.list_extract(scores, index) >= constant(threshold))
+
+
+class MultiLabel(ItemTask):
+    name = "multi-label"
+    capabilities = frozenset(
+        {Capability.CLASSES, Capability.NEGATIVES, Capability.LABEL_SETS, Capability.EXAMPLE_COUNTS}
+    )
+    options = frozenset({"score", "threshold", "classes", "separator", "positive", "ignore_case"})
+    default_metric = "macro_f1"
+    headline = ("macro_f1", "micro_f1", "samples_f1", "exact_match", "hamming_loss")
+
+    def holds(self, rows: Relation, code: Expr) -> Expr:
+        return sa.or_(f.list_contains(rows.c.hits, code), f.list_contains(rows.c.misses, code))
+
+    def rescored(self, dataset: RunDataset, threshold: float) -> Select | None:
+        rows = dataset.rows
+        if not dataset.schema.score_codes:
+            return None
+        chosen = f.list_sort(reaching(rows.c.scores, integers(dataset.schema.score_codes), threshold))
+        true = f.list_sort(f.list_concat(rows.c.hits, rows.c.misses))
+        return sa.select(
+            *(column for column in rows.c if column.name not in self.outcome_columns),
+            only(chosen, lambda code: f.list_contains(true, code)).label("hits"),
+            only(chosen, lambda code: ~f.list_contains(true, code)).label("extras"),
+            only(true, lambda code: ~f.list_contains(chosen, code)).label("misses"),
+        )
+
+    def show(self, text: str, detail: str | None) -> str:
+        return ", ".join(json.loads(text)) or "(no labels)"

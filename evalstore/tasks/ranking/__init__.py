@@ -1,0 +1,1 @@
+"""Items retrieved for a query."""

@@ -1,0 +1,76 @@
+"""Items retrieved for a query, scored as trec_eval does.
+
+`truth` is stored as a JSON object from each relevant item to its grade, and `prediction` as a JSON list of items,
+best first. `ranks` and `gains` are the places and grades of the relevant items found; `ideal` is all grades, sorted.
+"""
+
+import json
+
+import sqlalchemy as sa
+
+from evalstore.db.sql import Expr, Relation, Select, collect, constant, double, f, integers, raw
+from evalstore.metrics.registry import WHOLE_RUN, Capability, Summary
+from evalstore.tasks.base import ItemTask
+from evalstore.text.wording import listing, number
+
+RELEVANT = "relevant"
+
+
+def ranked_outcomes(queries: Relation, relevant: Relation, retrieved: Relation) -> Select:
+    """Each query's outcome columns, from `relevant` (item, grade) and `retrieved` (item, rank) by `position`."""
+    same = sa.and_(relevant.c.position == retrieved.c.position, relevant.c.item == retrieved.c.item)
+    is_found = relevant.c.grade.is_not(None)
+    found = (
+        sa.select(
+            retrieved.c.position,
+            f.count().label("retrieved"),
+            collect(retrieved.c.rank, retrieved.c.rank).filter(is_found).label("ranks"),
+            collect(relevant.c.grade, retrieved.c.rank).filter(is_found).label("gains"),
+        )
+        .select_from(retrieved.outerjoin(relevant, same))
+        .group_by(retrieved.c.position)
+        .subquery()
+    )
+    best = (
+        sa.select(relevant.c.position, f.list_reverse_sort(f.list(relevant.c.grade)).label("ideal"))
+        .group_by(relevant.c.position)
+        .subquery()
+    )
+    nothing = raw("CAST([] AS DOUBLE[])")
+    ranks, ideal = f.coalesce(found.c.ranks, integers([])), f.coalesce(best.c.ideal, nothing)
+
+    def repeated(count: Expr) -> Expr:
+        return f.list_resize(integers([]), count, constant(0))  # type: ignore[no-any-return]
+
+    return sa.select(
+        queries.c.position,
+        repeated(f.len(ranks)).label("hits"),
+        repeated(f.coalesce(found.c.retrieved, constant(0)) - f.len(ranks)).label("extras"),
+        repeated(f.len(ideal) - f.len(ranks)).label("misses"),
+        ranks.label("ranks"),
+        f.coalesce(found.c.gains, nothing).label("gains"),
+        ideal.label("ideal"),
+    ).select_from(
+        queries.outerjoin(found, found.c.position == queries.c.position).outerjoin(
+            best, best.c.position == queries.c.position
+        )
+    )
+
+
+class Ranking(ItemTask):
+    name = "ranking"
+    unit = "query"
+    capabilities = frozenset({Capability.RANKS, Capability.EXAMPLE_COUNTS})
+    options = frozenset({"score", "separator", "item", "rank"})
+    default_metric = "map"
+    headline = ("map", "mrr", "ndcg_at_10", "precision_at_10", "recall_at_100", "macro_f1")
+    counts_once = False
+
+    def quality(self, rows: Relation) -> Expr:
+        return double(f.round(WHOLE_RUN["map"].expression(Summary.of(rows)), constant(12)))
+
+    def show(self, text: str, detail: str | None) -> str:
+        return listing(json.loads(text), 3) or "(no items)"
+
+    def show_prediction(self, text: str, detail: str | None, quality: float) -> str:
+        return f"AP {number(quality)}: {self.show(text, detail)}"

@@ -1,0 +1,147 @@
+"""What every task's layout ends with: slices numbered, rows in the store's columns, and the test set's fingerprint."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from evalstore.db.catalog import RunSchema
+from evalstore.db.session import Session
+from evalstore.db.sql import Expr, Relation, Select, constant, f, hashed, integers, is_finite, when
+from evalstore.db.tables import WHOLE_RUN, item_examples
+from evalstore.metrics.registry import Capability
+from evalstore.options.ingest import IngestOptions
+from evalstore.readers import limits
+from evalstore.readers.labels import Labels
+from evalstore.readers.staging import Aligned
+from evalstore.readers.table import Engine, Table
+from evalstore.tasks.base import with_sums
+from evalstore.tasks.summaries import summed
+from evalstore.text.notes import Note
+
+
+@dataclass(frozen=True)
+class RunInput:
+    """One run to be read. `engine` is the session, unless the rows are on a cluster."""
+
+    session: Session
+    engine: Engine
+    run: Table
+    truths: Table | None
+    options: IngestOptions
+
+
+@dataclass(frozen=True)
+class ParsedRun:
+    # As in a `RunDataset`. Where the rows stay on a cluster, the cells stand in for them.
+    rows: Relation
+    cells: Relation
+    # What goes into the task's own tables.
+    contents: Mapping[sa.Table, Relation]
+    # What a digest of the run has to cover, where there is no file to take one of.
+    digested: Sequence[Relation]
+    slices: Relation
+    labels: Labels
+    schema: RunSchema
+    capabilities: Collection[Capability]
+    unanswered: int
+    test_set: str
+    warnings: Sequence[Note]
+    hints: Sequence[Note] = ()
+
+
+def slice_columns(schema: RunSchema, rows: Relation) -> list[Expr]:
+    return [rows.c[f"slice{index}"] for index in range(len(schema.slices))]
+
+
+def number_slices(session: Session, schema: RunSchema, cells: Relation) -> Relation:
+    """The run's `slices` table, from rows or cells with sums. `part` is the slice column's number."""
+    nothing = sa.cast(sa.null(), sa.String)
+    parts = [sa.select(constant(-1).label("part"), nothing.label("name"), nothing.label("value"), *summed(cells))]
+    for index, (name, value) in enumerate(zip(schema.slices, slice_columns(schema, cells), strict=True)):
+        parts.append(sa.select(constant(index), sa.literal(name), value, *summed(cells)).group_by(value))
+    found = sa.union_all(*parts).subquery()
+    by_size = [found.c.n.desc(), found.c.value]
+    number = f.row_number().over(order_by=[found.c.part, *by_size]) + constant(WHOLE_RUN - 1)
+    counted = f.row_number().over(partition_by=found.c.part, order_by=by_size) <= constant(limits.SLICE_VALUES)
+    return session.stage(sa.select(found, sa.cast(number, sa.Integer).label("slice_id"), counted.label("counted")))
+
+
+def with_slice_ids(query: Select, schema: RunSchema, rows: Relation, slices: Relation) -> Select:
+    """Add `slices` to a query over `rows`."""
+    ids = []
+    for index, value in enumerate(slice_columns(schema, rows)):
+        known = sa.select(slices.c.value, slices.c.slice_id).where(slices.c.part == constant(index)).subquery()
+        query = query.join(known, known.c.value == value)
+        ids.append(known.c.slice_id)
+    return query.add_columns((f.list_value(*ids) if ids else sa.cast(sa.null(), sa.ARRAY(sa.Integer))).label("slices"))
+
+
+def common_columns(schema: RunSchema, rows: Relation) -> list[Expr]:
+    columns: list[Expr] = [
+        rows.c[name] for name in ("position", "example_id", "weight", "copies", "scores", "cluster") if name in rows.c
+    ]
+    if schema.kept:
+        columns.append(f.list_value(*(rows.c[f"kept{index}"] for index in range(len(schema.kept)))).label("kept"))
+    if schema.measures:
+        numbers = (rows.c[f"measure{index}"] for index in range(len(schema.measures)))
+        columns.append(f.list_value(*(when(is_finite(number), number) for number in numbers)).label("measures"))
+    return columns
+
+
+def example_mark(schema: RunSchema, rows: Relation, *truth: Expr) -> Expr:
+    """A hash of which example a row is and how much it counts. Their sum doesn't depend on the order of the rows."""
+    parts = [rows.c.example_id] if schema.has_ids else [rows.c.position] if schema.has_rows else [constant(0)]
+    parts += [rows.c.weight] if schema.weighted else []
+    parts += [rows.c.copies] if schema.counted else []
+    return hashed(*parts, *truth)
+
+
+def fingerprint(engine: Engine, marks: Iterable[tuple[str, int]]) -> str:
+    """`method-content`, from sums of example marks by truth. Only those of one method can be compared."""
+    sums: Counter[str] = Counter()
+    for truth, mark in marks:
+        sums[truth] += int(mark)
+    probe = engine.one(sa.select(hashed(sa.literal("a probe of the hash function"), constant(1), constant(0.5))))[0]
+    return f"{int(probe) % 2**16:04x}-{hashlib.sha256(repr(sorted(sums.items())).encode()).hexdigest()[:20]}"
+
+
+def item_rows(
+    session: Session,
+    aligned: Aligned,
+    labels: Labels,
+    parts: Sequence[Relation],
+    columns: Mapping[str, Expr],
+    capabilities: Collection[Capability] = (),
+) -> ParsedRun:
+    """For tasks with several items in an example. `parts` have a row or none for each position, and give `columns`."""
+    rows, schema = aligned.rows, aligned.schema
+    slices = number_slices(session, schema, with_sums(rows).subquery())
+    lists = {name: f.coalesce(columns[name], integers([])) for name in ("hits", "extras", "misses")}
+    query = sa.select(
+        *common_columns(schema, rows), *(value.label(name) for name, value in {**columns, **lists}.items())
+    )
+    query = query.select_from(rows)
+    for part in parts:
+        query = query.outerjoin(part, part.c.position == rows.c.position)
+    stored = session.stage(with_slice_ids(query, schema, rows, slices).order_by(rows.c.position))
+    unanswered = f.sum(f.coalesce(stored.c.copies, constant(1))).filter(stored.c.prediction.is_(None))
+    found = session.one(sa.select(f.sum(example_mark(schema, stored, stored.c.truth)), unanswered))
+    test_set = fingerprint(session, [("", found[0])])
+    warnings = [*aligned.warnings, *labels.warnings]
+    summable, contents = with_sums(stored).subquery(), {item_examples: stored}
+    return ParsedRun(
+        summable,
+        summable,
+        contents,
+        [stored],
+        slices,
+        labels,
+        schema,
+        capabilities,
+        int(found[1] or 0),
+        test_set,
+        warnings,
+    )

@@ -1,0 +1,60 @@
+"""A sentence on each line or row, with white space between its words."""
+
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from evalstore.db.catalog import Class
+from evalstore.db.sql import Expr, f, when
+from evalstore.readers import lists, roles
+from evalstore.readers.align import align
+from evalstore.readers.labels import Labels
+from evalstore.readers.staging import Input, MatchRules
+from evalstore.readers.table import Column, Table
+from evalstore.tasks import rows as task_rows
+from evalstore.tasks.base import match_items
+from evalstore.tasks.rows import ParsedRun, RunInput
+from evalstore.tasks.segmentation.task import WORD, words_of
+from evalstore.text.notes import Note
+from evalstore.text.spelling import SPACES
+from evalstore.text.wording import plural, quoted
+
+
+def _spaced(table: Table, column: Column) -> Expr:
+    """The words between single spaces, or null for none. A table's cell may hold them as a JSON list."""
+    text = column.text
+    if not table.lines:
+        is_list = sa.and_(f.prefix(text, '["'), f.json_valid(text))
+        text = when(is_list, f.array_to_string(f.from_json(text, '["VARCHAR"]'), " "), f.nullif(text, "[]"))
+    words = lists.words_in(f.nfc_normalize(text), f"[{SPACES}]")
+    return f.nullif(f.array_to_string(words, " "), "")  # type: ignore[no-any-return]
+
+
+def parse(job: RunInput) -> ParsedRun:
+    session, options = job.session, job.options
+    # A blank line in both files parts paragraphs, and is no sentence.
+    run, truths = (table and replace(table, sheet=table.sheet or table.lines) for table in (job.run, job.truths))
+    assert run is not None
+    truth, prediction = roles.truth_and_prediction(run, truths, options)
+    fields, true_fields = {"prediction": _spaced(run, prediction)}, {"truth": _spaced(truths or run, truth)}
+    ours = Input(run, fields if truths else true_fields | fields)
+    aligned = align(session, ours, Input(truths, true_fields) if truths else None, options, MatchRules("sentence"))
+    aligned = replace(aligned, rows=(rows := session.stage(sa.select(aligned.rows))))
+
+    differ = f.replace(rows.c.truth, " ", "") != f.replace(rows.c.prediction, " ", "")
+    if first := aligned.find(differ):
+        count = session.one(sa.select(f.count(rows.c.position)).where(differ))[0]
+        aligned.warnings.append(
+            Note(
+                "characters_differ",
+                f"The characters differ from the truth's in {plural(count, 'sentence')}, so offsets there may not "
+                "line up. "
+                f"The first is {run.locate(first.place)}: {quoted(first.prediction)} for {quoted(first.truth)}.",
+            )
+        )
+    matched = match_items(words_of(rows, "truth").subquery(), words_of(rows, "prediction").subquery()).subquery()
+    columns = {name: matched.c[name] for name in ("hits", "extras", "misses")}
+    columns |= {name: rows.c[name] for name in ("truth", "prediction")}
+    return task_rows.item_rows(
+        session, aligned, Labels([Class(0, WORD, WORD, False, False)], {}, ()), [matched], columns
+    )

@@ -1,0 +1,35 @@
+"""Words in a sentence, which match by character offsets. Each side is stored as words between single spaces."""
+
+import sqlalchemy as sa
+
+from evalstore.db.sql import Relation, Select, constant, f
+from evalstore.metrics.registry import Capability
+from evalstore.tasks.base import ItemTask
+
+WORD = "word"
+
+
+def words_of(rows: Relation, column: str) -> Select:
+    """Each word's `position`, `start` and `end`, with white space left out of the offsets."""
+    words = f.string_split(rows.c[column], " ")
+    listed = sa.select(
+        rows.c.position,
+        f.length(f.unnest(words)).label("length"),
+        f.generate_subscripts(words, constant(1)).label("word"),
+    ).subquery()
+    end = f.sum(listed.c.length).over(partition_by=listed.c.position, order_by=listed.c.word, rows=(None, 0))
+    return sa.select(
+        listed.c.position, (end - listed.c.length).label("start"), end.label("end"), constant(0).label("code")
+    )
+
+
+class Segmentation(ItemTask):
+    name = "segmentation"
+    unit = "sentence"
+    capabilities = frozenset({Capability.CLASSES})
+    default_metric = "micro_f1"
+    headline = ("micro_f1", "micro_precision", "micro_recall")
+    counts_once = False
+
+    def show(self, text: str, detail: str | None) -> str:
+        return text.replace(" ", " | ")

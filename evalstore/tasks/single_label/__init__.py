@@ -1,0 +1,1 @@
+"""One true class and at most one predicted class for each example."""

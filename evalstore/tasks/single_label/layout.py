@@ -1,0 +1,181 @@
+"""A truth and a prediction, or scores, on each row.
+
+One pass over the rows tallies their distinct combinations. Labels, slices, counts and the fingerprint all come from
+that small tally, which is also all that comes back from a cluster.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from evalstore.db import tables
+from evalstore.db.sql import Expr, Relation, Select, constant, f, trimmed, when
+from evalstore.errors import EvalstoreError
+from evalstore.metrics.registry import Capability
+from evalstore.readers import labels as label_rules
+from evalstore.readers import limits, lists, roles, scores
+from evalstore.readers.align import align
+from evalstore.readers.labels import Labels
+from evalstore.readers.staging import Aligned, Input, MatchRules
+from evalstore.readers.table import Column
+from evalstore.tasks import rows as task_rows
+from evalstore.tasks.base import with_sums
+from evalstore.tasks.rows import ParsedRun, RunInput
+from evalstore.tasks.single_label.task import table_for, top_index, with_cells
+from evalstore.tasks.summaries import SUMS, summed
+from evalstore.text.notes import Note
+from evalstore.text.wording import quoted, quoted_listing
+
+_MOST_CELLS_FROM_A_CLUSTER = 2_000_000
+
+
+def _read(job: RunInput) -> tuple[Aligned, Column | None, scores.Scores | None, list[Note]]:
+    run, truths, options = job.run, job.truths, job.options
+    truth = roles.find_truth(truths or run, options, own_file=truths is not None)
+    if truth is None:
+        raise roles.missing(truths or run, roles.TRUTH, options)
+    prediction = roles.find_prediction(run, options, truth)
+    scored = None if options.spark else scores.find(job.session, run, options, [truth, prediction])
+    warnings = []
+    if scored and prediction in scored.columns:
+        prediction = None
+    elif prediction and options.threshold is not None:
+        warnings.append(
+            Note(
+                "prediction_unused",
+                f"--threshold decides the predictions, so the column {quoted(prediction.name)} is not used.",
+            )
+        )
+        prediction = None
+    if prediction is None and (scored is None or options.confidence):
+        raise roles.missing(run, roles.PREDICTION, options)
+
+    fields = ({"prediction": prediction.text} if prediction else {}) | (scored.fields if scored else {})
+    ours = Input(run, fields if truths else {"truth": truth.text, **fields})
+    aligned = align(job.engine, ours, Input(truths, {"truth": truth.text}) if truths else None, options, MatchRules())
+    aligned.warnings.extend(warnings)
+    used = [truth, prediction, *(scored.columns if scored else ())]
+    return aligned, prediction, scored, [] if options.spark else scores.hints(job.session, run, used, options)
+
+
+def _decided(job: RunInput, aligned: Aligned, names: Sequence[str], truths: label_rules.Counts) -> Expr:
+    """The prediction that the scores make, as a label."""
+    options, values = job.options, aligned.rows.c.scores
+    if len(names) > 1 and options.threshold is None:
+        return f.list_extract(f.list_value(*names), top_index(values))  # type: ignore[no-any-return]
+    known = label_rules.resolve(truths, {}, options, job.run.name, also=names, two_sided=True)
+    positive = _positive(job, known)
+    others = [found.label for found in known.classes if not found.positive]
+    if len(others) > 1:
+        raise EvalstoreError(
+            f"{job.run.name}: a threshold on one score can't choose among {quoted_listing(others)}. "
+            "Add a prediction column, or give a --score for each class and no --threshold."
+        )
+    score = lists.item(values, [known.codes[name] for name in names].index(positive) + 1 if names else 1)
+    label = known.classes[positive].label
+    return sa.case((score >= constant(options.cutoff), label), (score < constant(options.cutoff), others[0]))
+
+
+def _positive(job: RunInput, labels: Labels) -> int:
+    if labels.positive is None:
+        raise EvalstoreError(
+            f"{job.run.name}: a single score or threshold is the positive class's, and that is never guessed. "
+            f"Name it with --positive; the labels are {quoted_listing(found.label for found in labels.classes)}."
+        )
+    return labels.positive.code
+
+
+def _keys(aligned: Aligned, rows: Relation) -> list[Expr]:
+    return [rows.c.truth, rows.c.prediction, *task_rows.slice_columns(aligned.schema, rows)]
+
+
+def _tally(job: RunInput, aligned: Aligned) -> Relation:
+    rows = with_sums(aligned.rows).subquery()
+    keys = _keys(aligned, rows)
+    mark = f.sum(task_rows.example_mark(aligned.schema, rows)).label("mark")
+    query = sa.select(*keys, *summed(rows), mark).group_by(*keys)
+    if job.engine is job.session:
+        return job.session.stage(
+            query.add_columns(sa.cast(f.row_number().over(order_by=keys), sa.Integer).label("cell"))
+        )
+    cells = job.engine.rows(query.limit(_MOST_CELLS_FROM_A_CLUSTER + 1))
+    if len(cells) > _MOST_CELLS_FROM_A_CLUSTER:
+        raise EvalstoreError(
+            f"{job.run.name} has over {_MOST_CELLS_FROM_A_CLUSTER:,} combinations of truth, prediction and slices, "
+            f"the most that come back from Spark. Is one of those columns an id or a score? Classes may number "
+            f"{limits.CLASSES:,}."
+        )
+    types = {key.name: "VARCHAR" for key in keys} | {"n": "BIGINT", "w": "DOUBLE", "w2": "DOUBLE", "mark": "HUGEINT"}
+    return job.session.upload(cells, **types)
+
+
+def _encoded(rows: Relation, spellings: Relation) -> Select:
+    true, predicted = spellings.alias(), spellings.alias()
+    columns = (rows.c[name] for name in (*SUMS, "mark", "cell") if name in rows.c)
+    return (
+        sa.select(*columns, true.c.code.label("truth"), predicted.c.code.label("prediction"))
+        .select_from(rows)
+        .join(true, true.c.spelling == rows.c.truth)
+        .outerjoin(predicted, predicted.c.spelling == rows.c.prediction)
+    )
+
+
+def parse(job: RunInput) -> ParsedRun:
+    session, options, name = job.session, job.options, job.run.name
+    aligned, prediction, scored, hints = _read(job)
+    names: list[str] = []
+    if scored:
+        unanswered = trimmed(aligned.rows.c.prediction).is_(None) if prediction else sa.false()
+        aligned, width = scores.check(aligned, scored, unanswered)
+        true = label_rules.survey(session, aligned.rows.c.truth)
+        names = scores.class_names(scored, width, true, options, name) if width > 1 else []
+        if prediction is None:
+            decided = _decided(job, aligned, names, true).label("prediction")
+            aligned = replace(aligned, rows=sa.select(aligned.rows, decided).subquery())
+
+    tally = _tally(job, aligned)
+    truths, predictions = (label_rules.survey(session, tally.c[side], tally.c.n) for side in ("truth", "prediction"))
+    label_rules.refuse_lists(truths, predictions, name)
+    label_rules.refuse_scores(truths, predictions, name)
+    labels = label_rules.resolve(truths, predictions, options, name, also=names, two_sided=bool(options.score))
+    schema, capabilities = aligned.schema, set[Capability]()
+    if scored:
+        codes = [labels.codes[label] for label in names] or ([] if options.confidence else [_positive(job, labels)])
+        decides = prediction is None and not names
+        schema, capabilities = scores.assess(aligned, codes, exclusive=True, decides=decides, options=options)
+        if len(codes) == 1 and scores.named_after(scored.columns[0], labels.classes) not in (None, codes[0]):
+            aligned.warnings.append(
+                Note(
+                    "score_of_other_class",
+                    f"The score column is named {quoted(scored.columns[0].name)}, but is taken as the score of the "
+                    f"positive class, {quoted(labels.classes[codes[0]].label)}.",
+                )
+            )
+
+    spellings, slices = labels.upload(session), task_rows.number_slices(session, schema, tally)
+    cells = session.stage(task_rows.with_slice_ids(_encoded(tally, spellings), schema, tally, slices))
+    unanswered = f.sum(when(cells.c.prediction.is_(None), cells.c.n, constant(0)))
+    by_class = session.rows(sa.select(cells.c.truth, f.sum(cells.c.mark), unanswered).group_by(cells.c.truth))
+    test_set = task_rows.fingerprint(job.engine, ((labels.classes[code].key, mark) for code, mark, _ in by_class))
+
+    rows: Relation = cells.alias()
+    contents: dict[sa.Table, Relation] = {}
+    # The marks say which examples are in each cell. Summed weights are left out, as they vary in their last bits.
+    digested: list[Relation] = [sa.select(*(column for column in cells.c if column.name not in ("w", "w2"))).subquery()]
+    if schema.has_rows:
+        same = (
+            a.is_not_distinct_from(b) for a, b in zip(_keys(aligned, aligned.rows), _keys(aligned, tally), strict=True)
+        )
+        query = sa.select(*task_rows.common_columns(schema, aligned.rows), tally.c.cell)
+        query = query.join_from(aligned.rows, tally, sa.and_(*same))
+        # Scores are read several times. Without them, the rows go straight from the staged file into the store.
+        examples = session.stage(query) if scored else query.subquery()
+        rows = with_sums(with_cells(examples, cells)).subquery()
+        contents = {table_for(schema, capabilities): examples, tables.label_cells: cells}
+        digested += [examples] if scored or schema.kept or schema.cluster or schema.measures else []
+    warnings = [*aligned.warnings, *labels.warnings]
+    missing = sum(row[2] for row in by_class)
+    return ParsedRun(
+        rows, cells, contents, digested, slices, labels, schema, capabilities, missing, test_set, warnings, hints
+    )

@@ -1,0 +1,105 @@
+"""One true class and at most one predicted class per example."""
+
+from collections.abc import Sequence, Set
+
+import sqlalchemy as sa
+
+from evalstore.db import tables
+from evalstore.db.catalog import RunSchema, StoredRun
+from evalstore.db.sql import Expr, Relation, Select, constant, double, f, integers, when
+from evalstore.metrics.registry import Capability, Summary
+from evalstore.tasks.base import RunDataset, Task
+
+
+def top_index(scores: Expr) -> Expr:
+    """Where the highest score is, from 1. The first wins a tie, as with NumPy's argmax."""
+    return f.list_position(scores, f.list_max(scores))  # type: ignore[no-any-return]
+
+
+def table_for(schema: RunSchema, capabilities: Set[str]) -> sa.Table:
+    extras = (
+        schema.weighted
+        or schema.counted
+        or schema.kept
+        or schema.cluster
+        or schema.measures
+        or capabilities & {Capability.SCORES, Capability.CONFIDENCE}
+    )
+    return tables.label_examples if extras else tables.plain_examples
+
+
+def with_cells(examples: Relation, cells: Relation) -> Relation:
+    """Examples with what their `cell` stands for, and with nulls for the extras that they lack."""
+    absent = (sa.cast(sa.null(), kind).label(name) for name, kind in tables.EXTRAS.items() if name not in examples.c)
+    query = sa.select(examples, *absent, cells.c.truth, cells.c.prediction, cells.c.slices)
+    return query.join_from(examples, cells, cells.c.cell == examples.c.cell).subquery()
+
+
+class SingleLabel(Task):
+    name = "single-label"
+    capabilities = frozenset({Capability.CLASSES, Capability.NEGATIVES, Capability.ONE_LABEL})
+    options = frozenset({"score", "confidence", "threshold", "classes", "positive", "ignore_case", "spark"})
+    default_metric = "macro_f1"
+    headline = ("macro_f1", "macro_precision", "macro_recall", "accuracy", "majority_accuracy", "mcc")
+    outcome_columns = ("truth", "prediction")
+    has_confusion = True
+
+    def stored_rows(self, run: StoredRun) -> Relation:
+        table = table_for(run.schema, run.capabilities)
+        return with_cells(tables.rows_of(table, run.id), tables.rows_of(tables.label_cells, run.id))
+
+    def outcomes(self, cells: Relation, keep: Sequence[str]) -> Select:
+        kept, right, zero = [cells.c[name] for name in keep], self.quality(cells), constant(0)
+        true = sa.select(
+            *kept, cells.c.truth.label("code"), right.label("tp"), zero.label("fp"), (constant(1) - right).label("fn")
+        )
+        # An unanswered example is a false positive for no class.
+        false = sa.select(*kept, cells.c.prediction, zero, constant(1), zero).where(cells.c.prediction != cells.c.truth)
+        return sa.select(sa.union_all(true, false).subquery())
+
+    def quality(self, rows: Relation) -> Expr:
+        return double(rows.c.truth.is_not_distinct_from(rows.c.prediction))
+
+    def readable(self, rows: Relation, run_id: int) -> Select:
+        classes = sa.select(tables.classes).where(tables.classes.c.run_id == constant(run_id))
+        true, predicted = classes.subquery(), classes.subquery()
+        return sa.select(
+            *rows.c,
+            true.c.label.label("truth_text"),
+            true.c.key.label("truth_key"),
+            predicted.c.label.label("prediction_text"),
+        ).select_from(
+            rows.join(true, true.c.code == rows.c.truth).outerjoin(predicted, predicted.c.code == rows.c.prediction)
+        )
+
+    def holds(self, rows: Relation, code: Expr) -> Expr:
+        return rows.c.truth == code
+
+    def example(self, dataset: RunDataset, rows: Relation, picked: Sequence[int] | None = None) -> Summary:
+        summary, codes = super().example(dataset, rows), dataset.schema.score_codes
+        if len(codes) < 2:
+            return summary
+        # The classes exclude each other, so the scores answer one question. With two, the second repeats the first.
+        chance = f.list_extract(rows.c.scores, f.list_position(integers(codes), rows.c.truth))
+        return summary.given(chances=f.list_value(chance), questions=2 if len(codes) == 2 else 1)
+
+    def forecasts(self, dataset: RunDataset, rows: Relation, keep: Sequence[str]) -> Select:
+        codes = dataset.schema.score_codes
+        if len(codes) == 1:
+            return self.scored(dataset, rows, keep)
+        winner = f.list_extract(integers(codes), top_index(rows.c.scores)) if codes else rows.c.prediction
+        score = f.list_max(rows.c.scores)
+        hit = rows.c.truth.is_not_distinct_from(winner)
+        return sa.select(*(rows.c[name] for name in keep), score.label("score"), hit.label("hit")).where(
+            score.is_not(None)
+        )
+
+    def rescored(self, dataset: RunDataset, threshold: float) -> Select | None:
+        codes, rows = list(dataset.schema.score_codes), dataset.rows
+        positive = next((found.code for found in dataset.classes if found.positive), None)
+        others = [found.code for found in dataset.classes if not found.positive]
+        if positive not in codes or len(others) != 1:
+            return None
+        score = f.list_extract(rows.c.scores, constant(codes.index(positive) + 1))
+        decided = when(score >= constant(threshold), constant(positive), when(score.is_not(None), constant(others[0])))
+        return sa.select(*(column for column in rows.c if column.name != "prediction"), decided.label("prediction"))

@@ -1,0 +1,1 @@
+"""Typed spans in a sentence."""

@@ -1,0 +1,272 @@
+"""Spans: as CoNLL columns, as a list of tags for each sentence, or as lists of (start, end, type)."""
+
+import re
+from dataclasses import dataclass, replace
+
+import sqlalchemy as sa
+
+from evalstore.db.session import Session
+from evalstore.db.sql import Expr, Relation, collect, constant, each, f, trimmed, when
+from evalstore.errors import EvalstoreError
+from evalstore.metrics.registry import Capability
+from evalstore.readers import labels as label_rules
+from evalstore.readers import limits, lists, roles
+from evalstore.readers.align import align
+from evalstore.readers.staging import Aligned, Input, MatchRules
+from evalstore.readers.table import Column, Table
+from evalstore.tasks import rows as task_rows
+from evalstore.tasks.base import match_items
+from evalstore.tasks.rows import ParsedRun, RunInput
+from evalstore.tasks.spans.task import SAME_PREFIX, SCHEMES, spans_of_tags
+from evalstore.text.notes import Note
+from evalstore.text.spelling import clean
+from evalstore.text.wording import listing, plural, quoted
+
+SIDES = ("truth", "prediction")
+UNTYPED = "span"
+_TAG = re.compile(r"([BIESLUM])(?:[-_](.+))?", re.DOTALL)
+
+
+def _sentences(session: Session, table: Table, sides: list[str]) -> Table:
+    """CoNLL lines as one row for each sentence. The last columns are the tags of `sides`."""
+    if not table.lines:
+        return table
+    lines = table.stage(session, {"cells": lists.words_in(table.columns[0].text)})
+    cells = lines.c.cells
+    is_break = sa.or_(f.len(cells) == constant(0), lists.item(cells, 1) == "-DOCSTART-")
+    if bad := session.first(
+        sa.select(lines).where(~is_break, f.len(cells) < constant(len(sides))).order_by(lines.c.place)
+    ):
+        raise EvalstoreError(
+            f"{table.at(bad.place)}, has only {quoted(' '.join(bad.cells))}. The last two columns must be the true and "
+            "the predicted tag, unless the truth comes from --truth-file."
+        )
+    # A sentence is known by the break before it.
+    before = f.max(when(is_break, lines.c.place)).over(order_by=lines.c.place, rows=(None, 0))
+    parts = {side: lists.item(cells, index - len(sides)) for index, side in enumerate(sides)}
+    parts["tokens"] = when(f.len(cells) > constant(len(sides)), lists.item(cells, 1))
+    tokens = sa.select(
+        lines.c.place, before.label("sentence"), is_break.label("is_break"), *(v.label(k) for k, v in parts.items())
+    ).subquery()
+    # One sort of small lists is much quicker than an ordered aggregate for each column.
+    ordered = f.list_sort(f.list(f.struct_pack(tokens.c.place, *(tokens.c[name] for name in parts)))).label("ordered")
+    first = f.min(tokens.c.place).label("line")
+    grouped = sa.select(first, ordered).where(~tokens.c.is_break).group_by(tokens.c.sentence).order_by(first)
+    found = session.stage_numbered(grouped)
+
+    def locate(place: int) -> str:
+        line = session.one(sa.select(found.c.line).where(found.c.place == place)).line
+        return f"sentence {place + 1} (from {table.locate(line)})"
+
+    def part(name: str) -> Expr:
+        values = each(found.c.ordered, lambda token: f.struct_extract(token, name))
+        return when(f.list_count(values) > constant(0), lists.as_json(values))
+
+    return Table(table.name, [Column(name, part(name)) for name in parts], locate)
+
+
+def _tag_list(text: Expr) -> Expr:
+    return when(lists.is_list(text), lists.texts_in(text), lists.words_in(text))
+
+
+def _check_lengths(aligned: Aligned) -> None:
+    true, predicted = (f.len(_tag_list(aligned.rows.c[side])) for side in SIDES)
+    rows = sa.select(aligned.rows, true.label("true"), predicted.label("predicted")).subquery()
+    if bad := aligned.find(rows.c.true != rows.c.predicted, rows):
+        raise EvalstoreError(
+            f"{aligned.at(bad)}, has {plural(bad.predicted, 'predicted tag')}, but {aligned.at(bad, 'truth')}, has "
+            f"{plural(bad.true, 'true one')}. Each token needs one of each; check for lost tokens or sentence breaks."
+        )
+
+
+def _read(job: RunInput) -> Aligned:
+    session, options = job.session, job.options
+    run = _sentences(session, job.run, ["prediction"] if job.truths else list(SIDES))
+    truths = _sentences(session, job.truths, ["truth"]) if job.truths else None
+    truth, prediction = roles.truth_and_prediction(run, truths, options)
+
+    def words(table: Table, prefix: str) -> dict[str, Expr]:
+        tokens, text = roles.find(table, roles.TOKENS), roles.find(table, roles.TEXT)
+        nothing = sa.cast(sa.null(), sa.String)
+        return {f"{prefix}tokens": tokens.text if tokens else nothing, f"{prefix}text": text.text if text else nothing}
+
+    fields: dict[str, Expr] = {"prediction": trimmed(prediction.text), **words(run, "")}
+    true_fields: dict[str, Expr] = {"truth": trimmed(truth.text), **words(truths or run, "true_")}
+    ours = Input(run, fields if truths else true_fields | fields)
+    rules = MatchRules("sentence", explain_lengths=_check_lengths if job.run.lines else MatchRules.explain_lengths)
+    aligned = align(session, ours, Input(truths, true_fields) if truths else None, options, rules)
+    return replace(aligned, rows=session.stage(sa.select(aligned.rows)))
+
+
+@dataclass(frozen=True)
+class _Side:
+    """`items` has `position` and `spelling`, with `token` and `prefix` for tags, or `start` and `end` for spans."""
+
+    tagged: bool
+    items: Relation
+
+
+def _from_tags(session: Session, aligned: Aligned, side: str, scheme: str | None) -> _Side:
+    rows = aligned.rows
+    listed = session.stage(sa.select(rows.c.position, _tag_list(rows.c[side]).label("tags")))
+    tags = sa.select(
+        listed.c.position,
+        (f.generate_subscripts(listed.c.tags, constant(1)) - constant(1)).label("token"),
+        f.coalesce(f.unnest(listed.c.tags), "").label("tag"),
+    ).subquery()
+    parsed, wrong = [], {}
+    for (tag,) in session.rows(sa.select(tags.c.tag).distinct().limit(5 * limits.CLASSES)):
+        found = _TAG.fullmatch(clean(tag))
+        if found and ((prefix := SAME_PREFIX.get(found[1], found[1])) in SCHEMES[scheme or "bioes"]):
+            parsed.append((tag, prefix, found[2] or UNTYPED))
+        elif found:
+            wrong[tag] = f"whose prefix is not one of --scheme {scheme} ({listing(SCHEMES[scheme or ''])})"
+        elif clean(tag) != "O":
+            wrong[tag] = (
+                "which is not O and has no prefix such as B- or I-. For one label a token, as with parts of speech, "
+                "use --task single-label"
+            )
+    if wrong:
+        first = sa.select(rows, tags.c.token, tags.c.tag).join_from(tags, rows, rows.c.position == tags.c.position)
+        bad = session.one(
+            first.where(tags.c.tag.in_(list(wrong)[:1000])).order_by(tags.c.position, tags.c.token).limit(1)
+        )
+        raise EvalstoreError(
+            f"{aligned.at(bad, side)}, token {bad.token + 1}, has the tag {quoted(bad.tag)}, {wrong[bad.tag]}."
+        )
+    if not aligned.run.lines and any(prefix in "IE" for _, prefix, _ in parsed):
+        longest, sentences = session.one(sa.select(f.max(f.len(listed.c.tags)), f.count()))
+        if longest == 1 and (sentences > 10 or (sentences > 1 and not aligned.find(lists.is_list(rows.c[side])))):
+            raise EvalstoreError(
+                f"{aligned.run.name} has one tag in each row, so no span could be longer than a token. Give a list of "
+                "tags for each sentence, or CoNLL columns with no header and a blank line after each sentence."
+            )
+    known = session.upload(parsed, tag="VARCHAR", prefix="VARCHAR", spelling="VARCHAR")
+    inside = sa.select(tags.c.position, tags.c.token, known.c.prefix, known.c.spelling)
+    return _Side(True, session.stage(inside.join_from(tags, known, known.c.tag == tags.c.tag)))
+
+
+def _from_spans(session: Session, aligned: Aligned, side: str) -> _Side:
+    rows = aligned.rows
+    document = lists.json_in(rows.c[side])
+    if bad := aligned.find(sa.and_(rows.c[side].is_not(None), f.json_type(document).is_distinct_from("ARRAY"))):
+        raise EvalstoreError(
+            f'{aligned.at(bad, side)}: {quoted(getattr(bad, side))} is no list such as [[0, 2, "PER"]].'
+        )
+    span = f.unnest(f.from_json(document, '["JSON"]')).label("span")
+    spans = sa.select(rows.c.position, rows.c.place, rows.c.truth_place, span).subquery()
+
+    def part(*paths: str) -> Expr:
+        return f.coalesce(*(f.json_extract_string(spans.c.span, path) for path in paths))  # type: ignore[no-any-return]
+
+    start, end = (sa.try_cast(part(f"$[{index}]", f"$.{key}"), sa.Double) for index, key in enumerate(("start", "end")))
+    label = trimmed(part("$[2]", "$.type", "$.label", "$.entity_group", "$.entity"))
+    found = session.stage(sa.select(spans, start.label("start"), end.label("end"), label.label("spelling")))
+    offsets = (sa.and_(value.between(0, 2**31), value == f.round(value)) for value in (found.c.start, found.c.end))
+    fine = sa.and_(*offsets, found.c.start <= found.c.end, found.c.spelling.is_not(None))
+    if bad := aligned.find(~f.coalesce(fine, sa.false()), found):
+        raise EvalstoreError(
+            f"{aligned.at(bad, side)}, has the span {quoted(bad.span)}. A span is [start, end, type], or an object "
+            "with those keys, and its start is a whole number that is not past its end."
+        )
+    whole = (sa.cast(found.c[name], sa.BigInteger).label(name) for name in ("start", "end"))
+    return _Side(False, sa.select(found.c.position, *whole, found.c.spelling).subquery())
+
+
+def _side(session: Session, aligned: Aligned, side: str, scheme: str | None) -> _Side:
+    text = aligned.rows.c[side]
+    nested, flat = session.one(
+        sa.select(f.bool_or(f.regexp_matches(text, r"^\[\s*[\[({]")), f.bool_or(~f.regexp_full_match(text, r"\[\s*\]")))
+    )
+    return _from_tags(session, aligned, side, scheme) if flat and not nested else _from_spans(session, aligned, side)
+
+
+def _check_offsets(aligned: Aligned, tagged: str, spans: _Side) -> None:
+    """Beside tags, offsets must count tokens."""
+    rows, items = aligned.rows, spans.items
+    both = sa.select(rows, items.c.end, f.len(_tag_list(rows.c[tagged])).label("size"))
+    found = both.join_from(rows, items, items.c.position == rows.c.position).subquery()
+    if bad := aligned.find(found.c.end > found.c.size, found):
+        raise EvalstoreError(
+            f"{aligned.at(bad)}, has a span that ends at {bad.end}, but only {plural(bad.size, 'tag')} in its "
+            f"{tagged}. Beside tags, offsets count tokens and not characters."
+        )
+
+
+def _warn_of_tokens(aligned: Aligned) -> None:
+    rows = aligned.rows
+    differ = sa.and_(rows.c.tokens != rows.c.true_tokens, _tag_list(rows.c.tokens) != _tag_list(rows.c.true_tokens))
+    if first := aligned.find(differ):
+        count = aligned.engine.one(sa.select(f.count(rows.c.position)).where(differ))[0]
+        aligned.warnings.append(
+            Note(
+                "tokens_differ",
+                f"The tokens differ from the truth's in {plural(count, 'sentence')}, first in "
+                f"{aligned.run.locate(first.place)}. Tags were matched by position.",
+            )
+        )
+
+
+def parse(job: RunInput) -> ParsedRun:
+    session, options = job.session, job.options
+    aligned = _read(job)
+    rows = aligned.rows
+    sides = [_side(session, aligned, side, options.scheme) for side in SIDES]
+    tagged = all(side.tagged for side in sides)
+    if tagged:
+        _check_lengths(aligned)
+    elif sides[0].tagged or sides[1].tagged:
+        _check_offsets(aligned, *((SIDES[0], sides[1]) if sides[0].tagged else (SIDES[1], sides[0])))
+    if job.truths:
+        _warn_of_tokens(aligned)
+    true, predicted = (label_rules.survey(session, side.items.c.spelling) for side in sides)
+    labels = label_rules.resolve(true, predicted, options, job.run.name)
+    spellings = labels.upload(session)
+    names = sa.select(spellings.c.code, spellings.c.label).distinct().subquery()
+
+    coded, spans, texts = [], [], []
+    for side in sides:
+        rest = (column for column in side.items.c if column.name != "spelling")
+        same = spellings.c.spelling == side.items.c.spelling
+        coded.append(sa.select(*rest, spellings.c.code).join_from(side.items, spellings, same).subquery())
+        found = session.stage(
+            spans_of_tags(coded[-1], options.scheme) if side.tagged else sa.select(coded[-1]).distinct()
+        )
+        spans.append(found)
+        text = collect(
+            f.json_array(found.c.start, found.c.end, names.c.label), found.c.start, found.c.end, found.c.code
+        )
+        listed = sa.select(found.c.position, lists.as_json(text).label("text"))
+        texts.append(listed.join_from(found, names, names.c.code == found.c.code).group_by(found.c.position).subquery())
+    if not labels.classes or not any(session.count(found) for found in spans):
+        raise EvalstoreError(f"{job.run.name} has no span in any truth or prediction. Check its columns and --scheme.")
+
+    matched = match_items(*spans).subquery()
+    detail: dict[str, Expr] = {
+        "tokens": _tag_list(f.coalesce(rows.c.true_tokens, rows.c.tokens)),
+        "text": f.coalesce(rows.c.true_text, rows.c.text),
+    }
+    columns = {name: matched.c[name] for name in ("hits", "extras", "misses")} | {
+        "truth": f.coalesce(texts[0].c.text, "[]"),
+        "prediction": when(rows.c.prediction.is_not(None), f.coalesce(texts[1].c.text, "[]")),
+    }
+    parts: list[Relation] = [matched, *texts]
+    if tagged:
+        detail |= {side: _tag_list(rows.c[side]) for side in SIDES}
+        wrong = _wrong_tags(*coded)
+        tokens = f.len(detail["truth"])
+        right = when(rows.c.prediction.is_not(None), tokens - f.coalesce(wrong.c.wrong, constant(0)), constant(0))
+        columns |= {"tokens": tokens, "tokens_right": right}
+        parts.append(wrong)
+    columns["detail"] = sa.cast(f.json_object(*(part for pair in detail.items() for part in pair)), sa.String)
+    aligned = replace(aligned, schema=replace(aligned.schema, scheme=options.scheme))
+    return task_rows.item_rows(session, aligned, labels, parts, columns, [Capability.TAGS] if tagged else [])
+
+
+def _wrong_tags(true: Relation, predicted: Relation) -> Relation:
+    """How many of each sentence's tags differ. Tokens that are O on both sides are in neither relation."""
+    same_token = sa.and_(true.c.position == predicted.c.position, true.c.token == predicted.c.token)
+    differ = sa.or_(true.c.prefix.is_distinct_from(predicted.c.prefix), true.c.code.is_distinct_from(predicted.c.code))
+    position = f.coalesce(true.c.position, predicted.c.position).label("position")
+    wrong = sa.select(position).select_from(true.join(predicted, same_token, full=True)).where(differ).subquery()
+    return sa.select(wrong.c.position, f.count().label("wrong")).group_by(wrong.c.position).subquery()

@@ -1,0 +1,138 @@
+"""Typed spans in a sentence, which match when start, end and type are all equal.
+
+`truth` and `prediction` are stored as JSON lists of [start, end, type], the end exclusive. `detail` is a JSON
+object with whichever of `tokens`, `text`, `truth` (tags) and `prediction` (tags) the file had.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from evalstore.db.sql import Expr, Relation, Select, constant, f, when
+from evalstore.metrics.registry import Capability
+from evalstore.results.examples import Piece
+from evalstore.tasks.base import ItemTask, RunDataset
+
+# The prefixes that each scheme allows, once BILOU's L and U have been read as E and S.
+SCHEMES = {"iob1": "BIO", "iob2": "BIO", "ioe": "IOE", "bioes": "BIOES"}
+SAME_PREFIX = {"L": "E", "U": "S", "M": "I"}
+
+
+def spans_of_tags(tags: Relation, scheme: str | None) -> Select:
+    """Spans (`position`, `start`, `end`, `code`) from tokens (`position`, `token`, `prefix`, `code`) that are not O.
+
+    As in conlleval, every such token is in some span. A scheme then drops the spans that it wouldn't write so.
+    """
+    order = {"partition_by": tags.c.position, "order_by": tags.c.token}
+    follows = f.coalesce(
+        sa.and_(
+            f.lag(tags.c.token).over(**order) == tags.c.token - constant(1),
+            f.lag(tags.c.code).over(**order) == tags.c.code,
+        ),
+        sa.false(),
+    )
+    continues = sa.and_(follows, tags.c.prefix.in_(["I", "E"]), f.lag(tags.c.prefix).over(**order).in_(["B", "I"]))
+    marked = sa.select(*tags.c, follows.label("follows"), continues.label("continues")).subquery()
+    start = f.max(when(~marked.c.continues, marked.c.token)).over(
+        partition_by=marked.c.position, order_by=marked.c.token, rows=(None, 0)
+    )
+    inside = sa.select(*marked.c, start.label("start")).subquery()
+    first, last = f.arg_min(inside.c.prefix, inside.c.token), f.arg_max(inside.c.prefix, inside.c.token)
+    well_formed = {
+        None: sa.true(),
+        "iob1": sa.or_(first == "I", f.arg_min(inside.c.follows, inside.c.token)),
+        "iob2": first == "B",
+        "ioe": last == "E",
+        "bioes": sa.or_(first == "S", sa.and_(first == "B", last == "E")),
+    }[scheme]
+    keys = [inside.c.position, inside.c.start, inside.c.code]
+    return sa.select(*keys, (f.max(inside.c.token) + constant(1)).label("end")).group_by(*keys).having(well_formed)
+
+
+def _stored_spans(rows: Relation, column: str) -> Relation:
+    span = f.unnest(f.from_json(rows.c[column], '[["VARCHAR"]]')).label("span")
+    listed = sa.select(rows.c.position, rows.c.w, span).subquery()
+    start, end, label = (f.list_extract(listed.c.span, constant(index)) for index in (1, 2, 3))
+    return sa.select(
+        listed.c.position,
+        listed.c.w,
+        sa.cast(start, sa.BigInteger).label("start"),
+        sa.cast(end, sa.BigInteger).label("end"),
+        label.label("type"),
+    ).subquery()
+
+
+def _unmatched(spans: Relation, others: Relation) -> Relation:
+    same = sa.exists().where(*(others.c[name] == spans.c[name] for name in ("position", "start", "end", "type")))
+    return sa.select(spans).where(~same).subquery()
+
+
+def _classified(spans: Relation, others: Relation, side: str, alone: str) -> Select:
+    near = others.c.position == spans.c.position
+    same_place = sa.exists().where(near, others.c.start == spans.c.start, others.c.end == spans.c.end)
+    overlaps = sa.exists().where(near, others.c.start < spans.c.end, spans.c.start < others.c.end)
+    kind = sa.case((same_place, "wrong type"), (overlaps, "wrong boundary"), else_=alone)
+    # A wrong type or boundary involves a span on each side, and is counted once, on the truth's.
+    counts = sa.true() if side == "truth" else ~overlaps
+    return sa.select(*spans.c, sa.literal(side).label("side"), kind.label("kind"), counts.label("counts"))
+
+
+def _words(detail: Mapping[str, Any]) -> tuple[Sequence[str], str] | None:
+    if detail.get("tokens"):
+        return [str(token) for token in detail["tokens"]], " "
+    return (detail["text"], "") if detail.get("text") else None
+
+
+class Spans(ItemTask):
+    name = "spans"
+    unit = "sentence"
+    capabilities = frozenset({Capability.CLASSES})
+    options = frozenset({"positive", "ignore_case", "scheme"})
+    default_metric = "micro_f1"
+    headline = ("micro_f1", "micro_precision", "micro_recall", "macro_f1", "token_accuracy")
+    counts_once = False
+    mistake_kinds = ("wrong type", "wrong boundary", "missed", "spurious")
+
+    def exported(self, dataset: RunDataset, rows: Relation) -> Mapping[str, Expr]:
+        def part(name: str) -> Expr:
+            return f.json_extract_string(rows.c.detail, name)  # type: ignore[no-any-return]
+
+        tagged = Capability.TAGS in dataset.capabilities
+        sides = {name: part(name) for name in ("truth", "prediction")} if tagged else super().exported(dataset, rows)
+        return {**sides, "tokens": part("tokens"), "text": part("text")}
+
+    def show(self, text: str, detail: str | None) -> str:
+        words = _words(json.loads(detail or "{}"))
+        spans = [
+            f"{words[1].join(words[0][start:end]) if words else f'{start}–{end}'} ({label})"
+            for start, end, label in json.loads(text)
+        ]
+        return ", ".join(spans) or "(no spans)"
+
+    def mistakes(self, rows: Relation) -> Select:
+        true, predicted = _stored_spans(rows, "truth"), _stored_spans(rows, "prediction")
+        missed, extra = _unmatched(true, predicted), _unmatched(predicted, true)
+        both = sa.union_all(
+            _classified(missed, extra, "truth", "missed"), _classified(extra, missed, "prediction", "spurious")
+        )
+        return sa.select(both.subquery())
+
+    def mark(self, row: Any, mistakes: Sequence[Any]) -> tuple[tuple[Piece, ...], tuple[Piece, ...]] | None:
+        found = _words(json.loads(row.detail or "{}"))
+        if found is None:
+            return None
+        words, gap = found
+        kinds = {(wrong.side, wrong.start, wrong.end, wrong.type): wrong.kind for wrong in mistakes}
+
+        def pieces(side: str, spans: str | None) -> tuple[Piece, ...]:
+            marked, done = [], 0
+            for start, end, label in json.loads(spans or "[]"):
+                # A nested span repeats its words after the one that holds it.
+                marked.append(Piece(gap.join(words[done:start])))
+                marked.append(Piece(gap.join(words[start:end]), label, kinds.get((side, start, end, label))))
+                done = max(done, end)
+            return tuple(piece for piece in [*marked, Piece(gap.join(words[done:]))] if piece.text)
+
+        return pieces("truth", row.truth), pieces("prediction", row.prediction)

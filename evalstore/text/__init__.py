@@ -1,0 +1,1 @@
+"""Wording, notes, times, label spelling, templates and output files."""

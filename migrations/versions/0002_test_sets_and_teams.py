@@ -1,0 +1,31 @@
+"""Test sets, clusters, measures, monitoring and teams. `evalstore/db/tables.py` says what each table's rows mean."""
+
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+COLUMNS = {
+    "runs": ["uuid VARCHAR", "warning_codes VARCHAR[]"],
+    "label_examples": ["cluster VARCHAR", "measures DOUBLE[]"],
+    "item_examples": ["cluster VARCHAR", "measures DOUBLE[]"],
+}
+
+TABLES: dict[str, str] = {}
+
+# A run's UUID follows from what the store already holds, so that every copy of a store gives it the same one.
+FILL_RUNS = """
+    UPDATE runs SET
+        uuid = CAST(CAST(md5(concat_ws('/', (SELECT value FROM evalstore_info WHERE key = 'store_id'), run_id,
+            epoch_us(ingested_at))) AS UUID) AS VARCHAR),
+        warning_codes = list_resize(CAST([] AS VARCHAR[]), len(warnings), 'uncoded')
+"""
+
+
+def upgrade() -> None:
+    for table, columns in COLUMNS.items():
+        for column in columns:
+            op.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
+    for name, definition in TABLES.items():
+        op.execute(f"CREATE TABLE {name} ({definition})")
+    op.execute(FILL_RUNS)
