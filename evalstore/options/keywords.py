@@ -23,7 +23,9 @@ class CheckKeywords(TypedDict, total=False):
     alpha: float | None
     """The chance of a false alarm, over all tests together. Default: 0.01."""
     tolerance: float | None
-    """Ignore real drops up to this size."""
+    """Let a significant drop pass if it is no larger than this."""
+    margin: float | None
+    """Fail unless the metric is shown to be at most this much worse than the baseline's."""
     min: Pairs | None
     """Fail if a metric is under a value. Repeat for more."""
     max: Pairs | None

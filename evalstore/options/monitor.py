@@ -35,7 +35,10 @@ class GateRules(Options):
     alpha: float = option(
         values.number(), "A", "The chance of a false alarm, over all tests together. Default: 0.01.", 0.01
     )
-    tolerance: float = option(values.number(0), "V", "Ignore real drops up to this size.", 0.0)
+    tolerance: float = option(values.number(0), "V", "Let a significant drop pass if it is no larger than this.", 0.0)
+    margin: float | None = option(
+        values.number(0), "V", "Fail unless the metric is shown to be at most this much worse than the baseline's."
+    )
     min: Limits = option(values.limits(), "M=V", "Fail if a metric is under a value. Repeat for more.", ())
     max: Limits = option(values.limits(), "M=V", "Fail if a metric is over a value.", ())
     max_drop: Limits = option(
@@ -53,12 +56,18 @@ class GateRules(Options):
             raise EvalstoreError("There is nothing to check. Give --baseline, or a limit such as --min macro_f1=0.8.")
         if self.baseline is None and self.max_drop:
             raise EvalstoreError("--max-drop needs a run to drop from. Give --baseline.")
+        if self.baseline is None and self.margin is not None:
+            raise EvalstoreError("--margin needs a run to measure from. Give --baseline.")
+        if self.margin is not None and self.tolerance:
+            raise EvalstoreError("--margin is also the tolerance of the other tests. Give it or --tolerance, not both.")
         if not 0 < self.alpha < 1:
             raise EvalstoreError(f"--alpha must be between 0 and 1, not {self.alpha:g}.")
 
     def recorded(self) -> str:
         """As the store's log of checks keeps them."""
         settings = {name: getattr(self, name) for name in ("baseline", "metric", "alpha", "tolerance", "limits")}
+        # Left out where unused, so that checks recorded without it still count as the same settings.
+        settings |= {} if self.margin is None else {"margin": self.margin}
         return json.dumps(plain(settings), sort_keys=True)
 
 

@@ -7,9 +7,12 @@ from evalstore.results.compare import (
     ConfusionChange,
     Difference,
     Group,
+    Member,
+    Pair,
     RunComparison,
     SliceDifference,
     Verdict,
+    Whole,
 )
 from evalstore.results.examples import Example
 from evalstore.results.monitor import (
@@ -50,10 +53,12 @@ __all__ = [
     "Health",
     "History",
     "IngestedRun",
+    "Member",
     "Metrics",
     "Move",
     "Note",
     "OperatingPoint",
+    "Pair",
     "Point",
     "Record",
     "Report",
@@ -69,5 +74,6 @@ __all__ = [
     "Status",
     "Thresholds",
     "Verdict",
+    "Whole",
     "Written",
 ]

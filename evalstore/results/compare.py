@@ -9,17 +9,9 @@ from evalstore.results.runs import Run
 from evalstore.text.notes import Note
 
 Verdict = Literal["better", "worse", "inconclusive"]
-
-
-@result
-class Group(Result):
-    """The runs that share one value of a tag. `spread` is each metric's standard deviation over them."""
-
-    by: str
-    value: str | None
-    runs: int
-    metrics: Record
-    spread: Record
+# Whether two runs are compared on all their examples, on those that they share, or as independent samples.
+PairingKind = Literal["full", "shared", "none"]
+WithinMargin = Literal["yes", "no", "unknown"]
 
 
 @result
@@ -35,6 +27,64 @@ class Difference(Result):
     p_adjusted: float | None
     verdict: Verdict
     test: str | None
+
+
+@result
+class Member(Result):
+    """One run of a group, with its value of the group's `metric`."""
+
+    run_id: int
+    name: str
+    fold: str | None
+    value: float | None
+
+
+@result
+class Group(Result):
+    """The runs that share one value of a tag. `spread` is each metric's standard deviation over them.
+
+    `mean`, its 95% interval and the members' values are those of `metric`, which groups are ranked by.
+    `against_leader` is this group minus the best one, corrected over every pair of groups.
+    """
+
+    by: str
+    value: str | None
+    runs: int
+    metrics: Record
+    spread: Record
+    metric: str = ""
+    mean: float | None = None
+    low: float | None = None
+    high: float | None = None
+    members: Rows[Member] = Rows()
+    against_leader: Difference | None = None
+
+    @property
+    def name(self) -> str:
+        return "(none)" if self.value is None else self.value
+
+
+@result
+class Whole(Result):
+    """The values over each entire run, whichever examples the test was made on."""
+
+    baseline_value: float | None
+    value: float | None
+    delta: float | None
+
+
+@result
+class Pair(Result):
+    """Two runs or groups by name, and the second's value minus the first's. All pairs are corrected together."""
+
+    baseline: str
+    run: str
+    delta: float | None
+    low: float | None
+    high: float | None
+    p_value: float | None
+    p_adjusted: float | None
+    verdict: Verdict
 
 
 @result
@@ -76,6 +126,11 @@ class ConfusionChange(Result):
 
 @result
 class RunComparison(Difference):
+    """Where `pairing` is `shared`, everything but `whole` is about the shared examples.
+
+    Where groups are compared, `group` names this one, and `run` is its newest member.
+    """
+
     run: Run
     paired: bool
     standard_error: float | None
@@ -89,6 +144,15 @@ class RunComparison(Difference):
     slices: Rows[SliceDifference]
     confusions: Rows[ConfusionChange]
     examples: Rows[Example]
+    pairing: PairingKind = "full"
+    whole: Whole = Whole(None, None, None)
+    # The number of independent units, where those are clusters of examples.
+    clusters: int | None = None
+    within_margin: WithinMargin | None = None
+    examples_needed: int | None = None
+    improved: int | None = None
+    worsened: int | None = None
+    group: str | None = None
 
 
 @result
@@ -100,6 +164,11 @@ class Comparison(Result):
     suspects: Rows[Example]
     notes: tuple[Note, ...]
     names: Record = field(repr=False)
+    pairs: Rows[Pair] = Rows()
+    # Where groups are compared, those groups, the baseline's first.
+    groups: Rows[Group] = Rows()
+    margin: float | None = None
+    detect: float | None = None
 
     def to_rows(self) -> list[dict[str, Any]]:
         keys = "paired baseline_value value delta low high p_value p_adjusted verdict fixed broken".split()  # noqa: SIM905
