@@ -92,15 +92,28 @@ class Database:
     @contextmanager
     def reading(self, session: Session) -> Iterator[None]:
         self._require()
+        session.to_keep.clear()
         with locked(self.beside(".lock"), self.lock_timeout, str(self.path), optional=True):
             with self._attached(session, self.file, "READ_ONLY"):
                 revision = formats.identify(session, self.path)
                 if revision == formats.current():
                     yield
-                    return
-            self._upgrade(session, revision)
-            with self._attached(session, self.file, "READ_ONLY"):
-                yield
+            if revision != formats.current():
+                self._upgrade(session, revision)
+                with self._attached(session, self.file, "READ_ONLY"):
+                    yield
+            self._keep(session)
+
+    def _keep(self, session: Session) -> None:
+        """Store what a reader worked out. The lock is still the one that it read under, so no run has changed since."""
+        offered, session.to_keep = session.to_keep, []
+        if not (offered and session.caching and self.is_writable()):
+            return
+        # The answer stands without the cache, as when the disk is full or another program is reading the store.
+        with suppress(EvalstoreError), self._attached(session, self.file, _FOR_WRITING), _transaction(session):
+            for table, rows in offered:
+                keys = (table.c[name].is_not_distinct_from(rows.c[name]) for name in ("run_id", "metric", "code"))
+                session.insert(table, sa.select(rows).where(~sa.exists().where(*keys)))
 
     @contextmanager
     def writing(self, session: Session, *, create: bool = False) -> Iterator[None]:

@@ -69,6 +69,19 @@ class Session:
         self.connection = connection
         self.scratch = scratch
         self._numbers = itertools.count()
+        # False where the per-run tables show something other than the store's present state.
+        self.caching = True
+        # Summaries that were worked out while reading. They are stored before the lock is let go, or never.
+        self.to_keep: list[tuple[sa.Table, Relation]] = []
+
+    def keep_nothing(self) -> None:
+        """Store none of the summaries that this session works out, and use no spread that an earlier one kept."""
+        self.caching = False
+
+    def keep(self, table: sa.Table, rows: Relation) -> None:
+        """Offer rows for a table of summaries. They may read temporary tables only, and may be offered twice."""
+        if self.caching:
+            self.to_keep.append((table, rows))
 
     @contextmanager
     def driver(self) -> Iterator[Any]:
@@ -150,7 +163,7 @@ class Session:
             with self.driver() as driver:
                 driver.unregister(name)
 
-    def insert(self, table: sa.Table, query: Query) -> None:
+    def insert(self, table: sa.TableClause, query: Query) -> None:
         self.run(_Wrapped(f"INSERT INTO {table.name} BY NAME", query))
 
     def insert_row(self, table: sa.Table, **values: Any) -> None:

@@ -1,5 +1,6 @@
 """From a per-class or per-example expression to one number."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,8 +69,8 @@ def trials(spec: MetricSpec, classes: Summary) -> Any:
     return f.max(metric.trials(classes)).filter(chosen)
 
 
-def weighted_mean(value: Any, weight: Any) -> Expr:
-    return divide(f.sum(value * weight), f.sum(when(value.is_not(None), weight)))
+def weighted_mean(value: Any, weight: Any, combine: Callable[[Any, Any], Any] = divide) -> Any:
+    return combine(f.sum(value * weight), f.sum(when(value.is_not(None), weight)))
 
 
 def example_value(spec: MetricSpec, example: Summary, averaging: Averaging) -> tuple[Expr, Expr]:

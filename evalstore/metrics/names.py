@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from evalstore.errors import EvalstoreError
@@ -29,6 +29,33 @@ class MetricSpec:
     scope: Scope
     key: str | None = None
     k: int | None = None
+
+    @property
+    def title(self) -> str:
+        """The name as a sentence has it: "macro F1", "recall of fraud", "nDCG at 10"."""
+        title = self.metric.title if self.k is None else re.sub(r"\bK\b", str(self.k), self.metric.title)
+        if self.scope == "class":
+            return f"{title} of {self.name.partition('[')[2][:-1]}"
+        return (
+            f"{'per-example' if self.scope == 'samples' else self.scope} {title}" if self.scope in AVERAGES else title
+        )
+
+    @property
+    def class_metric(self) -> str:
+        """The per-class metric that best explains a change in this one."""
+        return self.metric.explained_by if self.scope == "run" else self.metric.name
+
+    @property
+    def mean_of_classes(self) -> Metric | None:
+        """The per-class metric that this is the plain mean of, if there is one."""
+        return self.metric if self.scope == "macro" else PER_CLASS.get(self.metric.mean_of or "")
+
+    def with_beta(self) -> "MetricSpec":
+        """The F-beta with the same averaging, or this one where it has none."""
+        other = self.metric.with_beta
+        if other is None:
+            return self
+        return replace(self, name=self.name.replace(self.metric.name, other, 1), metric=PER_CLASS[other])
 
     @property
     def needs(self) -> frozenset[Capability]:
@@ -69,8 +96,7 @@ def all_specs(ks: Iterable[int] = STORED_KS) -> list[MetricSpec]:
     cutoffs = sorted(set(ks))
     specs: list[MetricSpec] = []
     for metric in WHOLE_RUN.values():
-        takes_k = metric.name.endswith("_K")
-        specs += [_at(metric, k) for k in cutoffs] if takes_k else [MetricSpec(metric.name, metric, "run")]
+        specs += [_at(metric, k) for k in cutoffs] if metric.takes_k else [MetricSpec(metric.name, metric, "run")]
     specs += [MetricSpec(name, metric, "positive") for name, metric in PER_CLASS.items() if name not in WHOLE_RUN]
     for scope in AVERAGES:
         specs += [

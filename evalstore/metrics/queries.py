@@ -11,12 +11,13 @@ import sqlalchemy as sa
 
 from evalstore.db import sql, tables
 from evalstore.db.sql import Expr, Query, Relation, Select, among, constant, f, when
+from evalstore.metrics import registry
 from evalstore.metrics.averages import Averaging, class_value, example_value, over_classes, weighted_mean
 from evalstore.metrics.names import MetricSpec, all_specs
-from evalstore.metrics.registry import PER_CLASS, Capability, Kind, Summary
+from evalstore.metrics.registry import METRICS, PER_CLASS, Capability, Kind, Summary
 
 COUNTS = ("tp", "fp", "fn", "tn")
-CURVES = tuple(name for name, metric in PER_CLASS.items() if metric.kind is Kind.CURVE)
+CURVES = registry.CURVES
 
 
 @dataclass(frozen=True)
@@ -89,9 +90,16 @@ def columns_of(classes: Relation, *, squared: bool = False) -> Summary:
 
 
 def is_stored(spec: MetricSpec) -> bool:
-    """Whether the value is worked out at ingest, because no stored counts give it."""
+    """Whether the value itself is stored, because no stored counts give it."""
     kind = spec.metric.kind
     return kind in (Kind.EXAMPLE, Kind.BINS) or (kind is Kind.CURVE and spec.scope == "micro")
+
+
+def stored_name(spec: MetricSpec) -> str | None:
+    """The name in `stored_values` that a spec is read from. An average of curves reads each class's."""
+    if is_stored(spec):
+        return spec.name
+    return spec.metric.name if spec.metric.kind is Kind.CURVE else None
 
 
 def _per_slice(relation: Relation, values: dict[str, Any], *where: Expr) -> Relation:
@@ -154,18 +162,27 @@ def class_values(classes: Relation, names: Sequence[str], averaging: Averaging) 
     return [class_value(PER_CLASS[name], summary, averaging).label(name) for name in names]
 
 
-@cache
 def views_digest() -> str:
+    """Differs whenever the views would."""
+    return hashlib.sha256(repr([_source_digest(), *(metric.name for metric in METRICS)]).encode()).hexdigest()
+
+
+@cache
+def _source_digest() -> str:
     """Of the code that the views are made from, which is far quicker than making them to see if they have changed."""
     files = [*sorted(Path(__file__).parent.glob("*.py")), Path(sql.__file__)]
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
-@cache
 def views() -> dict[str, Query]:
+    return _views(views_digest())
+
+
+@cache
+def _views(digest: str) -> dict[str, Query]:
     """`fbeta` is left out, since a view has no way to take a beta."""
     runs = tables.runs
-    specs = [spec for spec in all_specs() if spec.metric.name != "fbeta"]
+    specs = [spec for spec in all_specs() if not spec.metric.takes_beta]
     scored = values(Summaries(), specs, Averaging()).subquery()
     run_metrics = sa.select(
         *(runs.c[name] for name in ("run_id", "name", "experiment", "evaluated_at", "task", "examples")),
@@ -176,7 +193,7 @@ def views() -> dict[str, Query]:
     class_metrics = (
         sa.select(
             *(classes.c[name] for name in ("run_id", "label", "support", *COUNTS)),
-            *class_values(classes, [name for name in PER_CLASS if name != "fbeta"], Averaging()),
+            *class_values(classes, [name for name, m in PER_CLASS.items() if not m.takes_beta], Averaging()),
         )
         .join_from(classes, runs, _same(classes, runs, "run_id"))
         .where(classes.c.listed, f.list_contains(runs.c.features, Capability.CLASSES.value))

@@ -81,9 +81,45 @@ class Metric:
     trials: Formula | None = None
     # For a per-example metric, how much each example counts beyond its weight.
     size: Formula | None = None
+    # For a per-example metric, its value from the summed values and the summed sizes.
+    combine: Callable[[Any, Any], Any] = divide
+    # For a per-example metric, whether it reads only truth and prediction, so that a confusion matrix gives it.
+    reads_outcomes: bool = False
+    # The name as a sentence has it, where that is not the name with spaces for underscores.
+    written: str = ""
+    # Whether the truth alone decides `trials`, so that two runs on one test set have the same ones.
+    shares_trials: bool = False
+    # Whether `trials` are a class's true examples or its predicted ones, and not both or the rest.
+    one_sided: bool = False
+    # Whether the expression reads `beta`, and otherwise the metric that replaces this one when a beta is given.
+    takes_beta: bool = False
+    with_beta: str | None = None
+    # Whether it is one of the few that every table of classes shows.
+    usual: bool = False
+    # Whether every run that has it shows it, after its task's own headline.
+    headline: bool = False
+    # What leaves a class with no value, for the note that names such classes.
+    undefined_when: str | None = None
+    # For a metric of the whole run: the per-class metric that best explains a change, and the one it is the mean of.
+    explained_by: str = "f1"
+    mean_of: str | None = None
+    # Whether DeLong's variance is this metric's.
+    has_delong: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.written or self.name.replace("_", " ")
+
+    @property
+    def takes_k(self) -> bool:
+        return self.name.endswith("_K")
+
+    @property
+    def bounded(self) -> bool:
+        return math.isfinite(self.high - self.low)
 
 
-def _ratio(name: str, top: str, other: str, meaning: str) -> Metric:
+def _ratio(name: str, top: str, other: str, meaning: str, **traits: Any) -> Metric:
     """One of the eight basic ratios, `top / (top + other)`."""
 
     def trials(s: Summary) -> Any:
@@ -98,6 +134,9 @@ def _ratio(name: str, top: str, other: str, meaning: str) -> Metric:
         needs=_NEGATIVES if "tn" in (top, other) else (),
         higher_is_better=top in ("tp", "tn"),
         trials=trials,
+        shares_trials={top, other} == {"tp", "fn"},
+        one_sided="tn" not in (top, other),
+        **traits,
     )
 
 
@@ -148,28 +187,35 @@ _RANKS = (Capability.RANKS,)
 
 # fmt: off
 _METRICS = [
-    _ratio("precision", "tp", "fp", "Of what was predicted as the class, the share that truly is."),
-    _ratio("recall", "tp", "fn", "Of what truly is the class, the share that was found."),
+    _ratio("precision", "tp", "fp", "Of what was predicted as the class, the share that truly is.",
+           usual=True, undefined_when="never predicted"),
+    _ratio("recall", "tp", "fn", "Of what truly is the class, the share that was found.",
+           usual=True, undefined_when="not in the truth"),
     Metric("f1", Kind.CLASS, lambda s: _f_score(s, 1), "2·TP / (2·TP + FN + FP)",
-           "The harmonic mean of precision and recall."),
+           "The harmonic mean of precision and recall.", written="F1", usual=True, with_beta="fbeta"),
     Metric("f2", Kind.CLASS, lambda s: _f_score(s, 2), "5·TP / (5·TP + 4·FN + FP)",
-           "F-beta with recall twice as important as precision."),
+           "F-beta with recall twice as important as precision.", written="F2"),
     Metric("f0_5", Kind.CLASS, lambda s: _f_score(s, 0.5), "1.25·TP / (1.25·TP + 0.25·FN + FP)",
-           "F-beta with precision twice as important as recall."),
+           "F-beta with precision twice as important as recall.", written="F0.5"),
     Metric("fbeta", Kind.CLASS, lambda s: _f_score(s, s.beta), "(1 + β²)·TP / ((1 + β²)·TP + β²·FN + FP)",
-           "Precision and recall in one number, with recall β times as important."),
+           "Precision and recall in one number, with recall β times as important.", written="F-beta", takes_beta=True),
     _ratio("specificity", "tn", "fp", "Of what is not the class, the share that was left out."),
-    _ratio("npv", "tn", "fn", "Negative predictive value: of what was left out, the share that is not the class."),
-    _ratio("fpr", "fp", "tn", "False positive rate: of what is not the class, the share predicted as it."),
-    _ratio("fnr", "fn", "tp", "False negative rate: of what truly is the class, the share that was missed."),
-    _ratio("fdr", "fp", "tp", "False discovery rate: of what was predicted as the class, the share that is not."),
+    _ratio("npv", "tn", "fn", "Negative predictive value: of what was left out, the share that is not the class.",
+           written="negative predictive value"),
+    _ratio("fpr", "fp", "tn", "False positive rate: of what is not the class, the share predicted as it.",
+           written="false positive rate"),
+    _ratio("fnr", "fn", "tp", "False negative rate: of what truly is the class, the share that was missed.",
+           written="false negative rate"),
+    _ratio("fdr", "fp", "tp", "False discovery rate: of what was predicted as the class, the share that is not.",
+           written="false discovery rate"),
     _ratio("false_omission_rate", "fn", "tn", "Of what was left out, the share that truly is the class."),
     Metric("jaccard", Kind.CLASS, lambda s: divide(s.tp, s.tp + s.fp + s.fn), "TP / (TP + FP + FN)",
-           "The overlap of truth and prediction over their union.", trials=lambda s: s.tp + s.fp + s.fn),
+           "The overlap of truth and prediction over their union.", trials=lambda s: s.tp + s.fp + s.fn,
+           written="Jaccard index"),
     Metric("mcc", Kind.CLASS,
            lambda s: divide(_covariance(s), f.sqrt((s.tp + s.fp) * (s.tp + s.fn) * (s.tn + s.fp) * (s.tn + s.fn))),
            "(TP·TN − FP·FN) / √((TP + FP)(TP + FN)(TN + FP)(TN + FN))",
-           "Matthews correlation of one class against the rest; 0 is chance.", _NEGATIVES, low=-1),
+           "Matthews correlation of one class against the rest; 0 is chance.", _NEGATIVES, low=-1, written="MCC"),
     Metric("informedness", Kind.CLASS, lambda s: divide(_covariance(s), (s.tp + s.fn) * (s.tn + s.fp)),
            "recall + specificity − 1", "How much better than chance the class is found (Youden's J).",
            _NEGATIVES, low=-1),
@@ -177,24 +223,27 @@ _METRICS = [
            "precision + npv − 1", "How much better than chance a prediction can be trusted.", _NEGATIVES, low=-1),
 
     Metric("accuracy", Kind.RUN, lambda s: divide(f.sum(s.tp), f.sum(s.tp + s.fn)), "ΣTP / N",
-           "The share of examples that were predicted rightly.", _ONE_LABEL, trials=lambda s: f.sum(s.tp + s.fn)),
+           "The share of examples that were predicted rightly.", _ONE_LABEL, trials=lambda s: f.sum(s.tp + s.fn),
+           shares_trials=True, explained_by="recall"),
     Metric("balanced_accuracy", Kind.RUN, lambda s: f.avg(PER_CLASS["recall"].expression(s)),
-           "mean recall of the truth's classes", "Accuracy if every class were equally common.", _ONE_LABEL),
+           "mean recall of the truth's classes", "Accuracy if every class were equally common.", _ONE_LABEL,
+           explained_by="recall", mean_of="recall"),
     Metric("mcc", Kind.RUN, _run_mcc, "cov(truth, prediction) / √(var(truth)·var(prediction))",
-           "Matthews correlation over all classes; 0 is chance, and so is a constant predictor.", _ONE_LABEL, low=-1),
+           "Matthews correlation over all classes; 0 is chance, and so is a constant predictor.", _ONE_LABEL, low=-1,
+           written="MCC"),
     Metric("kappa", Kind.RUN, lambda s: divide(f.sum(_covariance(s)), f.sum((s.tp + s.fn) * (s.tn + s.fn))),
            "(accuracy − chance) / (1 − chance)", "Cohen's kappa: agreement with the truth beyond chance.",
-           _ONE_LABEL, low=-1),
+           _ONE_LABEL, low=-1, written="Cohen's kappa"),
     Metric("majority_accuracy", Kind.RUN, lambda s: divide(f.max(s.tp + s.fn), f.sum(s.tp + s.fn)),
            "largest support / N", "The accuracy of always guessing the largest class.", _ONE_LABEL),
     Metric("hamming_loss", Kind.RUN,
            lambda s: divide(f.sum(s.fp + s.fn), f.sum(s.tp + s.fp + s.fn + s.tn).filter(s.listed)),
            "Σ(FP + FN) / (N · classes)", "The share of yes-or-no label decisions that were wrong.",
-           (Capability.LABEL_SETS,), higher_is_better=False),
+           (Capability.LABEL_SETS,), higher_is_better=False, written="Hamming loss"),
 
     Metric("exact_match", Kind.EXAMPLE, lambda s: double((s.fp + s.fn == constant(0)) & s.prediction.is_not(None)),
            "answered examples with no FP and no FN / N", "The share of examples whose whole label set is right.",
-           (Capability.LABEL_SETS,), trials=lambda s: s.w),
+           (Capability.LABEL_SETS,), trials=lambda s: s.w, shares_trials=True),
     Metric("token_accuracy", Kind.EXAMPLE, lambda s: divide(s.tokens_right, s.tokens), "right tags / tokens",
            "The share of tokens with the right tag, O included.", (Capability.TAGS,), size=lambda s: s.tokens),
     Metric("precision_at_K", Kind.EXAMPLE, lambda s: divide(_found(s), constant(s.k)), "relevant in top K / K",
@@ -202,38 +251,59 @@ _METRICS = [
     Metric("recall_at_K", Kind.EXAMPLE, lambda s: _or_zero(divide(_found(s), f.len(s.ideal))),
            "relevant in top K / relevant", "The share of relevant items found in the first K places.", _RANKS),
     Metric("f1_at_K", Kind.EXAMPLE, lambda s: divide(constant(2) * _found(s), constant(s.k) + f.len(s.ideal)),
-           "2 · relevant in top K / (K + relevant)", "The harmonic mean of precision and recall at K.", _RANKS),
+           "2 · relevant in top K / (K + relevant)", "The harmonic mean of precision and recall at K.", _RANKS,
+           written="F1 at K"),
     Metric("ndcg_at_K", Kind.EXAMPLE, _ndcg, "Σ grade / log₂(rank + 1), over that of the best order",
-           "Graded relevance in the first K places, with early places counting more.", _RANKS),
+           "Graded relevance in the first K places, with early places counting more.", _RANKS, written="nDCG at K"),
     Metric("map", Kind.EXAMPLE,
            lambda s: _or_zero(divide(total(each(s.ranks, lambda rank, found: divide(found, rank))), f.len(s.ideal))),
-           "Σ precision at each relevant item found / relevant", "Mean average precision over queries.", _RANKS),
+           "Σ precision at each relevant item found / relevant", "Mean average precision over queries.", _RANKS,
+           written="MAP"),
     Metric("mrr", Kind.EXAMPLE, lambda s: _or_zero(divide(constant(1), f.list_min(s.ranks))),
-           "1 / rank of the first relevant item", "Mean reciprocal rank over queries.", _RANKS),
+           "1 / rank of the first relevant item", "Mean reciprocal rank over queries.", _RANKS, written="MRR"),
 
     Metric("roc_auc", Kind.CURVE,
            lambda s: divide(f.sum(s.neg * (s.tp - s.pos * constant(0.5))), f.sum(s.pos) * f.sum(s.neg)),
            "P(positive outscores negative), ties half", "The area under the ROC curve; 0.5 is chance.",
-           (Capability.SCORES,)),
+           (Capability.SCORES,), written="ROC AUC", headline=True, has_delong=True,
+           undefined_when="with no positive or no negative"),
     Metric("average_precision", Kind.CURVE,
            lambda s: divide(f.sum(s.pos * PER_CLASS["precision"].expression(s)), f.sum(s.pos)),
            "Σ (step in recall) · precision", "The area under the precision-recall curve, taken stepwise.",
-           (Capability.SCORES,)),
+           (Capability.SCORES,), headline=True),
     Metric("log_loss", Kind.EXAMPLE, _log_loss, "mean of −ln(probability given to the truth)",
            "How surprised the model is by the truth.", (Capability.PROBABILITIES,), higher_is_better=False,
-           high=math.inf),
+           high=math.inf, headline=True),
     Metric("brier", Kind.EXAMPLE,
            lambda s: divide(total(each(s.errors, lambda error: error * error)), constant(s.questions)),
            "mean of (probability − outcome)²",
            "The squared error of the probabilities; summed over classes where there are over two.",
-           (Capability.PROBABILITIES,), higher_is_better=False, high=2),
+           (Capability.PROBABILITIES,), higher_is_better=False, high=2, written="Brier score"),
     Metric("ece", Kind.BINS, lambda s: divide(f.sum(f.abs(s.hits - s.confidence)), f.sum(s.weight)),
            "Σ over ten bins of share · |hit rate − confidence|",
            "Expected calibration error: how far stated confidence is from how often it comes true.",
-           (Capability.CONFIDENCE,), higher_is_better=False),
+           (Capability.CONFIDENCE,), higher_is_better=False, written="calibration error", headline=True),
 ]
 # fmt: on
 
-METRICS = tuple(_METRICS)
-PER_CLASS: dict[str, Metric] = {metric.name: metric for metric in METRICS if metric.kind in (Kind.CLASS, Kind.CURVE)}
-WHOLE_RUN = {metric.name: metric for metric in METRICS if metric.kind not in (Kind.CLASS, Kind.CURVE)}
+METRICS: list[Metric] = []
+PER_CLASS: dict[str, Metric] = {}
+WHOLE_RUN: dict[str, Metric] = {}
+# The names of the per-class metrics that are read from scores.
+CURVES: list[str] = []
+
+
+def register_metric(metric: Metric) -> Metric:
+    """Make a metric known to every command, for the runs that are already stored too."""
+    known = PER_CLASS if metric.kind in (Kind.CLASS, Kind.CURVE) else WHOLE_RUN
+    if metric.name in known:
+        raise ValueError(f"There is already a metric named {metric.name!r}.")
+    known[metric.name] = metric
+    METRICS.append(metric)
+    if metric.kind is Kind.CURVE:
+        CURVES.append(metric.name)
+    return metric
+
+
+for _metric in _METRICS:
+    register_metric(_metric)

@@ -1,47 +1,23 @@
-"""Everything that is stored beside a run's rows, so that metrics and history never have to read them."""
+"""The summaries that are stored beside a run's rows, so that most questions never read the rows.
 
-import math
+Those behind the SQL views are written with the run. Any other value is worked out when it is first asked for, and
+then kept. All of them follow from the rows, so whoever changes a run's truth deletes them and calls `summarise`.
+"""
+
 from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
 from evalstore.db import tables
+from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
-from evalstore.db.sql import Relation
-from evalstore.metrics.averages import ACROSS_RUNS
-from evalstore.metrics.names import STORED_KS, all_specs
-from evalstore.metrics.queries import CURVES, is_stored
-from evalstore.metrics.registry import PER_CLASS, Capability
-from evalstore.sampling.bootstrap import FEWEST_RESAMPLES, spread
-from evalstore.sampling.cells import Population
-from evalstore.sampling.scorers import scorers_for
+from evalstore.db.sql import Relation, among, constant
+from evalstore.metrics.names import STORED_KS, MetricSpec, all_specs
+from evalstore.metrics.queries import stored_name
+from evalstore.metrics.registry import Capability
+from evalstore.scoring.datasets import dataset_of
 from evalstore.tasks import summaries
 from evalstore.tasks.base import RunDataset
-
-_BLOCKS = 200
-# A band's width is known to 5% from 200 resamples, and to 10% from the 50 that the widest runs get.
-_FEWEST = 50
-_MOST_CLASS_DRAWS = 200_000
-
-
-def _spreads(session: Session, dataset: RunDataset) -> Relation:
-    """The spread of each metric. History finds those of one class's counts from the four counts themselves."""
-    specs = [
-        m for m in all_specs() if m.applies(dataset.capabilities) and not m.of_one_class and m.metric.name != "fbeta"
-    ]
-    curves = [PER_CLASS[name] for name in CURVES] if Capability.SCORES in dataset.capabilities else []
-    resamples = min(FEWEST_RESAMPLES, max(_FEWEST, _MOST_CLASS_DRAWS // len(dataset.classes)))
-    rows: list[tuple[str, int | None, float, float]] = []
-    for scorer in scorers_for(specs, dataset.capabilities, ACROSS_RUNS, curves):
-        sample = Population(session, scorer, [dataset], blocks=_BLOCKS).sample()
-        found = spread(session, sample, resamples, seed=0)
-        whole = found.specs
-        rows += [(m.name, None, whole.mean[index], whole.deviation[index]) for index, m in enumerate(scorer.specs)]
-        codes = {known.key: known.code for known in dataset.classes}
-        for name, moments in found.classes.items():
-            rows += [(name, codes[key], moments.mean[i], moments.deviation[i]) for i, key in enumerate(sample.keys)]
-    defined = (row for row in rows if math.isfinite(row[3]))
-    return session.upload(defined, metric="VARCHAR", code="INTEGER", mean="DOUBLE", deviation="DOUBLE")
 
 
 def count(
@@ -55,7 +31,7 @@ def count(
 
     Each example's own counts cover the `picked` classes.
     """
-    stored = [spec for spec in all_specs(ks or ()) if is_stored(spec) and spec.applies(dataset.capabilities)]
+    stored = [spec for spec in all_specs(ks or ()) if spec.applies(dataset.capabilities)]
     queries = {
         tables.class_counts: summaries.class_counts(dataset, slices),
         tables.confusion: summaries.confusion(dataset, slices) if dataset.task.has_confusion else None,
@@ -74,5 +50,35 @@ def summarise(session: Session, dataset: RunDataset, slices: Relation) -> dict[s
     return count(session, dataset, slices) | {
         tables.classes: session.upload(dataset.classes, **types),
         tables.slices: slices,
-        tables.spreads: _spreads(session, dataset),
     }
+
+
+def stored_values(session: Session, runs: Sequence[StoredRun], specs: Sequence[MetricSpec]) -> Relation:
+    """The table of that name, with the values that `specs` need and `runs` lack, such as those of a newer metric."""
+    table = tables.stored_values
+    wanted = {name: spec for spec in specs if (name := stored_name(spec))}
+    if not wanted:
+        return table
+    held = sa.select(table.c.run_id, table.c.metric).distinct().where(among(table.c.run_id, (run.id for run in runs)))
+    present = {tuple(row) for row in session.rows(held.where(table.c.metric.in_(list(wanted))))}
+    added: sa.TableClause | None = None
+    for run in {run.id: run for run in runs}.values():
+        lacking = {
+            name: spec
+            for spec in specs
+            if (name := stored_name(spec)) and (run.id, name) not in present and spec.applies(run.capabilities)
+        }
+        if not lacking:
+            continue
+        slices = tables.rows_of(tables.slices, run.id)
+        query = summaries.stored_values(dataset_of(session, run), slices, list(lacking.values()))
+        assert query is not None
+        rows = sa.select(constant(run.id).label("run_id"), query.subquery())
+        if added is None:
+            added = session.stage(rows)
+        else:
+            session.insert(added, rows)
+    if added is None:
+        return table
+    session.keep(table, added)
+    return sa.union_all(sa.select(table), sa.select(added)).subquery()

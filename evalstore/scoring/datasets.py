@@ -47,7 +47,8 @@ def find_class(session: Session, runs: Sequence[StoredRun], text: object) -> tup
 
 
 def default_metric(runs: Sequence[StoredRun]) -> str:
-    return "f1" if _one_positive(runs) else TASKS[runs[-1].run.task].default_metric
+    task = TASKS[runs[-1].run.task]
+    return task.positive_headline[0] if _one_positive(runs) else task.default_metric
 
 
 def _one_positive(runs: Sequence[StoredRun]) -> bool:
@@ -74,9 +75,10 @@ def resolve_metric(
     classes_of: Sequence[StoredRun] | None = None,
 ) -> MetricSpec:
     """The metric that `name` means, or the default. It must apply to `every` run, or else to at least one."""
-    default = default_metric(runs) if beta is None else default_metric(runs).replace("f1", "fbeta")
-    spec = names.parse(name or default, lambda text: find_class(session, classes_of or runs, text))
-    if beta is not None and spec.metric.name != "fbeta":
+    spec = names.parse(name or default_metric(runs), lambda text: find_class(session, classes_of or runs, text))
+    if beta is not None and not name:
+        spec = spec.with_beta()
+    if beta is not None and not spec.metric.takes_beta:
         raise EvalstoreError(f"--beta has no bearing on {spec.name}. Name an F-beta, such as --metric macro_fbeta.")
     lacking = [run for run in runs if not spec.applies(run.capabilities)]
     if lacking and (every or len(lacking) == len(runs)):
@@ -93,6 +95,6 @@ def resolve_metric(
             f"{who} {cause}, so {quoted(spec.name)} needs an average or a class: "
             f"macro_{spec.name}, micro_{spec.name} or {spec.name}[LABEL]."
         )
-    if spec.metric.name == "fbeta" and beta is None:
+    if spec.metric.takes_beta and beta is None:
         raise EvalstoreError(f"{spec.name} needs a --beta, which `metrics` and `compare` take. Or use f1, f2 or f0_5.")
     return spec

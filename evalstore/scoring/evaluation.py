@@ -27,24 +27,22 @@ from evalstore.text.wording import amount, listing, nearest, plural, quoted, quo
 
 def headline(run: StoredRun, beta: float | None = None, ks: Sequence[int] = ()) -> list[str]:
     """The few numbers that people want first, the default metric leading."""
-    task, capabilities = TASKS[run.run.task], run.capabilities
-    names = list(task.headline)
-    if run.run.positive is not None:
-        names = [
-            "f1",
-            "precision",
-            "recall",
-            *(name for name in names if name not in ("macro_precision", "macro_recall")),
-        ]
-    if beta is not None:
-        names.insert(1, names[0].replace("f1", "fbeta") if "f1" in names[0] else "macro_fbeta")
-    if ks:
-        names = [name for name in names if "_at_" not in name]
-        names += [f"{name}_at_{k}" for k in ks for name in ("ndcg", "precision", "recall", "f1")]
-    scope = "" if run.run.positive is not None else "macro_"
-    names += [f"{scope}roc_auc", f"{scope}average_precision", "log_loss", "ece"]
+    task, has_positive = TASKS[run.run.task], run.run.positive is not None
     known = {spec.name: spec for spec in all_specs([*STORED_KS, *ks])}
-    return [name for name in dict.fromkeys(names) if known[name].applies(capabilities)]
+    specs = [known[name] for name in task.headline]
+    if has_positive:
+        own = [known[name] for name in task.positive_headline]
+        repeated = [spec.metric for spec in own[1:]]
+        specs = own + [spec for spec in specs if not (spec.scope == "macro" and spec.metric in repeated)]
+    if beta is not None:
+        first = specs[0].with_beta()
+        specs.insert(1, first if first.metric.takes_beta else known["macro_fbeta"])
+    if ks:
+        specs = [spec for spec in specs if spec.k is None]
+        specs += [known[name.replace("_K", f"_{k}")] for k in ks for name in task.headline_at_k]
+    for scope in ("positive" if has_positive else "macro", "run"):
+        specs += [spec for spec in known.values() if spec.metric.headline and spec.scope == scope]
+    return list(dict.fromkeys(spec.name for spec in specs if spec.applies(run.capabilities)))
 
 
 def _is_listed(spec: MetricSpec, run: StoredRun) -> bool:
@@ -88,14 +86,11 @@ def _class_notes(
 ) -> list[Note]:
     notes = []
     treated = "leave it out" if options.zero_division is None else f"count it as {options.zero_division:g}"
-    causes = {
-        "precision": "never predicted",
-        "recall": "not in the truth",
-        "roc_auc": "with no positive or no negative",
-    }
-    for name, cause in causes.items():
+    for name, metric in PER_CLASS.items():
+        if (cause := metric.undefined_when) is None:
+            continue
         undefined = [row.label for row in classes if row.listed and getattr(row, name, 0) is None]
-        if undefined and (name != "roc_auc" or Capability.CLASS_SCORES in capabilities):
+        if undefined and (metric.kind is not Kind.CURVE or Capability.CLASS_SCORES in capabilities):
             notes.append(
                 Note(
                     "undefined_classes",
@@ -201,12 +196,12 @@ def plan(
 
     from evalstore.scoring import intervals  # NumPy is slow to import, and plain metrics don't need it.
 
-    usual = ["precision", "recall", "f1", *(["fbeta"] if options.beta else [])]
+    usual = [name for name, metric in PER_CLASS.items() if metric.usual or (metric.takes_beta and options.beta)]
     wanted = [
         spec
         for spec in specs
         if spec.name in first or spec.scope in ("run", "positive") or spec.metric.name in usual
-        if spec.metric.name != "fbeta" or options.beta
+        if options.beta or not spec.metric.takes_beta
     ]
     per_class = [
         name

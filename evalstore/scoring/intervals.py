@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session
-from evalstore.db.sql import among, double
+from evalstore.db.sql import double
 from evalstore.metrics import queries
 from evalstore.metrics.averages import ACROSS_RUNS, Averaging
 from evalstore.metrics.names import MetricSpec
@@ -20,6 +20,7 @@ from evalstore.sampling.bootstrap import FEWEST_RESAMPLES, spread
 from evalstore.sampling.cells import Population, Sample
 from evalstore.sampling.scorers import scorers_for
 from evalstore.scoring import values as metric_values
+from evalstore.scoring.spreads import spreads_of
 from evalstore.stats import inference
 from evalstore.stats.inference import Interval
 from evalstore.tasks import TASKS
@@ -101,14 +102,15 @@ def gather(
 def bands(
     session: Session, runs: Sequence[StoredRun], spec: MetricSpec, values: Mapping[int, float | None]
 ) -> dict[int, Interval | None]:
-    """An interval for each run from what was stored at ingest. No rows are read."""
+    """An interval for each run from its counts or its kept spread."""
     source = Summaries([run.id for run in runs])
     plain = {run.id for run in runs if metric_values.is_proportion(spec, TASKS[run.run.task])}
     sizes = metric_values.trial_sizes(session, source, spec, ACROSS_RUNS) if plain else {}
     one_count = spec.of_one_class and spec.metric.kind is Kind.CLASS
-    spreads = (
-        {} if len(plain) == len(runs) else (_class_spreads if one_count else _stored_spreads)(session, source, spec)
-    )
+    resampled = [run for run in runs if run.id not in plain and values[run.id] is not None]
+    spreads: _Spreads = {}
+    if resampled:
+        spreads = _class_spreads(session, source, spec) if one_count else _kept_spreads(session, resampled, spec)
     found: dict[int, Interval | None] = {}
     for run in runs:
         value, size = values[run.id], sizes.get((run.id, tables.WHOLE_RUN))
@@ -125,16 +127,12 @@ def bands(
 _Spreads = dict[int, tuple[float, float, float | None]]
 
 
-def _stored_spreads(session: Session, source: Summaries, spec: MetricSpec) -> _Spreads:
-    spreads, classes = tables.spreads, tables.classes
-    query = sa.select(spreads).where(among(spreads.c.run_id, source.run_ids or ()))
-    if spec.of_one_class:
-        chosen = classes.c.positive if spec.key is None else classes.c.key == spec.key
-        query = query.join(classes, sa.and_(classes.c.run_id == spreads.c.run_id, classes.c.code == spreads.c.code))
-        query = query.where(spreads.c.metric == spec.metric.name, chosen)
-    else:
-        query = query.where(spreads.c.metric == spec.name, spreads.c.code.is_(None))
-    return {row.run_id: (row.mean, row.deviation, None) for row in session.rows(query)}
+def _kept_spreads(session: Session, runs: Sequence[StoredRun], spec: MetricSpec) -> _Spreads:
+    return {
+        run_id: (mean, deviation, None)
+        for run_id, (mean, deviation) in spreads_of(session, runs, spec).items()
+        if mean is not None and deviation is not None
+    }
 
 
 def _class_spreads(session: Session, source: Summaries, spec: MetricSpec) -> _Spreads:

@@ -10,14 +10,12 @@ from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session
 from evalstore.db.sql import Relation, constant, divide
-from evalstore.db.tables import rows_of
 from evalstore.metrics import averages, queries
 from evalstore.metrics.averages import Averaging
-from evalstore.metrics.names import STORED_KS, MetricSpec
+from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.queries import Summaries
 from evalstore.metrics.registry import PER_CLASS, Capability, Kind
-from evalstore.scoring.datasets import dataset_of
-from evalstore.tasks import summaries
+from evalstore.scoring import cache
 from evalstore.tasks.base import Task
 
 # A class with fewer hits or misses than this is thin: intervals that lean on it cover less often than they say.
@@ -34,16 +32,8 @@ def labelled(relation: Relation, run_id: int) -> Relation:
 def source_for(
     session: Session, runs: Sequence[StoredRun], specs: Sequence[MetricSpec], *, sliced: bool = False
 ) -> Summaries:
-    """The stored summaries of `runs`, with values at any k that is not stored worked out from the rows."""
-    source = Summaries([run.id for run in runs], sliced)
-    unstored = [spec for spec in specs if spec.k not in (None, *STORED_KS)]
-    parts = [sa.select(tables.stored_values)]
-    for run in runs:
-        if wanted := [spec for spec in unstored if spec.applies(run.capabilities)]:
-            query = summaries.stored_values(dataset_of(session, run), rows_of(tables.slices, run.id), wanted)
-            assert query is not None
-            parts.append(sa.select(labelled(session.stage(query), run.id)))
-    return replace(source, stored_values=sa.union_all(*parts).subquery()) if len(parts) > 1 else source
+    """The stored summaries of `runs`, with whatever `specs` need and the store lacks worked out from the rows."""
+    return Summaries([run.id for run in runs], sliced, stored_values=cache.stored_values(session, runs, specs))
 
 
 def values(
@@ -65,10 +55,7 @@ def whole_runs(
 
 
 def is_proportion(spec: MetricSpec, task: Task) -> bool:
-    """Whether the value is a share of independent trials, each example giving one at most."""
-    if spec.metric.trials is None or spec.scope in ("macro", "samples", "weighted") or not task.counts_once:
-        return False
-    return spec.scope != "micro" or (task.has_confusion and spec.metric.name in ("precision", "recall", "fdr", "fnr"))
+    return task.is_proportion(spec)
 
 
 def _effective(trials: Any, squared: Any) -> Any:

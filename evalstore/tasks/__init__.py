@@ -7,4 +7,16 @@ from evalstore.tasks.segmentation.task import Segmentation
 from evalstore.tasks.single_label.task import SingleLabel
 from evalstore.tasks.spans.task import Spans
 
-TASKS: dict[str, Task] = {task.name: task for task in (SingleLabel(), MultiLabel(), Spans(), Segmentation(), Ranking())}
+TASKS: dict[str, Task] = {}
+
+
+def register_task(task: Task) -> Task:
+    """Make a task known to `ingest --task`, and so to every command."""
+    if task.name in TASKS:
+        raise ValueError(f"There is already a task named {task.name!r}.")
+    TASKS[task.name] = task
+    return task
+
+
+for _task in (SingleLabel(), MultiLabel(), Spans(), Segmentation(), Ranking()):
+    register_task(_task)

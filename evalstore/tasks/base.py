@@ -11,7 +11,8 @@ import sqlalchemy as sa
 from evalstore.db import tables
 from evalstore.db.catalog import Class, RunSchema, StoredRun
 from evalstore.db.sql import Expr, Relation, Select, constant, double, each, f, integers, when
-from evalstore.metrics.registry import Capability, Summary
+from evalstore.metrics.names import MetricSpec
+from evalstore.metrics.registry import Capability, Kind, Summary
 from evalstore.results.examples import Piece
 
 if TYPE_CHECKING:
@@ -52,6 +53,9 @@ class Task(ABC):
     default_metric: str
     # The numbers that people want first.
     headline: tuple[str, ...]
+    # Those that go before them where a run has a positive class, and those that `--k` asks for.
+    positive_headline = ("f1", "precision", "recall")
+    headline_at_k: tuple[str, ...] = ()
     # The columns that decide an example's counts. Examples equal in these are resampled as one cell.
     outcome_columns: tuple[str, ...]
     # Whether an example has one true and one predicted class, so that a confusion matrix says it all.
@@ -65,6 +69,23 @@ class Task(ABC):
         """From a file's columns to this task's rows, by the `layout` module beside the task. Only ingest loads it."""
         layout = importlib.import_module(".layout", type(self).__module__.rpartition(".")[0])
         return layout.parse(job)  # type: ignore[no-any-return]
+
+    def is_proportion(self, spec: MetricSpec) -> bool:
+        """Whether the value is a share of independent trials, each example giving one at most."""
+        metric = spec.metric
+        if metric.trials is None or spec.scope in ("macro", "samples", "weighted"):
+            return False
+        if metric.kind is Kind.EXAMPLE:
+            return True
+        if spec.scope != "micro":
+            return self.counts_once
+        # Pooled over classes, an example is one trial only where the trials are the truths or the predictions.
+        return self.has_confusion and metric.one_sided
+
+    def shares_trials(self, spec: MetricSpec) -> bool:
+        """Whether the spec counts examples over a denominator that two runs on one test set have in common."""
+        weighted_by_truth = spec.scope == "weighted" and self.has_confusion
+        return spec.metric.shares_trials and (weighted_by_truth or self.is_proportion(spec))
 
     @abstractmethod
     def stored_rows(self, run: StoredRun) -> Relation:

@@ -9,8 +9,8 @@ from evalstore.db.sql import Expr, Query, Relation, Select, constant, double, f,
 from evalstore.db.tables import WHOLE_RUN
 from evalstore.metrics.averages import Averaging, accumulate, calibration_bin, example_value, weighted_mean
 from evalstore.metrics.names import MetricSpec
-from evalstore.metrics.queries import COUNTS, CURVES
-from evalstore.metrics.registry import PER_CLASS, Capability, Kind, Summary
+from evalstore.metrics.queries import COUNTS, stored_name
+from evalstore.metrics.registry import Capability, Kind, Summary
 from evalstore.tasks.base import RunDataset
 
 SUMS = ("n", "w", "w2")
@@ -115,26 +115,29 @@ def _long(relation: Relation, values: dict[str, Any], *, per_class: bool = False
     )
 
 
+def _example_values(dataset: RunDataset, rows: Relation, specs: Sequence[MetricSpec]) -> Select:
+    example, values = dataset.task.example(dataset, rows), {}
+    for spec in specs:
+        value, size = example_value(spec, example, Averaging())
+        values[spec.name] = weighted_mean(value, size * rows.c.w, spec.metric.combine)
+    return _long(rows, values)
+
+
 def stored_values(dataset: RunDataset, slices: Relation, specs: Sequence[MetricSpec]) -> Query | None:
-    """The values of `specs`, which are stored ones, and of each scored class's curves."""
+    """The rows of `stored_values` that `specs` are read from."""
     task, rows = dataset.task, by_slice(dataset, dataset.rows, slices)
     of_kind = {kind: [spec for spec in specs if spec.metric.kind is kind] for kind in Kind}
     parts = []
     if of_kind[Kind.EXAMPLE]:
-        example = task.example(dataset, rows)
-        pairs = {spec.name: example_value(spec, example, Averaging()) for spec in of_kind[Kind.EXAMPLE]}
-        parts.append(
-            _long(rows, {name: weighted_mean(value, size * rows.c.w) for name, (value, size) in pairs.items()})
-        )
+        parts.append(_example_values(dataset, rows, of_kind[Kind.EXAMPLE]))
     if of_kind[Kind.BINS]:
         bins = calibration_bins(task.forecasts(dataset, rows, ["slice_id", "w"]).subquery(), "slice_id")
         parts.append(_long(bins, {m.name: m.metric.expression(Summary.of(bins)) for m in of_kind[Kind.BINS]}))
-    if Capability.SCORES in dataset.capabilities:
-        scored = task.scored(dataset, rows, ["slice_id", "w"]).subquery()
-        curves = accumulate(score_groups(scored, "slice_id", "code"), "slice_id", "code").subquery()
-        areas = {name: PER_CLASS[name].expression(Summary.of(curves)) for name in CURVES}
-        parts.append(_long(curves, areas, per_class=True))
-        if of_kind[Kind.CURVE]:
-            pooled = accumulate(score_groups(scored, "slice_id"), "slice_id").subquery()
-            parts.append(_long(pooled, {m.name: m.metric.expression(Summary.of(pooled)) for m in of_kind[Kind.CURVE]}))
+    for pooled in (False, True):
+        if wanted := {stored_name(m): m.metric for m in of_kind[Kind.CURVE] if (m.scope == "micro") == pooled}:
+            within = ["slice_id"] if pooled else ["slice_id", "code"]
+            scored = task.scored(dataset, rows, ["slice_id", "w"]).subquery()
+            curves = accumulate(score_groups(scored, *within), *within).subquery()
+            areas = {str(name): metric.expression(Summary.of(curves)) for name, metric in wanted.items()}
+            parts.append(_long(curves, areas, per_class=not pooled))
     return sa.union_all(*parts) if parts else None

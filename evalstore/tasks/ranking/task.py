@@ -64,6 +64,7 @@ class Ranking(ItemTask):
     options = frozenset({"score", "separator", "item", "rank"})
     default_metric = "map"
     headline = ("map", "mrr", "ndcg_at_10", "precision_at_10", "recall_at_100", "macro_f1")
+    headline_at_k = ("ndcg_at_K", "precision_at_K", "recall_at_K", "f1_at_K")
     counts_once = False
 
     def quality(self, rows: Relation) -> Expr:
