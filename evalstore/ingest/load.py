@@ -62,7 +62,7 @@ def ingest(
     database.check_writable()
     truth = None
     if options.truth_file is not None and not options.spark:
-        truth = sources.open_source(session, options.truth_file, options, "the truth")
+        truth = sources.open_source(session, options.truth_file, options, "the truth", as_truth=True)
     prepared = [prepare(session, source, name, options, truth) for source, name in named]
     commit = git_commit()
     log.info("Storing")

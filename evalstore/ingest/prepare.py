@@ -17,6 +17,7 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Relation, f, hashed
 from evalstore.errors import EvalstoreError
 from evalstore.ingest import inline
+from evalstore.metrics.registry import Capability
 from evalstore.options.ingest import IngestOptions
 from evalstore.options.values import flat
 from evalstore.readers import limits, sources
@@ -123,7 +124,9 @@ def prepare(session: Session, source: Any, name: str, options: IngestOptions, tr
 
             engine, run, truth = stack.enter_context(open_on_spark(source, options))
         else:
-            run = sources.open_source(session, source, options)
+            options = truth.table.options(options) if truth else options
+            run = sources.open_source(session, source, options, truths=truth.table if truth else None)
+            options = run.table.options(options)
         parsed = TASKS[options.task].parse(
             RunInput(session, engine, run.table, truth.table if truth else None, options)
         )
@@ -131,6 +134,8 @@ def prepare(session: Session, source: Any, name: str, options: IngestOptions, tr
     log.info("Counting %s", name)
     task = TASKS[options.task]
     capabilities = frozenset({*task.capabilities, *parsed.capabilities})
+    if run.table.graded:
+        capabilities -= {Capability.CLASSES, Capability.NEGATIVES}
     dataset = RunDataset(task, capabilities, parsed.schema, parsed.labels.classes, parsed.rows, parsed.cells)
     contents = {**summarise(session, dataset, parsed.slices), **parsed.contents}
 

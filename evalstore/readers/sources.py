@@ -19,9 +19,10 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Select, f
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
-from evalstore.readers import roles
+from evalstore.readers import roles, tools
 from evalstore.readers.formats import delimited, json_text, memory, typed
 from evalstore.readers.table import Column, InputFile, Table, no_rows, unreadable
+from evalstore.readers.tools.base import ToolTable
 from evalstore.text.wording import quoted_listing
 
 STANDARD_INPUT = "-"
@@ -128,7 +129,7 @@ def _open_file(session: Session, path: Path, options: IngestOptions) -> Opened:
         unix_lines=unix,
         lines_by_default=options.task in ("spans", "segmentation", "ranking") and suffix != ".csv",
     )
-    return Opened(_read(source), place, digest)
+    return Opened(tools.read_file(source) or _read(source), place, digest)
 
 
 def _read(source: InputFile) -> Table:
@@ -207,7 +208,7 @@ def _open_folder(session: Session, folder: Path, options: IngestOptions) -> Open
     return Opened(table, str(folder.resolve()), _combined([part.digest for part in opened]))
 
 
-def open_source(session: Session, source: Any, options: IngestOptions, frame_name: str = "the data") -> Opened:
+def _open(session: Session, source: Any, options: IngestOptions, frame_name: str) -> Opened:
     if memory.is_frame(source):
         return Opened(memory.read_frame(session, frame_name, source))
     if not is_path(source):
@@ -223,3 +224,17 @@ def open_source(session: Session, source: Any, options: IngestOptions, frame_nam
         raise unreadable(str(path), error) from error
     except OSError as error:
         raise EvalstoreError(f"Can't read {path}: {error.strerror}.") from error
+
+
+def open_source(
+    session: Session,
+    source: Any,
+    options: IngestOptions,
+    frame_name: str = "the data",
+    *,
+    as_truth: bool = False,
+    truths: Table | None = None,
+) -> Opened:
+    """`truths` is the truth that a run will be matched with, which some tools' files can't be read without."""
+    opened = _open(session, source, options, frame_name)
+    return replace(opened, table=tools.adapt(ToolTable(session, opened.table, options, as_truth, truths)))

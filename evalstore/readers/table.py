@@ -1,8 +1,8 @@
 """What every reader gives: named columns of text, and a way back from a row to its place in the file."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from evalstore.db.session import QueryError, Row, Session
 from evalstore.db.sql import Expr, Query, Relation, Select, f
 from evalstore.errors import EvalstoreError
+from evalstore.options.ingest import IngestOptions
 from evalstore.text.notes import Note
 from evalstore.text.spelling import clean
 
@@ -64,6 +65,19 @@ class Table:
     # After the engine has failed to read the file: raises an error that names the cause, or says whether to try again.
     mend: Callable[[], bool] = lambda: False
     warnings: Sequence[Note] = ()
+    # The options that a tool's format implies, such as its id column.
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    # Where the format holds several runs, the column that tells them apart.
+    run_column: str | None = None
+    # Whether the predictions say no more than which examples were right.
+    graded: bool = False
+
+    def options(self, given: IngestOptions) -> IngestOptions:
+        """The format's defaults, where the user has not said otherwise."""
+        taken = {name for name in self.defaults if given.is_set(name)}
+        if given.score or given.confidence or given.threshold is not None:
+            taken |= {"score", "confidence"}
+        return replace(given, **{name: value for name, value in self.defaults.items() if name not in taken})
 
     @property
     def index(self) -> Column | None:

@@ -1,0 +1,66 @@
+"""What the formats share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from evalstore.db.session import QueryError, Session
+from evalstore.db.sql import Expr, trimmed
+from evalstore.options.ingest import IngestOptions
+from evalstore.readers.table import Column, InputFile, Table
+
+# A format shows itself within this many bytes, and this many rows.
+_START_BYTES = 1 << 16
+_FIRST_ROWS = 50
+
+
+def start_of(source: InputFile) -> str:
+    """Enough of a file to know its format by. Whatever reads the file then reports a wrong encoding."""
+    with source.path.open(encoding=source.encoding or "utf-8", errors="replace") as file:
+        try:
+            return file.read(_START_BYTES).removeprefix("\ufeff")
+        except UnicodeError:
+            return ""
+
+
+@dataclass(frozen=True)
+class ToolTable:
+    """A table that some tool may have written."""
+
+    session: Session
+    table: Table
+    options: IngestOptions
+    is_truth: bool = False
+    # For a run, the truth that it will be matched with, where that is not in its own table.
+    truths: Table | None = None
+
+    def has(self, *names: str) -> bool:
+        return set(names) <= {column.name for column in self.table.columns}
+
+    def __getitem__(self, name: str) -> Expr:
+        """A column's text, which is null throughout where there is no such column."""
+        found = (column.text for column in self.table.columns if column.name == name)
+        return next(found, sa.cast(sa.null(), sa.String))
+
+    def first(self, text: Expr) -> list[str]:
+        """The first values that are not blank. A file that can't be read has none, and is explained when staged."""
+        try:
+            rows = self.session.rows(sa.select(trimmed(text)).limit(_FIRST_ROWS))
+        except QueryError:
+            return []
+        return [value for (value,) in rows if value is not None]
+
+    def with_columns(self, columns: Sequence[Column], **defaults: Any) -> Table:
+        """The table with `columns` in front, in place of any of the same names, and the options that they imply."""
+        names = {column.name for column in columns}
+        own = [] if self.table.headless else [column for column in self.table.named if column.name not in names]
+        return replace(
+            self.table,
+            columns=[*columns, *own],
+            headless=False,
+            lines=False,
+            sheet=self.table.sheet and not self.table.headless,
+            defaults={**self.table.defaults, **defaults},
+        )
