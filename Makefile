@@ -7,13 +7,14 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.base
 	$(BIN)/evalstore demo
 
-test: $(VENV)/.test
+test: $(VENV)/.test node_modules/.installed
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
-lint: $(VENV)/.lint
+lint: $(VENV)/.lint node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	node_modules/.bin/biome check --error-on-warnings
 
 # The wheel must work away from the checkout. A stale build/ would leak old files into it.
 wheel: $(VENV)/.lint
@@ -34,6 +35,10 @@ bench: $(VENV)/.test $(VENV)/.bench
 
 simulate: $(VENV)/.test
 	$(BIN)/python -m benchmarks.simulate $(ARGS)
+
+# The pages' linter, and axe-core for their tests. Without npm, those tests are skipped.
+node_modules/.installed: package.json
+	if command -v npm >/dev/null; then npm install --silent --no-package-lock --no-audit --no-fund && touch $@; fi
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
