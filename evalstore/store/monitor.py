@@ -27,7 +27,7 @@ class MonitorMethods(StoreBase):
         if path is not None:
             from evalstore.reports.output import write_history
 
-            write_history(path, result)
+            return write_history(path, result)
         return result
 
     @takes(CheckOptions)

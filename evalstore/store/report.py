@@ -25,6 +25,4 @@ class ReportMethods(StoreBase):
                 path = None if given.output is None else self._output(session, given.output)
                 finish = plan(session, flat(runs), given)
             result = finish()
-        if path is not None:
-            write_report(path, result)
-        return replace(result, output=None if path is None else str(path))
+        return result if path is None else replace(write_report(path, result), output=str(path))
