@@ -15,10 +15,6 @@ def main() -> None:
     # Most of a short command's time goes on imports, which leave no garbage to look for.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    # DuckDB imports pandas, where it is installed, to bind its first parameter. That takes longer than most commands
-    # do, and only Spark, which a batch may use too, has any need of it here.
-    if not any(word == "batch" or word.startswith("--spark") for word in sys.argv):
-        sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -43,6 +43,8 @@ class RunSchema:
     repeat: str | None = None
     # The name of each entry of `measures`.
     measures: Sequence[str] = ()
+    # Mixed with a killed ingest's rows beyond repair (see `repair`). Only its name is left.
+    damaged: bool = False
 
 
 class Class(NamedTuple):

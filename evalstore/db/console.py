@@ -1,19 +1,51 @@
 """A user's own query."""
 
+import itertools
+import re
+
 import duckdb
 
 from evalstore.db.session import QueryError, Session
 from evalstore.errors import EvalstoreError
 from evalstore.results.base import Record, Rows
 
+# Table functions that change the engine, as by sending its log to a file, and those that run text as SQL.
+_ACTS = re.compile(r"(enable|disable|truncate)_\w+|(force_)?checkpoint|query|json_execute_serialized_sql")
+_WORD = re.compile(rb'"(\w*)|(\w+|.)')
+_ONLY_READS = "sql is read-only: it runs one SELECT, PIVOT, DESCRIBE, SHOW or SUMMARIZE statement."
+
+
+def _words(query: str) -> list[str]:
+    """The query's names and signs, as DuckDB's own tokeniser finds them. A string is an empty word."""
+    # The parser takes these for spaces, and the tokeniser for letters.
+    text = re.sub("[\xa0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]", " ", query)
+    found, encoded = [], text.encode()
+    for start, kind in duckdb.tokenize(text):
+        word = _WORD.match(encoded, start)
+        name = (word[1] or word[2] or b"") if word and kind != duckdb.token_type.string_const else b""
+        found.append(name.decode(errors="ignore").lower())
+    return found
+
+
+def _require_reading(driver: duckdb.DuckDBPyConnection, query: str) -> None:
+    """The store is attached read-only. This keeps a query from writing files beside it."""
+    words = _words(query)
+    kinds = [statement.type for statement in driver.extract_statements(query)]
+    # The parser turns one PIVOT into statements that create a temporary type of its columns, and a SELECT.
+    is_one = len([is_end for is_end, _ in itertools.groupby(words, lambda word: word == ";") if not is_end]) == 1
+    if not (is_one and kinds[-1:] == [duckdb.StatementType.SELECT]) or (
+        len(kinds) > 1 and not {"pivot", "pivot_wider"} & set(words)
+    ):
+        raise EvalstoreError(_ONLY_READS)
+    for word, following in itertools.pairwise(words):
+        if following == "(" and _ACTS.fullmatch(word):
+            raise EvalstoreError(f"sql is read-only, and {word}() could write files. Leave it out.")
+
 
 def run_query(session: Session, query: str) -> Rows[Record]:
-    """The store is attached read-only. Allowing only SELECT also keeps a query from writing files beside it."""
     try:
         with session.driver() as driver:
-            statements = driver.extract_statements(query)
-            if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
-                raise EvalstoreError("sql is read-only: it runs one SELECT, DESCRIBE, SHOW or SUMMARIZE statement.")
+            _require_reading(driver, query)
             found = driver.sql(query)
             names: list[str] = []
             for name in found.columns:
@@ -28,4 +60,6 @@ def run_query(session: Session, query: str) -> Rows[Record]:
                 )
             return Rows((Record(zip(names, row, strict=True)) for row in found.fetchall()), columns=names)
     except QueryError as error:
-        raise EvalstoreError(f"{' '.join(str(error).split())} The views are run_metrics and class_metrics.") from error
+        raise EvalstoreError(
+            f"{' '.join(str(error).split())} The views are run_metrics, class_metrics and run_tags."
+        ) from error

@@ -5,24 +5,23 @@ import logging
 import os
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
-from evalstore.db import formats, tables
+from evalstore.db import dialect, formats, tables
+from evalstore.db.attach import READING, REPLAYING, WRITING, attached
 from evalstore.db.session import QueryError, Session
-from evalstore.db.sql import Query, text_literal
+from evalstore.db.sql import Query
 from evalstore.errors import EvalstoreError
 from evalstore.text.output import replacing
 
 log = logging.getLogger("evalstore")
 
 _PATIENCE = 2.0  # seconds before a wait for the lock is announced
-# Later versions compress text only through a dictionary, or by zstd, which makes a run half as large again.
-_FOR_WRITING = "STORAGE_VERSION 'v1.2.0'"
 
 
 @contextmanager
@@ -59,18 +58,6 @@ def write_info(session: Session, key: str, value: object) -> None:
     session.insert_row(tables.info, key=key, value=str(value))
 
 
-@contextmanager
-def _transaction(session: Session) -> Iterator[None]:
-    session.run("BEGIN")
-    try:
-        yield
-        session.run("COMMIT")
-    except BaseException:
-        with suppress(EvalstoreError):
-            session.run("ROLLBACK")
-        raise
-
-
 @dataclass(frozen=True)
 class Database:
     path: Path
@@ -94,13 +81,12 @@ class Database:
         self._require()
         session.to_keep.clear()
         with locked(self.beside(".lock"), self.lock_timeout, str(self.path), optional=True):
-            with self._attached(session, self.file, "READ_ONLY"):
-                revision = formats.identify(session, self.path)
+            with self._attached(session, self.file, READING):
+                revision = formats.identify(session, self.path, self.file)
                 if revision == formats.current():
                     yield
             if revision != formats.current():
-                self._upgrade(session, revision)
-                with self._attached(session, self.file, "READ_ONLY"):
+                with self._attached(session, self._upgraded(session, revision), READING):
                     yield
             self._keep(session)
 
@@ -110,14 +96,15 @@ class Database:
         if not (offered and session.caching and self.is_writable()):
             return
         # The answer stands without the cache, as when the disk is full or another program is reading the store.
-        with suppress(EvalstoreError), self._attached(session, self.file, _FOR_WRITING), _transaction(session):
+        with suppress(EvalstoreError), self._transaction(session, self.file):
             for table, rows in offered:
                 keys = (table.c[name].is_not_distinct_from(rows.c[name]) for name in ("run_id", "metric", "code"))
                 session.insert(table, sa.select(rows).where(~sa.exists().where(*keys)))
 
     @contextmanager
     def writing(self, session: Session, *, create: bool = False) -> Iterator[None]:
-        with self._owning(session, create), self._attached(session, self.file, _FOR_WRITING), _transaction(session):
+        """All that is done inside is stored, or none of it, whenever the process is killed."""
+        with self._owning(session, create), self._transaction(session, self.file):
             self.refresh_views(session)
             yield
 
@@ -138,14 +125,12 @@ class Database:
 
     def is_earlier_copy(self, session: Session, path: Path) -> bool:
         """Whether the database at `path` is a backup of the attached store, with no run that came later."""
+        info = sa.table(tables.info.name, sa.column("key"), sa.column("value"), schema="other")
         try:
-            session.run(f"ATTACH {text_literal(path)} AS other (TYPE duckdb, READ_ONLY)")
-            info = sa.table(tables.info.name, sa.column("key"), sa.column("value"), schema="other")
-            theirs = {row.key: row.value for row in session.rows(sa.select(info))}
+            with attached(session, path.resolve(), "other"):
+                theirs = {row.key: row.value for row in session.rows(sa.select(info))}
         except QueryError:
             return False
-        finally:
-            session.run("DETACH DATABASE IF EXISTS other")
         is_older = int(theirs.get("last_run_id", 0)) <= int(read_info(session, "last_run_id") or 0)
         return is_older and theirs.get("store_id") == read_info(session, "store_id")
 
@@ -158,10 +143,9 @@ class Database:
     def compact(self, session: Session) -> None:
         """Deleting never shrinks a DuckDB file; copying its contents does."""
         with self._owning(session, create=False):
-            with self._attached(session, self.file, _FOR_WRITING):
-                session.run("CHECKPOINT store")  # A log left behind would be replayed onto the copy.
+            self._fold_log(session, self.file)  # Left behind, it would be replayed onto the copy.
             with replacing(self.file) as draft:
-                with self._attached(session, self.file, "READ_ONLY"):
+                with self._attached(session, self.file, READING):
                     self._copy_contents(session, draft)
                 draft.chmod(self.file.stat().st_mode)
 
@@ -170,7 +154,7 @@ class Database:
         digest = self.views_digest()
         if read_info(session, "views") != digest:
             for name, query in self.views().items():
-                text = query.compile(session.connection, compile_kwargs={"literal_binds": True})
+                text = dialect.as_text(query)
                 session.run(f"CREATE OR REPLACE {'TEMP' if temporary else ''} VIEW {name} AS {text}")
             if not temporary:
                 write_info(session, "views", digest)
@@ -178,7 +162,7 @@ class Database:
     def _require(self) -> None:
         if not self.exists():
             raise EvalstoreError(f"There is no store at {self.path}. Ingest a run first, or name one with --store.")
-        formats.check_header(self.path)
+        formats.require_file(self.path)
 
     @contextmanager
     def _owning(self, session: Session, create: bool) -> Iterator[None]:
@@ -189,57 +173,77 @@ class Database:
         with locked(self.beside(".lock"), self.lock_timeout, str(self.path)):
             if self.exists():
                 # Opening a database for writing can change its bytes, so look first.
-                with self._attached(session, self.file, "READ_ONLY"):
-                    revision = formats.identify(session, self.path)
+                with self._attached(session, self.file, READING):
+                    revision = formats.identify(session, self.path, self.file)
                 if revision != formats.current():
-                    self._upgrade(session, revision)
+                    self._upgraded(session, revision)
             else:
                 self.beside(".wal").unlink(missing_ok=True)  # It belongs to a store that was removed.
-                with replacing(self.file) as draft, self._attached(session, draft, _FOR_WRITING):
-                    self._migrate(session)
+                with replacing(self.file) as draft, self._transaction(session, draft):
+                    self._migrate(session, None)
                     write_info(session, "store_id", uuid.uuid4())
-                    session.run("CHECKPOINT store")
             yield
 
-    def _migrate(self, session: Session) -> None:
-        with _transaction(session):
-            formats.migrate(session)
-            self.refresh_views(session)
+    def _migrate(self, session: Session, revision: str | None) -> None:
+        if revision == "0001":
+            from evalstore.db.repair import remove_dead_rows
 
-    def _upgrade(self, session: Session, revision: str) -> None:
-        if not self.is_writable():
-            raise EvalstoreError(
-                f"{self.path} is in an older format and is read-only, so it can't be upgraded. Use a writable copy."
-            )
-        backup = self.beside(f".format-{revision}.bak")
-        with self._attached(session, self.file, "READ_ONLY"):
-            self.copy(session, backup)
-        log.warning("Upgrading %s to a newer format. The store as it was is in %s.", self.path, backup)
-        with self._attached(session, self.file, _FOR_WRITING):
-            self._migrate(session)
+            remove_dead_rows(session)
+        formats.migrate(session)
+        self.refresh_views(session)
+
+    def _upgraded(self, session: Session, revision: str) -> Path:
+        """The file that holds the store in today's format: its own, or a passing copy if it is read-only."""
+        copy = self.beside(f".format-{revision}.bak") if self.is_writable() else session.scratch_file()
+        with self._attached(session, self.file, READING):
+            self.copy(session, copy)
+        if file_is_ours := self.is_writable():
+            log.warning("Upgrading %s to a newer format. The store as it was is in %s.", self.path, copy)
+        file = self.file if file_is_ours else copy
+        with self._transaction(session, file):
+            self._migrate(session, revision)
+        return file
 
     @staticmethod
     def _copy_contents(session: Session, draft: Path) -> None:
-        session.run(f"ATTACH {text_literal(draft)} AS copy (TYPE duckdb, {_FOR_WRITING})")
-        try:
+        with attached(session, draft, "copy", WRITING):
             session.run("COPY FROM DATABASE store TO copy; CHECKPOINT copy")
-        finally:
-            with suppress(EvalstoreError):
-                session.run("DETACH copy")
+
+    def _fold_log(self, session: Session, file: Path) -> None:
+        """We write no log, but another DuckDB client or an earlier release may have left a commit in one."""
+        if Path(f"{file}.wal").exists():
+            with self._attached(session, file, REPLAYING):
+                session.run("CHECKPOINT store")
+
+    @contextmanager
+    def _transaction(self, session: Session, file: Path) -> Iterator[None]:
+        """The one way in which a store is changed. Nothing is stored until the checkpoint, and then all of it is."""
+        self._fold_log(session, file)
+        with self._attached(session, file, WRITING):
+            session.run("BEGIN")
+            try:
+                yield
+                session.run("COMMIT")
+            except BaseException:
+                with suppress(EvalstoreError):
+                    session.run("ROLLBACK")
+                raise
+            session.run("CHECKPOINT store")
 
     @contextmanager
     def _attached(self, session: Session, file: Path, options: str) -> Iterator[None]:
-        try:
-            session.run(f"ATTACH {text_literal(file)} AS store (TYPE duckdb, {options}); USE store")
-        except QueryError as error:
-            raise formats.explain(self.path, error) from error
-        try:
-            yield
-        except QueryError as error:
-            if formats.is_damage(error):
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(attached(session, file, "store", options))
+            except QueryError as error:
                 raise formats.explain(self.path, error) from error
-            raise
-        finally:
-            # Detaching folds the log into the file. If that fails, the log still holds what was committed.
-            with suppress(EvalstoreError):
-                session.run("USE memory; DETACH store")
+            try:
+                session.run("USE store")
+                yield
+            except QueryError as error:
+                if formats.is_damage(error):
+                    raise formats.explain(self.path, error) from error
+                raise
+            finally:
+                with suppress(EvalstoreError):
+                    session.run("USE memory")

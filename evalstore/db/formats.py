@@ -1,13 +1,14 @@
 """Which format a store is in, why a file can't be opened as one, and the way to today's format."""
 
+import os
 import re
 import threading
 from pathlib import Path
 
 import sqlalchemy as sa
 
+from evalstore.db.attach import is_cut_short, is_no_database
 from evalstore.db.session import QueryError, Session
-from evalstore.db.sql import f
 from evalstore.errors import EvalstoreError
 
 # Every revision in migrations/, oldest first. Listing them here spares each command Alembic's slow import.
@@ -21,32 +22,32 @@ def current() -> str:
     return REVISIONS[-1]
 
 
-def is_database(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    try:
-        with path.open("rb") as file:
-            return file.read(12)[8:] == b"DUCK"
-    except OSError as error:
-        raise EvalstoreError(f"Can't read {path}: {error.strerror}.") from error
-
-
-def check_header(path: Path) -> None:
+def require_file(path: Path) -> None:
     if path.is_dir():
         raise EvalstoreError(f"{path} is a folder. --store names a file, such as {path / 'evalstore.duckdb'}.")
-    if not is_database(path):
-        raise EvalstoreError(
-            f"{path} is not an evalstore store: it is no DuckDB file, or its start is damaged. "
-            "It was left as it is. Name another file with --store."
-        )
+    if not path.is_file():
+        raise _no_store(path)
+    if not os.access(path, os.R_OK):
+        raise EvalstoreError(f"Can't read {path}: Permission denied.")
 
 
-def identify(session: Session, path: Path) -> str:
-    """The revision of the attached store. Refuses a newer store and anybody else's database."""
-    found = f.duckdb_tables().table_valued("database_name", "table_name")
-    names = {row[0] for row in session.rows(sa.select(found.c.table_name).where(found.c.database_name == "store"))}
-    version = sa.table("evalstore_version", sa.column("version_num"))
-    row = session.first(sa.select(version)) if version.name in names else None
+def _no_store(path: Path) -> EvalstoreError:
+    return EvalstoreError(
+        f"{path} is not an evalstore store: it is no DuckDB file, or its start is damaged. "
+        "It was left as it is. Name another file with --store."
+    )
+
+
+def identify(session: Session, path: Path, file: Path) -> str:
+    """The revision of the attached store. Refuses a newer store, one that is cut short, and anybody else's database."""
+    if is_cut_short(session, file, "store"):
+        raise _damaged(path, "Its end is missing, as after a copy that did not finish.")
+    try:
+        row = session.first(sa.select(sa.table("evalstore_version", sa.column("version_num"), schema="store")))
+    except QueryError as error:
+        if is_damage(error):
+            raise
+        row = None
     if row is None:
         raise EvalstoreError(
             f"{path} is another program's DuckDB database, not an evalstore store. "
@@ -75,13 +76,23 @@ def is_damage(error: QueryError) -> bool:
     return bool(re.search("Corrupt database|checksum|Could not read enough bytes|Serialization Error", str(error)))
 
 
+def _damaged(path: Path, cause: str) -> EvalstoreError:
+    return EvalstoreError(f"{path} is damaged and was left as it is. Restore it from a backup. ({cause})")
+
+
 def read_only(path: Path) -> EvalstoreError:
     return EvalstoreError(f"{path} is read-only, and this command writes to it. Use a writable copy.")
 
 
 def explain(path: Path, error: QueryError) -> EvalstoreError:
     cause = str(error)
-    if re.search("Conflicting lock|Could not set lock|file handle conflict|used by another process", cause):
+    if is_no_database(error):
+        return _no_store(path)
+    if "file handle conflict" in cause:
+        return EvalstoreError(
+            f"Another DuckDB connection in this program holds {path} open. Close that connection and try again."
+        )
+    if re.search("Conflicting lock|Could not set lock|used by another process", cause):
         holder = re.search(r"held in (.+? \(PID \d+\))", cause)
         return EvalstoreError(
             f"Another program holds {path} open{f': {holder[1]}' if holder else ''}. "
@@ -91,4 +102,4 @@ def explain(path: Path, error: QueryError) -> EvalstoreError:
         return read_only(path)
     if re.search("version number|newer version", cause):
         return EvalstoreError(f"{path} was written by a newer DuckDB. It was left as it is. Upgrade evalstore.")
-    return EvalstoreError(f"{path} is damaged and was left as it is. Restore it from a backup. ({cause})")
+    return _damaged(path, cause)

@@ -6,7 +6,6 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,10 @@ import duckdb
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.visitors import InternalTraversal
 
+from evalstore.db import dialect
+from evalstore.db.instances import private_connection
 from evalstore.db.sql import Expr, Query, Relation, Select, f, hashed, text_literal
 from evalstore.errors import EvalstoreError
 from evalstore.text.wording import quoted
@@ -29,7 +31,13 @@ class QueryError(EvalstoreError):
 class _Wrapped(sa.Executable, sa.ClauseElement):
     """A query inside a statement that SQLAlchemy can't build with bound parameters."""
 
-    inherit_cache = False
+    _all_selected_columns = ()
+    # What SQLAlchemy's cache of compiled statements tells two of these apart by.
+    _traverse_internals = [  # noqa: RUF012
+        ("before", InternalTraversal.dp_string),
+        ("query", InternalTraversal.dp_clauseelement),
+        ("after", InternalTraversal.dp_string),
+    ]
 
     def __init__(self, before: str, query: Query, after: str = "") -> None:
         self.before, self.query, self.after = before, query, after
@@ -39,18 +47,6 @@ class _Wrapped(sa.Executable, sa.ClauseElement):
 def _compile_wrapped(element: _Wrapped, compiler: SQLCompiler, **options: Any) -> str:
     escape: Any = compiler.post_process_text
     return f"{escape(element.before)} ({compiler.process(element.query, **options)}) {escape(element.after)}"
-
-
-@cache
-def _engine() -> sa.Engine:
-    settings = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    return sa.create_engine(
-        "duckdb:///:memory:",
-        poolclass=sa.NullPool,
-        isolation_level="AUTOCOMMIT",
-        enable_from_linting=False,
-        connect_args={"config": settings},
-    )
 
 
 def _translate(error: BaseException) -> BaseException:
@@ -65,8 +61,9 @@ def _translate(error: BaseException) -> BaseException:
 
 
 class Session:
-    def __init__(self, connection: sa.Connection, scratch: Path) -> None:
-        self.connection = connection
+    def __init__(self, driver: duckdb.DuckDBPyConnection, scratch: Path) -> None:
+        self._driver = driver
+        self.connection = dialect.connect(driver)
         self.scratch = scratch
         self._numbers = itertools.count()
         # False where the per-run tables show something other than the store's present state.
@@ -87,7 +84,7 @@ class Session:
     def driver(self) -> Iterator[Any]:
         """DuckDB's own connection, with its errors turned into ours."""
         try:
-            yield self.connection.connection.driver_connection
+            yield self._driver
         except sa.exc.DBAPIError as error:
             raise _translate(error.orig or error) from error
         except (duckdb.Error, RuntimeError) as error:
@@ -140,7 +137,7 @@ class Session:
         self.run(f"DROP TABLE {table.name}")
 
     def upload(self, rows: Iterable[Sequence[Any]], **types: str) -> sa.TableClause:
-        """Python rows as a temporary table. One JSON parameter binds far faster than a parameter per value."""
+        """Python rows as a temporary table. One text of JSON is parsed far faster than a list of values."""
         records = json.dumps([dict(zip(types, row, strict=True)) for row in rows], default=str)
         record = sa.select(f.unnest(f.from_json(records, json.dumps([types]))).label("record")).subquery()
         return self.stage(sa.select(*(f.struct_extract(record.c.record, name).label(name) for name in types)))
@@ -189,16 +186,21 @@ class Session:
 
 
 @contextmanager
-def open_session(memory_limit: str | None = None) -> Iterator[Session]:
+def open_session(memory_limit: str | None = None, *, own_engine: bool = False) -> Iterator[Session]:
+    """A user's SQL gets its `own_engine`, so that nothing that it does can reach a later operation."""
     with (
         tempfile.TemporaryDirectory(prefix="evalstore-", ignore_cleanup_errors=True) as scratch,
-        _engine().connect() as connection,
+        private_connection(reuse=memory_limit is None and not own_engine) as driver,
     ):
-        session = Session(connection, Path(scratch))
-        session.run(f"SET temp_directory = {text_literal(Path(scratch, 'spill'))}; SET enable_progress_bar = false")
-        if memory_limit is not None:
-            try:
-                session.run(f"SET memory_limit = {text_literal(memory_limit)}")
-            except QueryError:
-                raise EvalstoreError(f"--memory-limit {quoted(memory_limit)} is no size. Write 500MB or 2GB.") from None
-        yield session
+        session = Session(driver, Path(scratch))
+        with session.connection:
+            session.run(f"SET temp_directory = {text_literal(Path(scratch, 'spill'))}")
+            session.run("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            if memory_limit is not None:
+                try:
+                    session.run(f"SET memory_limit = {text_literal(memory_limit)}")
+                except QueryError:
+                    raise EvalstoreError(
+                        f"--memory-limit {quoted(memory_limit)} is no size. Write 500MB or 2GB."
+                    ) from None
+            yield session

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from evalstore.db import edits, formats
+from evalstore.db import attach, edits
 from evalstore.db.database import Database
 from evalstore.db.session import Session, open_session
 from evalstore.errors import EvalstoreError
@@ -60,7 +60,7 @@ class StoreBase:
     def _output(self, session: Session, output: PathLike, *, is_backup: bool = False) -> Path:
         path = Path(output).expanduser()
         if self._database.owns(path) or (
-            formats.is_database(path) and not (is_backup and self._database.is_earlier_copy(session, path))
+            attach.is_database(session, path) and not (is_backup and self._database.is_earlier_copy(session, path))
         ):
             raise EvalstoreError(f"{path} is a store, and would be overwritten. Name another file.")
         if path.exists() and edits.is_input(session, path):

@@ -15,10 +15,10 @@ from evalstore.text.output import PathLike
 
 class HousekeepingMethods(StoreBase):
     def sql(self, query: str) -> Rows[Record]:
-        """Run one read-only query, usually on the views `run_metrics` and `class_metrics`."""
+        """Run one read-only query, usually on the views `run_metrics`, `class_metrics` and `run_tags`."""
         from evalstore.db.console import run_query
 
-        with self._reading() as session:
+        with open_session(self._memory_limit, own_engine=True) as session, self._database.reading(session):
             self._database.refresh_views(session, temporary=True)
             return run_query(session, query)
 
@@ -49,7 +49,7 @@ class HousekeepingMethods(StoreBase):
         return Rows(run.run for run in found.values())
 
     def backup(self, output: PathLike) -> Written:
-        """Write a complete copy of the store. Copying its file is no backup, since a commit may be in its log."""
+        """Write a complete copy of the store. Copying its file while another process writes to it is no backup."""
         with self._reading() as session:
             path = self._output(session, output, is_backup=True)
             self._database.copy(session, path)
