@@ -97,6 +97,7 @@ def _stored(row: Row) -> StoredRun:
         git_commit=row.git_commit,
         ingested_at=row.ingested_at.replace(tzinfo=UTC),
         uuid=row.uuid,
+        superseded=row.superseded_at is not None,
     )
     return StoredRun(run, frozenset(row.features), RunSchema(**json.loads(row.layout)))
 
@@ -113,10 +114,12 @@ def select_runs(
     names: Sequence[str] = (),
     since: datetime | None = None,
     tags: Iterable[tuple[str, str]] = (),
+    *,
+    superseded: bool = False,
 ) -> list[StoredRun]:
-    """The runs that pass the filters, oldest first."""
+    """The runs that pass the filters, oldest first. Those that a rewritten file replaced come only if asked for."""
     runs = tables.runs.c
-    conditions: list[Expr] = []
+    conditions: list[Expr] = [] if superseded else [runs.superseded_at.is_(None)]
     if experiment is not None:
         conditions.append(runs.experiment == experiment)
     if names:
@@ -152,7 +155,7 @@ def series_of(session: Session, run: Run) -> list[StoredRun]:
 
 def unknown(session: Session, column: str, value: str, experiment: str | None = None) -> EvalstoreError:
     """The error for a run name or an experiment that the store lacks."""
-    query = sa.select(tables.runs.c[column]).distinct().order_by(column)
+    query = sa.select(tables.runs.c[column]).where(tables.runs.c.superseded_at.is_(None)).distinct().order_by(column)
     if experiment is not None:
         query = query.where(tables.runs.c.experiment == experiment)
     known = [row[0] for row in session.rows(query)]

@@ -40,6 +40,7 @@ EXTRAS: dict[str, Any] = {
 info = _table("evalstore_info", key=sa.String, value=sa.String)
 
 # One run. `options`, `layout` and `tags` are JSON; `signature` covers content, truth file and options.
+# A run whose file was rewritten is superseded, by the run with that UUID or by none.
 runs = _table(
     "runs",
     run_id=sa.Integer,
@@ -64,6 +65,8 @@ runs = _table(
     layout=sa.String,
     uuid=sa.String,
     warning_codes=_TEXTS,
+    superseded_at=sa.DateTime,
+    superseded_by=sa.String,
 )
 
 # One class of one run. Codes follow label order; `key` matches it across runs; a `declared` one always counts.
@@ -137,7 +140,8 @@ stored_values = _table(
 # The bootstrap mean and standard deviation of one metric of a run, from which history draws its bands.
 spreads = _table("spreads", run_id=sa.Integer, metric=sa.String, code=sa.Integer, mean=sa.Double, deviation=sa.Double)
 
-# One outcome of the gate. `settings` and `rules` are JSON.
+# One outcome of the gate. `settings` and `rules` are JSON. `test_sets` holds the fingerprints that the run and its
+# baseline then had, which tells a batch whether a new truth calls for a new check.
 checks = _table(
     "checks",
     check_id=sa.Integer,
@@ -147,10 +151,53 @@ checks = _table(
     passed=sa.Boolean,
     settings=sa.String,
     rules=sa.String,
+    truth_version=sa.Integer,
+    test_sets=sa.String,
 )
 
-# The content last seen at one path by a batch job. It outlives its run, so that a deleted run stays deleted.
-batch_files = _table("batch_files", job=sa.String, path=sa.String, digest=sa.String, ingested_as=sa.Integer)
+# One decision that a run is the new normal.
+acceptances = _table("acceptances", run_id=sa.Integer, accepted_at=sa.DateTime, note=sa.String)
+
+# One file that a batch could not read, or whose run it could not check, with the series and time that it was for.
+batch_errors = _table(
+    "batch_errors",
+    job=sa.String,
+    path=sa.String,
+    experiment=sa.String,
+    name=sa.String,
+    evaluated_at=sa.DateTime,
+    message=sa.String,
+    noticed_at=sa.DateTime,
+    resolved_at=sa.DateTime,
+)
+
+# One setting of how old a series' newest run may be. The latest holds, and null seconds lift the limit.
+max_ages = _table("max_ages", experiment=sa.String, name=sa.String, seconds=sa.Double, set_at=sa.DateTime)
+
+# A cache: one metric of a run and of the run before it, on the examples that their two test sets share.
+shared_values = _table(
+    "shared_values",
+    run_id=sa.Integer,
+    earlier_id=sa.Integer,
+    test_sets=sa.String,
+    metric=sa.String,
+    shared=sa.BigInteger,
+    changed_truths=sa.BigInteger,
+    earlier_value=sa.Double,
+    value=sa.Double,
+)
+
+# The content last seen at one path by a batch job, once for each run that it gave; a truth file gives none. It outlives
+# its run, so that a deleted run stays deleted. While `stamp`, the files' sizes and times, holds, they are not read.
+batch_files = _table(
+    "batch_files",
+    job=sa.String,
+    path=sa.String,
+    digest=sa.String,
+    ingested_as=sa.Integer,
+    truth_digest=sa.String,
+    stamp=sa.String,
+)
 
 PER_RUN = tuple(table for table in metadata.tables.values() if "run_id" in table.c)
 

@@ -23,6 +23,8 @@ class Run(Result):
     git_commit: str | None
     ingested_at: datetime
     uuid: str
+    # Whether a rewritten file has replaced it.
+    superseded: bool
 
 
 @result

@@ -27,7 +27,11 @@ class CompareMethods(StoreBase):
         if not self._database.exists():
             return Rows[ScoredRun](notes=[Note("no_store", f"There is no store at {self.path} yet.")])
         with self._reading() as session:
-            found = catalog.select_runs(session, given.experiment, (), given.since, given.tag.items())
+            # A superseded run is listed, but neither ranked nor averaged.
+            listed = not (given.sort or given.group_by)
+            found = catalog.select_runs(
+                session, given.experiment, (), given.since, given.tag.items(), superseded=listed
+            )
             return list_runs(session, found, given.sort, given.group_by)
 
     @takes(CompareOptions)

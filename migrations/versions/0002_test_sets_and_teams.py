@@ -6,12 +6,21 @@ revision = "0002"
 down_revision = "0001"
 
 COLUMNS = {
-    "runs": ["uuid VARCHAR", "warning_codes VARCHAR[]"],
+    "runs": ["uuid VARCHAR", "warning_codes VARCHAR[]", "superseded_at TIMESTAMP", "superseded_by VARCHAR"],
+    "checks": ["truth_version INTEGER", "test_sets VARCHAR"],
+    "batch_files": ["truth_digest VARCHAR", "stamp VARCHAR"],
     "label_examples": ["cluster VARCHAR", "measures DOUBLE[]"],
     "item_examples": ["cluster VARCHAR", "measures DOUBLE[]"],
 }
 
-TABLES: dict[str, str] = {}
+TABLES = {
+    "acceptances": "run_id INTEGER, accepted_at TIMESTAMP, note VARCHAR",
+    "batch_errors": """job VARCHAR, path VARCHAR, experiment VARCHAR, name VARCHAR, evaluated_at TIMESTAMP,
+        message VARCHAR, noticed_at TIMESTAMP, resolved_at TIMESTAMP""",
+    "max_ages": "experiment VARCHAR, name VARCHAR, seconds DOUBLE, set_at TIMESTAMP",
+    "shared_values": """run_id INTEGER, earlier_id INTEGER, test_sets VARCHAR, metric VARCHAR, shared BIGINT,
+        changed_truths BIGINT, earlier_value DOUBLE, value DOUBLE""",
+}
 
 # A run's UUID follows from what the store already holds, so that every copy of a store gives it the same one.
 FILL_RUNS = """

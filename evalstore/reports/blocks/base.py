@@ -40,7 +40,7 @@ def span(low: float | None, high: float | None, *, sign: bool = False) -> str:
 
 
 def title_of(run: Run) -> str:
-    return f"{run.name} (@{run.id}, {run.experiment}, {run.evaluated_at:%Y-%m-%d})"
+    return f"{run.name} (@{run.id}, {run.experiment}, {run.evaluated_at:%Y-%m-%d}{', superseded' * run.superseded})"
 
 
 def counted(run: Run, count: int) -> str:

@@ -29,7 +29,7 @@ def _rows(rows: Rows[Any], everything: bool) -> list[Block]:
         names = first_metrics((run.metrics for run in rows), 99 if everything else 3)
         columns = {
             "id": [f"@{run.id}" for run in rows],
-            "run": [run.name for run in rows],
+            "run": [run.name + " (superseded)" * run.superseded for run in rows],
             "experiment": [run.experiment for run in rows] if len({run.experiment for run in rows}) > 1 else [],
             "tags": [_tags(run) for run in rows] if any(run.tags for run in rows) else [],
             "evaluated": [f"{run.evaluated_at:%Y-%m-%d}" for run in rows],
