@@ -5,53 +5,82 @@ from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 
+from evalstore.compare import outcomes
+from evalstore.compare.outcomes import example_name
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session
 from evalstore.db.sql import Expr, Relation, Select, among, constant, f, when
+from evalstore.metrics.averages import ACROSS_RUNS, Averaging
+from evalstore.metrics.names import MetricSpec, parse
 from evalstore.results.base import Record
 from evalstore.results.compare import ConfusionChange
 from evalstore.results.examples import Example, MarkedExample
 from evalstore.sampling.cells import identity
+from evalstore.scoring.columns import kept_columns
 from evalstore.tasks.base import RunDataset
+from evalstore.text.wording import number
 
 SHOWN = 10
 ALWAYS_WRONG = "always wrong"
 
 
-def example_name(dataset: RunDataset, rows: Relation) -> Expr:
-    """An example's id or, without ids, its position from 1."""
-    return rows.c.example_id if dataset.schema.has_ids else sa.cast(rows.c.position + constant(1), sa.String)
-
-
 def _kept(datasets: Sequence[RunDataset], rows: Sequence[Relation]) -> dict[str, Expr]:
     """Kept columns by name. A later run's win."""
-    return {
-        name: f.list_extract(side.c.kept, constant(index))
-        for dataset, side in zip(datasets, rows, strict=True)
-        for index, name in enumerate(dataset.schema.kept, 1)
-    }
+    sides = (kept_columns(dataset, side) for dataset, side in zip(datasets, rows, strict=True))
+    return {name: value for side in sides for name, value in side.items()}
 
 
-def changed(runs: Sequence[StoredRun], datasets: Sequence[RunDataset]) -> tuple[Select, list[str]]:
+def side_by_side(
+    runs: Sequence[StoredRun], datasets: Sequence[RunDataset], spec: MetricSpec, averaging: Averaging
+) -> tuple[Relation, Relation, Relation]:
+    """The baseline's assessed rows, the run's, and their join on the example."""
+    a, b = (outcomes.assessed(run, dataset, spec, averaging) for run, dataset in zip(runs, datasets, strict=True))
+    return a, b, a.join(b, identity(datasets[0], a) == identity(datasets[0], b))
+
+
+def changed(
+    runs: Sequence[StoredRun],
+    datasets: Sequence[RunDataset],
+    spec: MetricSpec | None = None,
+    averaging: Averaging = ACROSS_RUNS,
+) -> tuple[Select, list[str]]:
     """Every example that the run fixed or broke, and the names of its columns `kept0`, `kept1`..."""
-    task = datasets[0].task
-    a, b = (task.readable(dataset.rows, run.id).subquery() for run, dataset in zip(runs, datasets, strict=True))
-    kept = _kept(datasets, (a, b))
+    a, b, both = side_by_side(runs, datasets, spec or parse(datasets[0].task.default_metric), averaging)
+    kept, flipped = _kept(datasets, (a, b)), outcomes.flipped(a, b)
     query = sa.select(
         b.c.position,
         b.c.n,
-        example_name(datasets[1], b).label("id"),
-        when(task.quality(b) > task.quality(a), "fixed", "broken").label("change"),
+        b.c.id,
+        when(flipped > constant(0), "fixed", "broken").label("change"),
         b.c.truth_text.label("truth"),
         a.c.prediction_text.label("baseline_prediction"),
         b.c.prediction_text.label("prediction"),
-        task.quality(a).label("baseline_quality"),
-        task.quality(b).label("quality"),
+        f.abs(a.c.quality).label("baseline_quality"),
+        f.abs(b.c.quality).label("quality"),
         b.c.get("detail", sa.null()).label("detail"),
         *(value.label(f"kept{index}") for index, value in enumerate(kept.values())),
-    ).join_from(a, b, identity(datasets[0], a) == identity(datasets[0], b))
-    return query.where(task.quality(a) != task.quality(b)), list(kept)
+    )
+    return query.select_from(both).where(a.c.quality != b.c.quality), list(kept)
+
+
+def between(
+    session: Session, runs: Sequence[StoredRun], datasets: Sequence[RunDataset], spec: MetricSpec, averaging: Averaging
+) -> tuple[Counter[str], list[Example]]:
+    """How many examples were fixed, broken, improved and worsened, and the first few of the fixed and the broken."""
+    dataset = datasets[1]
+    graded_by = spec if outcomes.grades_rankings(dataset, spec) else None
+    counts, examples = sample_of(session, dataset, *changed(runs, datasets, spec, averaging), graded_by)
+    counts["improved"], counts["worsened"] = counts["fixed"], counts["broken"]
+    if outcomes.has_partial_changes(dataset, spec):
+        a, b, both = side_by_side(runs, datasets, spec, averaging)
+        moves = sa.select(outcomes.moved(dataset, spec, a, b).label("sign"), b.c.n).select_from(both).subquery()
+        found = {
+            row[0]: row[1] for row in session.rows(sa.select(moves.c.sign, f.sum(moves.c.n)).group_by(moves.c.sign))
+        }
+        for name, sign in outcomes.MOVES.items():
+            counts[name] = int(found.get(sign, 0))
+    return counts, examples
 
 
 def always_wrong(runs: Sequence[StoredRun], datasets: Sequence[RunDataset]) -> tuple[Select, list[str]]:
@@ -74,7 +103,7 @@ def always_wrong(runs: Sequence[StoredRun], datasets: Sequence[RunDataset]) -> t
         .having(f.count() == constant(len(runs)))
         .subquery()
     )
-    index = max(range(len(runs)), key=lambda number: len(datasets[number].schema.kept))
+    index = max(range(len(runs)), key=lambda place: len(datasets[place].schema.kept))
     rows = task.readable(datasets[index].rows, runs[index].id).subquery()
     kept = _kept([datasets[index]], [rows])
     query = sa.select(
@@ -88,15 +117,18 @@ def always_wrong(runs: Sequence[StoredRun], datasets: Sequence[RunDataset]) -> t
         constant(0.0).label("baseline_quality"),
         constant(0.0).label("quality"),
         rows.c.get("detail", sa.null()).label("detail"),
-        *(value.label(f"kept{number}") for number, value in enumerate(kept.values())),
+        *(value.label(f"kept{place}") for place, value in enumerate(kept.values())),
     )
     return query.join_from(rows, shared, shared.c.example == identity(datasets[0], rows)), list(kept)
 
 
 def sample_of(
-    session: Session, dataset: RunDataset, query: Select, kept: Sequence[str]
+    session: Session, dataset: RunDataset, query: Select, kept: Sequence[str], graded_by: MetricSpec | None = None
 ) -> tuple[Counter[str], list[Example]]:
-    """How many examples there are of each kind of change, and the first few of each."""
+    """How many examples there are of each kind of change, and the first few of each.
+
+    A ranking is shown with its value of `graded_by`, or else of its task's own metric.
+    """
     found = session.stage(query)
     counts = Counter(
         {
@@ -106,7 +138,11 @@ def sample_of(
     )
 
     def shown(text: str | None, quality: float, row: Row) -> str | None:
-        return None if text is None else dataset.task.show_prediction(text, row.detail, quality)
+        if text is None:
+            return None
+        if graded_by is None or graded_by.name == dataset.task.default_metric:
+            return dataset.task.show_prediction(text, row.detail, quality)
+        return f"{graded_by.title} {number(quality)}: {dataset.task.show(text, row.detail)}"
 
     examples = []
     for change in sorted(counts):

@@ -2,65 +2,28 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from evalstore.compare import changes as changed_examples
+from evalstore.compare import outcomes
 from evalstore.compare.comparison import PreparedComparison, paired_group
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, constant, f, identifier, when
+from evalstore.db.sql import Expr, Relation, Select, constant, double, f
 from evalstore.db.tables import rows_of
 from evalstore.errors import EvalstoreError
+from evalstore.metrics.averages import ACROSS_RUNS, Averaging
+from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability
-from evalstore.readers.formats.delimited import ESCAPED_COLUMN
-from evalstore.readers.roles import plain_name
+from evalstore.readers.writing import free_name, write_rows
 from evalstore.results.runs import Written
+from evalstore.scoring.columns import merged, slice_columns
 from evalstore.scoring.datasets import dataset_of
 from evalstore.tasks.base import RunDataset
-from evalstore.text.output import replacing
-from evalstore.text.spelling import FORMULA, as_spreadsheet_text
-
-
-def _write(
-    session: Session, rows: Relation, names: Sequence[str], texts: Sequence[bool], path: Path, *, marked: bool
-) -> None:
-    """`texts` says which columns hold users' text. `marked` files say when that was escaped, so ingest can undo it."""
-    suffixes = "".join(path.suffixes[-2:]).lower()
-    columns: list[Expr] = list(rows.c)
-    if suffixes.endswith(".parquet"):
-        options = "FORMAT parquet, COMPRESSION zstd"
-    elif suffixes.endswith((".csv", ".csv.gz")):
-        options = f"FORMAT csv, HEADER, COMPRESSION {'gzip' if suffixes.endswith('.gz') else 'none'}"
-        risky = [
-            f.regexp_matches(c, FORMULA.pattern) & ~f.regexp_full_match(c, r"[+-][\d.]*([eE][+-]?\d+)?")
-            for c in columns
-        ]
-        found = session.one(
-            sa.select(f.bool_or(sa.or_(*(r for r, is_text in zip(risky, texts, strict=True) if is_text))))
-        )[0]
-        if found or any(as_spreadsheet_text(name) != name for name in names):
-            columns = [
-                when(risk | f.prefix(column, "'"), f.concat("'", column), column) if is_text else column
-                for column, risk, is_text in zip(columns, risky, texts, strict=True)
-            ]
-            names = ["'" + name if name.startswith("'") else as_spreadsheet_text(name) for name in names]
-            if marked:
-                columns, names = [*columns, sa.null()], [*names, ESCAPED_COLUMN]
-    else:
-        raise EvalstoreError(f"{path} should end in .parquet, .csv or .csv.gz, which says how to write it.")
-    query = sa.select(*(column.label(f"c{index}") for index, column in enumerate(columns)))
-    with replacing(path) as draft:
-        session.copy_to(query, draft, options, [identifier(name) for name in names])
-
-
-def _free_name(name: str, taken: Sequence[str]) -> str:
-    used = {plain_name(other) for other in taken}
-    while plain_name(name) in used:
-        name += "_2"
-    return name
 
 
 class _Export:
@@ -72,7 +35,7 @@ class _Export:
         self.options: list[str] = []
 
     def add(self, name: str, value: Expr, *flags: str, text: bool = True) -> None:
-        name = _free_name(name, list(self.columns))
+        name = free_name(name, list(self.columns))
         self.columns[name] = value
         self.texts.append(text)
         for flag in flags:
@@ -126,8 +89,44 @@ def export_run(session: Session, run: StoredRun, path: Path) -> Written:
             export.option(flag, setting)
     columns = (value.label(f"c{index}") for index, value in enumerate(export.columns.values()))
     ordered = session.stage(sa.select(*columns).select_from(source).order_by(rows.c.position))
-    _write(session, ordered, list(export.columns), export.texts, path, marked=True)
+    write_rows(session, ordered, list(export.columns), export.texts, path, marked=True)
     return Written(str(path), path.stat().st_size, shlex.join(["evalstore", "ingest", str(path), *export.options]))
+
+
+_CHANGE = ("id", "change", "truth", "baseline_prediction", "prediction")
+_VALUES = ("baseline_value", "value")
+
+
+@dataclass(frozen=True)
+class _Part:
+    """The rows that one run, or all the runs together, give to a file of changes."""
+
+    run: str
+    source: Relation
+    listed: Relation
+    kept: Mapping[str, Expr]
+    slices: Mapping[str, Expr]
+    values: Sequence[Expr]
+
+
+def _part(
+    name: str,
+    runs: Sequence[StoredRun],
+    datasets: Sequence[RunDataset],
+    examples: tuple[Select, list[str]],
+    spec: MetricSpec,
+    averaging: Averaging,
+) -> _Part:
+    listed = source = examples[0].subquery()
+    sides = [outcomes.assessed(run, dataset, spec, averaging) for run, dataset in zip(runs, datasets, strict=True)]
+    for side in sides:
+        source = source.join(side, side.c.id == listed.c.id)  # type: ignore[assignment]
+    kept = {column: listed.c[f"kept{index}"] for index, column in enumerate(examples[1])}
+    slices = merged([slice_columns(*side) for side in zip(runs, datasets, sides, strict=True)][::-1])
+    # Examples that every run gets wrong belong to no one run, and so have no value of their own.
+    return _Part(
+        name, source, listed, kept, slices, [sides[0].c.value, sides[1].c.value if name else double(sa.null())]
+    )
 
 
 def export_changes(session: Session, pending: PreparedComparison, path: Path) -> None:
@@ -136,33 +135,34 @@ def export_changes(session: Session, pending: PreparedComparison, path: Path) ->
     group, datasets = paired_group(contrasts)
     if len(group) < 2:
         raise EvalstoreError("No run is paired with the baseline, so there are no changed examples to export.")
+    metric = pending.spec, getattr(pending, "averaging", ACROSS_RUNS)
     parts = [
-        (pending.names[c.runs[1].id], *changed_examples.changed(c.runs, c.datasets))
+        _part(
+            pending.names[c.runs[1].id],
+            c.runs,
+            c.datasets,
+            changed_examples.changed(c.runs, c.datasets, *metric),
+            *metric,
+        )
         for c in contrasts
-        if c.pairing.paired
+        if c.runs[1] in group[1:]
     ]
-    parts.append(("", *changed_examples.always_wrong(group, datasets)))
-    kept = list(dict.fromkeys(name for _, _, names in parts for name in names))
-    fixed = ["id", "change", "truth", "baseline_prediction", "prediction"]
+    parts.append(_part("", group, datasets, changed_examples.always_wrong(group, datasets), *metric))
+    kept = list(dict.fromkeys(name for part in parts for name in part.kept))
+    others = list(dict.fromkeys([*kept, *(name for part in parts for name in part.slices)]))
     selects = []
-    for number, (run_name, query, names) in enumerate(parts):
-        rows = query.subquery()
-        values: Mapping[str, Expr] = {name: rows.c[f"kept{index}"] for index, name in enumerate(names)}
-        others = (
-            values.get(name, sa.cast(sa.null(), sa.String)).label(f"kept{index}") for index, name in enumerate(kept)
-        )
-        selects.append(
-            sa.select(
-                constant(number).label("part"),
-                rows.c.position,
-                sa.literal(run_name).label("run"),
-                *(rows.c[n] for n in fixed),
-                *others,
-            )
-        )
-    every = sa.union_all(*selects).subquery()
-    ordered = session.stage(sa.select(*list(every.c)[2:]).order_by(every.c.part, every.c.change, every.c.position))
-    names = ["run", *fixed]
-    for name in kept:
-        names.append(_free_name(name, names))
-    _write(session, ordered, names, [True] * len(names), path, marked=False)
+    for number, part in enumerate(parts):
+        texts = [{**part.slices, **part.kept}.get(name, sa.cast(sa.null(), sa.String)) for name in others]
+        columns = [sa.literal(part.run), *(part.listed.c[name] for name in _CHANGE), *texts, *part.values]
+        order = constant(number).label("part"), part.listed.c.change, part.listed.c.position
+        labelled = (column.label(f"c{index}") for index, column in enumerate(columns))
+        selects.append(sa.select(*order, *labelled).select_from(part.source))
+    every = list(sa.union_all(*selects).subquery().c)
+    ordered = session.stage(sa.select(*every[3:]).order_by(*every[:3]))
+    # The columns of earlier releases keep their names and places.
+    names = ["run", *_CHANGE]
+    for name in (*others, *_VALUES):
+        names.append(free_name(name, names))
+    write_rows(
+        session, ordered, names, [True] * (len(names) - len(_VALUES)) + [False] * len(_VALUES), path, marked=False
+    )
