@@ -28,7 +28,7 @@ wheel: $(VENV)/.lint
 # The files that follow from declarations in the source.
 generate: $(VENV)/.lint
 	$(BIN)/python tools/make_keywords.py
-	$(BIN)/python docs/make_metrics.py
+	$(BIN)/python tools/make_metrics.py
 
 bench: $(VENV)/.test $(VENV)/.bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)

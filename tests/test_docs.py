@@ -67,7 +67,7 @@ def test_every_command_is_listed_and_every_option_named_exists():
 
 
 def test_the_metrics_page_is_the_registry_s():
-    assert runpy.run_path(str(ROOT / "docs/make_metrics.py"))["page"]() == PAGES["docs/metrics.md"]
+    assert runpy.run_path(str(ROOT / "tools/make_metrics.py"))["page"]() == PAGES["docs/metrics.md"]
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))

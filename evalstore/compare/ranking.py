@@ -56,10 +56,11 @@ def list_runs(
     order = resolve_metric(session, runs, sort, every=False) if sort else names.parse(default_metric(runs))
     # Runs of one kind have the same metrics, and a store may hold thousands of runs.
     kinds = {(run.capabilities, run.run.positive is None): run for run in runs}
-    known = {m.name: m for m in names.all_specs() if m.metric.name != "fbeta"} | {order.name: order}
+    measures = dict.fromkeys(name for run in kinds.values() for name in run.schema.measures)
+    known = {m.name: m for m in names.all_specs(measures=measures) if not m.metric.takes_beta} | {order.name: order}
     shown = {}
     for kind, run in kinds.items():
-        usual = (m.name for m in known.values() if m.scope == "run" or m.metric.name in ("precision", "recall", "f1"))
+        usual = (m.name for m in known.values() if m.scope == "run" or m.metric.usual)
         rest = [
             name
             for name in usual

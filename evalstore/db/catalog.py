@@ -80,6 +80,11 @@ def naive(moment: datetime) -> datetime:
     return moment.astimezone(UTC).replace(tzinfo=None)
 
 
+def measure_capability(name: str) -> str:
+    """What a run has among its capabilities for each of its measures."""
+    return f"measure:{name}"
+
+
 def _stored(row: Row) -> StoredRun:
     run = Run(
         id=row.run_id,
@@ -99,7 +104,8 @@ def _stored(row: Row) -> StoredRun:
         uuid=row.uuid,
         superseded=row.superseded_at is not None,
     )
-    return StoredRun(run, frozenset(row.features), RunSchema(**json.loads(row.layout)))
+    schema = RunSchema(**json.loads(row.layout))
+    return StoredRun(run, frozenset([*row.features, *map(measure_capability, schema.measures)]), schema)
 
 
 def _load(session: Session, *conditions: Expr) -> list[StoredRun]:

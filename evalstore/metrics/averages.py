@@ -76,7 +76,10 @@ def weighted_mean(value: Any, weight: Any, combine: Callable[[Any, Any], Any] = 
 def example_value(spec: MetricSpec, example: Summary, averaging: Averaging) -> tuple[Expr, Expr]:
     """One example's value, and how much it counts beside its weight."""
     metric = spec.metric
-    value = metric.expression(example.given(beta=averaging.beta, k=spec.k))
+    given: dict[str, Any] = {"beta": averaging.beta, "k": spec.k}
+    given |= {} if spec.measure is None else {"measure": example.measure_named(spec.measure)}
+    given |= {} if spec.costs is None else {"cost": example.cost_by(spec.costs)}
+    value = metric.expression(example.given(**given))
     size = metric.size(example) if metric.size else constant(1)
     return double(averaging.filled(value) if metric.kind is Kind.CLASS else value), double(size)
 
@@ -88,6 +91,17 @@ def accumulate(groups: Relation, *partition: str) -> Select:
     return sa.select(
         *groups.c, f.sum(groups.c.pos).over(**down).label("tp"), f.sum(groups.c.neg).over(**down).label("fp")
     )
+
+
+def ordered(groups: Relation, *partition: str) -> Select:
+    """Groups of equal values (`value`, `weight`) with the sums that a quantile reads. `unit` is one example."""
+    within = [groups.c[name] for name in partition]
+    upto = f.sum(groups.c.weight).over(partition_by=within, order_by=groups.c.value, rows=(None, 0))
+    total, least = (pick(groups.c.weight).over(partition_by=within) for pick in (f.sum, f.min))
+    # Whole weights are repeats of an example, but weights that were scaled down must not shrink the test set.
+    unit = f.greatest(f.least(least, constant(1.0)), total * constant(1e-12))
+    query = sa.select(*groups.c, upto.label("upto"), total.label("total"), unit.label("unit"))
+    return query.where(groups.c.weight > constant(0), groups.c.value.is_not(None))
 
 
 def calibration_bin(confidence: Expr) -> Expr:

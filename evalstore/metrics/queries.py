@@ -11,13 +11,11 @@ import sqlalchemy as sa
 
 from evalstore.db import sql, tables
 from evalstore.db.sql import Expr, Query, Relation, Select, among, constant, f, when
-from evalstore.metrics import registry
 from evalstore.metrics.averages import Averaging, class_value, example_value, over_classes, weighted_mean
 from evalstore.metrics.names import MetricSpec, all_specs
-from evalstore.metrics.registry import METRICS, PER_CLASS, Capability, Kind, Summary
+from evalstore.metrics.registry import CURVES, FIRST_RELEASE, HAS_COUNTS, METRICS, PER_CLASS, Capability, Kind, Summary
 
 COUNTS = ("tp", "fp", "fn", "tn")
-CURVES = registry.CURVES
 
 
 @dataclass(frozen=True)
@@ -31,6 +29,7 @@ class Summaries:
     stored_values: Relation = tables.stored_values
     confusion: Relation = tables.confusion
     slices: Relation = tables.slices
+    classes: Relation = tables.classes
 
     def covers(self, relation: Relation) -> Expr:
         conditions = [] if self.run_ids is None else [among(relation.c.run_id, self.run_ids)]
@@ -44,17 +43,17 @@ def _same(left: Relation, right: Relation, *names: str) -> Expr:
 
 
 def _pivot(source: Summaries, names: Sequence[str], *, per_class: bool) -> Relation:
-    """Stored values with a column for each of `names`."""
+    """Stored values with a column `v0`, `v1`... for each of `names`, which may hold users' text."""
     stored = source.stored_values
     keys = [stored.c.run_id, stored.c.slice_id, *([stored.c.code] if per_class else [])]
-    values = [f.max(stored.c.value).filter(stored.c.metric == name).label(name) for name in names]
+    values = [f.max(stored.c.value).filter(stored.c.metric == name).label(f"v{i}") for i, name in enumerate(names)]
     level = stored.c.code.is_not(None) if per_class else stored.c.code.is_(None)
     return sa.select(*keys, *values).where(source.covers(stored), level).group_by(*keys).subquery()
 
 
 def class_summary(source: Summaries, averaging: Averaging, *, curves: bool = True) -> Relation:
     """One row for each class of each run and slice, with its counts and the averages it belongs to."""
-    counts, classes = source.class_counts, tables.classes
+    counts, classes = source.class_counts, source.classes
     support = counts.c.tp + counts.c.fn
     occurs = sa.or_(classes.c.declared, support + counts.c.fp > constant(0))
     listed = support > constant(0) if averaging.truth_only else occurs
@@ -64,7 +63,7 @@ def class_summary(source: Summaries, averaging: Averaging, *, curves: bool = Tru
     if curves:
         scored = _pivot(source, CURVES, per_class=True)
         joined = joined.outerjoin(scored, _same(counts, scored, "run_id", "slice_id", "code"))
-        extra = [scored.c[name] for name in CURVES]
+        extra = [scored.c[f"v{index}"].label(name) for index, name in enumerate(CURVES)]
     return (
         sa.select(
             *counts.c,
@@ -92,7 +91,7 @@ def columns_of(classes: Relation, *, squared: bool = False) -> Summary:
 def is_stored(spec: MetricSpec) -> bool:
     """Whether the value itself is stored, because no stored counts give it."""
     kind = spec.metric.kind
-    return kind in (Kind.EXAMPLE, Kind.BINS) or (kind is Kind.CURVE and spec.scope == "micro")
+    return kind in (Kind.EXAMPLE, Kind.BINS, Kind.QUANTILE) or (kind is Kind.CURVE and spec.scope == "micro")
 
 
 def stored_name(spec: MetricSpec) -> str | None:
@@ -131,8 +130,9 @@ def values(source: Summaries, specs: Sequence[MetricSpec], averaging: Averaging,
             for column, spec in by_example.items()
         }
         parts["example"] = _per_slice(examples, means, source.covers(examples))
+    pivoted = list(dict.fromkeys(m.name for m in stored.values()))
     if stored:
-        parts["stored"] = _pivot(source, list(dict.fromkeys(m.name for m in stored.values())), per_class=False)
+        parts["stored"] = _pivot(source, pivoted, per_class=False)
 
     runs, slices = tables.runs, source.slices
 
@@ -141,11 +141,13 @@ def values(source: Summaries, specs: Sequence[MetricSpec], averaging: Averaging,
 
     def value(column: str, spec: MetricSpec) -> Any:
         if column in stored:
-            return parts["stored"].c[spec.name]
+            return parts["stored"].c[f"v{pivoted.index(spec.name)}"]
         found: Any = parts["class" if column in by_class else "example"].c[column]
         if column in by_class and column in by_example:
             found = when(has(Capability.RANKS), parts["example"].c[column], found)
-        return when(sa.and_(*map(has, sorted(spec.needs))), found) if spec.needs else found
+        needs = [has(capability) for capability in sorted(spec.needs)]
+        needs += [sa.or_(*map(has, HAS_COUNTS))] if spec.metric.kind is Kind.CLASS and not needs else []
+        return when(sa.and_(*needs), found) if needs else found
 
     joined = slices.join(runs, _same(slices, runs, "run_id"))
     for part in parts.values():
@@ -183,6 +185,8 @@ def _views(digest: str) -> dict[str, Query]:
     """`fbeta` is left out, since a view has no way to take a beta."""
     runs = tables.runs
     specs = [spec for spec in all_specs() if not spec.metric.takes_beta]
+    # Newer metrics go last, so that the columns of earlier releases keep their places.
+    specs.sort(key=lambda spec: METRICS.index(spec.metric) >= FIRST_RELEASE)
     scored = values(Summaries(), specs, Averaging()).subquery()
     run_metrics = sa.select(
         *(runs.c[name] for name in ("run_id", "name", "experiment", "evaluated_at", "task", "examples")),

@@ -8,6 +8,8 @@ from enum import Enum, StrEnum
 from types import SimpleNamespace
 from typing import Any
 
+import sqlalchemy as sa
+
 from evalstore.db.sql import Expr, Relation, constant, divide, double, each, f, only, remainder, total, when
 
 
@@ -19,6 +21,7 @@ class Kind(Enum):
     EXAMPLE = "one example, as its task summarises it; the metric is the weighted mean"
     CURVE = "one class's score groups, best first: pos and neg in the group, tp and fp down to it"
     BINS = "calibration bins: weight, hits and summed confidence"
+    QUANTILE = "a measure's distinct values, lowest first: value, weight, the weight `upto` it, `total` and `unit`"
 
 
 class Capability(StrEnum):
@@ -37,8 +40,11 @@ class Capability(StrEnum):
     CONFIDENCE = "confidence"
 
 
+# Either of these gives a run the four counts. A ranking has them for each query.
+HAS_COUNTS = (Capability.CLASSES, Capability.RANKS)
+
 WHAT_IT_TAKES = {
-    Capability.CLASSES: "classes, which a ranking doesn't have",
+    Capability.CLASSES: "classes, which rankings and runs marked only right or wrong don't have",
     Capability.NEGATIVES: "true negatives, which spans, words and rankings don't have",
     Capability.ONE_LABEL: "a single-label run",
     Capability.LABEL_SETS: "a multi-label run",
@@ -105,6 +111,17 @@ class Metric:
     mean_of: str | None = None
     # Whether DeLong's variance is this metric's.
     has_delong: bool = False
+    # Whether the expression reads a `measure`, as in `mean[cost]`, or each outcome's `cost` from a table of costs.
+    takes_measure: bool = False
+    takes_costs: bool = False
+    # For a quantile, the share of the values that lie under it.
+    level: float | None = None
+    # Whether it is worked out only where it is named, and so is not in the SQL views.
+    on_request: bool = False
+    # A `_tally` of the examples that make the value less than it seems.
+    caveat: "Metric | None" = None
+    # Whether each example counts by its weight. A tally's don't.
+    weighted: bool = True
 
     @property
     def title(self) -> str:
@@ -117,6 +134,11 @@ class Metric:
     @property
     def bounded(self) -> bool:
         return math.isfinite(self.high - self.low)
+
+    @property
+    def span(self) -> float:
+        """How far examples that were not seen might lie from those that were. A measure has no scale to say."""
+        return self.high - self.low if self.bounded else 1.0 if math.isfinite(self.low) else 0.0
 
 
 def _ratio(name: str, top: str, other: str, meaning: str, **traits: Any) -> Metric:
@@ -175,14 +197,71 @@ def _ndcg(s: Summary) -> Any:
     return _or_zero(divide(total(gained), total(each(s.ideal, discounted))))
 
 
+# As scikit-learn clips float64 probabilities, so that one confident mistake costs 36 and not infinity.
+_CLIP = sys.float_info.epsilon
+
+
 def _log_loss(s: Summary) -> Any:
-    # Clipped as in scikit-learn, so that one confident mistake costs 36 and not infinity.
-    least, most = constant(sys.float_info.epsilon), constant(1 - sys.float_info.epsilon)
+    least, most = constant(_CLIP), constant(1 - _CLIP)
     return f.list_avg(each(s.chances, lambda chance: -f.ln(f.least(f.greatest(chance, least), most))))
+
+
+def _place(s: Summary) -> Any:
+    """The true class's place among the scores, from 1. As in scikit-learn, the later of two tied classes leads."""
+    return s.outscored + s.tied_later + constant(1)
+
+
+def _summed(values: Any, sizes: Any) -> Any:
+    return when(sizes > constant(0), values)
+
+
+def _tally(code: str, condition: Formula, sentence: str) -> Metric:
+    """Counts examples for a note. `sentence` may name the `{examples}` counted, the `{metric}` and the `{measure}`."""
+
+    def counted(s: Summary) -> Expr:
+        return double(f.coalesce(condition(s), sa.false()))
+
+    return Metric(code, Kind.EXAMPLE, counted, "", sentence, combine=_summed, weighted=False)
+
+
+_CLIPPED = _tally(
+    "clipped_probabilities",
+    lambda s: f.list_min(s.chances) < constant(_CLIP),
+    f"In {{examples}} the truth has a probability under {_CLIP:.2g}, which log_loss clips to that, for a loss of "
+    f"{-math.log(_CLIP):.2f}. The value depends on this clip, and other tools may use another.",
+)
+_TIED = _tally(
+    "tied_scores",
+    lambda s: (s.outscored < constant(s.k)) & (s.outscored + s.tied > constant(s.k)),
+    "In {examples} a tie between scores decides {metric}. As in scikit-learn, the later class wins a tie.",
+)
+_UNMEASURED = _tally(
+    "missing_measure",
+    lambda s: s.measure.is_(None),
+    "There is no {measure} for {examples}. Its mean, total and percentiles are those of the rest.",
+)
+
+
+def _of_measure(name: str, kind: Kind, expression: Formula, formula: str, meaning: str, **traits: Any) -> Metric:
+    traits |= {"takes_measure": True, "caveat": _UNMEASURED}
+    return Metric(name, kind, expression, formula, meaning, (), False, -math.inf, math.inf, **traits)
+
+
+def _percentile(percent: int, meaning: str, **traits: Any) -> Metric:
+    def value(s: Summary) -> Expr:
+        # Lay the examples end to end, each as long as its weight. The mean value under a window one example long
+        # is NumPy's linear interpolation, and needs no second rule for weights or ties.
+        start = constant(percent / 100) * (s.total - s.unit)
+        overlap = f.greatest(f.least(s.upto, start + s.unit) - f.greatest(s.upto - s.weight, start), constant(0))
+        return divide(f.sum(s.value * overlap), f.sum(overlap))
+
+    formula = f"{percent}th percentile, interpolated"
+    return _of_measure(f"p{percent}", Kind.QUANTILE, value, formula, meaning, level=percent / 100, **traits)
 
 
 _NEGATIVES = (Capability.NEGATIVES,)
 _ONE_LABEL = (Capability.ONE_LABEL,)
+_ONE_CLASS = (Capability.ONE_LABEL, Capability.CLASSES)
 _RANKS = (Capability.RANKS,)
 
 # fmt: off
@@ -226,16 +305,16 @@ _METRICS = [
            "The share of examples that were predicted rightly.", _ONE_LABEL, trials=lambda s: f.sum(s.tp + s.fn),
            shares_trials=True, explained_by="recall"),
     Metric("balanced_accuracy", Kind.RUN, lambda s: f.avg(PER_CLASS["recall"].expression(s)),
-           "mean recall of the truth's classes", "Accuracy if every class were equally common.", _ONE_LABEL,
+           "mean recall of the truth's classes", "Accuracy if every class were equally common.", _ONE_CLASS,
            explained_by="recall", mean_of="recall"),
     Metric("mcc", Kind.RUN, _run_mcc, "cov(truth, prediction) / √(var(truth)·var(prediction))",
-           "Matthews correlation over all classes; 0 is chance, and so is a constant predictor.", _ONE_LABEL, low=-1,
+           "Matthews correlation over all classes; 0 is chance, and so is a constant predictor.", _ONE_CLASS, low=-1,
            written="MCC"),
     Metric("kappa", Kind.RUN, lambda s: divide(f.sum(_covariance(s)), f.sum((s.tp + s.fn) * (s.tn + s.fn))),
            "(accuracy − chance) / (1 − chance)", "Cohen's kappa: agreement with the truth beyond chance.",
-           _ONE_LABEL, low=-1, written="Cohen's kappa"),
+           _ONE_CLASS, low=-1, written="Cohen's kappa"),
     Metric("majority_accuracy", Kind.RUN, lambda s: divide(f.max(s.tp + s.fn), f.sum(s.tp + s.fn)),
-           "largest support / N", "The accuracy of always guessing the largest class.", _ONE_LABEL),
+           "largest support / N", "The accuracy of always guessing the largest class.", _ONE_CLASS),
     Metric("hamming_loss", Kind.RUN,
            lambda s: divide(f.sum(s.fp + s.fn), f.sum(s.tp + s.fp + s.fn + s.tn).filter(s.listed)),
            "Σ(FP + FN) / (N · classes)", "The share of yes-or-no label decisions that were wrong.",
@@ -271,9 +350,9 @@ _METRICS = [
            lambda s: divide(f.sum(s.pos * PER_CLASS["precision"].expression(s)), f.sum(s.pos)),
            "Σ (step in recall) · precision", "The area under the precision-recall curve, taken stepwise.",
            (Capability.SCORES,), headline=True),
-    Metric("log_loss", Kind.EXAMPLE, _log_loss, "mean of −ln(probability given to the truth)",
+    Metric("log_loss", Kind.EXAMPLE, _log_loss, f"mean of −ln(probability given to the truth, at least {_CLIP:.2g})",
            "How surprised the model is by the truth.", (Capability.PROBABILITIES,), higher_is_better=False,
-           high=math.inf, headline=True),
+           high=math.inf, headline=True, caveat=_CLIPPED),
     Metric("brier", Kind.EXAMPLE,
            lambda s: divide(total(each(s.errors, lambda error: error * error)), constant(s.questions)),
            "mean of (probability − outcome)²",
@@ -283,19 +362,41 @@ _METRICS = [
            "Σ over ten bins of share · |hit rate − confidence|",
            "Expected calibration error: how far stated confidence is from how often it comes true.",
            (Capability.CONFIDENCE,), higher_is_better=False, written="calibration error", headline=True),
+
+    Metric("unanswered_rate", Kind.EXAMPLE, lambda s: double(s.prediction.is_(None)), "unanswered examples / N",
+           "The share of examples that have no prediction.", higher_is_better=False, trials=lambda s: s.w,
+           shares_trials=True, reads_outcomes=True, explained_by="recall"),
+    Metric("accuracy_at_K", Kind.EXAMPLE, lambda s: double(f.coalesce(_place(s) <= constant(s.k), sa.false())),
+           "examples with the truth among the K highest scores / N", "Top-K accuracy, from a score for each class.",
+           (*_ONE_CLASS, Capability.CLASS_SCORES), trials=lambda s: s.w, shares_trials=True,
+           written="top-K accuracy", explained_by="recall", on_request=True, caveat=_TIED),
+    Metric("expected_cost", Kind.EXAMPLE, lambda s: s.cost, "mean of cost(truth, prediction)",
+           "What an example costs on average, by the table that --costs names.", _ONE_CLASS, higher_is_better=False,
+           low=-math.inf, high=math.inf, reads_outcomes=True, takes_costs=True, on_request=True,
+           explained_by="recall"),
+
+    _of_measure("mean", Kind.EXAMPLE, lambda s: s.measure, "Σ value / N", "The mean of a measure.", headline=True),
+    _of_measure("total", Kind.EXAMPLE, lambda s: s.measure, "Σ value", "The sum of a measure over the examples.",
+                combine=_summed),
+    _percentile(50, "The median of a measure.", written="median"),
+    _percentile(95, "The value of a measure that 19 examples in 20 stay under.", written="95th percentile"),
 ]
 # fmt: on
+
+# How many of the metrics the first release had. New ones are added after them.
+FIRST_RELEASE = 35
 
 METRICS: list[Metric] = []
 PER_CLASS: dict[str, Metric] = {}
 WHOLE_RUN: dict[str, Metric] = {}
+OF_MEASURE: dict[str, Metric] = {}
 # The names of the per-class metrics that are read from scores.
 CURVES: list[str] = []
 
 
 def register_metric(metric: Metric) -> Metric:
     """Make a metric known to every command, for the runs that are already stored too."""
-    known = PER_CLASS if metric.kind in (Kind.CLASS, Kind.CURVE) else WHOLE_RUN
+    known = PER_CLASS if metric.kind in (Kind.CLASS, Kind.CURVE) else OF_MEASURE if metric.takes_measure else WHOLE_RUN
     if metric.name in known:
         raise ValueError(f"There is already a metric named {metric.name!r}.")
     known[metric.name] = metric

@@ -170,9 +170,11 @@ class MetricsKeywords(TypedDict, total=False):
     by: Texts | None
     """Break down by a slice column. Repeat for more."""
     k: int | Iterable[int] | None
-    """Ranking: a cutoff. Repeat for more."""
+    """A ranking's cutoff, or the K of top-K accuracy. Repeat for more."""
     threshold: float | None
     """Rescore the stored scores at this threshold."""
+    costs: PathLike | Values | None
+    """A table of truth, prediction and cost, for expected_cost."""
     intervals: bool | None
     """Add 95% intervals."""
 
@@ -225,3 +227,5 @@ class ThresholdsKeywords(TypedDict, total=False):
     """Find the most recall at this precision or more."""
     min_recall: float | None
     """Find the most precision at this recall or more."""
+    costs: PathLike | Values | None
+    """A table of truth, prediction and cost, for expected_cost."""

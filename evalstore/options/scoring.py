@@ -1,6 +1,7 @@
 """The options of `metrics` and `thresholds`."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from evalstore.options import shared, values
 from evalstore.options.base import option
@@ -26,8 +27,11 @@ class MetricsOptions(Resampling, NamesRuns):
     )
     label: tuple[str, ...] = option(LABELS, "L", "Average over these classes only. Repeat for more.", ())
     by: tuple[str, ...] = option(TEXTS, "SLICE", "Break down by a slice column. Repeat for more.", ())
-    k: tuple[int, ...] = option(values.integers(1), "K", "Ranking: a cutoff. Repeat for more.", ())
+    k: tuple[int, ...] = option(
+        values.integers(1), "K", "A ranking's cutoff, or the K of top-K accuracy. Repeat for more.", ()
+    )
     threshold: float | None = option(values.number(), "T", "Rescore the stored scores at this threshold.")
+    costs: Any = shared.costs()
     intervals: bool = option(SWITCH, "", "Add 95% intervals.", False)
 
 
@@ -39,3 +43,4 @@ class ThresholdsOptions(NamesRuns):
     beta: float = shared.beta(1.0)
     min_precision: float | None = option(values.number(0, 1), "P", "Find the most recall at this precision or more.")
     min_recall: float | None = option(values.number(0, 1), "R", "Find the most precision at this recall or more.")
+    costs: Any = shared.costs()

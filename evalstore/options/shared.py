@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalstore.options.base import Options, option
-from evalstore.options.values import PATH, SINCE, TEXT, integer, number
+from evalstore.options.values import PATH, SINCE, SOURCE, TEXT, integer, number
 
 RESAMPLES = 2000
 
@@ -15,6 +15,11 @@ def metric() -> Any:
 
 def beta(default: float | None = None) -> Any:
     return option(number(1e-6, 1e6), "B", "The beta of fbeta: how many times as important recall is.", default)
+
+
+def costs() -> Any:
+    """In Python also a data frame, or a dict of `(truth, prediction): cost`."""
+    return option(SOURCE, "FILE", "A table of truth, prediction and cost, for expected_cost.")
 
 
 def since() -> Any:

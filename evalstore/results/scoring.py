@@ -36,6 +36,8 @@ class Metrics(Result):
     intervals: Record
     notes: tuple[Note, ...]
     headline: tuple[str, ...] = field(repr=False)
+    # For each measure, its `mean`, `total`, `p50` and `p95`.
+    measures: Record = field(default_factory=Record)
 
     def to_rows(self) -> list[dict[str, Any]]:
         """A row per slice where slices were asked for, else per class, else one for the run."""
@@ -56,6 +58,8 @@ class OperatingPoint(Result):
     recall: float | None
     fbeta: float | None
     fpr: float | None
+    # Only where a table of costs was given.
+    expected_cost: float | None = None
 
 
 @result

@@ -12,10 +12,17 @@ from typing import Any
 import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, Relation, Select, constant, divide, double, f, remainder, when
-from evalstore.metrics.averages import Averaging, accumulate, calibration_bin, class_value, example_value, over_classes
+from evalstore.metrics.averages import (
+    Averaging,
+    accumulate,
+    calibration_bin,
+    class_value,
+    example_value,
+    ordered,
+    over_classes,
+)
 from evalstore.metrics.names import MetricSpec
-from evalstore.metrics.queries import CURVES
-from evalstore.metrics.registry import PER_CLASS, Capability, Kind, Metric, Summary
+from evalstore.metrics.registry import CURVES, PER_CLASS, Capability, Kind, Metric, Summary
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.summaries import score_groups
 
@@ -27,6 +34,8 @@ NO_CLASS = -1
 
 # A curve is resampled at this many distinct positive scores at most. Only its spread depends on that.
 _CURVE_STEPS = 400
+# The steps set aside for each quantile.
+_BINS = 4096
 
 
 def _entries(unit: Expr, code: Any, step: Any, a: Any, b: Any, c: Any) -> Select:
@@ -42,6 +51,8 @@ class Scorer(ABC):
     per_class: tuple[Metric, ...] = ()
 
     reads_rows = True
+    # Whether a key means the same in every run, so that two runs' entries can be swapped for a permutation test.
+    swappable = True
 
     @abstractmethod
     def cell(self, dataset: RunDataset, rows: Relation) -> dict[str, Expr]:
@@ -122,8 +133,53 @@ class ExampleScorer(Scorer):
 
     def score(self, dataset: RunDataset, index: dict[str, int]) -> Select:
         r = REPLICATES.c
-        means = (f.max(divide(r.a, r.b)).filter(r.step == constant(n)) for n in range(len(self.specs)))
-        return _by_replicate(REPLICATES, means)
+        values = (f.max(m.metric.combine(r.a, r.b)).filter(r.step == constant(n)) for n, m in enumerate(self.specs))
+        return _by_replicate(REPLICATES, values)
+
+
+class OutcomeScorer(ExampleScorer):
+    """For metrics that a confusion matrix gives, which is all that a run counted on Spark has."""
+
+    reads_rows = False
+
+
+class QuantileScorer(Scorer):
+    """Keys are bins of a measure's sorted values, holding their weight and their sum.
+
+    Bins are a fortieth of a standard error wide at the quantile, and ever wider away from it, where only their
+    weight matters. So a few hundred do for a test set of any size.
+    """
+
+    swappable = False
+
+    def cell(self, dataset: RunDataset, rows: Relation) -> dict[str, Expr]:
+        return {f"value{number}": dataset.measure(rows, str(spec.measure)) for number, spec in enumerate(self.specs)}
+
+    def entries(self, dataset: RunDataset, cells: Relation) -> Select:
+        parts = []
+        for number, spec in enumerate(self.specs):
+            value, level = cells.c[f"value{number}"], spec.metric.level or 0.5
+            groups = sa.select(value.label("value"), f.sum(cells.c.w).label("weight")).group_by(value).subquery()
+            ranked = ordered(groups).subquery()
+            share = divide(ranked.c.upto - ranked.c.weight * constant(0.5), ranked.c.total)
+            error = f.sqrt(divide(constant(level * (1 - level)), f.count().over()))
+            step = f.round(constant(40) * f.asinh(divide(share - constant(level), error)))
+            step = sa.cast(step, sa.Integer) + constant(number * _BINS + _BINS // 2)
+            steps = sa.select(ranked.c.value, step.label("step")).subquery()
+            entries = _entries(cells.c.unit, constant(NO_CLASS), steps.c.step, constant(1), value, constant(0))
+            parts.append(entries.join_from(cells, steps, steps.c.value == value))
+        return sa.select(sa.union_all(*parts).subquery())
+
+    def score(self, dataset: RunDataset, index: dict[str, int]) -> Select:
+        r = REPLICATES.c
+        spec = r.step.op("//")(constant(_BINS)).label("spec")
+        groups = sa.select(r.replicate, spec, divide(r.b, r.a).label("value"), r.a.label("weight")).subquery()
+        ranked = ordered(groups, "replicate", "spec").subquery()
+
+        def own(number: int) -> Summary:
+            return Summary.of(ranked, weight=when(ranked.c.spec == constant(number), ranked.c.weight, constant(0.0)))
+
+        return _by_replicate(ranked, (m.metric.expression(own(number)) for number, m in enumerate(self.specs)))
 
 
 class _ScoreScorer(Scorer):
@@ -145,6 +201,7 @@ class CurveScorer(_ScoreScorer):
     """Keys are steps down a class's ranking. All the negatives between two positives share one, which loses nothing."""
 
     pooled = False
+    swappable = False
 
     def entries(self, dataset: RunDataset, cells: Relation) -> Select:
         long = dataset.task.scored(dataset, cells, ["unit", "w"]).subquery()
@@ -187,6 +244,10 @@ def _kind_of(spec: MetricSpec, capabilities: Set[str]) -> type[Scorer]:
         return PooledCurveScorer if spec.scope == "micro" else CurveScorer
     if kind is Kind.BINS:
         return BinScorer
+    if kind is Kind.QUANTILE:
+        return QuantileScorer
+    if spec.metric.reads_outcomes and Capability.ONE_LABEL in capabilities:
+        return OutcomeScorer
     return ExampleScorer if kind is Kind.EXAMPLE or spec.over_examples(capabilities) else CountScorer
 
 

@@ -4,7 +4,7 @@ Those behind the SQL views are written with the run. Any other value is worked o
 then kept. All of them follow from the rows, so whoever changes a run's truth deletes them and calls `summarise`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
@@ -12,26 +12,37 @@ from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import Relation, among, constant
-from evalstore.metrics.names import STORED_KS, MetricSpec, all_specs
+from evalstore.metrics.names import MetricSpec, all_specs
 from evalstore.metrics.queries import stored_name
 from evalstore.metrics.registry import Capability
 from evalstore.scoring.datasets import dataset_of
 from evalstore.tasks import summaries
 from evalstore.tasks.base import RunDataset
 
+CLASS_TYPES = {"code": "INTEGER", "label": "VARCHAR", "key": "VARCHAR", "declared": "BOOLEAN", "positive": "BOOLEAN"}
+
+
+def with_caveats(specs: Sequence[MetricSpec]) -> list[MetricSpec]:
+    return list({found.name: found for spec in specs for found in (spec, spec.caveat) if found}.values())
+
+
+def _stored_with_run(dataset: RunDataset) -> list[MetricSpec]:
+    specs = all_specs(measures=dataset.schema.measures)
+    return with_caveats([spec for spec in specs if spec.measure is not None or spec.applies(dataset.capabilities)])
+
 
 def count(
     session: Session,
     dataset: RunDataset,
     slices: Relation,
-    ks: Iterable[int] | None = STORED_KS,
+    specs: Sequence[MetricSpec] | None = None,
     picked: Sequence[int] | None = None,
 ) -> dict[sa.Table, Relation]:
-    """The summaries that metrics are read from: only the counts, where `ks` is None.
+    """The counts, and the values that `specs` need beside them: by default, those that are stored with a run.
 
     Each example's own counts cover the `picked` classes.
     """
-    stored = [spec for spec in all_specs(ks or ()) if spec.applies(dataset.capabilities)]
+    stored = _stored_with_run(dataset) if specs is None else specs
     queries = {
         tables.class_counts: summaries.class_counts(dataset, slices),
         tables.confusion: summaries.confusion(dataset, slices) if dataset.task.has_confusion else None,
@@ -40,15 +51,14 @@ def count(
             if Capability.EXAMPLE_COUNTS in dataset.capabilities
             else None
         ),
-        tables.stored_values: None if ks is None else summaries.stored_values(dataset, slices, stored),
+        tables.stored_values: summaries.stored_values(dataset, slices, stored),
     }
     return {table: session.stage(query) for table, query in queries.items() if query is not None}
 
 
 def summarise(session: Session, dataset: RunDataset, slices: Relation) -> dict[sa.Table, Relation]:
-    types = {"code": "INTEGER", "label": "VARCHAR", "key": "VARCHAR", "declared": "BOOLEAN", "positive": "BOOLEAN"}
     return count(session, dataset, slices) | {
-        tables.classes: session.upload(dataset.classes, **types),
+        tables.classes: session.upload(dataset.classes, **CLASS_TYPES),
         tables.slices: slices,
     }
 
@@ -62,6 +72,7 @@ def stored_values(session: Session, runs: Sequence[StoredRun], specs: Sequence[M
     held = sa.select(table.c.run_id, table.c.metric).distinct().where(among(table.c.run_id, (run.id for run in runs)))
     present = {tuple(row) for row in session.rows(held.where(table.c.metric.in_(list(wanted))))}
     added: sa.TableClause | None = None
+    lasting = False
     for run in {run.id: run for run in runs}.values():
         lacking = {
             name: spec
@@ -70,6 +81,7 @@ def stored_values(session: Session, runs: Sequence[StoredRun], specs: Sequence[M
         }
         if not lacking:
             continue
+        lasting = lasting or any(spec.costs is None for spec in lacking.values())
         slices = tables.rows_of(tables.slices, run.id)
         query = summaries.stored_values(dataset_of(session, run), slices, list(lacking.values()))
         assert query is not None
@@ -80,5 +92,8 @@ def stored_values(session: Session, runs: Sequence[StoredRun], specs: Sequence[M
             session.insert(added, rows)
     if added is None:
         return table
-    session.keep(table, added)
+    # A value that follows from a table of costs is not the run's own.
+    passing = [spec.name for spec in specs if spec.costs is not None]
+    if lasting:
+        session.keep(table, sa.select(added).where(added.c.metric.not_in(passing)).subquery() if passing else added)
     return sa.union_all(sa.select(table), sa.select(added)).subquery()

@@ -1,31 +1,62 @@
 """Precision and recall against the threshold: the best point, and curves thinned for drawing."""
 
+import sys
+
 import sqlalchemy as sa
 
 from evalstore.db.catalog import Class, StoredRun
 from evalstore.db.session import Session
-from evalstore.db.sql import Relation, constant, divide, f, is_finite
+from evalstore.db.sql import Expr, Relation, constant, divide, f, is_finite
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.averages import accumulate
+from evalstore.metrics.names import Costs
 from evalstore.metrics.registry import PER_CLASS, WHAT_IT_TAKES, Capability, Summary
+from evalstore.options.scoring import ThresholdsOptions
 from evalstore.results.base import Rows
 from evalstore.results.scoring import Curves, Metrics, OperatingPoint, Thresholds
+from evalstore.scoring.costs import cost_notes, read_costs
 from evalstore.scoring.datasets import dataset_of, find_class
 from evalstore.tasks.base import RunDataset
+from evalstore.tasks.single_label.costs import outcome_cost
 from evalstore.tasks.summaries import calibration_bins, score_groups
 from evalstore.text.notes import Note
-from evalstore.text.wording import number, quoted
+from evalstore.text.wording import number, plural, quoted
 
 _COLUMNS = ("precision", "recall", "fbeta", "fpr")
 _MOST_POINTS = 10_000
 _DRAWN_STEPS = 60
 
 
-def _curve(session: Session, dataset: RunDataset, code: int | None, beta: float) -> Relation:
+def _with_none_flagged(session: Session, groups: Relation) -> Relation:
+    """Score groups with an empty one above the highest score, since it can be cheapest to flag nothing."""
+    staged = session.stage(sa.select(groups))
+    top = sa.select(f.nextafter(f.max(staged.c.score), constant(sys.float_info.max)), constant(0.0), constant(0.0))
+    return sa.union_all(sa.select(staged), top.where(is_finite(staged.c.score))).subquery()
+
+
+def _cost(session: Session, dataset: RunDataset, code: int, counts: Relation, costs: Costs) -> Expr:
+    """The expected cost at each threshold. Examples with no score stay unanswered at all of them."""
+    other = 1 - code
+    outcomes = [(truth, prediction) for truth in (code, other) for prediction in (code, other, None)]
+    pairs = session.upload(outcomes, truth="INTEGER", prediction="INTEGER")
+    price = {
+        (row[0], row[1]): row[2] for row in session.rows(sa.select(pairs, outcome_cost(dataset.classes, pairs, costs)))
+    }
+    unscored = sa.select(*(f.coalesce(f.sum(counts.c[name]), constant(0.0)) for name in ("pos", "neg")))
+    pos, neg = map(constant, session.one(unscored.where(~is_finite(counts.c.score))))
+    weights = (counts.c.tp, counts.c.fn - pos, pos, counts.c.fp, counts.c.tn - neg, neg)
+    paid = sum((weight * constant(price[pair]) for pair, weight in zip(outcomes, weights, strict=True)), constant(0.0))
+    return divide(paid, counts.c.tp + counts.c.fn + counts.c.fp + counts.c.tn)
+
+
+def _curve(
+    session: Session, dataset: RunDataset, code: int | None, beta: float, costs: Costs | None = None
+) -> Relation:
     """A row for each distinct score of one class, or of all classes pooled."""
     long = dataset.task.scored(dataset, dataset.rows, ["w"]).subquery()
     scored = long if code is None else sa.select(long).where(long.c.code == constant(code)).subquery()
-    groups = accumulate(score_groups(scored)).subquery()
+    distinct = score_groups(scored)
+    groups = accumulate(distinct if costs is None else _with_none_flagged(session, distinct)).subquery()
     # The largest running sum is the total, to the last bit.
     counts = sa.select(
         groups,
@@ -33,7 +64,8 @@ def _curve(session: Session, dataset: RunDataset, code: int | None, beta: float)
         (f.max(groups.c.fp).over() - groups.c.fp).label("tn"),
     ).subquery()
     values = (PER_CLASS[name].expression(Summary.of(counts, beta=beta)).label(name) for name in _COLUMNS)
-    return session.stage(sa.select(counts.c.score.label("threshold"), *values).where(is_finite(counts.c.score)))
+    cost = [] if costs is None or code is None else [_cost(session, dataset, code, counts, costs).label("cost")]
+    return session.stage(sa.select(counts.c.score.label("threshold"), *values, *cost).where(is_finite(counts.c.score)))
 
 
 def _thinned(session: Session, curve: Relation, steps: int) -> list[OperatingPoint]:
@@ -61,26 +93,25 @@ def _scored_class(session: Session, run: StoredRun, dataset: RunDataset, label: 
     return found
 
 
-def thresholds(
-    session: Session,
-    run: StoredRun,
-    label: str | None,
-    beta: float,
-    min_precision: float | None,
-    min_recall: float | None,
-) -> Thresholds:
-    dataset = dataset_of(session, run)
-    chosen = _scored_class(session, run, dataset, label)
-    curve = _curve(session, dataset, chosen.code, beta)
-    floors = {
-        name: floor for name, floor in (("precision", min_precision), ("recall", min_recall)) if floor is not None
-    }
+def thresholds(session: Session, run: StoredRun, options: ThresholdsOptions) -> Thresholds:
+    dataset, beta, costs = dataset_of(session, run), options.beta, read_costs(session, options.costs)
+    chosen = _scored_class(session, run, dataset, options.label)
+    if costs is not None and (Capability.ONE_LABEL not in run.capabilities or len(dataset.classes) != 2):
+        raise EvalstoreError(
+            f"--costs can choose a threshold only between two classes, and {run} is a {run.run.task} run with "
+            f"{plural(len(dataset.classes), 'class')}: under the threshold it has no one prediction to cost."
+        )
+    curve = _curve(session, dataset, chosen.code, beta, costs)
+    given = {"precision": options.min_precision, "recall": options.min_recall}
+    floors = {name: floor for name, floor in given.items() if floor is not None}
     # One floor asks for the most of the other. None or both ask for the best F-beta.
-    goals = (
-        ["fbeta"] if len(floors) != 1 else ["recall", "precision"] if "precision" in floors else ["precision", "recall"]
-    )
+    goals: list[Expr] = [curve.c.fbeta]
+    if costs is not None:
+        goals = [-curve.c.cost]
+    elif len(floors) == 1:
+        goals = [curve.c[name] for name in sorted(given, key=lambda name: name in floors)]
     meets = [curve.c[name] >= constant(floor - 1e-12) for name, floor in floors.items()]
-    order = [*(f.round(curve.c[name], constant(12)).desc() for name in goals), curve.c.threshold.desc()]
+    order = [*(f.round(goal, constant(12)).desc() for goal in goals), curve.c.threshold.desc()]
     found = session.first(sa.select(curve).where(curve.c.recall.is_not(None), *meets).order_by(*order))
     best = OperatingPoint(*found) if found else None
 
@@ -107,6 +138,7 @@ def thresholds(
                     "no_threshold", f"The truth has no {quoted(chosen.label)}, so no threshold is better than another."
                 )
             ]
+    notes += cost_notes(session, [run], costs) if costs else []
     if (size := session.count(curve)) <= _MOST_POINTS:
         points = [OperatingPoint(*row) for row in session.rows(sa.select(curve).order_by(curve.c.threshold))]
     else:

@@ -1,6 +1,7 @@
 """Stored runs as the queries over their rows need them, and the metric that a user means for them."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import sqlalchemy as sa
 
@@ -11,8 +12,9 @@ from evalstore.db.sql import among, constant, f
 from evalstore.db.tables import rows_of
 from evalstore.errors import EvalstoreError
 from evalstore.metrics import names
-from evalstore.metrics.names import MetricSpec
-from evalstore.metrics.registry import WHAT_IT_TAKES, Capability
+from evalstore.metrics.names import Costs, MetricSpec
+from evalstore.metrics.registry import METRICS, WHAT_IT_TAKES, Capability
+from evalstore.readers.roles import plain_name
 from evalstore.tasks import TASKS
 from evalstore.tasks.base import RunDataset, with_sums
 from evalstore.text.spelling import find_key, sort_key
@@ -46,9 +48,25 @@ def find_class(session: Session, runs: Sequence[StoredRun], text: object) -> tup
     return next(pair for pair in known if pair[1] == key)
 
 
+def find_measure(runs: Sequence[StoredRun], text: str) -> str:
+    """The name of the measure that a user typed, in any of the runs."""
+    known = list(dict.fromkeys(name for run in reversed(runs) for name in run.schema.measures))
+    found = [name for name in known if name == text] or [name for name in known if plain_name(name) == plain_name(text)]
+    if not found:
+        hint = f" Its measures are {quoted_listing(known)}." if known else ""
+        raise EvalstoreError(
+            f"{runs[-1]} has no measure {quoted(text)}.{nearest(text, known) or hint} "
+            "A column becomes a measure when the run is ingested with --measure."
+        )
+    return found[0]
+
+
 def default_metric(runs: Sequence[StoredRun]) -> str:
+    """The task's own, or else the first of its headline that all its runs have."""
     task = TASKS[runs[-1].run.task]
-    return task.positive_headline[0] if _one_positive(runs) else task.default_metric
+    kinds = {run.capabilities for run in runs if run.run.task == task.name}
+    choices = [task.positive_headline[0] if _one_positive(runs) else task.default_metric, *task.headline]
+    return next((name for name in choices if all(map(names.parse(name).applies, kinds))), choices[0])
 
 
 def _one_positive(runs: Sequence[StoredRun]) -> bool:
@@ -73,9 +91,20 @@ def resolve_metric(
     every: bool = True,
     beta: float | None = None,
     classes_of: Sequence[StoredRun] | None = None,
+    costs: Costs | None = None,
 ) -> MetricSpec:
-    """The metric that `name` means, or the default. It must apply to `every` run, or else to at least one."""
-    spec = names.parse(name or default_metric(runs), lambda text: find_class(session, classes_of or runs, text))
+    """The metric that `name` means, or the default. It must apply to `every` run, or else to at least one.
+
+    With `costs`, the default is the expected cost.
+    """
+    default = default_metric(runs) if costs is None else next(m.name for m in METRICS if m.takes_costs)
+    spec = names.parse(name or default, partial(find_class, session, classes_of or runs), partial(find_measure, runs))
+    if spec.metric.takes_costs:
+        if costs is None:
+            raise EvalstoreError(
+                f"{spec.name} needs a table of costs. Give --costs, which `metrics`, `compare` and `check` take."
+            )
+        spec = spec.with_costs(costs)
     if beta is not None and not name:
         spec = spec.with_beta()
     if beta is not None and not spec.metric.takes_beta:

@@ -1,5 +1,6 @@
 """One run's metrics, classes, confusions and slices."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -11,15 +12,19 @@ from evalstore.db.session import Row, Session
 from evalstore.db.sql import constant, f
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.averages import Averaging
-from evalstore.metrics.names import STORED_KS, MetricSpec, all_specs
-from evalstore.metrics.queries import COUNTS, CURVES, Summaries
-from evalstore.metrics.registry import PER_CLASS, Capability, Kind
+from evalstore.metrics.names import STORED_KS, Costs, MetricSpec, all_specs, of_measure
+from evalstore.metrics.queries import COUNTS, Summaries
+from evalstore.metrics.registry import CURVES, HAS_COUNTS, OF_MEASURE, PER_CLASS, Capability, Kind
 from evalstore.options.scoring import MetricsOptions
 from evalstore.results.base import Record, Rows
 from evalstore.results.scoring import Confusion, Metrics, Slice
+from evalstore.scoring import caveats, chosen
 from evalstore.scoring import values as metric_values
-from evalstore.scoring.datasets import dataset_of, find_class
+from evalstore.scoring.cache import with_caveats
+from evalstore.scoring.chosen import ChosenClasses
+from evalstore.scoring.costs import cost_notes, read_costs
 from evalstore.tasks import TASKS
+from evalstore.tasks.base import RunDataset
 from evalstore.text.notes import Note
 from evalstore.text.spelling import sort_key
 from evalstore.text.wording import amount, listing, nearest, plural, quoted, quoted_listing
@@ -28,7 +33,7 @@ from evalstore.text.wording import amount, listing, nearest, plural, quoted, quo
 def headline(run: StoredRun, beta: float | None = None, ks: Sequence[int] = ()) -> list[str]:
     """The few numbers that people want first, the default metric leading."""
     task, has_positive = TASKS[run.run.task], run.run.positive is not None
-    known = {spec.name: spec for spec in all_specs([*STORED_KS, *ks])}
+    known = {spec.name: spec for spec in all_specs(STORED_KS, run.schema.measures, ks)}
     specs = [known[name] for name in task.headline]
     if has_positive:
         own = [known[name] for name in task.positive_headline]
@@ -40,6 +45,8 @@ def headline(run: StoredRun, beta: float | None = None, ks: Sequence[int] = ()) 
     if ks:
         specs = [spec for spec in specs if spec.k is None]
         specs += [known[name.replace("_K", f"_{k}")] for k in ks for name in task.headline_at_k]
+    if run.run.unanswered:
+        specs.append(known["unanswered_rate"])
     for scope in ("positive" if has_positive else "macro", "run"):
         specs += [spec for spec in known.values() if spec.metric.headline and spec.scope == scope]
     return list(dict.fromkeys(spec.name for spec in specs if spec.applies(run.capabilities)))
@@ -49,6 +56,8 @@ def _is_listed(spec: MetricSpec, run: StoredRun) -> bool:
     """Whether a run's metrics name this one. Those that it lacks only negatives or probabilities for are null."""
     if spec.scope == "positive" and run.run.positive is None:
         return False
+    if spec.metric.on_request or (spec.metric.kind is Kind.CLASS and run.capabilities.isdisjoint(HAS_COUNTS)):
+        return spec.applies(run.capabilities)
     excused = {Capability.NEGATIVES} | (set() if Capability.NEGATIVES in run.capabilities else {Capability.ONE_LABEL})
     if Capability.SCORES in run.capabilities:
         excused |= {Capability.PROBABILITIES, Capability.CONFIDENCE}
@@ -131,32 +140,75 @@ def _example_notes(session: Session, run: StoredRun, source: Summaries, options:
     )
 
 
+def _listed(run: StoredRun, options: MetricsOptions, costs: Costs | None) -> list[MetricSpec]:
+    specs = all_specs(STORED_KS, run.schema.measures, options.k, costs)
+    if options.k and not any(spec.k and spec.applies(run.capabilities) for spec in specs):
+        raise EvalstoreError(
+            f"--k is for ranking runs, and for single-label runs with a score for every class. {run} is neither."
+        )
+    for spec in specs:
+        if spec.costs is not None:
+            spec.require(run.capabilities, run)
+    return [spec for spec in specs if _is_listed(spec, run)]
+
+
+def _summaries(
+    session: Session, run: StoredRun, options: MetricsOptions, specs: Sequence[MetricSpec], picked: ChosenClasses | None
+) -> tuple[Summaries, Callable[[], RunDataset]]:
+    """What the values are read from, and the rows behind that for intervals."""
+
+    @functools.cache
+    def dataset() -> RunDataset:
+        from evalstore.scoring import recount
+
+        found = recount.at_threshold(session, run, options.threshold)
+        return replace(found, classes=picked.classes) if picked else found
+
+    sliced = bool(options.by)
+    if options.threshold is not None or (picked and Capability.LABEL_SETS in run.capabilities):
+        from evalstore.scoring import recount
+
+        source = recount.source_of(session, dataset(), run, run, specs, picked.keys if picked else None, sliced=sliced)
+    else:
+        source = metric_values.source_for(session, [run], specs, sliced=sliced)
+    return chosen.declaring(session, source, run, picked) if picked else source, dataset
+
+
+def _run_notes(run: StoredRun, slices: Sequence[Slice]) -> list[Note]:
+    notes = []
+    if reason := run.schema.not_probabilities:
+        notes.append(Note("not_probabilities", f"log_loss, brier and ece are undefined, because {reason}."))
+    if small := [f"{part.by} = {quoted(part.value)}" for part in slices if part.small]:
+        notes.append(
+            Note("small_slices", f"Small slices, with under {metric_values.SMALL_SLICE} examples: {listing(small)}.")
+        )
+    return notes
+
+
 def plan(
     session: Session, run: StoredRun, options: MetricsOptions, *, truth_only: bool = False
 ) -> Callable[[], Metrics]:
     """Read what is needed. The function that is returned does any resampling, and needs the store no longer."""
-    capabilities = run.capabilities
-    if options.k and Capability.RANKS not in capabilities:
-        raise EvalstoreError(f"--k is for ranking runs, and {run} is a {run.run.task} run.")
-    keys = tuple(find_class(session, [run], label)[1] for label in options.label) or None
-    averaging = Averaging(options.beta or 1.0, options.zero_division, keys, truth_only)
-    by = _slice_names(run, options.by)
-    listed = [spec for spec in all_specs([*STORED_KS, *options.k]) if _is_listed(spec, run)]
+    capabilities, task = run.capabilities, TASKS[run.run.task]
+    picked = chosen.choose(session, run, options.label) if options.label else None
+    averaging = Averaging(options.beta or 1.0, options.zero_division, picked.keys if picked else None, truth_only)
+    by, costs = _slice_names(run, options.by), read_costs(session, options.costs)
+    listed = _listed(run, options, costs)
     specs = [spec for spec in listed if spec.applies(capabilities)]
+    source, dataset = _summaries(session, run, options, with_caveats(specs), picked)
+    found = metric_values.values(session, source, with_caveats(specs), averaging, [run])
 
-    dataset = None
-    if options.threshold is not None or (keys and Capability.LABEL_SETS in capabilities):
-        from evalstore.scoring import recount
+    def record(numbers: Mapping[str, float | None]) -> Record:
+        return Record((spec.name, numbers.get(spec.name)) for spec in listed)
 
-        dataset = recount.at_threshold(session, run, options.threshold)
-        source = recount.source_of(session, dataset, run, run, options.k, keys, sliced=bool(by))
-    else:
-        source = metric_values.source_for(session, [run], specs, sliced=bool(by))
-    found = metric_values.values(session, source, specs, averaging, [run])
-    nulls = dict.fromkeys(spec.name for spec in listed)
-    values = nulls | found[run.id, tables.WHOLE_RUN][1]
+    whole = found[run.id, tables.WHOLE_RUN][1]
+    values = record(whole)
+    measures = Record(
+        (measure, Record((name, values[of_measure(name, measure).name]) for name in OF_MEASURE))
+        for measure in run.schema.measures
+    )
     slices = [
-        Slice(row.name, row.value, row.n, row.n < metric_values.SMALL_SLICE, Record(nulls | numbers))
+        Slice(row.name, row.value, row.n, row.n < metric_values.SMALL_SLICE, record(numbers))
         for row, numbers in found.values()
         if row.name in by
     ]
@@ -164,7 +216,7 @@ def plan(
 
     names = [name for name in PER_CLASS if name not in CURVES or Capability.SCORES in capabilities]
     rows = metric_values.class_rows(session, source, names, averaging) if Capability.CLASSES in capabilities else []
-    shown = [row for row in rows if row.picked and (row.listed or row.fp or keys)]
+    shown = [row for row in rows if row.picked and (row.listed or row.fp)]
     classes = [
         Record(
             {"label": row.label}
@@ -173,23 +225,17 @@ def plan(
         )
         for row in shown
     ]
-    task = TASKS[run.run.task]
-    cells = confusions(session, run, source, {row.code: row.label for row in rows}) if task.has_confusion else []
+    labels = {row.code: row.label for row in rows}
+    cells = confusions(session, run, source, labels) if task.has_confusion and rows else []
 
-    notes = _class_notes(shown, options, capabilities, truth_only)
+    notes = [*(picked.notes if picked else ()), *_class_notes(shown, options, capabilities, truth_only)]
     if Capability.LABEL_SETS in capabilities:
         notes += _example_notes(session, run, source, options)
-    if run.schema.not_probabilities:
-        notes.append(
-            Note("not_probabilities", f"log_loss, brier and ece are undefined, because {run.schema.not_probabilities}.")
-        )
-    if small := [f"{part.by} = {quoted(part.value)}" for part in slices if part.small]:
-        notes.append(
-            Note("small_slices", f"Small slices, with under {metric_values.SMALL_SLICE} examples: {listing(small)}.")
-        )
-    first = headline(run, options.beta, options.k)
+    notes += [*caveats.of_run(run, specs, whole), *(cost_notes(session, [run], costs) if costs else ())]
+    notes += _run_notes(run, slices)
+    first = [*(spec.name for spec in specs if spec.costs), *headline(run, options.beta, options.k)]
     result = Metrics(
-        run.run, Record(values), Rows(classes), Rows(cells), Rows(slices), Record(), tuple(notes), tuple(first)
+        run.run, values, Rows(classes), Rows(cells), Rows(slices), Record(), tuple(notes), tuple(first), measures
     )
     if not options.intervals:
         return lambda: result
@@ -208,9 +254,7 @@ def plan(
         for name in names
         if name in usual or PER_CLASS[name].kind is Kind.CURVE or (PER_CLASS[name].trials and task.counts_once)
     ]
-    pending = intervals.gather(
-        session, dataset or dataset_of(session, run), source, wanted, values, per_class if rows else [], averaging
-    )
+    pending = intervals.gather(session, dataset(), source, wanted, values, per_class if rows else [], averaging)
     if thin := [row.label for row in shown if row.thin]:
         notes.append(
             Note(

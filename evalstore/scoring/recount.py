@@ -12,9 +12,8 @@ from evalstore.db.session import Session
 from evalstore.db.tables import rows_of
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.averages import Averaging
-from evalstore.metrics.names import STORED_KS, MetricSpec
-from evalstore.metrics.queries import Summaries, is_stored
-from evalstore.metrics.registry import Kind
+from evalstore.metrics.names import MetricSpec
+from evalstore.metrics.queries import Summaries
 from evalstore.sampling.cells import identity
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.cache import count
@@ -43,16 +42,15 @@ def source_of(
     dataset: RunDataset,
     run: StoredRun,
     sliced_as: StoredRun,
-    ks: Sequence[int] = (),
+    specs: Sequence[MetricSpec],
     keys: Sequence[str] | None = None,
     *,
     sliced: bool,
-    stored: bool = True,
 ) -> Summaries:
-    """Count `dataset`, and offer that as the summaries of `run`. Without `stored`, only counts are made."""
+    """Count `dataset`, and offer that as the summaries of `run`. They give `specs`."""
     theirs = rows_of(tables.slices, sliced_as.id)
     slices = sa.select(*(column for column in theirs.c if column.name != "run_id")).subquery()
-    counted = count(session, dataset, slices, [*STORED_KS, *ks] if stored else None, dataset.picked(keys))
+    counted = count(session, dataset, slices, specs, dataset.picked(keys))
     fresh: dict[str, Any] = {
         table.name: metric_values.labelled(relation, run.id) for table, relation in counted.items()
     }
@@ -69,8 +67,9 @@ def on_slices_of(
     rows = sa.select(*own, theirs.c.slices).join_from(dataset.rows, theirs, same).subquery()
     keys = [rows.c[name] for name in (*dataset.task.outcome_columns, "slices")]
     cells = session.stage(sa.select(*keys, *summed(rows)).group_by(*keys))
-    lent = replace(dataset, rows=rows, cells=cells, schema=replace(run.schema, slices=owner.schema.slices))
-    stored = is_stored(spec) or spec.metric.kind is Kind.CURVE
-    source = source_of(session, lent, run, owner, [spec.k] if spec.k else [], sliced=True, stored=stored)
+    lent = replace(
+        dataset, rows=rows, cells=cells, slice_cells=None, schema=replace(run.schema, slices=owner.schema.slices)
+    )
+    source = source_of(session, lent, run, owner, [spec], sliced=True)
     found = metric_values.values(session, source, [spec], averaging, [run])
     return {slice_id: numbers[spec.name] for (_, slice_id), (_, numbers) in found.items()}

@@ -14,7 +14,7 @@ from evalstore.metrics import averages, queries
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.queries import Summaries
-from evalstore.metrics.registry import PER_CLASS, Capability, Kind
+from evalstore.metrics.registry import CURVES, PER_CLASS, Capability, Kind
 from evalstore.scoring import cache
 from evalstore.tasks.base import Task
 
@@ -83,7 +83,7 @@ def class_rows(
     session: Session, source: Summaries, names: Sequence[str], averaging: Averaging, *, sizes: bool = False
 ) -> Sequence[Row]:
     """The whole runs' classes in label order, with the metrics `names` and, for proportions, `NAME_size`."""
-    curves = any(name in queries.CURVES for name in names)
+    curves = any(name in CURVES for name in names)
     classes = queries.class_summary(replace(source, sliced=False), averaging, curves=curves)
     plain, squared = queries.columns_of(classes), queries.columns_of(classes, squared=True)
     hits, misses = (sa.func.coalesce(_effective(classes.c[name], classes.c[f"{name}2"]), 0) for name in ("tp", "fn"))

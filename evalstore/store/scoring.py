@@ -25,10 +25,13 @@ class ScoringMethods(StoreBase):
 
     @takes(ThresholdsOptions)
     def thresholds(self, run: RunRef, **options: Unpack[ThresholdsKeywords]) -> Thresholds:
-        """The threshold with the best F-beta, or the best that meets a floor. `best` is None where none meets it."""
+        """The threshold with the best F-beta or, with `costs`, the least cost; or the best that meets a floor.
+
+        `best` is None where none meets the floor.
+        """
         from evalstore.scoring.curves import thresholds
 
         given = ThresholdsOptions.parse(options)
         with self._reading() as session:
             found = catalog.find_run(session, run, given.experiment)
-            return thresholds(session, found, given.label, given.beta, given.min_precision, given.min_recall)
+            return thresholds(session, found, given)

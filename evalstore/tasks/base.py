@@ -4,6 +4,7 @@ import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -37,6 +38,10 @@ class RunDataset:
     def picked(self, keys: Sequence[str] | None) -> list[int] | None:
         return None if keys is None else [found.code for found in self.classes if found.key in keys]
 
+    def measure(self, rows: Relation, name: str) -> Expr:
+        place = constant(list(self.schema.measures).index(name) + 1)
+        return f.list_extract(rows.c.measures, place)  # type: ignore[no-any-return]
+
 
 def with_sums(rows: Relation) -> Select:
     copies, weight = f.coalesce(rows.c.copies, constant(1)), f.coalesce(rows.c.weight, constant(1.0))
@@ -55,7 +60,7 @@ class Task(ABC):
     headline: tuple[str, ...]
     # Those that go before them where a run has a positive class, and those that `--k` asks for.
     positive_headline = ("f1", "precision", "recall")
-    headline_at_k: tuple[str, ...] = ()
+    headline_at_k: tuple[str, ...] = ("accuracy_at_K",)
     # The columns that decide an example's counts. Examples equal in these are resampled as one cell.
     outcome_columns: tuple[str, ...]
     # Whether an example has one true and one predicted class, so that a confusion matrix says it all.
@@ -113,8 +118,9 @@ class Task(ABC):
 
     def example(self, dataset: RunDataset, rows: Relation, picked: Sequence[int] | None = None) -> Summary:
         """What per-example metrics read. `picked` keeps only some classes' counts."""
-        if not dataset.schema.score_codes:
-            return Summary.of(rows)
+        summary = Summary.of(rows, measure_named=partial(dataset.measure, rows))
+        if not dataset.schema.score_codes or "scores" not in rows.c:
+            return summary
         # Named inside the lambda, the list of codes would be built again for every score.
         pairs = f.list_zip(rows.c.scores, integers(dataset.schema.score_codes))
 
@@ -125,8 +131,7 @@ class Task(ABC):
 
             return each(pairs, of)
 
-        return Summary.of(
-            rows,
+        return summary.given(
             chances=each_class(lambda score, happened: when(happened, score, constant(1) - score)),
             errors=each_class(lambda score, happened: score - double(happened)),
             questions=len(dataset.schema.score_codes),

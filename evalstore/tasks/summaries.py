@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, Query, Relation, Select, constant, double, f, integers, remainder, when
 from evalstore.db.tables import WHOLE_RUN
-from evalstore.metrics.averages import Averaging, accumulate, calibration_bin, example_value, weighted_mean
+from evalstore.metrics.averages import Averaging, accumulate, calibration_bin, example_value, ordered, weighted_mean
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.queries import COUNTS, stored_name
 from evalstore.metrics.registry import Capability, Kind, Summary
@@ -29,6 +29,10 @@ def by_slice(dataset: RunDataset, cells: Relation, slices: Relation) -> Relation
     return (
         sa.select(spread).where(spread.c.slice_id.in_(sa.select(slices.c.slice_id).where(slices.c.counted))).subquery()
     )
+
+
+def _merged_by_slice(dataset: RunDataset, slices: Relation) -> Relation:
+    return by_slice(dataset, dataset.cells, slices) if dataset.slice_cells is None else dataset.slice_cells
 
 
 def confusion(dataset: RunDataset, slices: Relation) -> Select:
@@ -119,7 +123,9 @@ def _example_values(dataset: RunDataset, rows: Relation, specs: Sequence[MetricS
     example, values = dataset.task.example(dataset, rows), {}
     for spec in specs:
         value, size = example_value(spec, example, Averaging())
-        values[spec.name] = weighted_mean(value, size * rows.c.w, spec.metric.combine)
+        values[spec.name] = weighted_mean(
+            value, size * rows.c["w" if spec.metric.weighted else "n"], spec.metric.combine
+        )
     return _long(rows, values)
 
 
@@ -128,16 +134,25 @@ def stored_values(dataset: RunDataset, slices: Relation, specs: Sequence[MetricS
     task, rows = dataset.task, by_slice(dataset, dataset.rows, slices)
     of_kind = {kind: [spec for spec in specs if spec.metric.kind is kind] for kind in Kind}
     parts = []
-    if of_kind[Kind.EXAMPLE]:
-        parts.append(_example_values(dataset, rows, of_kind[Kind.EXAMPLE]))
+    merged = [spec for spec in of_kind[Kind.EXAMPLE] if spec.metric.reads_outcomes and task.has_confusion]
+    if merged:
+        parts.append(_example_values(dataset, _merged_by_slice(dataset, slices), merged))
+    if unmerged := [spec for spec in of_kind[Kind.EXAMPLE] if spec not in merged]:
+        parts.append(_example_values(dataset, rows, unmerged))
+    for measure in dict.fromkeys(spec.measure for spec in of_kind[Kind.QUANTILE] if spec.measure is not None):
+        keys = [rows.c.slice_id, dataset.measure(rows, measure).label("value")]
+        groups = sa.select(*keys, f.sum(rows.c.w).label("weight")).group_by(*keys).subquery()
+        ranked = ordered(groups, "slice_id").subquery()
+        wanted = {m.name: m.metric for m in of_kind[Kind.QUANTILE] if m.measure == measure}
+        parts.append(_long(ranked, {name: metric.expression(Summary.of(ranked)) for name, metric in wanted.items()}))
     if of_kind[Kind.BINS]:
         bins = calibration_bins(task.forecasts(dataset, rows, ["slice_id", "w"]).subquery(), "slice_id")
         parts.append(_long(bins, {m.name: m.metric.expression(Summary.of(bins)) for m in of_kind[Kind.BINS]}))
     for pooled in (False, True):
-        if wanted := {stored_name(m): m.metric for m in of_kind[Kind.CURVE] if (m.scope == "micro") == pooled}:
+        if wanted := {str(stored_name(m)): m.metric for m in of_kind[Kind.CURVE] if (m.scope == "micro") == pooled}:
             within = ["slice_id"] if pooled else ["slice_id", "code"]
             scored = task.scored(dataset, rows, ["slice_id", "w"]).subquery()
             curves = accumulate(score_groups(scored, *within), *within).subquery()
-            areas = {str(name): metric.expression(Summary.of(curves)) for name, metric in wanted.items()}
+            areas = {name: metric.expression(Summary.of(curves)) for name, metric in wanted.items()}
             parts.append(_long(curves, areas, per_class=not pooled))
     return sa.union_all(*parts) if parts else None

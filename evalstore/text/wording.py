@@ -51,6 +51,11 @@ def number(value: float | None, digits: int = 4) -> str:
     """A metric's value. An imperfect one never rounds to a perfect 0 or 1."""
     if value is None:
         return "–"
+    if abs(value) >= 1000:
+        return f"{value:,.{max(digits - 3, 0)}f}".replace("-", "−")
+    # A cost per request can be millionths of a dollar, and needs two significant digits all the same.
+    while digits >= 4 and 1e-12 < abs(value) < 10.0 ** (1 - digits):
+        digits += 1
     step = 10.0**-digits
     if 1 - step < value < 1 - 1e-12:
         value = 1 - step
@@ -65,6 +70,8 @@ def signed(value: float | None, digits: int = 4) -> str:
         return "–"
     if abs(value) < 1e-12:
         return f"{0:.{digits}f}"
+    if abs(value) >= 1000:
+        return f"{value:+,.{max(digits - 3, 0)}f}".replace("-", "−")
     while not round(value, digits):
         digits += 1
     return f"{value:+.{digits}f}".replace("-", "−")

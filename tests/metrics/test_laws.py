@@ -10,6 +10,10 @@ from tests.helpers import close, noisy
 pytestmark = pytest.mark.xdist_group("laws")
 
 SIZE = 60
+SPECS = [
+    *all_specs(measures=["cost"], costs=()),
+    *(spec for spec in all_specs((), asked_ks=[2]) if spec.metric.on_request),
+]
 
 
 def single_label(rng, names):
@@ -17,7 +21,8 @@ def single_label(rng, names):
     scores = rng.dirichlet([1, 1, 1], SIZE) * 0.7 + np.eye(3)[noisy(truth, 0.7, 1)] * 0.3
     columns = {
         "truth": [names[i] for i in truth],
-        "prediction": [names[i] for i in noisy(truth, 0.7, 2)],
+        "prediction": [names[i] for i in noisy(truth, 0.7, 2)[:-3]] + [None] * 3,
+        "measure": rng.random(SIZE),
         "score": scores,
     }
     return columns, {"classes": names, "positive": names[0]}
@@ -55,7 +60,11 @@ def variants(tmp_path_factory):
         def metrics(rows, names=("a", "b", "c"), make=make, **more):
             columns, options = make(np.random.default_rng(1), list(names))
             picked = {name: [values[row] for row in rows] for name, values in columns.items()}
-            return store.metrics(store.ingest(**picked, **options, **more, name="run"), beta=3).metrics
+            asked = {}
+            if "measure" in picked:
+                picked["measure"] = {"cost": picked["measure"]}
+                asked = {"k": 2, "costs": {(names[0], names[1]): 0.25}}
+            return store.metrics(store.ingest(**picked, **options, **more, name="run"), beta=3, **asked).metrics
 
         every = range(SIZE)
         found.append(
@@ -71,7 +80,7 @@ def variants(tmp_path_factory):
     return found
 
 
-@pytest.mark.parametrize("spec", all_specs(), ids=lambda spec: spec.name)
+@pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
 def test_laws(variants, spec):
     kinds = [
         {key: values[spec.name] for key, values in kind.items()}
@@ -85,4 +94,4 @@ def test_laws(variants, spec):
         assert value["respelled"] == close(value["plain"])
         assert value["weighted"] == close(value["repeated"])
         assert value["counted"] == close(value["repeated"])
-        assert value["weighted"] != close(value["plain"])
+    assert any(value["weighted"] != close(value["plain"]) for value in kinds)

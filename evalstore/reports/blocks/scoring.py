@@ -1,5 +1,6 @@
 """Metrics and thresholds as text."""
 
+from evalstore.metrics.registry import CURVES, PER_CLASS
 from evalstore.reports.blocks.base import Block, Grid, Line, blocks_of, counted, span, title_of
 from evalstore.results.base import Record
 from evalstore.results.scoring import Metrics, Thresholds
@@ -13,12 +14,14 @@ def _class_grids(result: Metrics, everything: bool) -> list[Block]:
     if len(classes) > _ROWS and not everything:
         blocks.append(Line(f"The 10 classes with the lowest F1, of {len(classes):,}. --all shows every one."))
         classes = sorted(classes, key=lambda row: (not row.support, row.f1 or 0))[:10]
-    usual = ["precision", "recall", "f1", *(["fbeta"] if any("fbeta" in name for name in result.headline) else [])]
-    usual += ["roc_auc"] if "roc_auc" in classes[0] and not result.intervals else []
+    with_beta = [name for name, metric in PER_CLASS.items() if metric.takes_beta]
+    usual = [name for name, metric in PER_CLASS.items() if metric.usual]
+    usual += [name for name in with_beta if any(name in shown for shown in result.headline)]
+    usual += [name for name in CURVES[:1] if name in classes[0] and not result.intervals]
     counts = ["support", "tp", "fp", "fn"]
     tables = [[*counts[: 1 if result.intervals else 4], *usual]]
     if everything:
-        rest = [name for name in classes[0] if name not in ("label", "thin", "fbeta", *tables[0])]
+        rest = [name for name in classes[0] if name not in ("label", "thin", *with_beta, *tables[0])]
         rest = [name for name in rest if any(row[name] is not None for row in classes)]
         tables += [rest[start : start + 5] for start in range(0, len(rest), 5)]
 
@@ -37,12 +40,23 @@ def _class_grids(result: Metrics, everything: bool) -> list[Block]:
     return blocks + ([Line("* thin class")] if result.intervals and any(row.thin for row in classes) else [])
 
 
+def _measure_grid(result: Metrics) -> Grid:
+    if result.intervals:
+        names = [f"{name}[{measure}]" for measure, values in result.measures.items() for name in values]
+        rows = [[name, number(result.metrics[name]), span(*result.intervals.get(name, (None, None)))] for name in names]
+        return Grid(["measure", "value", "95% interval"], rows)
+    rows = [[measure, *map(number, values.values())] for measure, values in result.measures.items()]
+    return Grid(["measure", *next(iter(result.measures.values()))], rows)
+
+
 @blocks_of.register
 def _metrics(result: Metrics, everything: bool) -> list[Block]:
     run = result.run
     about = [counted(run, run.examples), *([f"{run.unanswered:,} unanswered"] if run.unanswered else [])]
     about += [] if run.positive is None else [f"positive class {run.positive}"]
     names = [name for name, value in result.metrics.items() if value is not None] if everything else result.headline
+    measured = [f"{name}[{measure}]" for measure, values in result.measures.items() for name in values]
+    names = [name for name in names if name not in measured]
     rows = [[name, number(result.metrics[name])] for name in names]
     if result.intervals:
         rows = [[*row, span(*result.intervals.get(row[0], (None, None)))] for row in rows]
@@ -50,10 +64,13 @@ def _metrics(result: Metrics, everything: bool) -> list[Block]:
         Line(f"{title_of(run)}: {', '.join(about)}", True),
         Grid(["metric", "value", "95% interval"][: len(rows[0])], rows),
     ]
+    if result.measures:
+        blocks.append(_measure_grid(result))
     if result.classes:
         blocks += _class_grids(result, everything)
     for by in dict.fromkeys(part.by for part in result.slices):
-        names = result.headline[: None if everything else 4]
+        names = [name for name in result.headline if name not in measured][: None if everything else 4]
+        names += [name for name in result.headline if name in measured]
         rows = [
             [
                 (part.value or "(empty)") + (" (small)" if part.small else ""),
@@ -72,11 +89,14 @@ def _thresholds(result: Thresholds, everything: bool) -> list[Block]:
     best, curve = result.best, result.curve
     # In full, since a rounded threshold can fall on the other side of a score.
     found = f"the best threshold is {best.threshold!r}" if best else "no threshold will do"
+    columns = {"precision": "precision", "recall": "recall", "fbeta": f"F{result.beta:g}"}
+    if any(point.expected_cost is not None for point in curve):
+        columns["expected_cost"] = "expected cost"
     step = 1 if everything else max(len(curve) // 10, 1)
     rows = [
-        [f"{p.threshold:.6g}", number(p.precision), number(p.recall), number(p.fbeta), "◀ best" if p == best else ""]
+        [f"{p.threshold:.6g}", *(number(getattr(p, name)) for name in columns), "◀ best" if p == best else ""]
         for index, p in enumerate(curve)
         if index % step == 0 or p == best
     ]
     title = Line(f"{result.run.name}, class {result.label}: {found}.", True)
-    return [title, Grid(["threshold", "precision", "recall", f"F{result.beta:g}", ""], rows, "rrrrl")]
+    return [title, Grid(["threshold", *columns.values(), ""], rows, "r" * (len(columns) + 1) + "l")]

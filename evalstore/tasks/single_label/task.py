@@ -1,14 +1,18 @@
 """One true class and at most one predicted class per example."""
 
-from collections.abc import Sequence, Set
+import operator
+from collections.abc import Callable, Sequence, Set
+from functools import partial
+from typing import Any
 
 import sqlalchemy as sa
 
 from evalstore.db import tables
 from evalstore.db.catalog import RunSchema, StoredRun
-from evalstore.db.sql import Expr, Relation, Select, constant, double, f, integers, when
+from evalstore.db.sql import Expr, Relation, Select, constant, double, each, f, integers, only, when
 from evalstore.metrics.registry import Capability, Summary
 from evalstore.tasks.base import RunDataset, Task
+from evalstore.tasks.single_label.costs import outcome_cost
 
 
 def top_index(scores: Expr) -> Expr:
@@ -77,11 +81,28 @@ class SingleLabel(Task):
 
     def example(self, dataset: RunDataset, rows: Relation, picked: Sequence[int] | None = None) -> Summary:
         summary, codes = super().example(dataset, rows), dataset.schema.score_codes
-        if len(codes) < 2:
+        summary = summary.given(cost_by=partial(outcome_cost, dataset.classes, rows))
+        if len(codes) < 2 or "scores" not in rows.c:
             return summary
         # The classes exclude each other, so the scores answer one question. With two, the second repeats the first.
         chance = f.list_extract(rows.c.scores, f.list_position(integers(codes), rows.c.truth))
-        return summary.given(chances=f.list_value(chance), questions=2 if len(codes) == 2 else 1)
+
+        def count(scores: Expr, holds: Callable[[Expr, Expr], Expr]) -> Any:
+            # Named inside the inner lambda, the truth's score would be looked up again for every class.
+            counts = each(f.list_value(chance), lambda own: f.len(only(scores, lambda score: holds(score, own))))
+            return f.list_extract(counts, constant(1))
+
+        # Ties go by label order, so that the order of the file's columns doesn't matter.
+        in_order = f.list_select(rows.c.scores, integers(sorted(range(1, len(codes) + 1), key=lambda i: codes[i - 1])))
+        place = f.list_position(integers(sorted(codes)), rows.c.truth)
+        later = f.list_slice(in_order, place + constant(1), constant(len(codes)))
+        return summary.given(
+            chances=f.list_value(chance),
+            questions=2 if len(codes) == 2 else 1,
+            outscored=count(rows.c.scores, operator.gt),
+            tied=count(rows.c.scores, operator.eq),
+            tied_later=count(later, operator.eq),
+        )
 
     def forecasts(self, dataset: RunDataset, rows: Relation, keep: Sequence[str]) -> Select:
         codes = dataset.schema.score_codes

@@ -1,12 +1,12 @@
-"""Rewrite the tables at the end of metrics.md from the registry: `python docs/make_metrics.py`."""
+"""Rewrite the tables at the end of metrics.md from the registry: `python tools/make_metrics.py`."""
 
 from pathlib import Path
 
 from evalstore.metrics.names import AVERAGES
-from evalstore.metrics.registry import PER_CLASS, WHOLE_RUN
+from evalstore.metrics.registry import OF_MEASURE, PER_CLASS, WHOLE_RUN
 
-PAGE = Path(__file__).with_name("metrics.md")
-MARK = "<!-- docs/make_metrics.py writes what follows. -->\n"
+PAGE = Path(__file__).parents[1] / "docs" / "metrics.md"
+MARK = "<!-- tools/make_metrics.py writes what follows. -->\n"
 
 
 def table(*rows):
@@ -24,6 +24,7 @@ def page():
         "Averages": table(("prefix", "meaning"), *((f"`{name}_`", text) for name, text in AVERAGES.items())),
         "Of a class": definitions(PER_CLASS.values()),
         "Of a whole run": definitions(WHOLE_RUN.values()),
+        "Of a measure": definitions(OF_MEASURE.values()),
     }
     written = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
     return written + MARK + "".join(f"\n## {title}\n\n{text}\n" for title, text in sections.items())

@@ -1,0 +1,36 @@
+"""Notes on what a metric's value rests on: clipped probabilities, tied scores, missing measures and default costs."""
+
+from collections.abc import Mapping, Sequence
+
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Session
+from evalstore.metrics.averages import Averaging
+from evalstore.metrics.names import MetricSpec
+from evalstore.scoring import values as metric_values
+from evalstore.scoring.costs import cost_notes
+from evalstore.tasks import TASKS
+from evalstore.text.notes import Note
+from evalstore.text.wording import listing, plural
+
+
+def _note(spec: MetricSpec, examples: str) -> Note:
+    tally = spec.metric.caveat
+    assert tally is not None
+    return Note(tally.name, tally.meaning.format(examples=examples, metric=spec.name, measure=spec.measure))
+
+
+def of_run(run: StoredRun, specs: Sequence[MetricSpec], values: Mapping[str, float | None]) -> list[Note]:
+    """`values` include those of the specs' caveats."""
+    counts = [(spec, values[spec.caveat.name]) for spec in specs if spec.caveat]
+    return list(dict.fromkeys(_note(spec, plural(count, TASKS[run.run.task].unit)) for spec, count in counts if count))
+
+
+def of_runs(session: Session, runs: Sequence[StoredRun], spec: MetricSpec, names: Mapping[int, str]) -> list[Note]:
+    """For a metric across runs, which go by `names`."""
+    notes = [] if spec.costs is None else cost_notes(session, runs, spec.costs)
+    if (tally := spec.caveat) is None:
+        return notes
+    found = metric_values.whole_runs(session, runs, [tally], Averaging())
+    counts = {run.id: (found[run.id][tally.name], TASKS[run.run.task].unit) for run in runs}
+    parts = [f"{plural(count, unit)} of {names[run_id]}" for run_id, (count, unit) in counts.items() if count]
+    return [*notes, _note(spec, listing(parts, 3))] if parts else notes
