@@ -1,21 +1,39 @@
-"""The command line: parse, make one library call, print. Importing it loads neither DuckDB nor SQLAlchemy."""
+"""The command line: parse, make one library call, print. `commands` lists the commands."""
 
 import atexit
 import gc
 import io
 import sys
+from typing import Any
 
-from evalstore.cli import ingest, compare, scoring, report, monitor, housekeeping  # isort: skip (--help lists commands in this order)
-from evalstore.cli.shell import app
-
-__all__ = ["app", "compare", "housekeeping", "ingest", "main", "monitor", "report", "scoring"]
+from evalstore.cli import interrupts
 
 
 def main() -> None:
+    interrupts.leave_at_once()
     # Most of a short command's time goes on imports, which leave no garbage to look for.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    app(prog_name="evalstore")
+            # Windows would write to a pipe or a file in its legacy code page.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+
+    from evalstore.cli.commands import app
+    from evalstore.cli.shell import report_os_error
+
+    try:
+        # On Windows Typer would take every argument, such as --score 'p_*', for a pattern of files.
+        app(prog_name="evalstore", windows_expand_args=False)
+    except OSError as error:  # from printing --help
+        report_os_error(error)
+        sys.exit(interrupts.STOPPED)
+
+
+def __getattr__(name: str) -> Any:
+    # Nothing slow is imported before `main` has taken over Ctrl-C.
+    if name == "app":
+        from evalstore.cli.commands import app
+
+        return app
+    raise AttributeError(f"module 'evalstore.cli' has no attribute {name!r}")

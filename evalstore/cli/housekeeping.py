@@ -17,7 +17,7 @@ from evalstore.text.wording import inert, listing, plural
 if TYPE_CHECKING:
     from evalstore.store import Store
 
-OutputArgument = Annotated[Path | None, typer.Argument(metavar="[FILE]", help="The same as -o.")]
+OutputArgument = Annotated[Path | None, typer.Argument(metavar="[FILE]", help="The same as -o.", readable=False)]
 
 
 def _one_output(argument: Path | None, output: Path | None) -> Path:
@@ -28,7 +28,7 @@ def _one_output(argument: Path | None, output: Path | None) -> Path:
 
 @command(Options, 'sql "select name, macro_f1 from run_metrics order by 2 desc"', 'sql "describe class_metrics"')
 def sql(store: "Store", query: Annotated[str, typer.Argument(metavar="QUERY")]) -> Result:
-    """Run a read-only query on the views run_metrics and class_metrics."""
+    """Run a read-only query on the views run_metrics, class_metrics and run_tags."""
     return store.sql(query)
 
 

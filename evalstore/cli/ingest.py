@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from evalstore.cli.shell import command
+from evalstore.cli.shell import command, matching_files
 from evalstore.options.base import Options
 from evalstore.options.ingest import IngestOptions
 from evalstore.results import Result
@@ -38,4 +38,4 @@ def ingest(
     **options: Any,
 ) -> Result:
     """Store prediction files as runs."""
-    return cast(Result, store.ingest(files, **options))
+    return cast(Result, store.ingest(matching_files(files), **options))

@@ -37,7 +37,7 @@ def history(store: "Store", **options: Any) -> Result:
 @command(BatchOptions, "batch nightly.toml", "batch nightly.toml --dry-run", shortens=True)
 def batch(
     store: "Store",
-    config: Annotated[Path, typer.Argument(metavar="CONFIG", help="A TOML file of jobs.")],
+    config: Annotated[Path, typer.Argument(metavar="CONFIG", help="A TOML file of jobs.", readable=False)],
     **options: Any,
 ) -> Result:
     """Ingest new files, check them and rebuild a site.

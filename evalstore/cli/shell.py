@@ -1,6 +1,8 @@
 """What every command shares: store and output options, and the one place where errors become exit codes."""
 
+import errno
 import functools
+import glob
 import inspect
 import json
 import operator
@@ -14,6 +16,7 @@ import typer
 from typer.core import TyperCommand
 
 import evalstore
+from evalstore.cli import interrupts
 from evalstore.cli.progress import reporting, say
 from evalstore.errors import EvalstoreError
 from evalstore.options.base import Option, Options
@@ -21,7 +24,7 @@ from evalstore.options.base import Option, Options
 if TYPE_CHECKING:
     from evalstore.results.base import Result
 
-FAILED, STOPPED = 1, 2
+FAILED, STOPPED = 1, interrupts.STOPPED
 _EVERYWHERE = "Store and output"
 
 app = typer.Typer(
@@ -43,7 +46,8 @@ class Format(StrEnum):
 
 
 def option(metavar: str, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
+    # The library says why a file can't be read, in one line.
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False, readable=False)
 
 
 def switch(name: str, help: str) -> Any:
@@ -100,6 +104,24 @@ def _print(result: "Result", format: Format, everything: bool) -> None:
         say("error", error)
 
 
+def matching_files(names: list[str]) -> list[str]:
+    """Windows' shells leave it to the program to expand `runs/*.csv`."""
+    if sys.platform != "win32":
+        return names
+    return [path for name in names for path in sorted(glob.glob(name.replace("[", "[[]"))) or [name]]  # noqa: PTH207
+
+
+def report_os_error(error: OSError) -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # So that Python's last flush is quiet.
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        say("error", f"The disk is full{f' at {error.filename}' if error.filename else ''}. Free some space.")
+    elif not isinstance(error, BrokenPipeError):
+        say("error", f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+
+
 def _run(call: Callable[[], "Result"], format: Format, everything: bool) -> int:
     try:
         with reporting():
@@ -110,11 +132,9 @@ def _run(call: Callable[[], "Result"], format: Format, everything: bool) -> int:
     except EvalstoreError as error:
         say("error", error.with_flags)
     except (KeyboardInterrupt, typer.Abort):
-        say("error", "Interrupted. Each run is whole in the store or absent from it.")
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # So that Python's last flush is quiet too.
+        say("error", interrupts.MESSAGE)
     except OSError as error:
-        say("error", f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+        report_os_error(error)
     except Exception as error:
         # Exit 1 would read as a failed check.
         if os.environ.get("EVALSTORE_DEBUG"):
@@ -164,7 +184,9 @@ def command(takes: type[Options], *examples: str, shortens: bool = False) -> Cal
             }
 
             def call() -> "Result":
-                return function(evalstore.Store(shared["store_path"], **settings), **options)
+                store = evalstore.Store(shared["store_path"], **settings)
+                with interrupts.unwinding():
+                    return function(store, **options)
 
             raise typer.Exit(_run(call, Format(shared["format"] or Format.table), everything))
 

@@ -112,6 +112,6 @@ def as_text(query: Query) -> str:
 
 
 def connect(connection: duckdb.DuckDBPyConnection) -> sa.Connection:
-    pool = sa.StaticPool(lambda: _Adapter(connection))  # type: ignore[arg-type]
+    pool = sa.StaticPool(lambda: _Adapter(connection), reset_on_return=None)  # type: ignore[arg-type]
     engine = sa.Engine(pool, _DIALECT, sa.URL.create("duckdb"), execution_options={"compiled_cache": _COMPILED})
     return engine.connect()

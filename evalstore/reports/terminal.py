@@ -1,50 +1,53 @@
 """Results for a terminal. Users' text is never taken as markup or as escape codes, and no number is ever cut."""
 
-from rich.cells import cell_len, set_cell_size
+import itertools
+
+from rich.cells import cell_len
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from evalstore.reports.blocks import Grid, Line, blocks_of
 from evalstore.results.base import Result
 from evalstore.text.wording import inert
 
-_GAP = "  "
+_GAP = 2
 _NARROWEST_TEXT = 12
 _STYLES = {"▲ better": "blue", "▼ worse": "red", "FAIL": "bold red", "failed": "bold red"}
 
 
-def _widths(grid: Grid, rows: list[list[str]], room: int) -> list[int]:
-    """Each column's width. Where the table is too wide, the widest columns of text give way."""
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    texts = [column for column in range(len(widths)) if not grid.is_right(column)]
-    while texts and sum(widths) + len(_GAP) * (len(widths) - 1) > room:
-        widest = max(texts, key=lambda column: widths[column])
-        if widths[widest] <= _NARROWEST_TEXT:
-            break
-        widths[widest] = min(widths[widest] - 1, room)
-    return widths
-
-
 def _print_grid(console: Console, grid: Grid) -> None:
-    rows = [[inert(cell) for cell in row] for row in ([grid.header, *grid.rows] if grid.header else grid.rows)]
-    widths = _widths(grid, rows, console.width) if grid.header else [cell_len(rows[0][0])]
-    table = Text()
-    for number, row in enumerate(rows):
-        cells = [
-            [cell] if cell_len(cell) <= width else [line.plain.rstrip() for line in Text(cell).wrap(console, width)]
-            for cell, width in zip(row, widths, strict=True)
-        ]
-        for depth in range(max(map(len, cells))):
-            line = Text()
-            for column, (parts, width) in enumerate(zip(cells, widths, strict=True)):
-                part = parts[depth] if depth < len(parts) else ""
-                padded = " " * (width - cell_len(part)) + part if grid.is_right(column) else set_cell_size(part, width)
-                line.append(_GAP if column else "").append(
-                    padded, "bold" if grid.header and not number else _STYLES.get(part)
-                )
-            line.rstrip()
-            table.append(line).append("\n")
-    console.print(table, soft_wrap=True, end="")
+    header = [inert(cell) for cell in grid.header]
+    rows = [[inert(cell) for cell in row] for row in grid.rows]
+    table = Table(box=None, padding=(0, 0, 0, _GAP), pad_edge=False, show_header=bool(header))
+    narrowest, widest, texts = -_GAP, -_GAP, []
+    for column, cells in enumerate(zip(*([header] if header else []), *rows, strict=True)):
+        width, is_number = max(map(cell_len, cells)), grid.is_right(column)
+        is_fixed = is_number or width <= _NARROWEST_TEXT or not header
+        table.add_column(
+            Text(header[column] if header else ""),
+            justify="right" if is_number else "left",
+            width=width if is_fixed else None,
+            overflow="fold",
+        )
+        narrowest += (width if is_fixed else _NARROWEST_TEXT) + _GAP
+        widest += width + _GAP
+        texts += [] if is_fixed else [column]
+    # Rich lays out each cell apart, which is slow, so neighbours too short to wrap share their cells.
+    shortest = _NARROWEST_TEXT - _GAP if widest > console.width else widest
+    for wraps, run in itertools.groupby(rows, lambda row: any(cell_len(row[column]) > shortest for column in texts)):
+        for group in ([row] for row in run) if wraps else [run]:
+            columns = zip(*group, strict=True)
+            table.add_row(*(Text("\n").join(Text(cell, _STYLES.get(cell, "")) for cell in cells) for cells in columns))
+    # Where wrapping its text is not enough, the table runs past the edge. Rich would go on to cut the numbers.
+    options = console.options.update(width=max(console.width, narrowest))
+    lines = [
+        Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        for segments in console.render_lines(table, options, pad=False)
+    ]
+    for line in lines:
+        line.rstrip()
+    console.print(Text("\n").join(lines), soft_wrap=True)
 
 
 def print_result(console: Console, result: Result, everything: bool) -> None:

@@ -1,0 +1,24 @@
+import io
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rich.console import Console
+
+from evalstore.reports.blocks import Grid
+from evalstore.reports.terminal import _print_grid
+
+TEXTS = st.sampled_from(
+    ["a", "b" * 10, "c" * 11, "d" * 12, "e" * 13, "f" * 70, "[red]x[/red]", ":smile:", "日本語" * 5]
+)
+
+
+@settings(max_examples=60)
+@given(st.lists(st.tuples(TEXTS, TEXTS, TEXTS), min_size=1, max_size=6), st.integers(20, 120))
+def test_at_any_width_each_number_is_whole_and_beside_the_start_of_its_text(texts, width):
+    rows = [[*row, f"{number}.123456789"] for number, row in enumerate(texts)]
+    console = Console(file=io.StringIO(), width=width)
+    _print_grid(console, Grid(["x", "y", "z", "value"], rows, "lllr"))
+    lines = [line.split() for line in console.file.getvalue().splitlines() if ".1" in line]
+    assert [line[-1] for line in lines] == [row[-1] for row in rows]
+    for line, row in zip(lines, rows, strict=True):
+        assert all(text.startswith(shown) for text, shown in zip(row, line, strict=True))
