@@ -13,12 +13,14 @@ from evalstore.compare.comparison import PreparedComparison, paired_group
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, Select, constant, double, f
+from evalstore.db.sql import Expr, Relation, Select, constant, double, f, when
 from evalstore.db.tables import rows_of
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.averages import ACROSS_RUNS, Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability
+from evalstore.options.ingest import IngestOptions
+from evalstore.readers.align import REPEAT_MARK
 from evalstore.readers.writing import free_name, write_rows
 from evalstore.results.runs import Written
 from evalstore.scoring.columns import merged, slice_columns
@@ -60,16 +62,29 @@ def _scores(export: _Export, dataset: RunDataset, rows: Relation) -> None:
             export.option("--class", found.label)
 
 
+def _id_and_repeat(rows: Relation) -> tuple[Expr, Expr]:
+    """The two parts of a stored id. Either may hold the mark that parts them, but the cluster mostly says which."""
+    stored = rows.c.example_id
+    before_last = f.regexp_extract(stored, f"(?s)^(.*){REPEAT_MARK}", constant(1))
+    identity = when(f.prefix(stored, f.concat(rows.c.cluster, REPEAT_MARK)), rows.c.cluster, before_last)
+    return identity, f.substr(stored, f.length(identity) + constant(len(REPEAT_MARK) + 1))
+
+
+def _are_equal(session: Session, source: Relation, first: Expr, second: Expr) -> bool:
+    return session.first(sa.select(first).select_from(source).where(first.is_distinct_from(second))) is None
+
+
 def export_run(session: Session, run: StoredRun, path: Path) -> Written:
     run.require_rows("an export")
     dataset, schema = dataset_of(session, run), run.schema
     rows = dataset.task.readable(dataset.rows, run.id).subquery()
     export, source = _Export(), rows
-    if run.run.task != "single-label":
+    if run.run.task != IngestOptions().task:
         export.option("--task", run.run.task)
-    extras = [*schema.slices, *schema.kept]
+    extras = [*schema.slices, *schema.kept, *schema.measures, *filter(None, [schema.cluster])]
+    identity, repeat = _id_and_repeat(rows)
     if schema.has_ids:
-        export.add("id", rows.c.example_id, *(["--id"] if extras else []))
+        export.add("id", identity if schema.repeat else rows.c.example_id, *(["--id"] if extras else []))
     for name, value in dataset.task.exported(dataset, rows).items():
         export.add(name, value, *([f"--{name}"] if extras and name in ("truth", "prediction") else []))
     if schema.weighted:
@@ -84,6 +99,17 @@ def export_run(session: Session, run: StoredRun, path: Path) -> Written:
     for index, name in enumerate(schema.kept, 1):
         if name not in schema.slices:
             export.add(name, f.list_extract(rows.c.kept, constant(index)), "--keep")
+    if schema.repeat:
+        export.add(schema.repeat, repeat, "--repeat")
+    if schema.cluster and not (schema.repeat and _are_equal(session, source, rows.c.cluster, identity)):
+        export.add(schema.cluster, rows.c.cluster, "--cluster")
+    for name in schema.measures:
+        # A measure goes by its column's name, so one that is also a slice or kept shares that column.
+        value, text = dataset.measure(rows, name), export.columns.get(name)
+        if text is not None and _are_equal(session, source, sa.try_cast(text, sa.Double), value):
+            export.option("--measure", name)
+        else:
+            export.add(name, value, "--measure", text=False)
     for flag, setting in (("--positive", run.run.positive), ("--scheme", schema.scheme)):
         if setting is not None:
             export.option(flag, setting)
