@@ -122,6 +122,7 @@ def select_runs(
     tags: Iterable[tuple[str, str]] = (),
     *,
     superseded: bool = False,
+    damaged: bool = False,
 ) -> list[StoredRun]:
     """The runs that pass the filters, oldest first. Those that a rewritten file replaced come only if asked for."""
     runs = tables.runs.c
@@ -133,9 +134,18 @@ def select_runs(
     if since is not None:
         conditions.append(runs.evaluated_at >= naive(since))
     wanted = list(tags)
-    return [
-        found for found in _load(session, *conditions) if all(found.run.tags.get(key) == value for key, value in wanted)
-    ]
+    found = [run for run in _load(session, *conditions) if all(run.run.tags.get(key) == value for key, value in wanted)]
+    for run in found:
+        if run.schema.damaged and not damaged:
+            session.warn_once(Note("damaged_run", _why_unusable(run)))
+    return [run for run in found if damaged or not run.schema.damaged]
+
+
+def _why_unusable(run: StoredRun) -> str:
+    return (
+        f"{run} is mixed with the rows of an ingest that was killed, so it is left out of every result. "
+        f"Remove it with `evalstore delete @{run.id}`, and ingest {run.run.source or 'its data'} again."
+    )
 
 
 def require_runs(
@@ -173,6 +183,14 @@ def unknown(session: Session, column: str, value: str, experiment: str | None = 
 
 def find_run(session: Session, reference: RunRef, experiment: str | None = None) -> StoredRun:
     """`prod` is the newest of a series, `prod~1` the one before, `prod@2026-03-01` that day's last, `@12` an id."""
+    found = find_any_run(session, reference, experiment)
+    if found.schema.damaged:
+        raise EvalstoreError(_why_unusable(found))
+    return found
+
+
+def find_any_run(session: Session, reference: RunRef, experiment: str | None = None) -> StoredRun:
+    """As `find_run`, but the run may be a damaged one."""
     if isinstance(reference, Run | int):
         reference = f"@{reference.id if isinstance(reference, Run) else reference}"
     if by_id := re.fullmatch(r"@(\d{1,9})", reference):
@@ -182,10 +200,10 @@ def find_run(session: Session, reference: RunRef, experiment: str | None = None)
 
     # A name may itself look like `name~1`, and then wins.
     name, day, back = reference, None, 0
-    series = select_runs(session, experiment, [name])
+    series = select_runs(session, experiment, [name], damaged=True)
     if not series and (parts := re.fullmatch(r"(.+?)(?:@(\d{4}-\d\d-\d\d))?(?:~(\d{1,9}))?", reference, re.DOTALL)):
         name, day, back = parts[1], parts[2], int(parts[3] or 0)
-        series = select_runs(session, experiment, [name])
+        series = select_runs(session, experiment, [name], damaged=True)
     if not series:
         if name.isdecimal():
             raise EvalstoreError(f"There is no run named {quoted(name)}. For the run with that id, write @{name}.")

@@ -27,7 +27,7 @@ def _words(query: str) -> list[str]:
     return found
 
 
-def _require_reading(driver: duckdb.DuckDBPyConnection, query: str) -> None:
+def require_reading(driver: duckdb.DuckDBPyConnection, query: str) -> None:
     """The store is attached read-only. This keeps a query from writing files beside it."""
     words = _words(query)
     kinds = [statement.type for statement in driver.extract_statements(query)]
@@ -45,7 +45,7 @@ def _require_reading(driver: duckdb.DuckDBPyConnection, query: str) -> None:
 def run_query(session: Session, query: str) -> Rows[Record]:
     try:
         with session.driver() as driver:
-            _require_reading(driver, query)
+            require_reading(driver, query)
             found = driver.sql(query)
             names: list[str] = []
             for name in found.columns:

@@ -185,11 +185,11 @@ class Database:
             yield
 
     def _migrate(self, session: Session, revision: str | None) -> None:
+        formats.migrate(session)  # First, as DuckDB can't alter a table that the transaction has already changed.
         if revision == "0001":
             from evalstore.db.repair import remove_dead_rows
 
             remove_dead_rows(session)
-        formats.migrate(session)
         self.refresh_views(session)
 
     def _upgraded(self, session: Session, revision: str) -> Path:

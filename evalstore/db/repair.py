@@ -1,7 +1,7 @@
-"""Takes the rows of killed writers out of a store in format 0001, before it is upgraded.
+"""Takes the rows of killed writers out of a store in format 0001, as it is upgraded.
 
 That format was written through DuckDB's log. Replaying a log that a kill cut short brings back a large insert without
-the rest of its transaction, and the next run was then given the same id. The SQL here names the tables of 0001.
+the rest of its transaction, and the next run was then given the same id. The SQL here names only what 0001 had.
 """
 
 import json

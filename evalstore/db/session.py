@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from evalstore.db import dialect
 from evalstore.db.instances import private_connection
 from evalstore.db.sql import Expr, Query, Relation, Select, f, hashed, text_literal
 from evalstore.errors import EvalstoreError
+from evalstore.text.notes import Note
 from evalstore.text.wording import quoted
 
 Row = sa.Row[*tuple[Any, ...]]
@@ -66,10 +68,16 @@ class Session:
         self.connection = dialect.connect(driver)
         self.scratch = scratch
         self._numbers = itertools.count()
+        self._warned: set[Note] = set()
         # False where the per-run tables show something other than the store's present state.
         self.caching = True
         # Summaries that were worked out while reading. They are stored before the lock is let go, or never.
         self.to_keep: list[tuple[sa.Table, Relation]] = []
+
+    def warn_once(self, note: Note) -> None:
+        if note not in self._warned:
+            self._warned.add(note)
+            logging.getLogger("evalstore").warning("%s", note, extra={"code": note.code})
 
     def keep_nothing(self) -> None:
         """Store none of the summaries that this session works out, and use no spread that an earlier one kept."""

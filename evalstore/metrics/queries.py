@@ -188,9 +188,11 @@ def _views(digest: str) -> dict[str, Query]:
     # Newer metrics go last, so that the columns of earlier releases keep their places.
     specs.sort(key=lambda spec: METRICS.index(spec.metric) >= FIRST_RELEASE)
     scored = values(Summaries(), specs, Averaging()).subquery()
+    tags = f.from_json(runs.c.tags, '"MAP(VARCHAR, VARCHAR)"')
     run_metrics = sa.select(
         *(runs.c[name] for name in ("run_id", "name", "experiment", "evaluated_at", "task", "examples")),
         *(scored.c[f"m{index}"].label(spec.name) for index, spec in enumerate(specs)),
+        tags.label("tags"),
     ).join_from(runs, scored, _same(runs, scored, "run_id"))
 
     classes = class_summary(Summaries(), Averaging())
@@ -203,4 +205,6 @@ def _views(digest: str) -> dict[str, Query]:
         .where(classes.c.listed, f.list_contains(runs.c.features, Capability.CLASSES.value))
         .order_by(classes.c.run_id, classes.c.code)
     )
-    return {"run_metrics": run_metrics.order_by(runs.c.run_id), "class_metrics": class_metrics}
+    pairs = (f.unnest(f.map_keys(tags)).label("key"), f.unnest(f.map_values(tags)).label("value"))
+    run_tags = sa.select(runs.c.run_id, *pairs).order_by(runs.c.run_id, "key")
+    return {"run_metrics": run_metrics.order_by(runs.c.run_id), "class_metrics": class_metrics, "run_tags": run_tags}

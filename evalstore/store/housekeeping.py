@@ -43,7 +43,9 @@ class HousekeepingMethods(StoreBase):
         """Remove runs for good. Their ids are never used again."""
         given = DeleteOptions.parse(options)
         with self._reading() if given.dry_run else self._writing() as session:
-            found = {run.id: run for run in (catalog.find_run(session, name, given.experiment) for name in flat(runs))}
+            found = {
+                run.id: run for run in (catalog.find_any_run(session, name, given.experiment) for name in flat(runs))
+            }
             if not given.dry_run:
                 edits.delete(session, list(found.values()))
         return Rows(run.run for run in found.values())

@@ -27,6 +27,15 @@ RUNS = {
 }
 
 
+def thaw(path):
+    Path(path).write_bytes(gzip.decompress(STORE.read_bytes()))
+    return Path(path)
+
+
+def expected():
+    return json.loads(gzip.decompress(ANSWERS.read_bytes()))
+
+
 def nightly_files():
     """A batch file and three nights of predictions, of which the last is under the limit."""
     Path("in").mkdir(exist_ok=True)

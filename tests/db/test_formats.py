@@ -5,6 +5,7 @@ import shutil
 from importlib import resources
 
 import duckdb
+import numpy as np
 import pytest
 from alembic.config import Config
 from alembic.script import ScriptDirectory
@@ -85,6 +86,24 @@ def test_what_is_no_sound_store_is_refused_untouched(store, empty_store, make, w
         with refused(words):
             call()
     assert store.path.read_bytes() == before
+
+
+def test_a_store_that_is_cut_short_anywhere_is_refused_untouched(store):
+    for seed in range(2):
+        store.ingest(
+            name="a",
+            truth=np.ones(150_000),
+            prediction=np.ones(150_000),
+            weight=np.random.default_rng(seed).random(150_000),
+        )
+    store.compact()  # Now the last block is in use.
+    whole = store.path.read_bytes()
+    for size in (100, 5000, *range(12288, len(whole), 2**18), len(whole) - 1):
+        store.path.write_bytes(whole[:size])
+        for call in (store.runs, lambda: store.tag("a", {"k": "v"})):
+            with refused("damaged"):
+                call()
+        assert store.path.read_bytes() == whole[:size]
 
 
 def test_views_from_another_registry_are_rebuilt(store):

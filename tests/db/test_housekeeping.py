@@ -2,6 +2,7 @@
 
 import subprocess
 
+import duckdb
 import numpy as np
 import pytest
 
@@ -90,12 +91,33 @@ def test_output_never_replaces_the_store_or_an_input(store, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "query", ["DELETE FROM runs", "COPY runs TO 'x.csv'", "SELECT 1; DROP TABLE runs", "ATTACH 'x.db'", ""]
+    "query",
+    [
+        *("DELETE FROM runs", "COPY runs TO 'x.csv'", "SELECT 1; DROP TABLE runs", "ATTACH 'x.db'", ""),
+        "select * from enable_logging(storage='file', storage_path='logs')",
+        """SELECT 'é日' FROM\xa0system.main."Enable_Logging" /* ' */ (storage='file', storage_path='logs')""",
+        "FROM enable_profiling(format='json', save_location='p.json')",
+        "FROM query('FROM enable_' || 'logging(storage=''file'', storage_path=''logs'')')",
+        "PIVOT enable_logging(storage='file', storage_path='logs') ON Success",
+        "COPY (PIVOT runs ON name) TO 'x.csv'",
+        "CREATE TEMP TABLE t AS SELECT 1; PIVOT runs ON name",
+    ],
 )
 def test_sql_only_reads(empty_store, tmp_path, query):
     with refused("read-only"):
         Store(empty_store).sql(query)
     assert not list(tmp_path.iterdir())
+
+
+def test_sql_pivots_reads_files_and_reaches_tags(store):
+    store.ingest(name="r", tag={"checkpoint": "query(1)", "a.b/c": "é"}, **pairs("aa ba"))
+    store.ingest(name="untagged", **pairs("aa"))
+    pivot = "PIVOT (SELECT label, recall FROM class_metrics WHERE run_id = 1) ON label USING max(recall);"
+    assert store.sql(pivot) == [{"a": 1, "b": 0}]
+    assert store.sql(f"FROM '{write('x.csv', 'checkpoint' + chr(10) + '7')}' SELECT checkpoint") == [{"checkpoint": 7}]
+    assert store.sql("SELECT name FROM run_metrics WHERE tags['checkpoint'] = 'query(1)'") == [{"name": "r"}]
+    with duckdb.connect(store.path, read_only=True) as connection:
+        assert connection.sql("FROM run_tags").fetchall() == [(1, "a.b/c", "é"), (1, "checkpoint", "query(1)")]
 
 
 def test_only_a_write_creates_a_store(store, tmp_path):

@@ -13,6 +13,7 @@ import duckdb
 import pytest
 from filelock import FileLock
 
+from evalstore import Store
 from tests.helpers import finish, pairs, refused, start, write
 
 ROWS = 400_000
@@ -82,18 +83,51 @@ def test_another_program_holding_the_file_is_named(store):
     assert len(store.runs()) == 1
 
 
+@pytest.mark.parametrize("read_only", [False, True])
+def test_a_connection_in_the_same_process_keeps_its_lock(store, read_only):
+    store.ingest(name="a", **pairs("aa"))
+    (other := Store("other.duckdb")).ingest(name="a", **pairs("aa"))
+    with duckdb.connect(store.path, read_only=read_only):
+        if read_only:
+            assert store.history().series[0].points  # It would keep the spreads that it works out, if it could.
+        else:
+            with refused("connection in this program"):
+                store.runs()
+        with refused("connection in this program"):
+            store.tag("a", {"k": "v"})
+        with refused("overwritten"):
+            other.backup(store.path)
+        code, _, err = finish(start("tag", "a", "k=v"))
+        assert (code, "Another program" in err) == (2, True)
+    assert store.tag("a", {"k": "v"}).tags == {"k": "v"}
+
+
+def test_a_forked_child_can_use_the_store(store):
+    store.ingest(name="a", **pairs("aa ba"))
+    script = """
+import os, evalstore
+store = evalstore.Store()
+store.metrics("a")
+if not os.fork():
+    store.ingest(name="child", truth=[1] * 300_000, prediction=[1] * 300_000)
+    raise SystemExit
+os.wait()
+print(store.metrics("child").run.examples)
+"""
+    assert subprocess.check_output([sys.executable, "-W", "ignore", "-c", script], timeout=120) == b"300000\n"
+
+
 def wait_for(condition, process):
     while not condition() and process.poll() is None:
         time.sleep(0.002)
 
 
-@pytest.mark.parametrize(("signal_", "delay"), [(signal.SIGKILL, 0), (signal.SIGKILL, 0.05), (signal.SIGINT, 0)])
-def test_a_signal_while_storing_leaves_the_run_whole_or_absent(store, large, signal_, delay):
+@pytest.mark.parametrize("signal_", [signal.SIGKILL, signal.SIGINT])
+def test_a_signal_while_storing_leaves_the_run_whole_or_absent(store, large, signal_):
     store.ingest(name="earlier", **pairs("aa ba"))
-    size, log = store.path.stat().st_size, store.path.with_suffix(".duckdb.wal")
+    size = store.path.stat().st_size
     process = start("ingest", large, env=os.environ | {"TMPDIR": str(store.path.parent)})
-    wait_for(lambda: store.path.stat().st_size > size or log.exists(), process)
-    time.sleep(delay)
+    wait_for(lambda: store.path.stat().st_size > size, process)
     process.send_signal(signal_)
     _, _, err = finish(process)
     assert "Traceback" not in err

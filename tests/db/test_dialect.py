@@ -1,0 +1,48 @@
+from datetime import datetime
+
+import numpy as np
+import pytest
+import sqlalchemy as sa
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evalstore.db.session import QueryError, open_session
+from evalstore.db.sql import f
+
+HARD_TEXT = st.lists(
+    st.sampled_from(["'", "\\", "%", "%(x)s", "$1", "?", "--", "/*", "\0", "\xa0", "$$", '"', "é"])
+).map("".join)
+
+
+@settings(max_examples=100)
+@given(
+    HARD_TEXT
+    | st.floats(allow_nan=False)
+    | st.integers(-(2**63), 2**63)
+    | st.datetimes(datetime(1, 1, 2))
+    | st.binary()
+)
+def test_a_value_comes_back_as_it_went_in(value):
+    with open_session() as session:
+        staged = session.stage(
+            sa.select(sa.literal(value, sa.types.NullType()).label("a % b"), sa.literal("\xa0").label("z"))
+        )
+        assert tuple(session.one(sa.select(staged))) == (value, "\xa0")
+
+
+def test_floats_are_doubles_and_a_negative_number_starts_no_comment():
+    with open_session() as session:
+        assert tuple(session.one(sa.select(f.typeof(0.5), f.typeof(np.float32(1)), -sa.literal(-3)))) == (
+            "DOUBLE",
+            "DOUBLE",
+            3,
+        )
+
+
+def test_nothing_of_one_session_reaches_the_next():
+    with open_session() as session:
+        staged = session.upload([(1,)], x="INTEGER")
+        session.run("ATTACH ':memory:' AS forgotten")
+    for statement in (f"FROM {staged.name}", "USE forgotten"):
+        with open_session() as session, pytest.raises(QueryError):
+            session.run(statement)
