@@ -5,15 +5,14 @@ python -m benchmarks.simulate [--scale 0.1] [PART...]
 
 import argparse
 import math
-from types import SimpleNamespace
 
 import numpy as np
 
 from benchmarks import worlds
-from benchmarks.worlds import Cells, is_thin, joint, model, observed, value_of
+from benchmarks.worlds import Cells, is_thin, joint, model, value_of
 from evalstore.compare import delong
-from evalstore.compare.contrast import Contrast
-from evalstore.compare.significance import BootstrapTest, Observed
+from evalstore.compare.contrast import Contrast, SlicePlace
+from evalstore.compare.significance import GapTest, by_delong
 from evalstore.db.session import open_session
 from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.names import parse
@@ -50,9 +49,8 @@ def comparison(session, name, chances, size, trials, *, own=False):
     for trial in range(trials):
         counts = rng.multinomial(size, chances.ravel()).reshape(chances.shape)
         first, second = counts.sum(axis=2), counts.sum(axis=1)
-        test = BootstrapTest(session, [pair.filled(counts)], RESAMPLES, trial).of_metric(
-            observed(name, first), observed(name, second)
-        )
+        values = (value_of(name, first), value_of(name, second))
+        test = GapTest(session, [pair.filled(counts)], RESAMPLES, trial).of_metric(values)
         if test.p_value is None:
             continue
         alarms.append(test.p_value < 0.05)
@@ -138,11 +136,11 @@ def many_classes(session, scale, classes=1000, each=50):
         ]
         runs = worlds.datasets(session, classes, drawn, guesses)
         seen = [
-            observed("macro_f1", np.bincount(drawn * classes + g, minlength=classes**2).reshape(classes, -1))
+            value_of("macro_f1", np.bincount(drawn * classes + g, minlength=classes**2).reshape(classes, -1))
             for g in guesses
         ]
-        test = BootstrapTest(session, [Population(session, scorer, runs).sample()], 200, trial).of_metric(*seen)
-        low, high = own_interval(session, Population(session, scorer, runs[:1]).sample(), seen[0].value, trial)
+        test = GapTest(session, [Population(session, scorer, runs).sample()], 200, trial).of_metric(tuple(seen))
+        low, high = own_interval(session, Population(session, scorer, runs[:1]).sample(), seen[0], trial)
         alarms.append(test.p_value < 0.05)
         covered.append(test.low <= 0 <= test.high)
         own.append(low <= true <= high)
@@ -173,13 +171,14 @@ def score_metrics(session, scale, size=500):
             ]
             runs = worlds.datasets(session, 2, truth, [truth, truth], scores)
             (scorer,) = scorers_for([spec], runs[0].capabilities, ACROSS_RUNS)
-            variance = delong.variance(session, runs, spec) if name == "roc_auc" else None
-            population = Population(session, scorer, runs)
-            drawn = BootstrapTest(session, [population.sample()], 2 if variance else 200, trial)
-            session.drop(population.table)
-            alarms.append(
-                drawn.of_metric(*(Observed(score_value(name, truth, s), size) for s in scores), variance).p_value < 0.05
-            )
+            values = tuple(score_value(name, truth, own) for own in scores)
+            if spec.metric.has_delong:
+                test = by_delong(spec.metric, values, delong.variance(session, runs, spec), truth.sum())
+            else:
+                population = Population(session, scorer, runs)
+                test = GapTest(session, [population.sample()], 200, trial).of_metric(values)
+                population.close()
+            alarms.append(test.p_value < 0.05)
         yield f"{name}, {size} rows", 2000, {"significant": share(alarms)}
 
 
@@ -201,11 +200,10 @@ def gate_failures(session, tonight, trials, *, fresh, slices, world=FIVE_CLASSES
         samples, matrices = read(whole, *map(sum, nights))
         sliced = []
         for number, pair in enumerate(zip(*nights, strict=True) if len(slices) > 1 else ()):
-            own, seen = read(part, *pair)
-            sliced.append((SimpleNamespace(name="slice", value=str(number)), [observed(name, m) for m in seen], own))
+            sliced.append((SlicePlace("slice", str(number), slices[number]), None, read(part, *pair)[0]))
         classes = [tuple(worlds.class_row(matrix, index) for matrix in matrices) for index in range(size)]
-        values = [observed(name, matrix) for matrix in matrices]
-        contrast = Contrast(("baseline", "run"), samples[0].datasets, None, values, [samples], None, classes, sliced)
+        values = tuple(value_of(name, matrix) for matrix in matrices)
+        contrast = Contrast(("baseline", "run"), None, values, values, [samples], classes, sliced)
         failed.append(
             not all(rule.passed for rule in gate.judge(session, contrast, spec, gate.GateRules("baseline"), trial))
         )

@@ -5,13 +5,12 @@ and tests. Observed and true values come from the plain NumPy formulas here, whi
 """
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
 import sqlalchemy as sa
 
-from evalstore.compare.significance import Observed
 from evalstore.db.catalog import Class, RunSchema
 from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.registry import PER_CLASS, Capability
@@ -58,17 +57,11 @@ def is_thin(*matrices):
     return any(min(tp.min(), fn.min()) < 10 for tp, _, fn in map(class_counts, matrices))
 
 
-def observed(name, matrix):
-    trials = {"accuracy": matrix.sum(), "precision": matrix[:, -1].sum()}.get(name)
-    return Observed(value_of(name, matrix), float(trials or matrix.sum()), trials and float(trials))
-
-
 def class_row(matrix, index):
     """What the product reads of one class from the store."""
     tp, fp, fn = (float(counts[index]) for counts in class_counts(matrix))
     shares = {"recall": tp / (tp + fn) if tp + fn else None, "precision": tp / (tp + fp) if tp + fp else None}
-    sizes = {"size": tp + fn, "recall_size": tp + fn, "precision_size": tp + fp}
-    return SimpleNamespace(key=str(index), label=str(index), thin=min(tp, fn) < 10, **shares, **sizes)
+    return SimpleNamespace(key=str(index), label=str(index), thin=min(tp, fn) < 10, **shares)
 
 
 def datasets(session, classes, truth, predictions, scores=None):
@@ -106,5 +99,6 @@ class Cells:
         return cls(Population(session, scorer, found).sample())
 
     def filled(self, counts):
-        counts = counts.ravel().astype(float)
-        return replace(self.sample, n=counts, w=counts, w2=counts)
+        held = np.flatnonzero(counts)
+        counts = counts.ravel()[held].astype(float)
+        return self.sample.part(held, counts, counts, counts)

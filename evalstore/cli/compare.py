@@ -28,12 +28,16 @@ def runs(store: "Store", **options: Any) -> Result:
     CompareOptions,
     "compare baseline bert roberta",
     "compare prod~1 prod --metric 'recall[fraud]'",
+    "compare bert roberta --group-by model",
+    "compare large small --margin 0.01",
     "compare a b --export changed.csv",
     shortens=True,
 )
 def compare(
     store: "Store",
-    baseline: Annotated[str, typer.Argument(metavar="BASELINE", help="The run to compare against.")],
+    baseline: Annotated[
+        str, typer.Argument(metavar="BASELINE", help="The run, or with --group-by the group, to compare against.")
+    ],
     runs: Annotated[list[str], typer.Argument(metavar="RUN...")],
     **options: Any,
 ) -> Result:

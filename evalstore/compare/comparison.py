@@ -1,46 +1,50 @@
 """Runs against a baseline: is each difference real, and where does it come from?"""
 
 import dataclasses
+import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from evalstore.compare import changes as changed_examples
-from evalstore.compare import contrast
-from evalstore.compare.contrast import Contrast, Findings
-from evalstore.compare.significance import Tested, corrected
+from evalstore.compare.contrast import Contrast, Findings, Reader
+from evalstore.compare.members import hidden_runs
+from evalstore.compare.notes import averaging_notes as averaging_notes
+from evalstore.compare.notes import evidence_notes, unreachable_note
+from evalstore.compare.notes import pairing_notes as pairing_notes
+from evalstore.compare.significance import corrected, examples_needed, gap_of, within_margin
 from evalstore.db.catalog import StoredRun, display_names
 from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
-from evalstore.metrics.registry import PER_CLASS, Kind
+from evalstore.metrics.registry import PER_CLASS
+from evalstore.options.compare import CompareOptions
 from evalstore.results.base import Record, Rows
 from evalstore.results.compare import (
     ClassDifference,
     Comparison,
     ConfusionChange,
     Difference,
+    Pair,
     RunComparison,
     SliceDifference,
+    Whole,
 )
 from evalstore.results.examples import Example
 from evalstore.results.runs import Run
 from evalstore.scoring import values as metric_values
+from evalstore.scoring.costs import read_costs
 from evalstore.scoring.datasets import resolve_metric, same_task
-from evalstore.stats.inference import detectable, is_too_few
-from evalstore.tasks import TASKS
+from evalstore.stats.inference import detectable
+from evalstore.tasks.base import RunDataset
 from evalstore.text.notes import Note
 from evalstore.text.spelling import sort_key
-from evalstore.text.wording import listing, number, plural, quoted_listing
 
-
-def class_metric(spec: MetricSpec) -> str:
-    """The per-class metric that best explains a change in `spec`."""
-    if spec.metric.kind in (Kind.CLASS, Kind.CURVE):
-        return spec.metric.name
-    return "recall" if spec.metric.name in ("accuracy", "balanced_accuracy") else "f1"
+# Each count of changed examples, and what it becomes when the two runs swap roles.
+_CHANGES = {"fixed": "broken", "broken": "fixed", "improved": "worsened", "worsened": "improved"}
+_NO_OPTIONS = CompareOptions()
 
 
 @dataclass(frozen=True)
@@ -51,28 +55,37 @@ class Explained:
     confusions: Sequence[ConfusionChange] = ()
 
 
-def explain(session: Session, found: Contrast) -> Explained:
+def _has_examples(found: Contrast) -> bool:
+    return found.pairing.matched and all(run.schema.has_rows for run in found.runs)
+
+
+def explain(session: Session, found: Contrast, spec: MetricSpec, averaging: Averaging) -> Explained:
     confusions = (
         changed_examples.confusion_changes(session, found.runs, found.datasets)
         if found.datasets[0].task.has_confusion
         else []
     )
-    if not found.pairing.paired:
+    if not _has_examples(found):
         return Explained(found, confusions=confusions)
-    changes, shown = changed_examples.sample_of(
-        session, found.datasets[1], *changed_examples.changed(found.runs, found.datasets)
-    )
+    changes, shown = changed_examples.between(session, found.runs, found.datasets, spec, averaging)
     return Explained(found, changes, shown, confusions)
 
 
-def _fields(tested: Tested) -> dict[str, Any]:
+def fields_of(tested: Difference) -> dict[str, Any]:
     return {field.name: getattr(tested, field.name) for field in dataclasses.fields(Difference)}
+
+
+def pairs_of(names: Iterable[tuple[str, str]], tests: Sequence[Difference]) -> Rows[Pair]:
+    return Rows(
+        Pair(*both, it.delta, it.low, it.high, it.p_value, it.p_adjusted, it.verdict)
+        for both, it in zip(names, tests, strict=True)
+    )
 
 
 def _classes(findings: Findings, weighted: bool) -> list[ClassDifference]:
     classes = [
         ClassDifference(
-            **_fields(tested),
+            **fields_of(tested),
             label=row.label,
             metric=name,
             support=row.support if weighted else round(row.support),
@@ -88,86 +101,58 @@ def _classes(findings: Findings, weighted: bool) -> list[ClassDifference]:
     )
 
 
-def _slices(findings: Findings, spec: MetricSpec) -> list[SliceDifference]:
+def slice_differences(findings: Findings, spec: MetricSpec) -> list[SliceDifference]:
+    """Corrected over the slices."""
     slices = []
     for (row, _), tested in zip(
         findings.slices, corrected([test for _, test in findings.slices], spec.metric), strict=True
     ):
-        numbers: dict[str, Any] = _fields(tested) | {"run_value": tested.value, "value": row.value}
+        numbers: dict[str, Any] = fields_of(tested) | {"run_value": tested.value, "value": row.value}
         del numbers["test"]
         slices.append(SliceDifference(by=row.name, examples=row.n, small=row.n < metric_values.SMALL_SLICE, **numbers))
     return sorted(slices, key=lambda item: (item.by, not item.value, sort_key(item.value)))
 
 
 def conclude(
-    session: Session, explained: Sequence[Explained], spec: MetricSpec, resamples: int, seed: int
+    session: Session,
+    explained: Sequence[Explained],
+    spec: MetricSpec,
+    resamples: int,
+    seed: int,
+    *,
+    among: int | None = None,
+    options: CompareOptions = _NO_OPTIONS,
 ) -> list[RunComparison]:
-    """Test each contrast, and correct over them all."""
+    """Test each contrast, and correct over them all, or over `among` where they were picked from more."""
     findings = [item.contrast.test(session, resamples, seed) for item in explained]
-    overall = corrected([found.overall for found in findings], spec.metric)
-    return [
-        RunComparison(
-            **_fields(tested),
-            run=item.contrast.runs[1].run,
-            paired=item.contrast.pairing.paired,
-            detectable=detectable(tested.deviation, len(overall), item.contrast.runs[1].run.examples),
-            standard_error=tested.deviation,
-            resamples=found.resamples,
-            shared=item.contrast.pairing.shared,
-            changed_truths=item.contrast.pairing.changed_truths,
-            fixed=None if item.changes is None else item.changes["fixed"],
-            broken=None if item.changes is None else item.changes["broken"],
-            classes=Rows(_classes(found, item.contrast.runs[1].schema.weighted)),
-            slices=Rows(_slices(found, spec)),
-            confusions=Rows(item.confusions),
-            examples=Rows(item.examples),
+    overall = corrected([found.overall for found in findings], spec.metric, among)
+    tests, results = max(len(overall), among or 0), []
+    for item, found, tested in zip(explained, findings, overall, strict=True):
+        contrast, pairing = item.contrast, item.contrast.pairing
+        changes: dict[str, Any] = {name: None if item.changes is None else item.changes[name] for name in _CHANGES}
+        results.append(
+            RunComparison(
+                **fields_of(tested),
+                **changes,
+                run=contrast.runs[1].run,
+                paired=pairing.paired,
+                detectable=detectable(tested.deviation, tests, contrast.clusters or contrast.examples),
+                standard_error=tested.deviation,
+                resamples=found.resamples,
+                shared=pairing.shared,
+                changed_truths=pairing.changed_truths,
+                classes=Rows(_classes(found, contrast.runs[1].schema.weighted)),
+                slices=Rows(slice_differences(found, spec)),
+                confusions=Rows(item.confusions),
+                examples=Rows(item.examples),
+                pairing=pairing.kind,
+                whole=Whole(*contrast.whole, gap_of(contrast.whole)),
+                clusters=contrast.clusters,
+                within_margin=within_margin(spec.metric, tested, options.margin),
+                examples_needed=examples_needed(tested, options.detect, contrast.examples, tests),
+            )
         )
-        for item, found, tested in zip(explained, findings, overall, strict=True)
-    ]
-
-
-def pairing_notes(contrasts: Sequence[Contrast], names: Mapping[int, str]) -> list[Note]:
-    notes = [
-        Note(
-            "different_test_sets",
-            f"{names[found.runs[1].id]} and {names[found.runs[0].id]} were not scored on the same test set: "
-            f"{found.pairing.reason}. The test is unpaired, and a gap may come from the data.",
-        )
-        if found.pairing.shared is not None
-        else Note(
-            "unpaired",
-            f"{names[found.runs[1].id]} and {names[found.runs[0].id]} are compared unpaired: {found.pairing.reason}.",
-        )
-        for found in contrasts
-        if not found.pairing.paired
-    ]
-    if any(found.pairing.paired and not found.runs[0].schema.has_ids for found in contrasts):
-        notes.append(Note("paired_by_position", "These runs have no ids, so their examples are paired by position."))
-    return notes
-
-
-def averaging_notes(
-    session: Session, runs: Sequence[StoredRun], spec: MetricSpec, averaging: Averaging, names: Mapping[int, str]
-) -> list[Note]:
-    """Say where a value differs from that of `metrics`, which also averages over labels that the truth lacks."""
-    across, alone = (
-        metric_values.whole_runs(session, runs, [spec], dataclasses.replace(averaging, truth_only=only))
-        for only in (True, False)
-    )
-    differing = [
-        f"{number(alone[run.id][spec.name])} for {names[run.id]}"
-        for run in runs
-        if abs((across[run.id][spec.name] or 0) - (alone[run.id][spec.name] or 0)) > 1e-12
-    ]
-    if not differing:
-        return []
-    return [
-        Note(
-            "truth_classes_only",
-            f"Across runs, {spec.name} covers the truth's classes only. `metrics` also counts labels that the truth "
-            f"lacks, and gives {listing(differing, 3)}.",
-        )
-    ]
+    return results
 
 
 @dataclass(frozen=True)
@@ -176,43 +161,25 @@ class PreparedComparison:
 
     baseline: StoredRun
     spec: MetricSpec
+    averaging: Averaging
     explained: Sequence[Explained]
+    # For all pairs, those that leave the baseline out.
+    others: Sequence[Explained]
     always_wrong: int | None
     suspects: Sequence[Example]
     names: Mapping[int, str]
     notes: Sequence[Note]
+    options: CompareOptions
 
     def finish(self, session: Session, resamples: int, seed: int) -> Comparison:
-        comparisons, notes = conclude(session, self.explained, self.spec, resamples, seed), list(self.notes)
-        if (fewest := min(item.resamples for item in comparisons)) < resamples:
-            notes.append(
-                Note(
-                    "fewer_resamples",
-                    f"These runs have so many classes or scores that {fewest:,} resamples were drawn, not "
-                    f"{resamples:,}.",
-                )
-            )
-        if (
-            size := min(run.examples for run in (self.baseline.run, *(c.run for c in comparisons)))
-        ) < metric_values.SMALL_SLICE:
-            how = "no gap could be significant" if is_too_few(size, 1) else "only a large gap can be significant"
-            notes.append(
-                Note(
-                    "few_examples",
-                    f"With {plural(size, TASKS[self.baseline.run.task].unit)}, intervals are rough and {how}.",
-                )
-            )
-        if not self.spec.of_one_class and self.spec.metric.kind is not Kind.EXAMPLE:
-            thin = sorted({found.label for item in comparisons for found in item.classes if found.thin}, key=sort_key)
-            if thin and (self.spec.scope == "macro" or self.spec.name == "balanced_accuracy"):
-                notes.append(
-                    Note(
-                        "thin_classes",
-                        f"Thin classes, with under {metric_values.THIN} hits or misses, make the interval less sure: "
-                        f"{quoted_listing(thin)}.",
-                    )
-                )
-        names = Record((str(run_id), name) for run_id, name in self.names.items())
+        every, names, options = [*self.explained, *self.others], self.names, self.options
+        tests = conclude(session, every, self.spec, resamples, seed, options=options)
+        comparisons, contrasts = tests[: len(self.explained)], [item.contrast for item in every]
+        notes = [*self.notes, *evidence_notes(contrasts, comparisons, self.spec, resamples)]
+        if options.detect is not None:
+            unmet = [names[item.run.id] for item in comparisons if item.examples_needed is None]
+            notes += unreachable_note(unmet, options.detect)
+        pairs = ((names[found.runs[0].id], names[found.runs[1].id]) for found in contrasts)
         return Comparison(
             self.spec.name,
             self.baseline.run,
@@ -220,25 +187,35 @@ class PreparedComparison:
             self.always_wrong,
             Rows(self.suspects),
             tuple(notes),
-            names,
+            Record((str(run_id), name) for run_id, name in names.items()),
+            pairs_of(pairs, tests) if options.all_pairs else Rows(),
+            margin=options.margin,
+            detect=options.detect,
         )
 
 
-def paired_group(contrasts: Sequence[Contrast]) -> tuple[list[StoredRun], list[Any]]:
-    """The baseline and the runs that are paired with it, with their datasets."""
-    paired = [found for found in contrasts if found.pairing.paired]
-    first = contrasts[0]
-    return [first.runs[0], *(found.runs[1] for found in paired)], [
-        first.datasets[0],
-        *(found.datasets[1] for found in paired),
-    ]
+def paired_group(contrasts: Sequence[Contrast]) -> tuple[list[StoredRun], list[RunDataset]]:
+    """The baseline and the runs whose examples can be set beside its own, with their datasets."""
+    matched = [found for found in contrasts if _has_examples(found)]
+    first = (matched or contrasts)[0]
+    return [first.runs[0], *(it.runs[1] for it in matched)], [first.datasets[0], *(it.datasets[1] for it in matched)]
 
 
 def gather(
-    session: Session, baseline: StoredRun, runs: Sequence[StoredRun], spec: MetricSpec, averaging: Averaging
+    session: Session,
+    baseline: StoredRun,
+    runs: Sequence[StoredRun],
+    spec: MetricSpec,
+    averaging: Averaging,
+    options: CompareOptions = _NO_OPTIONS,
 ) -> PreparedComparison:
-    contrasts = [contrast.gather(session, (baseline, run), spec, averaging, [class_metric(spec)]) for run in runs]
-    names = display_names(run.run for run in (baseline, *runs))
+    every = [baseline, *runs]
+    reader = Reader(session, every, spec, averaging, [spec.class_metric])
+    contrasts, others = [reader.contrast((baseline, run)) for run in runs], []
+    if options.all_pairs and len(runs) > 1:
+        plain = Reader(session, runs, spec, averaging, sliced=False)
+        others = [plain.contrast(both) for both in itertools.combinations(runs, 2)]
+    names = display_names(run.run for run in every)
     group, datasets = paired_group(contrasts)
     wrong, suspects = None, list[Example]()
     if len(group) > 1:
@@ -246,32 +223,39 @@ def gather(
             session, datasets[0], *changed_examples.always_wrong(group, datasets)
         )
         wrong = counts[changed_examples.ALWAYS_WRONG]
-    notes = pairing_notes(contrasts, names) + averaging_notes(session, [baseline, *runs], spec, averaging, names)
-    return PreparedComparison(
-        baseline, spec, [explain(session, found) for found in contrasts], wrong, suspects, names, notes
-    )
+    notes = pairing_notes([*contrasts, *others], names) + averaging_notes(session, every, spec, averaging, names)
+    explained, rest = [explain(session, found, spec, averaging) for found in contrasts], list(map(Explained, others))
+    return PreparedComparison(baseline, spec, averaging, explained, rest, wrong, suspects, names, notes, options)
 
 
-def gather_named(
-    session: Session, runs: Sequence[StoredRun], metric: str | None, beta: float | None
-) -> PreparedComparison:
+def requested_metric(
+    session: Session, runs: Sequence[StoredRun], options: CompareOptions
+) -> tuple[MetricSpec, Averaging]:
+    same_task(runs)
+    spec = resolve_metric(session, runs, options.metric, beta=options.beta, costs=read_costs(session, options.costs))
+    return spec, Averaging(options.beta or 1.0, truth_only=True)
+
+
+def gather_named(session: Session, runs: Sequence[StoredRun], options: CompareOptions) -> PreparedComparison:
     """The first of `runs` is the baseline."""
     if len(runs) < 2:
         raise EvalstoreError("compare needs a baseline and at least one run to compare with it.")
-    same_task(runs)
-    spec = resolve_metric(session, runs, metric, beta=beta)
     others = list({run.id: run for run in runs[1:]}.values())
-    return gather(session, runs[0], others, spec, Averaging(beta or 1.0, truth_only=True))
+    prepared = gather(session, runs[0], others, *requested_metric(session, runs, options), options)
+    return dataclasses.replace(prepared, notes=[*hidden_runs(session, runs), *prepared.notes])
 
 
 def reversed_view(item: RunComparison, baseline: Run) -> RunComparison:
     """The same test with the two runs' roles swapped, without its details."""
-    delta, low, high = (None if value is None else -value for value in (item.delta, item.high, item.low))
-    swapped: dict[str, Any] = {
+    whole = item.whole
+    delta, low, high, gap = (None if it is None else -it for it in (item.delta, item.high, item.low, whole.delta))
+    verdicts = {"better": "worse", "worse": "better"}
+    swapped: dict[str, Any] = {name: getattr(item, other) for name, other in _CHANGES.items()} | {
         "baseline_value": item.value,
         "value": item.baseline_value,
-        "fixed": item.broken,
-        "broken": item.fixed,
+        "verdict": verdicts.get(item.verdict, item.verdict),
+        "whole": Whole(whole.value, whole.baseline_value, gap),
+        "within_margin": None,
     }
     details: dict[str, Any] = dict.fromkeys(("classes", "slices", "confusions", "examples"), Rows())
     return dataclasses.replace(item, run=baseline, delta=delta, low=low, high=high, **swapped, **details)

@@ -1,163 +1,246 @@
 """One run against one baseline: the cells to read while the store is open, and the tests to make of them after."""
 
-from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from evalstore.compare import delong
-from evalstore.compare.pairing import Pairing, pair
-from evalstore.compare.significance import FEW_RESAMPLES, BootstrapTest, Observed, Tested
+from evalstore.compare.pairing import Datasets, Pairing, Runs, pair
+from evalstore.compare.significance import FEW_RESAMPLES, GapTest, Tested, Values, by_delong, untested
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session
 from evalstore.db.tables import WHOLE_RUN
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
-from evalstore.metrics.registry import PER_CLASS, Capability, Metric
-from evalstore.sampling.cells import Population, Sample, class_keys
+from evalstore.metrics.registry import PER_CLASS, Capability
+from evalstore.sampling.cells import Population, Sample, class_keys, clustering
 from evalstore.sampling.scorers import Scorer, scorers_for
-from evalstore.scoring import recount
+from evalstore.scoring import parts
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import dataset_of
-from evalstore.tasks.base import RunDataset
 
-Both = tuple[Observed, Observed]
+
+class SlicePlace(NamedTuple):
+    """A slice column, one of its values, and the number of examples that have it."""
+
+    name: str
+    value: str
+    n: int
 
 
 @dataclass(frozen=True)
 class Findings:
-    """Uncorrected tests. A class comes with its row in the run, and a slice with its row in `slices`."""
+    """Uncorrected tests. A class comes with its row in the run, and whether it is thin in either."""
 
     overall: Tested
     resamples: int
     classes: Mapping[str, Sequence[tuple[Row, bool, Tested]]]
-    slices: Sequence[tuple[Row, Tested]]
+    slices: Sequence[tuple[SlicePlace, Tested]]
 
 
 @dataclass(frozen=True)
 class Contrast:
-    runs: tuple[StoredRun, StoredRun]
-    datasets: tuple[RunDataset, RunDataset]
+    runs: Runs
     pairing: Pairing
-    observed: Both
-    # For each scorer, one paired sample or two independent ones. The first scorer holds the spec.
+    # On the examples that are compared, and over each entire run.
+    values: Values
+    whole: Values
+    # For each scorer, one paired sample or two independent ones. The first holds the spec, unless `settled` does.
     samples: Sequence[Sequence[Sample]]
-    variance: float | None
-    classes: Sequence[tuple[Row, Row]]
-    slices: Sequence[tuple[Row, Both, Sequence[Sample]]] = field(default=())
+    classes: Sequence[tuple[Row, Row]] = ()
+    # A slice's values are given where its cells don't hold them exactly.
+    slices: Sequence[tuple[SlicePlace, Values | None, Sequence[Sample]]] = ()
+    # DeLong's test, which needs no draws, and the tests of classes that repeat it.
+    settled: Tested | None = None
+    settled_classes: Mapping[str, Mapping[str, Tested]] = field(default_factory=dict)
+
+    @property
+    def datasets(self) -> Datasets:
+        return self.pairing.datasets
+
+    @property
+    def examples(self) -> int:
+        return self.pairing.examples or self.runs[1].run.examples
+
+    @property
+    def clusters(self) -> int | None:
+        """Of unpaired runs, the smaller number."""
+        return min((sample.clusters for part in self.samples for sample in part if sample.clusters), default=None)
 
     def test(self, session: Session, resamples: int, seed: int) -> Findings:
-        drawn = [BootstrapTest(session, samples, resamples, seed) for samples in self.samples]
+        drawn = [GapTest(session, samples, resamples, seed) for samples in self.samples]
+        by_metric = {metric.name: found for found in drawn for metric in found.scorer.per_class}
+
+        def of_class(name: str, before: Row, after: Row) -> Tested:
+            values = (getattr(before, name), getattr(after, name))
+            if name in by_metric:
+                return by_metric[name].of_class(PER_CLASS[name], after.key, values)
+            return self.settled_classes[name].get(after.key) or untested(values)
+
         classes = {
-            metric.name: [
-                (
-                    after,
-                    before.thin or after.thin,
-                    found.of_class(metric, after.key, *(self._of(row, metric) for row in (before, after))),
-                )
-                for before, after in self.classes
-            ]
-            for found in drawn
-            for metric in found.samples[0].scorer.per_class
+            name: [(after, before.thin or after.thin, of_class(name, before, after)) for before, after in self.classes]
+            for name in (*self.settled_classes, *by_metric)
         }
         slices = [
-            (row, BootstrapTest(session, samples, min(resamples, FEW_RESAMPLES), seed).of_metric(*observed))
-            for row, observed, samples in self.slices
+            (place, GapTest(session, samples, min(resamples, FEW_RESAMPLES), seed).of_metric(values))
+            for place, values, samples in self.slices
         ]
-        return Findings(drawn[0].of_metric(*self.observed, self.variance), drawn[0].resamples, classes, slices)
-
-    def _of(self, row: Row, metric: Metric) -> Observed:
-        trials = getattr(row, f"{metric.name}_size", None)
-        return Observed(
-            getattr(row, metric.name), trials or row.size, trials if self.datasets[0].task.counts_once else None
-        )
+        overall = self.settled or drawn[0].of_metric(self.values)
+        return Findings(overall, min((found.resamples for found in drawn), default=resamples), classes, slices)
 
 
-class _Reader:
+class Reader:
+    """What the store holds of several runs, read once for any number of contrasts between them."""
+
     def __init__(
-        self, session: Session, runs: tuple[StoredRun, StoredRun], spec: MetricSpec, averaging: Averaging, sliced: bool
+        self,
+        session: Session,
+        runs: Sequence[StoredRun],
+        spec: MetricSpec,
+        averaging: Averaging,
+        per_class: Sequence[str] = (),
+        *,
+        sliced: bool = True,
     ) -> None:
-        self.session, self.runs = session, runs
-        self.datasets = (dataset_of(session, runs[0]), dataset_of(session, runs[1]))
-        self.pairing, self.keys = pair(session, runs, self.datasets), class_keys(self.datasets)
-        self.source = metric_values.source_for(session, runs, [spec], sliced=sliced)
-        self.values = metric_values.values(session, self.source, [spec], averaging, runs)
-        self.spec, self.averaging = spec, averaging
-        is_plain = metric_values.is_proportion(spec, self.datasets[0].task)
-        self.trials = metric_values.trial_sizes(session, self.source, spec, averaging) if is_plain else {}
+        self.session, self.spec, self.averaging = session, spec, averaging
+        self.per_class = per_class if Capability.CLASSES in runs[-1].capabilities else ()
+        self.datasets = {run.id: dataset_of(session, run) for run in runs}
+        source = metric_values.source_for(session, runs, [spec], sliced=sliced)
+        found = sorted(metric_values.values(session, source, [spec], averaging, runs).items())
+        self.values = {place: numbers[spec.name] for place, (_, numbers) in found}
+        self.slices: defaultdict[int, list[Row]] = defaultdict(list)
+        self.classes: defaultdict[int, list[Row]] = defaultdict(list)
+        for _, (row, _) in found:
+            self.slices[row.run_id] += [row] if row.name is not None else []
+        if self.per_class or spec.metric.has_delong:
+            for row in metric_values.class_rows(session, source, self.per_class, averaging):
+                self.classes[row.run_id].append(row)
 
-    def observed(self, run: StoredRun, slice_id: int) -> Observed:
-        row, numbers = self.values[run.id, slice_id]
-        trials = self.trials.get((run.id, slice_id))
-        return Observed(numbers[self.spec.name], trials or row.w**2 / row.w2, trials)
+    def contrast(self, runs: Runs) -> Contrast:
+        """`runs` are the baseline and the run."""
+        spec = self.spec
+        pairing = pair(self.session, runs, (self.datasets[runs[0].id], self.datasets[runs[1].id]))
+        whole = (self.values[runs[0].id, WHOLE_RUN], self.values[runs[1].id, WHOLE_RUN])
+        values, rows = whole, [self.classes[run.id] for run in runs]
+        if pairing.kind == "shared":
+            (before, rows[0]), (after, rows[1]) = (self._recounted(runs, pairing, side) for side in (0, 1))
+            values = (before, after)
+        known = {row.key: row for row in rows[0] if row.listed}
+        classes = [(known[row.key], row) for row in rows[1] if row.listed and row.key in known]
 
-    def populations(self, scorer: Scorer, *, sliced: bool = False) -> list[Population]:
-        groups = [self.datasets] if self.pairing.paired else [(dataset,) for dataset in self.datasets]
+        capabilities, per_class = runs[1].capabilities, list(self.per_class)
+        settled, settled_classes = None, {}
+        if found := self._delong(pairing, values, classes):
+            key, settled = found
+            if spec.metric.name in per_class and all(len(it.schema.score_codes) == 1 for it in pairing.datasets):
+                per_class.remove(spec.metric.name)
+                settled_classes = {spec.metric.name: {key: settled}}
+        metrics = [PER_CLASS[name] for name in per_class]
+        scorers = scorers_for([] if settled else [spec], capabilities, self.averaging, metrics)
+        (plain,) = scorers_for([spec], capabilities, self.averaging)
+        wanted = self._wanted_slices(runs, pairing)
+
+        samples, slices = [], []
+        for scorer in [*scorers, *([plain] if settled and any(wanted) else [])]:
+            populations = self._populations(pairing, scorer, wanted if scorer.specs else ([], []))
+            if scorer in scorers:
+                samples.append([population.sample() for population in populations])
+            if scorer.specs and any(wanted):
+                slices = self._slices(runs, pairing, populations, wanted, plain)
+            for population in populations:
+                population.close()
+        return Contrast(runs, pairing, values, whole, samples, classes, slices, settled, settled_classes)
+
+    def _recounted(self, runs: Runs, pairing: Pairing, side: int) -> tuple[float | None, list[Row]]:
+        """One run's value and classes on the shared examples."""
+        session, run = self.session, runs[side]
+        source = parts.of_part(session, pairing.datasets[side], run, self.spec)
+        _, numbers = metric_values.values(session, source, [self.spec], self.averaging, [run])[run.id, WHOLE_RUN]
+        rows = metric_values.class_rows(session, source, self.per_class, self.averaging) if self.classes else []
+        return numbers[self.spec.name], list(rows)
+
+    def _populations(self, pairing: Pairing, scorer: Scorer, wanted: Sequence[Sequence[Row]]) -> list[Population]:
+        session, keys = self.session, class_keys(pairing.datasets)
+        if pairing.matched:
+            sides = [side for side in (0, 1) if wanted[side]]
+            return [Population(session, scorer, pairing.datasets, keys=keys, slices_from=sides)]
         return [
-            Population(self.session, scorer, group, keys=self.keys, slices_from=0 if sliced else None)
-            for group in groups
+            Population(session, scorer, [dataset], keys=keys, slices_from=[0] if rows else [])
+            for dataset, rows in zip(pairing.datasets, wanted, strict=True)
         ]
 
-    def classes(self, names: Sequence[str]) -> list[tuple[Row, Row]]:
-        """The classes that both truths hold."""
-        rows = metric_values.class_rows(self.session, self.source, names, self.averaging, sizes=True) if names else []
-        before, after = ({row.key: row for row in rows if row.run_id == run.id and row.listed} for run in self.runs)
-        return [(before[key], row) for key, row in after.items() if key in before]
+    def _wanted_slices(self, runs: Runs, pairing: Pairing) -> tuple[list[Row], list[Row]]:
+        """Matched runs lend each other their slices. Others need a slice in both, and the two lists then match."""
+        before, after = (self.slices[run.id] for run in runs)
+        if pairing.matched:
+            own = {name.casefold() for name in runs[1].schema.slices}
+            return [row for row in before if row.name.casefold() not in own], after
+        known = {(row.name.casefold(), row.value): row for row in before}
+        after = [row for row in after if (row.name.casefold(), row.value) in known]
+        return [known[row.name.casefold(), row.value] for row in after], after
 
-    def slices(self) -> list[tuple[Row, Both, Sequence[Sample]]]:
-        if not self.source.sliced:
-            return []
-        (scorer,) = scorers_for([self.spec], self.runs[1].capabilities, self.averaging)
-        if self.pairing.paired:
-            own = {name.casefold() for name in self.runs[1].schema.slices}
-            lent = {name.casefold() for name in self.runs[0].schema.slices} - own
-            return self._paired_slices(scorer, 1, own) + self._paired_slices(scorer, 0, lent)
-        before = {(row.name.casefold(), row.value): row for row in self._slice_rows(0)}
-        shared = [
-            (before[key], row) for row in self._slice_rows(1) if (key := (row.name.casefold(), row.value)) in before
-        ]
-        populations = self.populations(scorer, sliced=True) if shared else []
-        return [
-            (
-                rows[1],
-                (self.observed(self.runs[0], rows[0].slice_id), self.observed(self.runs[1], rows[1].slice_id)),
-                [population.sample(row.slice_id) for population, row in zip(populations, rows, strict=True)],
-            )
-            for rows in shared
-        ]
+    def _slices(
+        self,
+        runs: Runs,
+        pairing: Pairing,
+        populations: Sequence[Population],
+        wanted: Sequence[list[Row]],
+        plain: Scorer,
+    ) -> list[tuple[SlicePlace, Values | None, Sequence[Sample]]]:
+        def sampled(population: Population, side: int, rows: Sequence[Row]) -> dict[int, Sample]:
+            found = population.slices(side, [row.slice_id for row in rows])
+            return {number: replace(sample, scorer=plain) for number, sample in found.items()}
 
-    def _slice_rows(self, side: int) -> list[Row]:
-        rows = (row for row, _ in self.values.values() if row.run_id == self.runs[side].id and row.name is not None)
-        return sorted(rows, key=lambda row: row.slice_id)
-
-    def _paired_slices(self, scorer: Scorer, side: int, names: Set[str]) -> list[tuple[Row, Both, Sequence[Sample]]]:
-        """The slices of one run. The other is scored on the same examples, whatever slices it has itself."""
-        rows = [row for row in self._slice_rows(side) if row.name.casefold() in names]
-        if not rows:
-            return []
-        owner, other = self.runs[side], self.runs[1 - side]
-        lent = recount.on_slices_of(self.session, other, owner, self.spec, self.averaging)
-        population = Population(self.session, scorer, self.datasets, keys=self.keys, slices_from=side)
-        found: list[tuple[Row, Both, Sequence[Sample]]] = []
-        for row in rows:
-            own = self.observed(owner, row.slice_id)
-            theirs = own._replace(value=lent[row.slice_id])
-            found.append((row, (theirs, own) if side else (own, theirs), [population.sample(row.slice_id)]))
+        if not pairing.matched:
+            first, second = (sampled(it, 0, rows) for it, rows in zip(populations, wanted, strict=True))
+            return [
+                (
+                    SlicePlace(b.name, b.value, b.n),
+                    (self.values[a.run_id, a.slice_id], self.values[b.run_id, b.slice_id]),
+                    [first[a.slice_id], second[b.slice_id]],
+                )
+                for a, b in zip(*wanted, strict=True)
+            ]
+        found: list[tuple[SlicePlace, Values | None, Sequence[Sample]]] = []
+        for side in (side for side in (1, 0) if wanted[side]):
+            samples = sampled(populations[0], side, wanted[side])
+            exact = [] if plain.swappable else [self._on_slices_of(runs, pairing, own, side) for own in (0, 1)]
+            for row in wanted[side]:
+                if sample := samples.get(row.slice_id):
+                    values = (exact[0].get(row.slice_id), exact[1].get(row.slice_id)) if exact else None
+                    found.append((SlicePlace(row.name, row.value, round(sample.n.sum())), values, [sample]))
         return found
 
-    def variance(self) -> float | None:
-        """DeLong's, for one class's ROC AUC without weights."""
-        spec, datasets = self.spec, self.datasets
-        defined = all(self.observed(run, WHOLE_RUN).value is not None for run in self.runs)
-        if not (spec.metric.name == "roc_auc" and spec.of_one_class and defined) or any(
-            s.schema.weighted for s in datasets
-        ):
+    def _on_slices_of(self, runs: Runs, pairing: Pairing, side: int, owner: int) -> dict[int, float | None]:
+        """One run's value on each slice of either run."""
+        session, run = self.session, runs[side]
+        if side == owner and pairing.paired:
+            return {row.slice_id: self.values[run.id, row.slice_id] for row in self.slices[run.id]}
+        dataset = parts.with_slices_of(pairing.datasets[side], pairing.datasets[owner])
+        source = parts.of_part(session, dataset, run, self.spec, sliced_as=runs[owner])
+        found = metric_values.values(session, source, [self.spec], self.averaging, [run])
+        return {slice_id: numbers[self.spec.name] for (_, slice_id), (_, numbers) in found.items()}
+
+    def _delong(
+        self, pairing: Pairing, values: Values, classes: Sequence[tuple[Row, Row]]
+    ) -> tuple[str, Tested] | None:
+        """The class and its test, for one class's ROC AUC over independent examples without weights."""
+        spec, datasets = self.spec, pairing.datasets
+        if not (spec.metric.has_delong and spec.of_one_class) or None in values:
             return None
-        groups = [datasets] if self.pairing.paired else [(dataset,) for dataset in datasets]
-        return sum(delong.variance(self.session, group, spec) for group in groups)
+        rows = next((both for both in classes if (both[1].key == spec.key if spec.key else both[1].positive)), None)
+        if rows is None or any(it.schema.weighted for it in datasets) or clustering(self.session, datasets)[0]:
+            return None
+        groups = [datasets] if pairing.matched else [(dataset,) for dataset in datasets]
+        variance = sum(delong.variance(self.session, group, spec) for group in groups)
+        size = min(min(row.support, row.fp + row.tn) for row in rows)
+        return rows[1].key, by_delong(spec.metric, values, variance, size)
 
 
 def gather(
     session: Session,
-    runs: tuple[StoredRun, StoredRun],
+    runs: Runs,
     spec: MetricSpec,
     averaging: Averaging,
     per_class: Sequence[str] = (),
@@ -165,16 +248,4 @@ def gather(
     sliced: bool = True,
 ) -> Contrast:
     """`runs` are the baseline and the run."""
-    reader = _Reader(session, runs, spec, averaging, sliced)
-    names = per_class if Capability.CLASSES in runs[1].capabilities else ()
-    scorers = scorers_for([spec], runs[1].capabilities, averaging, [PER_CLASS[name] for name in names])
-    return Contrast(
-        runs,
-        reader.datasets,
-        reader.pairing,
-        (reader.observed(runs[0], WHOLE_RUN), reader.observed(runs[1], WHOLE_RUN)),
-        [[population.sample() for population in reader.populations(scorer)] for scorer in scorers],
-        reader.variance(),
-        reader.classes(names),
-        reader.slices(),
-    )
+    return Reader(session, runs, spec, averaging, per_class, sliced=sliced).contrast(runs)

@@ -1,88 +1,93 @@
-"""How few examples a difference may rest on.
+"""How many independent units a value rests on, and in how many two runs differ.
 
-A class with two examples can move F1 from 1 to 0, however large the test set, and resampling two equal examples
-shows no spread at all. So a test counts the examples that the metric leans on, and not the rows.
+Resampling shows only the spread that the test set happens to hold. Two examples that are both right show none at all,
+so an interval also needs to know that there were only two.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from evalstore.db.session import Session
-from evalstore.metrics.names import MetricSpec
-from evalstore.metrics.registry import PER_CLASS, Capability, Kind, Metric, Summary
-from evalstore.sampling.bootstrap import class_values
+from evalstore.metrics.registry import Capability, Kind, Metric, Summary
 from evalstore.sampling.cells import Sample
-from evalstore.sampling.scorers import CountScorer, CurveScorer
-from evalstore.scoring.values import THIN
-from evalstore.stats.arrays import Floats
+from evalstore.stats.arrays import Floats, Ints
 
 
-def class_sizes(sample: Sample, side: int = 0, metric: Metric | None = None) -> Floats:
-    """The effective number of examples behind each class, and last of those under no class.
-
-    They are those that truly hold it, unless `metric` is made of TP, FP and FN alone, and so says which count.
-    """
+def _by_cell_and_class(sample: Sample, side: int) -> tuple[Ints, Ints, Floats]:
+    """One run's entries summed over each class's steps. Those under no class come last."""
     entries, width = sample.sides[side], len(sample.keys) + 1
-    tp, fp, fn = entries.values.T
-    held = tp + fn
-    if metric and metric.kind is Kind.CLASS and Capability.NEGATIVES not in metric.needs:
-        held = metric.trials(Summary(tp=tp, fp=fp, fn=fn)) if metric.trials else tp + fp + fn
-    w, w2 = (sums[entries.unit] if sample.block_weights is None else 1.0 for sums in (sample.w, sample.w2))
-    klass = entries.klass[entries.key] % width
-    total, squares = np.bincount(klass, held * w, width), np.bincount(klass, held**2 * w2, width)
-    sizes: Floats = np.divide(total**2, squares, out=np.zeros(width), where=squares > 0)
-    return sizes
+    distinct, row = np.unique(entries.unit * width + entries.klass[entries.key] % width, return_inverse=True)
+    values = np.column_stack([np.bincount(row, column, len(distinct)) for column in entries.values.T])
+    return distinct // width, distinct % width, values.astype(np.float64)
 
 
-def size_behind(sample: Sample, side: int, spec: MetricSpec, klass: int | None) -> float:
-    """For a metric that is no plain proportion. `klass` is its class, if it has one."""
-    if not isinstance(sample.scorer, CountScorer | CurveScorer):
-        return sample.effective_size
-    if klass is not None:
-        return float(class_sizes(sample, side, spec.metric)[klass])
-    supports = class_sizes(sample)
-    # A correlation learns nothing from the largest class alone.
-    is_correlation = Capability.ONE_LABEL in spec.needs and spec.metric.low < 0
-    return min(float(supports.sum() - is_correlation * supports.max()), sample.effective_size)
+def class_trials(sample: Sample, side: int, metric: Metric) -> Floats:
+    """Each class's denominator, for a metric that is a plain proportion."""
+    assert metric.trials is not None
+    cell, klass, values = _by_cell_and_class(sample, side)
+    tp, fp, fn = (np.bincount(klass, column * sample.mass[cell], len(sample.keys)) for column in values.T)
+    return np.asarray(metric.trials(Summary(tp=tp, fp=fp, fn=fn, tn=sample.w.sum() - tp - fp - fn)))
 
 
-@dataclass(frozen=True)
-class MeanOfClasses:
-    """The parts of a macro average: each class's key, its value in both runs, and its support in each sample."""
+def class_sizes(sample: Sample, side: int, metric: Metric) -> Floats:
+    """The effective number of units behind each class's value of `metric`."""
+    cell, klass, values = _by_cell_and_class(sample, side)
+    w, w2 = (1.0, 1.0) if sample.summed else (sample.w[cell], sample.w2[cell])
 
-    metric: Metric
-    keys: Sequence[str]
-    values: Floats
-    supports: Floats
+    def effective(held: Floats) -> Floats:
+        total, squares = (np.bincount(klass, part, len(sample.keys)) for part in (held * w, held**2 * w2))
+        sizes: Floats = np.divide(total**2, squares, out=np.zeros(len(total)), where=squares > 0)
+        return sizes
 
-    @classmethod
-    def of(cls, session: Session, samples: Sequence[Sample], spec: MetricSpec) -> "MeanOfClasses | None":
-        scorer, balanced = samples[0].scorer, spec.metric.name == "balanced_accuracy"
-        if not (balanced or spec.scope == "macro") or not isinstance(scorer, CountScorer | CurveScorer):
-            return None
-        metric, keys = PER_CLASS["recall"] if balanced else spec.metric, np.array(samples[0].keys, dtype=object)
-        values = np.nan_to_num([side for sample in samples for side in class_values(session, sample, metric)])
-        supports = np.array([class_sizes(sample)[:-1] for sample in samples])
-        held = supports.sum(axis=0) > 0
-        if scorer.averaging.keys is not None and not balanced:
-            picked = set(scorer.averaging.keys)
-            held &= [key in picked for key in keys]
-        return cls(metric, list(keys[held]), values[:, held], supports[:, held])
+    tp, fp, fn = values.T
+    if metric.kind is Kind.CURVE:
+        return np.minimum(effective(tp), effective(fp))
+    if Capability.NEGATIVES not in metric.needs:
+        return effective(metric.trials(Summary(tp=tp, fp=fp, fn=fn)) if metric.trials else tp + fp + fn)
+    if metric.trials is None:
+        return effective(tp + fn)
+    # True negatives have no entries, so they are taken to be spread over the units as all examples are.
+    shares = class_trials(sample, side, metric) / sample.w.sum()
+    return np.asarray(np.minimum(shares * sample.effective_size, sample.effective_units))
 
-    @property
-    def luck(self) -> float:
-        """What the mean would vary by if each class's change were its examples' luck."""
-        squares = (self.values[1] - self.values[0]) ** 2 / self.supports.sum(axis=0)
-        return float(np.sqrt(squares.sum()) / max(len(self.keys), 1))
 
-    def without_small_classes(self, samples: Sequence[Sample]) -> tuple[list[Sample], Floats] | None:
-        """The samples with the mean taken over the larger classes, and its two values. None if no class divides so."""
-        ample = self.supports.min(axis=0) >= THIN
-        if ample.all() or not ample.any():
-            return None
-        scorer, keys = samples[0].scorer, tuple(key for key, kept in zip(self.keys, ample, strict=True) if kept)
-        spec = MetricSpec(f"macro_{self.metric.name}", self.metric, "macro")
-        scorer = replace(scorer, specs=(spec,), per_class=(), averaging=replace(scorer.averaging, keys=keys))
-        return [replace(sample, scorer=scorer) for sample in samples], self.values[:, ample].mean(axis=1)
+def whole_size(sample: Sample, side: int, metric: Metric) -> float:
+    """The same for a value of the whole run."""
+    if metric.kind is Kind.CURVE:
+        return min(float(class_sizes(sample, side, metric).sum()), sample.effective_units)
+    if metric.kind is Kind.RUN and metric.low < 0:
+        # A correlation learns nothing from the largest class alone.
+        cell, klass, values = _by_cell_and_class(sample, side)
+        supports = np.bincount(klass, (values[:, 0] + values[:, 2]) * sample.mass[cell])
+        return min(float(1 - supports.max() / supports.sum()) * sample.effective_size, sample.effective_units)
+    return sample.effective_units
+
+
+class Changes(NamedTuple):
+    """Units whose hits rose, whose hits fell, and in which anything differs: for each class, and last in all."""
+
+    gained: Floats
+    lost: Floats
+    differing: Floats
+
+
+def changes(sample: Sample) -> Changes:
+    """Between the two runs of a paired sample."""
+    classes, (before, after) = len(sample.keys), sample.sides
+    klass = np.concatenate([side.klass[side.key] % (classes + 1) for side in (before, after)])
+    _, step = np.unique(np.concatenate([side.step[side.key] for side in (before, after)]), return_inverse=True)
+    steps = int(step.max(initial=0)) + 1
+    place = np.concatenate([before.unit, after.unit]) * (classes + 1) + klass
+    distinct, row = np.unique(place * steps + step, return_inverse=True)
+    values = np.concatenate([-before.values, after.values])
+    change = np.column_stack([np.bincount(row, column, len(distinct)) for column in values.T])
+
+    def tally(cell: Ints, klass: Ints, width: int) -> list[Floats]:
+        places, row = np.unique(cell * width + klass, return_inverse=True)
+        hits, differs = (np.bincount(row, part, len(places)) for part in (change[:, 0], np.abs(change).sum(axis=1)))
+        flags = (hits > 1e-12, hits < -1e-12, differs > 1e-12)
+        return [np.bincount(places % width, sample.units[places // width] * it, width).astype(float) for it in flags]
+
+    cell, klass = np.divmod(distinct // steps, classes + 1)
+    each, whole = tally(cell, klass, classes + 1), tally(cell, klass * 0, 1)
+    return Changes(*(np.append(part[:-1], total) for part, total in zip(each, whole, strict=True)))

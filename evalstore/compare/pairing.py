@@ -1,52 +1,148 @@
-"""Whether two runs were scored on the same examples with the same truth."""
+"""Which examples two runs are compared on: all of them, those that they share, or each run's own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
-from evalstore.db.sql import constant, f
-from evalstore.sampling.cells import identity
+from evalstore.db.sql import Relation, constant, f
+from evalstore.results.compare import PairingKind
+from evalstore.sampling.cells import identity, restricted
 from evalstore.tasks.base import RunDataset
+from evalstore.tasks.summaries import SUMS
 from evalstore.text.wording import plural
+
+# Row numbers reused for fresh examples match by chance, and keeping the matches would drop the rare classes.
+_LEAST_KAPPA = 0.8
+
+Runs = tuple[StoredRun, StoredRun]
+Datasets = tuple[RunDataset, RunDataset]
 
 
 @dataclass(frozen=True)
 class Pairing:
-    paired: bool
+    kind: PairingKind
+    # Both runs, cut down to the examples that they are compared on.
+    datasets: Datasets
     # Examples in both runs, and how many of them have another truth. None where that can't be known.
-    shared: int | None
-    changed_truths: int | None
-    # Why the runs are not paired.
+    shared: int | None = None
+    changed_truths: int | None = None
+    # How the two test sets differ, or why they can't be matched.
     reason: str | None = None
+    # The number of examples that are compared one by one.
+    examples: int | None = None
+
+    @property
+    def paired(self) -> bool:
+        """Whether the runs have the same examples and truth."""
+        return self.kind == "full"
+
+    @property
+    def matched(self) -> bool:
+        return self.kind != "none"
 
 
-def pair(session: Session, runs: tuple[StoredRun, StoredRun], datasets: tuple[RunDataset, RunDataset]) -> Pairing:
+@dataclass(frozen=True)
+class Overlap:
+    """Counts of the examples that two runs both have."""
+
+    shared: int
+    changed_truths: int
+    # Those whose truth, weight and count are all the same.
+    unchanged: int
+    # The share whose truths would agree if the examples had nothing to do with each other.
+    chance: float
+
+    @property
+    def beyond_chance(self) -> bool:
+        """Whether Cohen's kappa of the two truths shows that equal ids stand for equal examples."""
+        return self.changed_truths <= (1 - _LEAST_KAPPA) * (1 - self.chance) * self.shared + 1e-9
+
+
+def decide(runs: Runs, datasets: Datasets, overlap: Overlap, *, by_id: bool) -> Pairing:
+    """The kind of pairing that an overlap allows. The datasets are passed on as they are."""
+    sizes = [run.run.examples for run in runs]
+    shared, changed, unchanged = overlap.shared, overlap.changed_truths, overlap.unchanged
+    if unchanged == sizes[0] == sizes[1]:
+        return Pairing("full", datasets, shared, 0, examples=shared)
+    reweighed = shared - changed - unchanged
+    reason = f"of their {sizes[0]:,} and {plural(sizes[1], datasets[0].task.unit)}, {shared:,} are shared"
+    reason += "" if by_id else " by position"
+    reason += f", and the truth changed in {changed:,}" if shared else ""
+    reason += f", and the weight or count in {reweighed:,}" if reweighed else ""
+    # Without ids, one row more or less may have moved all that follow. And a count is itself an outcome, so keeping
+    # the rows whose counts agree would keep those on which the runs do.
+    comparable = (by_id or sizes[0] == sizes[1]) and not (reweighed and any(run.schema.counted for run in runs))
+    if comparable and 2 * unchanged >= min(sizes) > 0 and overlap.beyond_chance:
+        return Pairing("shared", datasets, shared, changed, reason, unchanged)
+    return Pairing("none", datasets, shared, changed, reason)
+
+
+def _unmatchable(runs: Runs) -> str | None:
     first, second = (run.schema for run in runs)
     if not (first.has_rows and second.has_rows):
-        return Pairing(False, None, None, "a run counted on Spark has no stored rows to match")
+        return "a run counted on Spark has no stored rows to match"
     if first.has_ids != second.has_ids:
-        return Pairing(False, None, None, "only one of them has ids, so their examples can't be matched")
+        return "only one of them has ids, so their examples can't be matched"
     if first.shuffle != second.shuffle:
-        return Pairing(
-            False, None, None, "they have no ids, and a data frame's index shows their rows in different orders"
-        )
-    sizes = [run.run.examples for run in runs]
+        return "they have no ids, and a data frame's index shows their rows in different orders"
+    return None
+
+
+def pair(session: Session, runs: Runs, datasets: Datasets) -> Pairing:
+    if reason := _unmatchable(runs):
+        return Pairing("none", datasets, reason=reason)
     if runs[0].run.test_set == runs[1].run.test_set:
-        return Pairing(True, sizes[0], 0)
+        return Pairing("full", datasets, runs[0].run.examples, 0, examples=runs[0].run.examples)
 
     # Fingerprints also differ where only the hash function or the rounding of weights does, so look at the rows.
     a, b = (dataset.task.readable(dataset.rows, run.id).subquery() for run, dataset in zip(runs, datasets, strict=True))
-    both = f.least(a.c.n, b.c.n)
-    reweighed = sa.or_(a.c.n != b.c.n, f.abs(a.c.w - b.c.w) > a.c.w * constant(1e-9))
-    query = sa.select(f.sum(both), f.sum(both).filter(a.c.truth_key != b.c.truth_key), f.sum(both).filter(reweighed))
-    same = identity(datasets[0], a) == identity(datasets[0], b)
-    shared, changed, other_weights = (int(count or 0) for count in session.one(query.select_from(a.join(b, same))))
-    if shared == sizes[0] == sizes[1] and not changed and not other_weights:
-        return Pairing(True, shared, 0)
-    reason = f"of their {sizes[0]:,} and {plural(sizes[1], datasets[0].task.unit)}, {shared:,} are shared"
-    reason += "" if first.has_ids else " by position"
-    reason += f", and the truth changed in {changed:,}" if shared else ""
-    reason += f", and the weight or count in {other_weights:,}" if other_weights else ""
-    return Pairing(False, shared, changed, reason)
+    joined = a.join(b, identity(datasets[0], a) == identity(datasets[0], b))
+    unchanged = sa.and_(a.c.truth_key == b.c.truth_key, a.c.n == b.c.n, f.abs(a.c.w - b.c.w) <= a.c.w * constant(1e-9))
+    keys = [a.c.truth_key.label("before"), b.c.truth_key.label("after"), unchanged.label("unchanged")]
+    counts = sa.select(*keys, f.sum(f.least(a.c.n, b.c.n)).label("n")).select_from(joined).group_by(*keys)
+    truths = session.stage(counts)
+    pairing = decide(runs, datasets, overlap_of(session, truths), by_id=runs[0].schema.has_ids)
+    session.drop(truths)
+    if pairing.kind != "shared":
+        return pairing
+    kept = session.stage(sa.select(identity(datasets[0], a).label("example")).select_from(joined).where(unchanged))
+    before, after = (restricted(it, identity(it, it.rows).in_(sa.select(kept.c.example))) for it in datasets)
+    return replace(pairing, datasets=(before, after))
+
+
+def overlap_of(session: Session, truths: Relation) -> Overlap:
+    """From the number `n` of shared examples with each truth `before` and `after`, and whether `unchanged`."""
+    c = truths.c
+    before, after = (
+        sa.select(key.label("truth"), sa.cast(f.sum(c.n), sa.Double).label("n")).group_by(key).subquery()
+        for key in (c.before, c.after)
+    )
+    matches = sa.select(f.sum(before.c.n * after.c.n)).join_from(before, after, before.c.truth == after.c.truth)
+    sums = (f.sum(c.n), f.sum(c.n).filter(c.before != c.after), f.sum(c.n).filter(c.unchanged))
+    shared, changed, unchanged, pairs = (n or 0 for n in session.one(sa.select(*sums, matches.scalar_subquery())))
+    return Overlap(int(shared), int(changed), int(unchanged), pairs / max(shared, 1) ** 2)
+
+
+def from_joint_cells(session: Session, runs: Runs, datasets: Datasets, cells: Relation, overlap: Overlap) -> Pairing:
+    """For runs whose rows were joined elsewhere. `cells` hold the unchanged examples, with the sums `n`, `w` and `w2`.
+
+    The columns `truth0`, `prediction0`, `slices0` and perhaps `scores0` are the first run's, in its own codes, and
+    those that end in 1 are the second's. `cluster` is optional.
+    """
+    pairing = decide(runs, datasets, overlap, by_id=True)
+    if not pairing.matched:
+        return pairing
+    numbered = session.stage_numbered(sa.select(cells))
+
+    def dataset(side: int) -> RunDataset:
+        own = [column.label(name[:-1]) for name, column in numbered.c.items() if name.endswith(str(side))]
+        common = [numbered.c[name] for name in (*SUMS, "cluster") if name in numbered.c]
+        rows = sa.select(numbered.c.place.label("position"), *own, *common).subquery()
+        # Each cell is a row that stands for several examples, and that has the same position in both runs.
+        cluster = (datasets[side].schema.cluster or "cluster") if "cluster" in numbered.c else None
+        schema = replace(datasets[side].schema, has_ids=False, counted=True, cluster=cluster)
+        return replace(datasets[side], schema=schema, rows=rows, cells=rows, slice_cells=None)
+
+    return replace(pairing, datasets=(dataset(0), dataset(1)))

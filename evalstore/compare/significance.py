@@ -1,212 +1,236 @@
-"""From two values and the cells behind them to an interval and a p-value.
+"""From the cells of two runs to a gap's interval, p-value and verdict.
 
-Exact tests where a metric is a plain proportion; otherwise a normal test on the bootstrap's deviation, which,
-unlike counting among the draws, gives p-values small enough to survive a correction over a thousand classes.
+There is one test, a permutation test on the independent units. Where its distribution is known, that is used in place
+of draws: McNemar's for paired proportions, and Fisher's for unpaired ones. Two models' scores are on different scales
+and can't be swapped, so areas under curves are tested on their standard error, which is DeLong's or the bootstrap's.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from evalstore.compare import evidence
 from evalstore.db.session import Session
+from evalstore.db.sql import divide
+from evalstore.metrics import names
 from evalstore.metrics.names import MetricSpec
-from evalstore.metrics.registry import Metric
-from evalstore.results.compare import Difference, Verdict
-from evalstore.sampling import bootstrap
-from evalstore.sampling.bootstrap import Moments
+from evalstore.metrics.registry import Kind, Metric
+from evalstore.results.compare import Difference, Verdict, WithinMargin
 from evalstore.sampling.cells import Sample
-from evalstore.sampling.scorers import CountScorer, ExampleScorer
+from evalstore.sampling.permutation import draw_gaps
+from evalstore.sampling.replicates import Replicates, affordable
 from evalstore.scoring.values import THIN
 from evalstore.stats import inference
 from evalstore.stats.arrays import Floats
+from evalstore.stats.inference import ALPHA, Interval, Z
+from evalstore.stats.tails import permutation_p
 
-ALPHA = 0.05
-# A slice or a second look needs only a deviation, which this many resamples give to 3%.
+# A slice takes this many resamples, which give a deviation to 3%.
 FEW_RESAMPLES = 500
+_ALL_CLASSES = -1
 
 D = TypeVar("D", bound=Difference)
-
-
-class Observed(NamedTuple):
-    """One run's value, and the effective number of examples behind it."""
-
-    value: float | None
-    size: float
-    # For a plain proportion, its effective number of trials.
-    trials: float | None = None
+Values = tuple[float | None, float | None]
 
 
 @dataclass(frozen=True)
 class Tested(Difference):
     deviation: float | None = None
+    # What the value moves by when one example goes from wrong to right, for a metric of counts.
+    grain: float = 0.0
+    # The part of the deviation that comes from training, and that a larger test set leaves as it is.
+    training: float = 0.0
+    freedom: float = math.inf
 
 
-class _Spread(NamedTuple):
-    """Of the resampled differences. DeLong's deviation comes with no mean."""
-
-    mean: float | None
-    deviation: float
-    thin: float = 0.0
-
-
-class _Changes(NamedTuple):
-    """Examples whose first value rose, fell, and in which anything differs: by class, and last for no class."""
-
-    gained: Floats
-    lost: Floats
-    differing: Floats
-    examples: float
-
-
-def _changes(sample: Sample) -> _Changes | None:
-    if (
-        len(sample.sides) < 2
-        or sample.block_weights is not None
-        or not isinstance(sample.scorer, CountScorer | ExampleScorer)
-    ):
+def gap_of(values: Values) -> float | None:
+    """Equal values differ in their last bits with the order of the rows."""
+    before, after = values
+    if before is None or after is None:
         return None
-    width = len(sample.keys) + 1
-    cells = np.concatenate([side.unit * width + side.klass[side.key] % width for side in sample.sides])
-    distinct, cell = np.unique(cells, return_inverse=True)
-    values = np.concatenate([-sample.sides[0].values, sample.sides[1].values])
-    change = np.column_stack([np.bincount(cell, column, len(distinct)) for column in values.T])
-    unit, klass = np.divmod(distinct, width)
-    differs = (np.abs(change) > 1e-12).any(axis=1)
-    by_class = (
-        np.bincount(klass, sample.n[unit] * flag, width) for flag in (change[:, 0] > 0, change[:, 0] < 0, differs)
-    )
-    gained, lost, differing = (counts.astype(np.float64) for counts in by_class)
-    return _Changes(gained, lost, differing, float(sample.n[np.unique(unit[differs])].sum()))
+    return 0.0 if math.isclose(before, after, rel_tol=1e-13, abs_tol=1e-14) else after - before
 
 
-class BootstrapTest:
-    """The bootstrap of one paired sample, or of two independent ones."""
+def untested(values: Values) -> Tested:
+    return Tested(*values, gap_of(values), None, None, None, None, "inconclusive", None)
+
+
+def concluded(metric: Metric, values: Values, interval: Interval, p_value: float, test: str, error: float) -> Tested:
+    """The one place where a test's result is put together, so that its interval and verdict follow its p-value."""
+    delta, widest = gap_of(values) or 0.0, metric.high - metric.low
+    p_value = float(p_value) if delta else 1.0
+    possible = (min(max(interval[0], -widest), delta), max(min(interval[1], widest), delta))
+    low, high = map(float, inference.agreeing(possible, delta, p_value))
+    return Tested(*values, delta, low, high, p_value, p_value, verdict(metric, delta, p_value), test, float(error))
+
+
+def difference(test: Tested) -> Difference:
+    """Without what only the product needs."""
+    return Difference(*(getattr(test, field.name) for field in fields(Difference)))
+
+
+def by_standard_error(metric: Metric, values: Values, error: float, size: float, test: str, bias: float = 0) -> Tested:
+    """Student's test of a gap that rests on `size` units. A few that all went one way show no spread, yet have some."""
+    delta = gap_of(values)
+    if delta is None or not math.isfinite(error + bias):
+        return untested(values)
+    deviation = inference.widened(error, size) if error > 1e-12 else metric.span * inference.unseen(size) / Z
+    freedom, centre = max(size - 1, 1), delta - bias
+    gap = min(abs(delta), abs(centre)) if delta * centre > 0 else 0.0
+    t = gap / deviation * inference.student(freedom) / Z if deviation else math.inf
+    p_value = max(inference.student_p(t, freedom), inference.all_one_way(size))
+    return concluded(metric, values, (centre - Z * deviation, centre + Z * deviation), p_value, test, error)
+
+
+def by_delong(metric: Metric, values: Values, variance: float, size: float) -> Tested:
+    """DeLong's test as published, but for the few positives or negatives at which it is far too sure."""
+    delta, error = gap_of(values), math.sqrt(variance)
+    if delta is None or size < THIN or not error > 1e-12:
+        return by_standard_error(metric, values, error, size, "DeLong")
+    interval = (delta - Z * error, delta + Z * error)
+    return concluded(metric, values, interval, inference.normal_p(delta / error), "DeLong", error)
+
+
+class _Question(NamedTuple):
+    """One value to test: its column among the replicates, its class, and each run's units and trials behind it."""
+
+    spec: MetricSpec
+    column: int
+    klass: int
+    sizes: Sequence[float]
+    trials: Sequence[float]
+
+
+class GapTest:
+    """The draws of one paired sample, or of two independent ones, and the tests that follow from them."""
 
     def __init__(self, session: Session, samples: Sequence[Sample], resamples: int, seed: int) -> None:
-        self.session, self.samples, self.seed, self.paired = session, samples, seed, len(samples) == 1
-        self.spreads = [
-            bootstrap.spread(session, sample, resamples, seed * 2 + side) for side, sample in enumerate(samples)
-        ]
-        self.resamples = min(found.resamples for found in self.spreads)
-        self.changes = _changes(samples[0]) if self.paired else None
-        datasets = [dataset for sample in samples for dataset in sample.datasets]
-        self.task, self.weighted = datasets[0].task, any(dataset.schema.weighted for dataset in datasets)
-        self.index = {key: number for number, key in enumerate(samples[0].keys)}
-        self.class_sizes = {
-            metric.name: [evidence.class_sizes(samples[end], end, metric) for end in (0, -1)]
-            for metric in samples[0].scorer.per_class
-            if metric.trials is None
-        }
-        self.positive = next((found.key for found in datasets[0].classes if found.positive), None)
+        self.samples, self.paired, self.scorer = samples, len(samples) == 1, samples[0].scorer
+        self.resamples, self.replicates = affordable(samples, resamples), Replicates(session, samples)
+        self.task, self.index = samples[0].datasets[0].task, {key: i for i, key in enumerate(samples[0].keys)}
+        self.changes = evidence.changes(samples[0]) if self.paired and self.scorer.swappable else None
+        self._classes: dict[str, tuple[Floats, Floats]] = {}
+        asked = [*self.scorer.specs, *(names.of_class(metric.name, "", "") for metric in self.scorer.per_class)]
+        # A total grows with the test set, so dealing out two runs of unlike size says nothing about it.
+        is_total = any(spec.metric.combine is not divide for spec in self.scorer.specs)
+        self.permutes = self.scorer.swappable and (self.paired or not is_total)
+        permute = self.permutes and not all(map(self._is_exact, asked))
+        self.gaps = draw_gaps(self.replicates, self.resamples, seed, permute=permute)
 
-    def of_metric(self, before: Observed, after: Observed, variance: float | None = None) -> Tested:
-        """The scorer's one spec. `variance` is DeLong's, which then replaces the bootstrap."""
-        (spec,) = self.samples[0].scorer.specs
-        key = (spec.key or self.positive) if spec.of_one_class else None
-        klass = None if key is None else self.index.get(key)
-        before, after = (
-            seen if seen.trials else seen._replace(size=evidence.size_behind(self.samples[end], end, spec, klass))
-            for seen, end in ((before, 0), (after, -1))
-        )
-        if variance is not None:
-            return self._test(spec.metric, _Spread(None, math.sqrt(variance)), before, after, klass, False)
-        spread = self._spread([found.specs for found in self.spreads], 0)
-        plain = self._test(spec.metric, spread, before, after, klass, self._is_sum(spec))
-        if (parts := evidence.MeanOfClasses.of(self.session, self.samples, spec)) is None:
-            return plain
-        wary = self._test(spec.metric, spread._replace(thin=parts.luck), before, after, klass, False)
-        if plain.p_value is None or wary.p_value is None or plain.p_value >= ALPHA:
-            return wary
-        # A small class's luck can't explain away what the larger classes show without it. That is a second look.
-        p_value = max(plain.p_value, 2 * self._p_without_small_classes(parts, plain))
-        return replace(plain, p_value=p_value, p_adjusted=p_value) if p_value < min(wary.p_value, ALPHA) else wary
+    def of_metric(self, values: Values | None = None) -> Tested:
+        """The scorer's one spec. `values` replace the cells' own, which for a curve are only close."""
+        (spec,) = self.scorer.specs
+        if not spec.of_one_class:
+            sizes = [evidence.whole_size(self.samples[end], end, spec.metric) for end in (0, -1)]
+            trials = [float(self.samples[end].w.sum()) for end in (0, -1)]
+            if spec.scope == "micro" and spec.metric.trials:
+                trials = list(self._of_classes(spec.metric)[1].sum(axis=1))
+            return self._test(_Question(spec, 0, _ALL_CLASSES, sizes, trials), values)
+        key = spec.key or next((found.key for found in self.samples[0].datasets[0].classes if found.positive), None)
+        if key not in self.index:
+            return untested(values or (None, None))
+        return self._of_class(spec, 0, self.index[key], values)
 
-    def _p_without_small_classes(self, parts: evidence.MeanOfClasses, whole: Tested) -> float:
-        if (found := parts.without_small_classes(self.samples)) is None:
-            return 1.0
-        samples, values = found
-        before, after = (Observed(float(value), math.nan) for value in values)
-        test = BootstrapTest(self.session, samples, min(self.resamples, FEW_RESAMPLES), self.seed).of_metric(
-            before, after
-        )
-        return test.p_value if test.p_value is not None and (test.delta or 0) * (whole.delta or 0) > 0 else 1.0
+    def of_class(self, metric: Metric, key: str, values: Values | None = None) -> Tested:
+        spec, klass = names.of_class(metric.name, key, key), self.index[key]
+        return self._of_class(spec, self.replicates.column(metric.name, klass), klass, values)
 
-    def of_class(self, metric: Metric, key: str, before: Observed, after: Observed) -> Tested:
-        klass = self.index[key]
-        if metric.trials is None:
-            before, after = (
-                seen._replace(size=float(sizes[klass]))
-                for seen, sizes in zip((before, after), self.class_sizes[metric.name], strict=True)
-            )
-        spread = self._spread([found.classes[metric.name] for found in self.spreads], klass)
-        return self._test(
-            metric, spread, before, after, klass, metric.name in ("recall", "fnr") and self.task.counts_once
-        )
+    def _of_class(self, spec: MetricSpec, column: int, klass: int, values: Values | None) -> Tested:
+        sizes, trials = (list(map(float, found[:, klass])) for found in self._of_classes(spec.metric))
+        return self._test(_Question(spec, column, klass, sizes, trials), values)
 
-    def _spread(self, moments: Sequence[Moments], column: int) -> _Spread:
-        mean = moments[-1].mean[column] - (0.0 if self.paired else moments[0].mean[column])
-        return _Spread(float(mean), math.hypot(*(float(found.deviation[column]) for found in moments)))
+    def _of_classes(self, metric: Metric) -> tuple[Floats, Floats]:
+        """For each run and class, the units behind a metric, and its trials if it has them."""
+        if metric.name not in self._classes:
+            sizes = np.array([evidence.class_sizes(self.samples[end], end, metric) for end in (0, -1)])
+            trials = [evidence.class_trials(self.samples[end], end, metric) for end in (0, -1) if metric.trials]
+            self._classes[metric.name] = sizes, np.array(trials) if trials else sizes
+        return self._classes[metric.name]
 
-    def _is_sum(self, spec: MetricSpec) -> bool:
-        """Whether the spec counts examples that are right, over a denominator that both runs share."""
-        name = spec.metric.name
-        if name in ("recall", "fnr"):
-            return self.task.counts_once if spec.of_one_class else self.task.has_confusion and spec.scope != "macro"
-        return name in ("accuracy", "exact_match")
+    def _is_exact(self, spec: MetricSpec) -> bool:
+        if any(sample.weighted or sample.summed for sample in self.samples):
+            return False
+        return self.task.shares_trials(spec) if self.paired else self.task.is_proportion(spec)
 
-    def _test(
-        self, metric: Metric, spread: _Spread, before: Observed, after: Observed, klass: int | None, is_sum: bool
-    ) -> Tested:
-        if before.value is None or after.value is None:
-            return Tested(before.value, after.value, None, None, None, None, None, "inconclusive", None)
-        delta = after.value - before.value
-        delta = 0.0 if abs(delta) < 1e-14 else delta
-        centre = delta if spread.mean is None else inference.debiased(delta, spread.mean)
-        deviation, fewest = math.hypot(spread.deviation, spread.thin), min(before.size, after.size)
-        if not math.isfinite(deviation + centre):
-            return Tested(before.value, after.value, delta, None, None, None, None, "inconclusive", None)
-        # DeLong's test stands as published, but for the few examples at which it is far too sure.
-        is_delong = spread.mean is None and fewest >= THIN and deviation > 1e-12
-        # A few examples that all went the same way show no spread, and yet have some.
-        span = min(metric.high, 1.0) - metric.low
-        apart = math.hypot(deviation, *(span * math.sqrt(2) / (side.size + 2) for side in (before, after)))
-        if not (self.paired or is_delong):
-            deviation = apart
+    def _test(self, question: _Question, values: Values | None) -> Tested:
+        spec, column, klass, sizes, trials = question
+        before, after = (None if math.isnan(seen[column]) else float(seen[column]) for seen in self.gaps.observed)
+        own, values = gap_of((before, after)), values or (before, after)
+        delta, error = gap_of(values), float(self.gaps.bootstrap.deviation[column])
+        if delta is None or own is None or before is None or after is None or not math.isfinite(error):
+            return untested(values)
+        bias = float(self.gaps.bootstrap.mean[column]) - own if delta else 0.0
+        kind = "paired" if self.paired else "unpaired"
+        if not self.permutes:
+            return by_standard_error(spec.metric, values, error, min(sizes), f"{kind} bootstrap", bias)
 
-        name = "DeLong" if spread.mean is None else "paired bootstrap" if self.paired else "unpaired bootstrap"
-        counted = spread.mean is not None and not self.weighted
-        if is_delong:
-            p_value = inference.normal_p(delta / deviation)
-        elif counted and is_sum and self.changes is not None:
-            gained, lost = (counts.sum() if klass is None else counts[klass] for counts in self.changes[:2])
-            name, p_value = "exact McNemar", inference.mcnemar(round(gained), round(lost))
-        elif counted and not self.paired and before.trials and after.trials:
-            counts = (round(before.value * before.trials), round(before.trials))
-            others = (round(after.value * after.trials), round(after.trials))
-            name, p_value = "Fisher's exact", inference.fisher(*counts, *others)
+        span = spec.metric.span
+        error = math.hypot(error, span * self._lopsided(sizes))
+        if not self._is_exact(spec):
+            least = inference.all_one_way(self._changed(question))
+            test, p_value = f"{kind} permutation", max(self._permuted(column, own, error), least)
+        elif self.changes is not None:
+            gained, lost = (round(counts[klass]) for counts in self.changes[:2])
+            test, p_value = "exact McNemar", inference.mcnemar(gained, lost)
         else:
-            gap = min(abs(delta), abs(centre)) if delta * centre > 0 else 0.0
-            # Each way to look has a deviation and a size. Two equal, independent samples have the size of both.
-            looks = [(deviation, max(fewest, 1))] if self.paired else []
-            # Where one run leans on far more examples, as when it floods a class, pairing ties the two little.
-            if not self.paired or max(before.size, after.size) > 2 * fewest:
-                looks.append((apart, max(4 * before.size * after.size / max(before.size + after.size, 1), 1)))
-            deciding = min(self._changed(klass), (gap / spread.thin) ** 2 if spread.thin else math.inf)
-            p_value = min(inference.cautious_p(gap, width, size, min(size, deciding)) for width, size in looks)
-        if self.paired and not is_delong:
-            deviation = inference.widened(deviation, fewest)
-        widest = metric.high - metric.low
-        low, high = inference.around(delta, centre, deviation, -widest, widest)
-        return Tested(before.value, after.value, delta, low, high, p_value, p_value, "inconclusive", name, deviation)
+            counts = (before * trials[0], trials[0], after * trials[1], trials[1])
+            test, p_value = "Fisher's exact", inference.fisher(*map(round, counts))
 
-    def _changed(self, klass: int | None) -> float:
+        fewest = min(*sizes, *(sample.effective_units for sample in self.samples))
+        half = Z * math.hypot(inference.widened(error, fewest), self._unseen(question, error, own))
+        found = concluded(spec.metric, values, (delta - bias - half, delta - bias + half), p_value, test, error)
+        counts_hits = spec.metric.kind in (Kind.CLASS, Kind.RUN) or spec.metric.trials is not None
+        return replace(found, grain=span / max(fewest, 1) if counts_hits and not self.samples[0].summed else 0.0)
+
+    def _changed(self, question: _Question) -> float:
+        """The units that bear on the gap."""
         if self.changes is None:
-            return math.inf
-        return self.changes.examples if klass is None else float(self.changes.differing[klass])
+            return sum(question.sizes)
+        gained, lost, differing = (float(counts[question.klass]) for counts in self.changes)
+        return gained + lost if self.task.shares_trials(question.spec) else differing
+
+    def _lopsided(self, sizes: Sequence[float]) -> float:
+        """The doubt that is added where one run's value rests on far fewer units than a null draw's would.
+
+        A precision over two predictions, both right, shows no spread. Mixing it with one over a thousand hides that.
+        """
+        totals = [self.samples[end].effective_units for end in (0, -1)]
+        mixed = [sum(sizes) * total / sum(totals) for total in totals]
+        own, shared = (sum((inference.unseen(size) / Z) ** 2 for size in both) for both in (sizes, mixed))
+        return math.sqrt(max(own - shared, 0))
+
+    def _unseen(self, question: _Question, error: float, gap: float) -> float:
+        """The deviation to add for changes that are too rare for this test set to have shown.
+
+        For runs that agree on every example, this gives Wilson's interval for none out of that many.
+        """
+        span, sizes = question.spec.metric.span, question.sizes
+        if not self.paired:
+            examples = (n * it.effective_size / it.effective_units for n, it in zip(sizes, self.samples, strict=True))
+            return span * math.hypot(*(math.sqrt(2) / (size + 2) for size in examples))
+        # The typical change of one unit, among those seen and one more that is as large as can be.
+        size = max(min(sizes), 1)
+        squares = error**2 + gap**2 / size + (span / (size + Z**2)) ** 2
+        return Z * math.sqrt(squares / (self._changed(question) + 1))
+
+    def _permuted(self, column: int, gap: float, error: float) -> float:
+        null = self.gaps.null[:, column]
+        null = null[~np.isnan(null)]
+        if not gap or len(null) < 2:
+            return 1.0
+        # Swapping takes the models to be interchangeable. Where they aren't, as with one precision at unlike
+        # recalls, the gap varies more than the null draws do, and is shrunk by as much. A tiny class makes any
+        # bootstrap wide, so the measure is a bootstrap too, of runs that are interchangeable.
+        alike = float(np.fmax(null.std(), self.gaps.null_bootstrap.deviation[column]))
+        return permutation_p(null, gap, min(1.0, alike / error) if error else 1.0, symmetric=self.paired)
+
+
+def test_gap(session: Session, samples: Sequence[Sample], resamples: int, seed: int) -> Tested:
+    """The second run's value minus the first's, from one paired sample or two independent ones."""
+    return GapTest(session, samples, resamples, seed).of_metric()
 
 
 def verdict(metric: Metric, delta: float | None, p_adjusted: float | None, alpha: float = ALPHA) -> Verdict:
@@ -222,3 +246,30 @@ def corrected(tests: Sequence[D], metric: Metric, among: int | None = None) -> l
         replace(test, p_adjusted=p, verdict=verdict(metric, test.delta, p))
         for test, p in zip(tests, adjusted, strict=True)
     ]
+
+
+def losses(metric: Metric, test: Difference) -> Interval | None:
+    """The interval of how much worse the run is."""
+    if test.low is None or test.high is None:
+        return None
+    return (-test.high, -test.low) if metric.higher_is_better else (test.low, test.high)
+
+
+def within_margin(metric: Metric, test: Difference, margin: float | None) -> WithinMargin | None:
+    """Read from the 95% interval, so that the two never disagree."""
+    if margin is None:
+        return None
+    if (loss := losses(metric, test)) is None:
+        return "unknown"
+    # An interval that was extended to 0 has not shown that the run is no worse.
+    return "yes" if loss[1] < margin else "no" if loss[0] > margin else "unknown"
+
+
+def examples_needed(test: Tested, gap: float | None, examples: int, tests: int = 1) -> int | None:
+    """The size of a test set like this one that would show `gap` four times in five. None where no size would."""
+    if gap is None or test.deviation is None:
+        return None
+    room = (gap / inference.power_factor(tests, test.freedom)) ** 2 - test.training**2
+    # Runs that are `gap` apart differ on at least so many examples, however alike these two are.
+    variance = max(test.deviation**2 - test.training**2, gap * test.grain)
+    return math.ceil(examples * variance / room) if room > 0 and variance > 1e-24 else None

@@ -1,7 +1,9 @@
 """The gate's test against a baseline, which holds false alarms to one rate over everything that it looks at."""
 
-from evalstore.compare.contrast import Contrast
-from evalstore.compare.significance import Tested
+from typing import NamedTuple
+
+from evalstore.compare.contrast import Contrast, Findings
+from evalstore.compare.significance import Tested, losses, within_margin
 from evalstore.db.session import Session
 from evalstore.metrics.names import MetricSpec
 from evalstore.options.monitor import GateRules
@@ -15,61 +17,97 @@ _SLACK = 1e-12
 _MOST_FAILURES = 50
 
 
+class _Test(NamedTuple):
+    family: str
+    name: str
+    higher_is_better: bool
+    tested: Tested
+
+    @property
+    def drop(self) -> float:
+        return (self.tested.delta or 0.0) * (-1 if self.higher_is_better else 1)
+
+    @property
+    def one_sided(self) -> float | None:
+        p_value = self.tested.p_value
+        return None if p_value is None else p_value / 2 if self.drop > 0 else 1.0
+
+
+def _tests(findings: Findings, spec: MetricSpec) -> list[_Test]:
+    up = spec.metric.higher_is_better
+    tests = [_Test(spec.name, spec.name, up, findings.overall)]
+    for metric, rows in findings.classes.items():
+        tests += [_Test(f"each class's {metric}", f"{metric}[{row.label}]", True, test) for row, _, test in rows]
+    for place, test in findings.slices:
+        name = f"{spec.name} where {place.name} = {place.value or '(empty)'}"
+        tests.append(_Test(f"each slice's {spec.name}", name, up, test))
+    return tests
+
+
+def _went(found: Contrast, spec: MetricSpec, overall: Tested) -> str:
+    over = f" over {plural(found.clusters, 'cluster')}" if found.clusters else ""
+    return f"{spec.name} went from {number(overall.baseline_value)} in {found.runs[0]} to {number(overall.value)}{over}"
+
+
+def _up_to(spec: MetricSpec, overall: Tested) -> str:
+    """What the interval leaves open, since a drop that is not significant may still be real."""
+    loss = losses(spec.metric, overall)
+    return f" It could be up to {number(loss[1])} worse (95% interval)." if loss and loss[1] > 0 else ""
+
+
+def _margin_rule(found: Contrast, spec: MetricSpec, overall: Tested, margin: float) -> Rule:
+    answer, went = within_margin(spec.metric, overall, margin), _went(found, spec, overall)
+    interval = f"95% interval {signed(overall.low)} to {signed(overall.high)}"
+    reason = {
+        "yes": f"{went}, and is shown to be at most {margin:g} worse ({interval}).",
+        "no": f"{went}, and is shown to be more than {margin:g} worse ({interval}).",
+    }.get(str(answer), f"{went}. This test set can't show that it is at most {margin:g} worse ({interval}).")
+    return Rule(f"{spec.name} is at most {margin:g} worse", answer == "yes", reason)
+
+
 def judge(session: Session, found: Contrast, spec: MetricSpec, rules: GateRules, seed: int = 0) -> list[Rule]:
     """One-sided tests of the metric, each class's recall and precision, and each slice, under one correction."""
     findings, against = found.test(session, RESAMPLES, seed), str(found.runs[0])
-    # Each test has its family, its name, and whether a higher value is better.
-    tests: list[tuple[str, str, bool, Tested]] = [
-        (spec.name, spec.name, spec.metric.higher_is_better, findings.overall)
-    ]
-    for metric, rows in findings.classes.items():
-        tests += [(f"each class's {metric}", f"{metric}[{row.label}]", True, test) for row, _, test in rows]
-    for row, test in findings.slices:
-        name = f"{spec.name} where {row.name} = {row.value or '(empty)'}"
-        tests.append((f"each slice's {spec.name}", name, spec.metric.higher_is_better, test))
+    overall, tests = findings.overall, _tests(findings, spec)
+    tolerance, allowance = (rules.tolerance, "tolerance") if rules.margin is None else (rules.margin, "margin")
+    results = []
+    if rules.margin is not None and overall.delta is not None:
+        results.append(_margin_rule(found, spec, overall, rules.margin))
+        del tests[0]
 
-    drops = [(test.delta or 0.0) * (-1 if up else 1) for _, _, up, test in tests]
-    one_sided = [
-        None if t.p_value is None else t.p_value / 2 if drop > 0 else 1.0
-        for (*_, t), drop in zip(tests, drops, strict=True)
-    ]
-    failed: dict[str, list[tuple[float, Rule]]] = {family: [] for family, *_ in tests}
+    failed: dict[str, list[tuple[float, Rule]]] = {test.family: [] for test in tests}
     tolerated = dict.fromkeys(failed, 0)
-    for (family, name, _, test), drop, p in zip(tests, drops, holm(one_sided), strict=True):
-        if p is not None and p < rules.alpha and drop <= rules.tolerance + _SLACK:
-            tolerated[family] += 1
+    for test, p in zip(tests, holm([test.one_sided for test in tests]), strict=True):
+        if p is not None and p < rules.alpha and test.drop <= tolerance + _SLACK:
+            tolerated[test.family] += 1
         elif p is not None and p < rules.alpha:
-            moved = (
-                f"{'fell' if (test.delta or 0) < 0 else 'rose'} from {number(test.baseline_value)} to "
-                f"{number(test.value)}"
-            )
-            reason = f"{name} {moved} against {against} ({signed(test.delta)}, corrected {p_clause(p)})."
-            failed[family].append((drop, Rule(f"{name} is no worse", False, reason)))
-    overall = findings.overall
+            delta, before, after = test.tested.delta or 0, test.tested.baseline_value, test.tested.value
+            moved = f"{'fell' if delta < 0 else 'rose'} from {number(before)} to {number(after)}"
+            reason = f"{test.name} {moved} against {against} ({signed(delta)}, corrected {p_clause(p)})."
+            failed[test.family].append((test.drop, Rule(f"{test.name} is no worse", False, reason)))
     if overall.delta is None:
         reason = f"{spec.name} is undefined in {found.runs[overall.value is None]}, so it can't be shown to hold."
         failed[spec.name].append((0.0, Rule(f"{spec.name} is no worse", False, reason)))
 
-    results = []
     # The largest drop comes first, since that is the one that summaries quote.
     for family, failures in sorted(failed.items(), key=lambda item: -max((drop for drop, _ in item[1]), default=-1)):
         failures.sort(key=lambda failure: -failure[0])
         results += [rule for _, rule in failures[:_MOST_FAILURES]]
         if len(failures) > _MOST_FAILURES:
-            results.append(
-                Rule(f"{family} is no worse", False, f"{len(failures) - _MOST_FAILURES:,} more are worse too.")
-            )
-        elif not failures:
-            size = sum(1 for test in tests if test[0] == family)
+            more = f"{len(failures) - _MOST_FAILURES:,} more are worse too."
+            results.append(Rule(f"{family} is no worse", False, more))
+        if failures:
+            continue
+        within = f"within the {allowance} of {tolerance:g} as measured"
+        if family == spec.name:
+            how = f"a significant drop, but {within}" if tolerated[family] else "which is no significant drop"
+            reason = f"{_went(found, spec, overall)}, {how}.{_up_to(spec, overall)}"
+        elif tolerated[family]:
+            reason = f"{plural(tolerated[family], 'significant drop')} against {against}, {within}."
+        else:
+            size = sum(test.family == family for test in tests)
             reason = f"None of {size:,} is significantly worse than in {against}."
-            if family == spec.name:
-                reason = (
-                    f"{spec.name} went from {number(overall.baseline_value)} in {against} to {number(overall.value)}."
-                )
-            if tolerated[family]:
-                reason = (
-                    f"{plural(tolerated[family], 'real drop')} against {against}, within the tolerance of "
-                    f"{rules.tolerance:g}."
-                )
-            results.append(Rule(f"{family} is no worse", True, reason))
-    return results
+        # Only a margin can show that a run is no more than so much worse.
+        claim = f"is not shown to be over {tolerance:g} worse" if tolerance else "is no worse"
+        results.append(Rule(f"{family} {claim}", True, reason))
+    return sorted(results, key=lambda rule: rule.passed)

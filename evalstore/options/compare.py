@@ -4,20 +4,37 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
-from evalstore.options import shared
-from evalstore.options.base import Options, option
+from evalstore.errors import EvalstoreError
+from evalstore.options import shared, values
+from evalstore.options.base import Options, ValueType, option
 from evalstore.options.shared import NamesRuns, Resampling
-from evalstore.options.values import (
-    PAIRS,
-    PATH,
-    TEXT,
-)
+from evalstore.options.values import PAIRS, PATH, SWITCH, TEXT
+
+
+def _tags(value: object, flag: str) -> tuple[str, ...]:
+    return values.texts(tag.strip() for text in values.texts(value) for tag in text.split(",") if tag.strip())
 
 
 @dataclass(frozen=True)
 class Grouping(Options):
-    group_by: str | None = option(TEXT, "TAG", "The mean and spread over runs that share this tag's value, or `name`.")
+    group_by: tuple[str, ...] = option(
+        ValueType("Texts", list[str], _tags),
+        "TAG[,TAG]",
+        "Take the runs that share these tags' values, or a `name`, as seeds of one group.",
+        (),
+    )
+    fold: str | None = option(TEXT, "TAG", "With --group-by: the tag that names each run's cross-validation fold.")
+
+    def check(self) -> None:
+        super().check()
+        if self.fold is not None and not self.group_by:
+            raise EvalstoreError(
+                "--fold needs groups to compare across the folds. Give --group-by, as in --group-by model."
+            )
+        if self.fold in self.group_by:
+            raise EvalstoreError("--fold can't be one of the --group-by tags, since each group would have one fold.")
 
 
 @dataclass(frozen=True)
@@ -36,11 +53,20 @@ class GroupsOptions(Grouping, RunsOptions):
 
 
 @dataclass(frozen=True)
-class CompareOptions(Resampling, NamesRuns):
+class CompareOptions(Resampling, Grouping, NamesRuns):
     command = "compare"
 
     metric: str | None = shared.metric()
     beta: float | None = shared.beta()
+    costs: Any = shared.costs()
+    margin: float | None = option(values.number(0), "V", "Say whether each run is shown to be at most this much worse.")
+    detect: float | None = option(values.number(1e-12), "V", "Say how many examples would show a gap of this size.")
+    all_pairs: bool = option(SWITCH, "", "Test every two of the runs, corrected together.", False)
     export: Path | None = option(
         PATH, "FILE", "Write every fixed, broken and always wrong example, as .csv or .parquet."
     )
+
+    def check(self) -> None:
+        super().check()
+        if self.group_by and self.export is not None:
+            raise EvalstoreError("--export lists the examples that differ between single runs. Leave out --group-by.")

@@ -41,6 +41,10 @@ class CheckKeywords(TypedDict, total=False):
 class CompareKeywords(TypedDict, total=False):
     experiment: str | None
     """The experiment, where a name is used in several."""
+    group_by: Texts | None
+    """Take the runs that share these tags' values, or a `name`, as seeds of one group."""
+    fold: str | None
+    """With --group-by: the tag that names each run's cross-validation fold."""
     resamples: int | None
     """How many random draws to make. Default: 2000."""
     seed: int | None
@@ -49,6 +53,14 @@ class CompareKeywords(TypedDict, total=False):
     """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
     beta: float | None
     """The beta of fbeta: how many times as important recall is."""
+    costs: PathLike | Values | None
+    """A table of truth, prediction and cost, for expected_cost."""
+    margin: float | None
+    """Say whether each run is shown to be at most this much worse."""
+    detect: float | None
+    """Say how many examples would show a gap of this size."""
+    all_pairs: bool | None
+    """Test every two of the runs, corrected together."""
     export: PathLike | None
     """Write every fixed, broken and always wrong example, as .csv or .parquet."""
 
@@ -74,8 +86,10 @@ class GroupsKeywords(TypedDict, total=False):
     """Only runs evaluated since a date, or within a span such as 30d."""
     sort: str | None
     """Best first by this metric. Default: oldest first."""
-    group_by: str | None
-    """The mean and spread over runs that share this tag's value, or `name`."""
+    group_by: Texts | None
+    """Take the runs that share these tags' values, or a `name`, as seeds of one group."""
+    fold: str | None
+    """With --group-by: the tag that names each run's cross-validation fold."""
 
 
 class HistoryKeywords(TypedDict, total=False):
@@ -182,8 +196,10 @@ class MetricsKeywords(TypedDict, total=False):
 class ReportKeywords(TypedDict, total=False):
     experiment: str | None
     """The experiment, where a name is used in several."""
-    group_by: str | None
-    """The mean and spread over runs that share this tag's value, or `name`."""
+    group_by: Texts | None
+    """Take the runs that share these tags' values, or a `name`, as seeds of one group."""
+    fold: str | None
+    """With --group-by: the tag that names each run's cross-validation fold."""
     resamples: int | None
     """How many random draws to make. Default: 2000."""
     seed: int | None

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from evalstore.compare import changes as changed_examples
-from evalstore.compare import comparison, contrast
-from evalstore.compare.ranking import groups_of, rank_key
+from evalstore.compare import comparison, contrast, groups
+from evalstore.compare.ranking import rank_key
 from evalstore.compare.significance import corrected
 from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
@@ -18,6 +18,7 @@ from evalstore.options.scoring import MetricsOptions
 from evalstore.options.values import RunRef
 from evalstore.overview import answer
 from evalstore.results.base import Record, Rows
+from evalstore.results.compare import Group
 from evalstore.results.report import Entry, Report
 from evalstore.scoring import curves, evaluation, intervals
 from evalstore.scoring import values as metric_values
@@ -103,6 +104,8 @@ def plan(session: Session, named: Sequence[RunRef], options: ReportOptions) -> C
     if against_baseline is None:
         notes += comparison.averaging_notes(session, runs, spec, averaging, names)
 
+    grouped = groups.gather(session, runs, options, spec, averaging) if options.group_by else None
+
     def finish() -> Report:
         compared = against_baseline.finish(session, options.resamples, options.seed) if against_baseline else None
         to_baseline = {item.run.id: item for item in (compared.comparisons if compared else ())}
@@ -120,10 +123,7 @@ def plan(session: Session, named: Sequence[RunRef], options: ReportOptions) -> C
             replace(entry, against_baseline=to_baseline.get(run.id), against_leader=by_run.get(run.id))
             for run, entry in zip(ranked, entries, strict=True)
         ]
-        numbers = [
-            (run.run, {spec.name: e.value} | {n: e.metrics.metrics[n] for n in e.metrics.headline})
-            for run, e in zip(ranked, done, strict=True)
-        ]
+        by_group = Rows[Group]() if grouped is None else grouped.finish(session, options.resamples, options.seed)
         unit = TASKS[baseline.run.task].unit
         return Report(
             spec.name,
@@ -132,8 +132,8 @@ def plan(session: Session, named: Sequence[RunRef], options: ReportOptions) -> C
             tuple(answer.sentences(done, baseline.run, spec, unit)),
             tuple(answer.cautions(done)),
             Rows(_leaderboard_row(rank, entry, spec.name) for rank, entry in enumerate(done, 1)),
-            Rows(groups_of(numbers, options.group_by, spec) if options.group_by else ()),
-            (*notes, *(compared.notes if compared else ())),
+            Rows(by_group),
+            (*notes, *by_group.notes, *(compared.notes if compared else ())),
             tuple(done),
             compared,
             unit,

@@ -175,6 +175,8 @@ def flatten(row: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in row.items():
         if isinstance(value, Mapping):
             flat |= {name if key == "metrics" else f"{key}.{name}": item for name, item in value.items()}
+        elif isinstance(value, list) and value and isinstance(value[0], Mapping):
+            continue  # A table inside a row has no flat form.
         elif key not in ("notes", *_CODES.values()) or not isinstance(value, list):
             flat[key] = "; ".join(map(str, value)) if isinstance(value, list) else value
     return flat

@@ -34,7 +34,10 @@ class IngestedRun(Run):
 
 @result
 class ScoredRun(Run):
+    """`value` is that of the metric that the runs are sorted by, over the truth's classes."""
+
     metrics: Record
+    value: float | None = None
 
 
 @result

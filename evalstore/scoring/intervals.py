@@ -25,6 +25,26 @@ from evalstore.stats import inference
 from evalstore.stats.inference import Interval
 from evalstore.tasks import TASKS
 from evalstore.tasks.base import RunDataset
+from evalstore.text.notes import Note
+from evalstore.text.wording import plural
+
+# With fewer clusters than this, or an effective number under a third of it, intervals cover less than they say.
+FEW_CLUSTERS = 30
+
+
+def cluster_notes(samples: Sequence[Sample]) -> list[Note]:
+    """A warning where the examples come in too few clusters."""
+    clustered = [sample for sample in samples if sample.clusters]
+    few = [it for it in clustered if min(it.clusters or 0, 3 * it.effective_units) < FEW_CLUSTERS]
+    if not few:
+        return []
+    sample = min(few, key=lambda it: it.effective_units)
+    count = sample.clusters or 0
+    text = f"The examples come in only {plural(count, 'cluster')}"
+    if count >= FEW_CLUSTERS:
+        text = f"The {count:,} clusters are so unequal that they count as about {sample.effective_units:.0f}"
+    how = "no gap could be significant" if inference.is_too_few(count, 1) else "only a large gap can be significant"
+    return [Note("few_clusters", f"{text}, so intervals are rough and {how}.")]
 
 
 def from_spread(metric: Metric, value: float, mean: float, deviation: float, size: float) -> Interval | None:

@@ -11,15 +11,12 @@ from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.tables import rows_of
 from evalstore.errors import EvalstoreError
-from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.queries import Summaries
-from evalstore.sampling.cells import identity
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.cache import count
 from evalstore.scoring.datasets import dataset_of
 from evalstore.tasks.base import RunDataset
-from evalstore.tasks.summaries import summed
 
 
 def at_threshold(session: Session, run: StoredRun, threshold: float | None) -> RunDataset:
@@ -55,21 +52,3 @@ def source_of(
         table.name: metric_values.labelled(relation, run.id) for table, relation in counted.items()
     }
     return Summaries([run.id], sliced, slices=metric_values.labelled(slices, run.id), **fresh)
-
-
-def on_slices_of(
-    session: Session, run: StoredRun, owner: StoredRun, spec: MetricSpec, averaging: Averaging
-) -> dict[int, float | None]:
-    """A run's value on each slice of another run that has the same examples."""
-    dataset, theirs = dataset_of(session, run), dataset_of(session, owner).rows
-    same = identity(dataset, dataset.rows) == identity(dataset, theirs)
-    own = (column for column in dataset.rows.c if column.name != "slices")
-    rows = sa.select(*own, theirs.c.slices).join_from(dataset.rows, theirs, same).subquery()
-    keys = [rows.c[name] for name in (*dataset.task.outcome_columns, "slices")]
-    cells = session.stage(sa.select(*keys, *summed(rows)).group_by(*keys))
-    lent = replace(
-        dataset, rows=rows, cells=cells, slice_cells=None, schema=replace(run.schema, slices=owner.schema.slices)
-    )
-    source = source_of(session, lent, run, owner, [spec], sliced=True)
-    found = metric_values.values(session, source, [spec], averaging, [run])
-    return {slice_id: numbers[spec.name] for (_, slice_id), (_, numbers) in found.items()}

@@ -1,9 +1,13 @@
 """Intervals, exact tests and corrections. Plain arithmetic on plain numbers."""
 
 import math
-from collections.abc import Callable, Sequence
-from statistics import NormalDist
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
+import scipy  # Its `special` loads when first used, which Wilson's interval never does.
+
+ALPHA = 0.05
 Z = 1.959963984540054  # 95% of a normal distribution lies within this many deviations
 
 Interval = tuple[float, float]
@@ -21,12 +25,19 @@ def debiased(estimate: float, mean: float) -> float:
     return 2 * estimate - mean
 
 
+def student(freedom: float) -> float:
+    """95% of Student's distribution lies within this many standard errors."""
+    return float(scipy.special.stdtrit(freedom, 1 - ALPHA / 2))
+
+
+def student_p(t: float, freedom: float) -> float:
+    return float(2 * scipy.special.stdtr(freedom, -abs(t)))
+
+
 def widened(deviation: float, size: float) -> float:
-    """A bootstrap's deviation, so that `Z` of them span Student's interval. It matters with a few dozen queries."""
+    """A bootstrap's deviation, so that `Z` of them span Student's interval. It matters with a few dozen units."""
     freedom = max(size - 1, 1)
-    # The series for Student's 97.5% point in powers of 1/freedom (Abramowitz and Stegun 26.7.5), at Z.
-    student = Z + 2.37227 / freedom + 2.82250 / freedom**2 + 2.55585 / freedom**3 + 1.58953 / freedom**4
-    return deviation * math.sqrt(1 + 1 / freedom) * student / Z
+    return deviation * math.sqrt(1 + 1 / freedom) * student(freedom) / Z
 
 
 def around(estimate: float, centre: float, deviation: float, low: float, high: float) -> Interval:
@@ -42,67 +53,58 @@ def unseen(size: float) -> float:
     return Z**2 / (size + Z**2)
 
 
-def is_too_few(examples: int, tests: int) -> bool:
-    """Whether even every example going one way would not be significant."""
-    return 2.0 ** (1 - min(examples, 100)) * tests >= 0.05
+def agreeing(interval: Interval, delta: float, p_value: float) -> Interval:
+    """The interval of a gap, extended to 0 or cut there, so that it holds 0 just when the test finds nothing."""
+    low, high = interval
+    if p_value >= ALPHA:
+        return min(low, 0.0), max(high, 0.0)
+    # The cut falls just short of 0, so that a program can test `low > 0`.
+    return (max(low, 1e-15), high) if delta > 0 else (low, min(high, -1e-15))
 
 
-def detectable(deviation: float | None, tests: int, examples: int) -> float | None:
-    """The gap that comes out significant four times in five, at 5% corrected over `tests`."""
-    if deviation is None or deviation < 1e-12 or is_too_few(examples, tests):
+def all_one_way(units: float) -> float:
+    """The p-value where every one of so many units went the same way. No test of them can claim less."""
+    return min(1.0, math.pow(2, 1 - min(units, 1000)))
+
+
+def is_too_few(units: int, tests: int) -> bool:
+    return all_one_way(units) * tests >= ALPHA
+
+
+def power_factor(tests: int, freedom: float = math.inf) -> float:
+    """The gap, in standard errors, that comes out significant four times in five at 5% corrected over `tests`."""
+    return float(scipy.special.stdtrit(freedom, [1 - ALPHA / 2 / tests, 0.8]).sum())
+
+
+def detectable(deviation: float | None, tests: int, units: int, freedom: float = math.inf) -> float | None:
+    if deviation is None or deviation < 1e-12 or is_too_few(units, tests):
         return None
-    return (NormalDist().inv_cdf(1 - 0.025 / tests) + NormalDist().inv_cdf(0.8)) * deviation
+    return power_factor(tests, freedom) * deviation
 
 
 def normal_p(z: float) -> float:
     return math.erfc(abs(z) / math.sqrt(2))
 
 
-def cautious_p(gap: float, deviation: float, size: float, deciding: float) -> float:
-    """A normal test of a gap over `size` examples, of which only `deciding` ones bear on it."""
-    if not gap:
-        return 1.0
-    # The bootstrap spreads about the observed gap. A test needs the spread about zero, which is wider.
-    z, deciding = gap / math.hypot(deviation, gap / math.sqrt(size)), max(deciding, 1)
-    # A continuity correction, and nothing rarer than all of the deciding examples going one way.
-    return max(normal_p(max(z - 1 / math.sqrt(deciding), 0)), 2.0 ** (1 - min(deciding, 1000)))
-
-
-def _log_choose(n: float, k: float) -> float:
-    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
-
-
-def _lower_tail(log_first: float, start: int, least: int, ratio: Callable[[int], float]) -> float:
-    """Sum a distribution from `start` down to `least`. `ratio(k)` is P(k - 1) / P(k)."""
-    term = total = 1.0
-    for k in range(start, least, -1):
-        term *= ratio(k)
-        total += term
-        if term < total * 1e-17:
-            break
-    return math.exp(log_first) * total
-
-
 def mcnemar(gained: int, lost: int) -> float:
     """The exact two-sided p-value for examples that changed one way and the other."""
-    changed, fewer = gained + lost, min(gained, lost)
-    if changed - 2 * fewer <= 1:
-        return 1.0
-    first = _log_choose(changed, fewer) - changed * math.log(2)
-    return min(1.0, 2 * _lower_tail(first, fewer, 0, lambda k: k / (changed - k + 1)))
+    fewer, more = sorted((gained, lost))
+    return 1.0 if more - fewer <= 1 else min(1.0, 2 * float(scipy.special.betainc(more, fewer + 1, 0.5)))
 
 
 def fisher(hits: int, size: int, other_hits: int, other_size: int) -> float:
     """The exact p-value for two independent proportions: twice the smaller tail."""
     if hits * other_size > other_hits * size:
         hits, size, other_hits, other_size = other_hits, other_size, hits, size
+
+    def log_choose(n: float, k: Any) -> Any:
+        return -scipy.special.betaln(k + 1, n - k + 1) - math.log(n + 1)
+
     found = hits + other_hits
-    first = _log_choose(size, hits) + _log_choose(other_size, other_hits) - _log_choose(size + other_size, found)
-
-    def ratio(k: int) -> float:
-        return k * (other_size - found + k) / ((size - k + 1) * (found - k + 1))
-
-    return min(1.0, 2 * _lower_tail(first, hits, max(0, found - other_size), ratio))
+    # Terms more than 20 deviations further out add nothing, and there may be billions of them.
+    tail = np.arange(max(0, found - other_size, hits - 20 * math.isqrt(hits + 25)), hits + 1)
+    logs = log_choose(size, tail) + log_choose(other_size, found - tail) - log_choose(size + other_size, found)
+    return min(1.0, 2 * float(np.exp(logs).sum()))
 
 
 def holm(p_values: Sequence[float | None], tests: int | None = None) -> list[float | None]:

@@ -7,7 +7,7 @@ from evalstore.db import catalog
 from evalstore.db.session import open_session
 from evalstore.options.compare import CompareOptions, GroupsOptions
 from evalstore.options.keywords import CompareKeywords, RunsKeywords
-from evalstore.options.values import RunRef, flat
+from evalstore.options.values import RunRef, Texts, flat
 from evalstore.results import Comparison, Group, Rows, ScoredRun
 from evalstore.store.base import StoreBase, takes
 from evalstore.text.notes import Note
@@ -15,12 +15,12 @@ from evalstore.text.notes import Note
 
 class CompareMethods(StoreBase):
     @overload
-    def runs(self, *, group_by: str, **options: Unpack[RunsKeywords]) -> Rows[Group]: ...
+    def runs(self, *, group_by: Texts, fold: str | None = None, **options: Unpack[RunsKeywords]) -> Rows[Group]: ...
     @overload
     def runs(self, *, group_by: None = None, **options: Unpack[RunsKeywords]) -> Rows[ScoredRun]: ...
     @takes(GroupsOptions)
     def runs(self, **options: Any) -> Rows[ScoredRun] | Rows[Group]:
-        """The stored runs, oldest first or best first by the metric `sort`, or their means by the tag `group_by`."""
+        """The stored runs, oldest first or best first by the metric `sort`, or their means by the tags `group_by`."""
         from evalstore.compare.ranking import list_runs
 
         given = GroupsOptions.parse(options)
@@ -32,20 +32,24 @@ class CompareMethods(StoreBase):
             found = catalog.select_runs(
                 session, given.experiment, (), given.since, given.tag.items(), superseded=listed
             )
-            return list_runs(session, found, given.sort, given.group_by)
+            return list_runs(session, found, given)
 
     @takes(CompareOptions)
     def compare(
         self, baseline: RunRef, *runs: RunRef | Sequence[RunRef], **options: Unpack[CompareKeywords]
     ) -> Comparison:
-        """Test each run against the baseline."""
-        from evalstore.compare import comparison
+        """Test each run against the baseline. With `group_by`, they are values of those tags, and name groups."""
+        from evalstore.compare import between_groups, comparison
 
         given = CompareOptions.parse(options)
         with open_session(self._memory_limit) as session:
+            if given.group_by:
+                with self._database.reading(session):
+                    groups = between_groups.gather(session, [str(name) for name in (baseline, *flat(runs))], given)
+                return groups.finish(session, given.resamples, given.seed)
             with self._database.reading(session):
                 found = [catalog.find_run(session, run, given.experiment) for run in (baseline, *flat(runs))]
-                prepared = comparison.gather_named(session, found, given.metric, given.beta)
+                prepared = comparison.gather_named(session, found, given)
                 if given.export is not None:
                     from evalstore.exchange.export import export_changes
 

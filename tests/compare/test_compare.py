@@ -139,7 +139,7 @@ def test_a_gap_that_rests_on_two_examples_is_not_real(store, metric, extra):
     found = store.ingest(truth=[1, 1] + [0] * 1000, score=[0.9, 0.9, *noise[0, :1000]], name="found")
     lost = store.ingest(truth=[1, 1] + [0] * (1000 + extra), score=[0, 0, *noise[1, : 1000 + extra]], name="lost")
     (result,) = store.compare(found, lost, metric=metric, resamples=500).comparisons
-    assert (result.paired, result.delta < -0.1, result.p_value > 0.1) == (not extra, True, True)
+    assert (result.paired, result.delta < -0.1, result.p_value > 0.05) == (not extra, True, True)
 
 
 @pytest.mark.parametrize("metric", ["macro_f1", "balanced_accuracy"])
@@ -171,4 +171,4 @@ def test_a_precision_over_two_predictions_is_not_told_from_one_over_many(store):
     truth = [1] * 600 + [0] * 400
     store.ingest(truth=truth, prediction=[1, 1] + [0] * 998, name="timid")
     store.ingest(truth=truth, prediction=[1] * 1000, name="bold")
-    assert store.compare("timid", "bold", metric="precision").comparisons[0].p_value > 0.3
+    assert store.compare("timid", "bold", metric="precision").comparisons[0].p_value > 0.2

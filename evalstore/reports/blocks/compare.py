@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from evalstore.reports.blocks.base import MARKS, Block, Grid, Line, blocks_of, counted, first_metrics, span
-from evalstore.results.compare import Comparison, Difference, Group, RunComparison, SliceDifference
-from evalstore.text.wording import amount, number, p_clause, p_value, signed
+from evalstore.results.compare import Comparison, Difference, Group, Pair, RunComparison, SliceDifference
+from evalstore.text.wording import amount, number, p_clause, p_value, plural, signed
 
 _FEW = 5
 
@@ -12,29 +12,65 @@ _FEW = 5
 TESTED = ["delta", "95% interval", "p", "verdict"]
 
 
+_WITHIN = {
+    "yes": "It is shown to be at most {} worse.",
+    "no": "It is shown to be more than {} worse.",
+    "unknown": "This can't show whether it is at most {} worse.",
+}
+
+
 def group_grid(groups: Sequence[Group], most: int) -> Grid:
+    """The mean and standard deviation of each metric, with the interval and the test of the first."""
     names = first_metrics((group.metrics for group in groups), most)
 
     def cell(group: Group, name: str) -> str:
         spread = group.spread.get(name)
         return number(group.metrics.get(name)) + ("" if spread is None else f" ± {number(spread)}")
 
-    rows = [["(none)" if g.value is None else g.value, str(g.runs), *(cell(g, name) for name in names)] for g in groups]
-    return Grid([groups[0].by, "runs", *names], rows)
+    columns = [
+        (groups[0].by, [group.name for group in groups]),
+        ("runs", [str(group.runs) for group in groups]),
+        (names[0], [cell(group, names[0]) for group in groups]),
+    ]
+    if any(group.low is not None for group in groups):
+        columns.append(("95% interval", [span(group.low, group.high) for group in groups]))
+    tests = [group.against_leader for group in groups]
+    if any(test and test.test for test in tests):
+        verdicts = [(MARKS[test.verdict] if test.test else "not tested") if test else "" for test in tests]
+        columns += [("p", [p_value(test.p_adjusted) if test else "" for test in tests]), ("against the best", verdicts)]
+    columns += [(name, [cell(group, name) for group in groups]) for name in names[1:]]
+    return Grid([name for name, _ in columns], list(zip(*(cells for _, cells in columns), strict=True)))
 
 
-def tested_cells(item: Difference | SliceDifference) -> list[str]:
+def tested_cells(item: Difference | SliceDifference | Pair) -> list[str]:
     return [signed(item.delta), span(item.low, item.high, sign=True), p_value(item.p_adjusted), MARKS[item.verdict]]
 
 
-def _details(item: RunComparison, name: str, everything: bool) -> list[Block]:
-    most = None if everything else _FEW
-    said = f"{item.test}, {p_clause(item.p_value)} before correction." if item.test else "no test is possible."
+def _summary(result: Comparison, item: RunComparison) -> str:
+    over = f" over {plural(item.clusters, 'cluster')}" if item.clusters else ""
+    said = [f"{item.test}{over}, {p_clause(item.p_value)} before correction." if item.test else "no test is possible."]
     if item.fixed is not None:
-        said += f" It fixed {counted(item.run, item.fixed)} and broke {amount(item.broken)}."
-    if item.verdict == "inconclusive" and item.detectable:
-        said += f" This test set would reliably show a gap of about {number(item.detectable)} or more."
-    blocks: list[Block] = [Line(f"{name}: {said}")]
+        said.append(f"It fixed {counted(item.run, item.fixed)} and broke {amount(item.broken)}.")
+        if (item.improved, item.worsened) != (item.fixed, item.broken):
+            said.append(
+                f"Counting partial changes, {amount(item.improved)} improved and {amount(item.worsened)} worsened."
+            )
+    if item.within_margin is not None:
+        said.append(_WITHIN[item.within_margin].format(f"{result.margin:g}"))
+    if item.examples_needed is not None:
+        said.append(
+            f"Showing a gap of {result.detect:g} four times in five takes about "
+            f"{counted(item.run, item.examples_needed)}, and it has {item.run.examples:,}."
+        )
+    elif item.verdict == "inconclusive" and item.detectable:
+        evidence = "This test set" if item.group is None else "These runs"
+        said.append(f"{evidence} would reliably show a gap of about {number(item.detectable)} or more.")
+    return " ".join(said)
+
+
+def _details(item: RunComparison, everything: bool) -> list[Block]:
+    most = None if everything else _FEW
+    blocks: list[Block] = []
     if classes := [row for row in item.classes if row.delta][:most]:
         rows = [
             [
@@ -81,16 +117,26 @@ def _details(item: RunComparison, name: str, everything: bool) -> list[Block]:
 @blocks_of.register
 def _comparison(result: Comparison, everything: bool) -> list[Block]:
     names = [result.names[str(item.run.id)] for item in result.comparisons]
-    baseline = f"{result.names[str(result.baseline.id)]} ({number(result.comparisons[0].baseline_value)})"
+    before = {number(item.baseline_value) for item in result.comparisons}
+    # On shared examples or folds, the baseline has another value against each run.
+    varies, baseline = len(before) > 1, result.names[str(result.baseline.id)]
+    header = [result.groups[0].by if result.groups else "run", *["baseline"] * varies, "value", *TESTED]
     rows = [
-        [name, number(item.value), *tested_cells(item)] for name, item in zip(names, result.comparisons, strict=True)
+        [name, *[number(item.baseline_value)] * varies, number(item.value), *tested_cells(item)]
+        for name, item in zip(names, result.comparisons, strict=True)
     ]
     blocks: list[Block] = [
-        Line(f"{result.metric} against {baseline}", True),
-        Grid(["run", "value", *TESTED], rows, "lrrrrl"),
+        Line(f"{result.metric} against {baseline}" + ("" if varies else f" ({before.pop()})"), True),
+        Grid(header, rows, "l" + "r" * (len(header) - 2) + "l"),
     ]
     for name, item in zip(names, result.comparisons, strict=True):
-        blocks += _details(item, name, everything)[: None if everything or len(names) <= 3 else 1]
+        blocks.append(Line(f"{name}: {_summary(result, item)}"))
+        blocks += _details(item, everything) if everything or len(names) <= 3 else []
+    if result.groups:
+        blocks.append(group_grid(result.groups, 99 if everything else 1))
+    if result.pairs:
+        pairs = [[pair.baseline, pair.run, *tested_cells(pair)] for pair in result.pairs]
+        blocks += [Line("Every pair, corrected together", True), Grid(["baseline", "run", *TESTED], pairs, "llrrrl")]
     if result.always_wrong:
         blocks.append(
             Line(

@@ -38,6 +38,8 @@ def _rows(rows: Rows[Any], everything: bool) -> list[Block]:
         align = "l" * len(columns) + "r"
         columns["examples"] = [amount(run.examples) for run in rows]
         columns |= {name: [number(run.metrics.get(name)) for run in rows] for name in names}
+        if any(run.value is not None for run in rows):
+            columns[names[0]] = [number(run.value) for run in rows]
         return [Grid(list(columns), list(zip(*columns.values(), strict=True)), align)]
     if isinstance(first, Group):
         return [group_grid(rows, 99 if everything else 3)]

@@ -1,0 +1,125 @@
+"""Which runs make up each group."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+
+import sqlalchemy as sa
+
+from evalstore.db import catalog, tables
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Session
+from evalstore.db.sql import among
+from evalstore.errors import EvalstoreError
+from evalstore.options.compare import Grouping
+from evalstore.text.notes import Note
+from evalstore.text.spelling import sort_key
+from evalstore.text.wording import listing, nearest, plural, quoted, quoted_listing
+
+# Tags that tell apart the runs of one configuration, by their usual names.
+_REPLICATE_TAGS = ("seed", "random_seed", "random_state", "fold", "cv_fold")
+
+Members = Mapping[str | None, Sequence[StoredRun]]
+
+
+def tag_of(run: StoredRun, tag: str) -> str | None:
+    """`name` and `experiment` serve as tags too."""
+    value: str | None = run.run.tags.get(tag, {"name": run.run.name, "experiment": run.run.experiment}.get(tag))
+    return value
+
+
+def replicate_tags(run: StoredRun) -> tuple[tuple[str, str], ...]:
+    return tuple((tag, value) for tag, value in sorted(run.run.tags.items()) if tag.lower() in _REPLICATE_TAGS)
+
+
+def group_of(run: StoredRun, options: Grouping) -> str | None:
+    """The values of the tags joined by commas, or None for a run with none of them."""
+    values = [tag_of(run, tag) for tag in options.group_by]
+    return None if set(values) == {None} else ",".join("(none)" if value is None else value for value in values)
+
+
+def distinct(session: Session, runs: Sequence[StoredRun], options: Grouping) -> tuple[list[StoredRun], list[Note]]:
+    """`runs` without those that a later one repeats or replaces, which would count twice and narrow the spread."""
+    table = tables.runs.c
+    query = sa.select(table.run_id, table.digest).where(among(table.run_id, (run.id for run in runs)))
+    digests = {row.run_id: row.digest for row in session.rows(query)}
+    seen: set[Hashable] = set()
+    dropped = set()
+    for run in sorted(runs, key=lambda run: -run.id):
+        fold = options.fold and tag_of(run, options.fold)
+        place = (run.run.experiment, group_of(run, options), fold, replicate_tags(run))
+        label = (*place, run.run.name, tuple(sorted(run.run.tags.items())))
+        # The same predictions under the same label, or a label that names one seed or fold.
+        marks: list[Hashable] = [(label, None if fold or replicate_tags(run) else digests[run.id])]
+        if run.run.source is not None:
+            # A file that was rewritten, or that was read again with other options.
+            marks.append((label, run.run.source))
+            marks.append((place, run.run.name, run.run.source, digests[run.id]))
+        if seen.intersection(marks):
+            dropped.add(run.id)
+        seen.update(marks)
+    kept = [run for run in runs if run.id not in dropped]
+    if not dropped:
+        return kept, []
+    names = listing((f"{run.run.name} @{run.id}" for run in runs if run.id in dropped), 3)
+    text = (
+        f"Left out {plural(len(dropped), 'run')} that a later ingest repeats or replaces: {names}. "
+        "To count such runs apart, give each its own tag, as in --tag seed=1."
+    )
+    return kept, [Note("ingested_again", text)]
+
+
+def grouped(runs: Sequence[StoredRun], options: Grouping) -> Members:
+    """Each group's runs in the order given."""
+    known = {"name", "experiment", *(tag for run in runs for tag in run.run.tags)}
+    for tag in (*options.group_by, *([options.fold] if options.fold else [])):
+        if tag not in known:
+            raise EvalstoreError(f"None of these runs has the tag {quoted(tag)}.{nearest(tag, known)}")
+    members: defaultdict[str | None, list[StoredRun]] = defaultdict(list)
+    for run in runs:
+        members[group_of(run, options)].append(run)
+    return dict(members)
+
+
+def named(
+    session: Session, names: Sequence[str], options: Grouping, experiment: str | None
+) -> dict[str, Sequence[StoredRun]]:
+    """The runs of each group that a user named."""
+    members = grouped(catalog.require_runs(session, experiment, (), None), options)
+    known = sorted((value for value in members if value is not None), key=sort_key)
+    spelt = {",".join(part.strip() for part in value.split(",")): value for value in known}
+    found = {}
+    for name in names:
+        value = name if name in members else spelt.get(",".join(part.strip() for part in name.split(",")))
+        if value is None:
+            hint = nearest(name, known) or f" The groups are {quoted_listing(known, 8)}."
+            raise EvalstoreError(f"No run has {','.join(options.group_by)} = {quoted(name)}.{hint}")
+        experiments = sorted({run.run.experiment for run in members[value]})
+        if len(experiments) > 1:
+            raise EvalstoreError(
+                f"The group {quoted(name)} has runs in the experiments {quoted_listing(experiments)}. "
+                "Choose one with --experiment."
+            )
+        found[value] = members[value]
+    return found
+
+
+def hidden_runs(session: Session, runs: Sequence[StoredRun]) -> list[Note]:
+    """Say where a name stands for several seeds or folds, of which `runs` holds only the newest."""
+    notes, used = [], {run.id for run in runs}
+    for run in {run.id: run for run in runs if replicate_tags(run)}.values():
+        series = catalog.series_of(session, run.run)
+        kinds = {replicate_tags(other) for other in series} - {()}
+        shown = {replicate_tags(other) for other in series if other.id in used}
+        if series[-1].id != run.id or len(shown) > 1 or len(kinds) < 2:
+            continue
+        varying = [tag for tag, _ in replicate_tags(run) if len({dict(kind).get(tag) for kind in kinds}) > 1]
+        fold = next((f" --fold {tag}" for tag in varying if "fold" in tag.lower()), "")
+        which = ", ".join(f"{tag}={value}" for tag, value in replicate_tags(run))
+        notes.append(
+            Note(
+                "newest_of_several",
+                f"{quoted(run.run.name)} names {len(kinds)} runs that differ in {listing(varying) or 'their tags'}, "
+                f"and only the newest is used ({which}). To use them all, add --group-by name{fold}.",
+            )
+        )
+    return notes

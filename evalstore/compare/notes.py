@@ -1,0 +1,102 @@
+"""What a reader of a comparison should know about the examples and the averaging behind it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from evalstore.compare.contrast import Contrast
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Session
+from evalstore.metrics.averages import Averaging
+from evalstore.metrics.names import MetricSpec
+from evalstore.metrics.registry import Kind
+from evalstore.results.compare import RunComparison
+from evalstore.scoring import caveats
+from evalstore.scoring import values as metric_values
+from evalstore.scoring.intervals import cluster_notes
+from evalstore.stats.inference import is_too_few
+from evalstore.tasks import TASKS
+from evalstore.text.notes import Note
+from evalstore.text.spelling import sort_key
+from evalstore.text.wording import listing, number, plural, quoted_listing
+
+
+def _pairing_note(found: Contrast, names: Mapping[int, str]) -> Note:
+    pairing, both = found.pairing, f"{names[found.runs[1].id]} and {names[found.runs[0].id]}"
+    if pairing.shared is None:
+        return Note("unpaired", f"{both} are compared unpaired: {pairing.reason}.")
+    differ = f"{both} were not scored on the same test set: {pairing.reason}."
+    if not pairing.matched:
+        return Note("different_test_sets", f"{differ} The test is unpaired, and a gap may come from the data.")
+    return Note(
+        "shared_examples",
+        f"{differ} They are compared on the {found.examples:,} that both have unchanged. Over each entire run, the "
+        f"values are {number(found.whole[1])} and {number(found.whole[0])}.",
+    )
+
+
+def pairing_notes(contrasts: Sequence[Contrast], names: Mapping[int, str]) -> list[Note]:
+    notes = [_pairing_note(found, names) for found in contrasts if not found.pairing.paired]
+    if any(found.pairing.matched and not found.runs[0].schema.has_ids for found in contrasts):
+        notes.append(Note("paired_by_position", "These runs have no ids, so their examples are paired by position."))
+    for found in contrasts:
+        plain = [run for run in found.runs if not run.schema.cluster]
+        if found.clusters and plain and not found.pairing.matched:
+            text = f"{names[plain[0].id]} was ingested without --cluster, so its examples are taken as independent."
+            notes.append(Note("clusters_in_one_run", text))
+    samples = [sample for found in contrasts for part in found.samples for sample in part]
+    return list(dict.fromkeys([*notes, *cluster_notes(samples)]))
+
+
+def averaging_notes(
+    session: Session, runs: Sequence[StoredRun], spec: MetricSpec, averaging: Averaging, names: Mapping[int, str]
+) -> list[Note]:
+    """Say where a value differs from that of `metrics`, which also averages over labels that the truth lacks."""
+    notes = caveats.of_runs(session, runs, spec, names)
+    across, alone = (
+        metric_values.whole_runs(session, runs, [spec], replace(averaging, truth_only=only)) for only in (True, False)
+    )
+    differing = [
+        f"{number(alone[run.id][spec.name])} for {names[run.id]}"
+        for run in runs
+        if abs((across[run.id][spec.name] or 0) - (alone[run.id][spec.name] or 0)) > 1e-12
+    ]
+    if differing:
+        text = (
+            f"Across runs, {spec.name} covers the truth's classes only. `metrics` also counts labels that the truth "
+            f"lacks, and gives {listing(differing, 3)}."
+        )
+        notes.append(Note("truth_classes_only", text))
+    return notes
+
+
+def evidence_notes(
+    contrasts: Sequence[Contrast], comparisons: Sequence[RunComparison], spec: MetricSpec, resamples: int
+) -> list[Note]:
+    """Where the tests had little to go on."""
+    notes = []
+    if (fewest := min(item.resamples for item in comparisons)) < resamples:
+        text = f"These runs have so many classes or scores that {fewest:,} resamples were drawn, not {resamples:,}."
+        notes.append(Note("fewer_resamples", text))
+    size = min(min(found.examples, found.runs[0].run.examples) for found in contrasts)
+    if size < metric_values.SMALL_SLICE:
+        how = "no gap could be significant" if is_too_few(size, 1) else "only a large gap can be significant"
+        examples = plural(size, TASKS[contrasts[0].runs[0].run.task].unit)
+        notes.append(Note("few_examples", f"With {examples}, intervals are rough and {how}."))
+    thin = sorted({found.label for item in comparisons for found in item.classes if found.thin}, key=sort_key)
+    if thin and spec.mean_of_classes and spec.metric.kind is not Kind.EXAMPLE:
+        text = (
+            f"Thin classes, with under {metric_values.THIN} hits or misses, make the interval less sure: "
+            f"{quoted_listing(thin)}."
+        )
+        notes.append(Note("thin_classes", text))
+    return notes
+
+
+def unreachable_note(names: Sequence[str], gap: float) -> list[Note]:
+    if not names:
+        return []
+    text = (
+        f"For {listing(names)}, there is no size of test set to give for a gap of {gap:g}. Either the runs show no "
+        "spread to work it out from, or seeds or folds alone vary by too much, and more of those are needed."
+    )
+    return [Note("no_size_would_do", text)]
