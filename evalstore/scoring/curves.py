@@ -49,7 +49,7 @@ def _cost(session: Session, dataset: RunDataset, code: int, counts: Relation, co
     return divide(paid, counts.c.tp + counts.c.fn + counts.c.fp + counts.c.tn)
 
 
-def _curve(
+def threshold_curve(
     session: Session, dataset: RunDataset, code: int | None, beta: float, costs: Costs | None = None
 ) -> Relation:
     """A row for each distinct score of one class, or of all classes pooled."""
@@ -68,7 +68,7 @@ def _curve(
     return session.stage(sa.select(counts.c.score.label("threshold"), *values, *cost).where(is_finite(counts.c.score)))
 
 
-def _thinned(session: Session, curve: Relation, steps: int) -> list[OperatingPoint]:
+def thinned(session: Session, curve: Relation, steps: int) -> list[OperatingPoint]:
     """The last point of each step in recall, in false positive rate and in the threshold, and the first of all."""
     low, high = (pick(curve.c.threshold).over() for pick in (f.min, f.max))
     axes = (curve.c.recall, curve.c.fpr, divide(high - curve.c.threshold, high - low))
@@ -101,7 +101,7 @@ def thresholds(session: Session, run: StoredRun, options: ThresholdsOptions) -> 
             f"--costs can choose a threshold only between two classes, and {run} is a {run.run.task} run with "
             f"{plural(len(dataset.classes), 'class')}: under the threshold it has no one prediction to cost."
         )
-    curve = _curve(session, dataset, chosen.code, beta, costs)
+    curve = threshold_curve(session, dataset, chosen.code, beta, costs)
     given = {"precision": options.min_precision, "recall": options.min_recall}
     floors = {name: floor for name, floor in given.items() if floor is not None}
     # One floor asks for the most of the other. None or both ask for the best F-beta.
@@ -143,7 +143,7 @@ def thresholds(session: Session, run: StoredRun, options: ThresholdsOptions) -> 
         points = [OperatingPoint(*row) for row in session.rows(sa.select(curve).order_by(curve.c.threshold))]
     else:
         points = sorted(
-            {*_thinned(session, curve, _MOST_POINTS // 4), *([best] if best else [])}, key=lambda p: p.threshold
+            {*thinned(session, curve, _MOST_POINTS // 4), *([best] if best else [])}, key=lambda p: p.threshold
         )
         notes.append(
             Note(
@@ -162,7 +162,9 @@ def for_drawing(session: Session, run: StoredRun, metrics: Metrics, beta: float)
     positive = next((known for known in dataset.classes if known.positive), None)
     points: list[OperatingPoint] = []
     if Capability.SCORES in run.capabilities:
-        points = _thinned(session, _curve(session, dataset, positive.code if positive else None, beta), _DRAWN_STEPS)
+        points = thinned(
+            session, threshold_curve(session, dataset, positive.code if positive else None, beta), _DRAWN_STEPS
+        )
     reliability = []
     if Capability.CONFIDENCE in run.capabilities:
         bins = calibration_bins(dataset.task.forecasts(dataset, dataset.rows, ["w"]).subquery())

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import sqlalchemy as sa
 
@@ -18,6 +18,9 @@ from evalstore.results.examples import Piece
 
 if TYPE_CHECKING:
     from evalstore.tasks.rows import ParsedRun, RunInput
+
+# An example's truth and its prediction, each in pieces that hold their own spaces.
+Marked = tuple[tuple[Piece, ...], tuple[Piece, ...]]
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,8 @@ class Task(ABC):
     counts_once = True
     # The kinds that `mistakes` tells apart.
     mistake_kinds: tuple[str, ...] = ()
+    # How a page sets out what `mark` gives: on one line, as lines under each other, or as lists side by side.
+    set_as: Literal["inline", "lines", "lists"] = "inline"
 
     def parse(self, job: "RunInput") -> "ParsedRun":
         """From a file's columns to this task's rows, by the `layout` module beside the task. Only ingest loads it."""
@@ -167,10 +172,14 @@ class Task(ABC):
         return self.show(text, detail)
 
     def mistakes(self, rows: Relation) -> Select | None:
-        """Each mistake with its `position`, `w` and `kind`, where a task tells kinds apart."""
+        """Each mistake with its `position`, `w` and `kind`, where a task tells kinds apart.
+
+        It is of the class `type` on the `side` truth or prediction. `other` is the class that it was taken for, if
+        any, and `counts` is false where another row counts the same mistake.
+        """
         return None
 
-    def mark(self, row: Any, mistakes: Sequence[Any]) -> tuple[tuple[Piece, ...], tuple[Piece, ...]] | None:
+    def mark(self, row: Any, mistakes: Sequence[Any]) -> Marked | None:
         """An example's true and predicted text with its `mistakes` marked, where the text is stored."""
         return None
 

@@ -1,12 +1,15 @@
 """A set of labels per example. `truth` and `prediction` are stored as JSON lists in label order."""
 
 import json
+from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, Relation, Select, constant, f, integers, only
 from evalstore.metrics.registry import Capability
-from evalstore.tasks.base import ItemTask, RunDataset
+from evalstore.results.examples import Piece
+from evalstore.tasks.base import ItemTask, Marked, RunDataset
 
 
 def reaching(scores: Expr, names: Expr, threshold: float) -> Expr:
@@ -41,3 +44,12 @@ class MultiLabel(ItemTask):
 
     def show(self, text: str, detail: str | None) -> str:
         return ", ".join(json.loads(text)) or "(no labels)"
+
+    def mark(self, row: Any, mistakes: Sequence[Any]) -> Marked:
+        true, predicted = json.loads(row.truth), json.loads(row.prediction or "[]")
+
+        def pieces(labels: Sequence[str], others: Sequence[str], mistake: str) -> tuple[Piece, ...]:
+            marked = [Piece(label, "", None if label in others else mistake) for label in labels]
+            return tuple(part for piece in marked for part in (Piece(" "), piece))[1:] or (Piece("(no labels)"),)
+
+        return pieces(true, predicted, "missed"), pieces(predicted, true, "extra")

@@ -5,15 +5,19 @@ best first. `ranks` and `gains` are the places and grades of the relevant items 
 """
 
 import json
+from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, Relation, Select, collect, constant, double, f, integers, raw
 from evalstore.metrics.registry import WHOLE_RUN, Capability, Summary
-from evalstore.tasks.base import ItemTask
-from evalstore.text.wording import listing, number
+from evalstore.results.examples import Piece
+from evalstore.tasks.base import ItemTask, Marked
+from evalstore.text.wording import listing, number, plural
 
 RELEVANT = "relevant"
+_SHOWN_ITEMS = 10
 
 
 def ranked_outcomes(queries: Relation, relevant: Relation, retrieved: Relation) -> Select:
@@ -66,6 +70,7 @@ class Ranking(ItemTask):
     headline = ("map", "mrr", "ndcg_at_10", "precision_at_10", "recall_at_100", "macro_f1")
     headline_at_k = ("ndcg_at_K", "precision_at_K", "recall_at_K", "f1_at_K")
     counts_once = False
+    set_as = "lists"
 
     def quality(self, rows: Relation) -> Expr:
         return double(f.round(WHOLE_RUN["map"].expression(Summary.of(rows)), constant(12)))
@@ -75,3 +80,22 @@ class Ranking(ItemTask):
 
     def show_prediction(self, text: str, detail: str | None, quality: float) -> str:
         return f"AP {number(quality)}: {self.show(text, detail)}"
+
+    def mark(self, row: Any, mistakes: Sequence[Any]) -> Marked:
+        """The most relevant items, and the first places of the run's list, each with a line on the rest."""
+        grades, ranked = json.loads(row.truth), json.loads(row.prediction or "[]")
+        graded = set(grades.values()) != {1}
+
+        def relevance(item: str) -> str | None:
+            return None if item not in grades else f"grade {grades[item]:g}" if graded else RELEVANT
+
+        best = sorted(grades, key=lambda item: -grades[item])[:_SHOWN_ITEMS]
+        true = [Piece(item, relevance(item)) for item in best] or [Piece("(nothing relevant)")]
+        if rest := len(grades) - len(best):
+            true.append(Piece(f"and {plural(rest, 'more relevant item')}"))
+        listed = [Piece(f"{rank}. {item}", relevance(item)) for rank, item in enumerate(ranked[:_SHOWN_ITEMS], 1)]
+        if later := [f"{rank:,}" for rank, item in enumerate(ranked, 1) if rank > _SHOWN_ITEMS and item in grades]:
+            listed.append(Piece(f"Relevant further down: at {listing(later, 4)}"))
+        if lacking := len(grades.keys() - ranked):
+            listed.append(Piece(f"Not retrieved: {plural(lacking, 'relevant item')}"))
+        return tuple(true), tuple(listed) or (Piece("(no items)"),)

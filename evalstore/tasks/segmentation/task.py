@@ -1,10 +1,15 @@
 """Words in a sentence, which match by character offsets. Each side is stored as words between single spaces."""
 
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
 import sqlalchemy as sa
 
 from evalstore.db.sql import Relation, Select, constant, f
 from evalstore.metrics.registry import Capability
-from evalstore.tasks.base import ItemTask
+from evalstore.results.examples import Piece
+from evalstore.tasks.base import ItemTask, Marked
 
 WORD = "word"
 
@@ -30,6 +35,23 @@ class Segmentation(ItemTask):
     default_metric = "micro_f1"
     headline = ("micro_f1", "micro_precision", "micro_recall")
     counts_once = False
+    set_as = "lines"
 
     def show(self, text: str, detail: str | None) -> str:
         return text.replace(" ", " | ")
+
+    def mark(self, row: Any, mistakes: Sequence[Any]) -> Marked:
+        """Marks the boundaries that only one side has."""
+        true, predicted = row.truth.split(" "), (row.prediction or "").split(" ")
+
+        def pieces(words: Sequence[str], others: Sequence[str], mistake: str) -> tuple[Piece, ...]:
+            shared, marked, text = set(accumulate(map(len, others))), list[Piece](), ""
+            for word, end in zip(words[:-1], accumulate(map(len, words)), strict=False):
+                if end in shared:
+                    text += f"{word} | "
+                else:
+                    marked += [Piece(f"{text}{word} "), Piece("|", "", mistake)]
+                    text = " "
+            return (*marked, Piece(text + words[-1]))
+
+        return pieces(true, predicted, "missed"), pieces(predicted, true, "extra")

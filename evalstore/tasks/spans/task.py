@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from evalstore.db.sql import Expr, Relation, Select, constant, f, when
 from evalstore.metrics.registry import Capability
 from evalstore.results.examples import Piece
-from evalstore.tasks.base import ItemTask, RunDataset
+from evalstore.tasks.base import ItemTask, Marked, RunDataset
 
 # The prefixes that each scheme allows, once BILOU's L and U have been read as E and S.
 SCHEMES = {"iob1": "BIO", "iob2": "BIO", "ioe": "IOE", "bioes": "BIOES"}
@@ -71,12 +71,15 @@ def _unmatched(spans: Relation, others: Relation) -> Relation:
 
 def _classified(spans: Relation, others: Relation, side: str, alone: str) -> Select:
     near = others.c.position == spans.c.position
-    same_place = sa.exists().where(near, others.c.start == spans.c.start, others.c.end == spans.c.end)
+    same_place = (near, others.c.start == spans.c.start, others.c.end == spans.c.end)
+    other = sa.select(f.min(others.c.type)).where(*same_place).scalar_subquery()
     overlaps = sa.exists().where(near, others.c.start < spans.c.end, spans.c.start < others.c.end)
-    kind = sa.case((same_place, "wrong type"), (overlaps, "wrong boundary"), else_=alone)
+    kind = sa.case((other.is_not(None), "wrong type"), (overlaps, "wrong boundary"), else_=alone)
     # A wrong type or boundary involves a span on each side, and is counted once, on the truth's.
     counts = sa.true() if side == "truth" else ~overlaps
-    return sa.select(*spans.c, sa.literal(side).label("side"), kind.label("kind"), counts.label("counts"))
+    return sa.select(
+        *spans.c, sa.literal(side).label("side"), kind.label("kind"), other.label("other"), counts.label("counts")
+    )
 
 
 def _words(detail: Mapping[str, Any]) -> tuple[Sequence[str], str] | None:
@@ -94,6 +97,7 @@ class Spans(ItemTask):
     headline = ("micro_f1", "micro_precision", "micro_recall", "macro_f1", "token_accuracy")
     counts_once = False
     mistake_kinds = ("wrong type", "wrong boundary", "missed", "spurious")
+    set_as = "lines"
 
     def exported(self, dataset: RunDataset, rows: Relation) -> Mapping[str, Expr]:
         def part(name: str) -> Expr:
@@ -119,7 +123,7 @@ class Spans(ItemTask):
         )
         return sa.select(both.subquery())
 
-    def mark(self, row: Any, mistakes: Sequence[Any]) -> tuple[tuple[Piece, ...], tuple[Piece, ...]] | None:
+    def mark(self, row: Any, mistakes: Sequence[Any]) -> Marked | None:
         found = _words(json.loads(row.detail or "{}"))
         if found is None:
             return None
@@ -130,9 +134,11 @@ class Spans(ItemTask):
             marked, done = [], 0
             for start, end, label in json.loads(spans or "[]"):
                 # A nested span repeats its words after the one that holds it.
-                marked.append(Piece(gap.join(words[done:start])))
+                before = (gap if done else "") + "".join(word + gap for word in words[done:start])
+                marked.append(Piece(before if start >= done else " "))
                 marked.append(Piece(gap.join(words[start:end]), label, kinds.get((side, start, end, label))))
                 done = max(done, end)
-            return tuple(piece for piece in [*marked, Piece(gap.join(words[done:]))] if piece.text)
+            rest = "".join(gap + word for word in words[done:]) if done else gap.join(words)
+            return tuple(piece for piece in [*marked, Piece(rest)] if piece.text)
 
         return pieces("truth", row.truth), pieces("prediction", row.prediction)
