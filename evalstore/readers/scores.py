@@ -96,7 +96,9 @@ def check(aligned: Aligned, scores: Scores, may_lack: Expr) -> tuple[Aligned, in
         what = f"the score {quoted(bad.bad_score)}" if bad.bad_score else "an empty or NaN score"
         raise EvalstoreError(f"{aligned.at(bad)}, has {what}. It must be a finite number.")
     rest = (column for column in rows.c if column.name not in ("scores", "bad_score"))
-    rows = sa.select(*rest, when(~lacking, rows.c.scores).label("scores")).subquery()
+    # A condition on the lists copies them for every later query, so there is none where no example needs it.
+    given = when(~lacking, rows.c.scores) if aligned.find(lacking) else rows.c.scores
+    rows = sa.select(*rest, given.label("scores")).subquery()
     aligned = replace(aligned, rows=rows)
     if scores.names is not None:
         return aligned, len(scores.names)

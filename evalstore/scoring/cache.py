@@ -51,7 +51,7 @@ def count(
             if Capability.EXAMPLE_COUNTS in dataset.capabilities
             else None
         ),
-        tables.stored_values: summaries.stored_values(dataset, slices, stored),
+        tables.stored_values: summaries.stored_values(session, dataset, slices, stored),
     }
     return {table: session.stage(query) for table, query in queries.items() if query is not None}
 
@@ -83,7 +83,7 @@ def stored_values(session: Session, runs: Sequence[StoredRun], specs: Sequence[M
             continue
         lasting = lasting or any(spec.costs is None for spec in lacking.values())
         slices = tables.rows_of(tables.slices, run.id)
-        query = summaries.stored_values(dataset_of(session, run), slices, list(lacking.values()))
+        query = summaries.stored_values(session, dataset_of(session, run), slices, list(lacking.values()))
         assert query is not None
         rows = sa.select(constant(run.id).label("run_id"), query.subquery())
         if added is None:

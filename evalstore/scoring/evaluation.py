@@ -58,7 +58,9 @@ def _is_listed(spec: MetricSpec, run: StoredRun) -> bool:
         return False
     if spec.metric.on_request or (spec.metric.kind is Kind.CLASS and run.capabilities.isdisjoint(HAS_COUNTS)):
         return spec.applies(run.capabilities)
-    excused = {Capability.NEGATIVES} | (set() if Capability.NEGATIVES in run.capabilities else {Capability.ONE_LABEL})
+    excused = {Capability.NEGATIVES}
+    if Capability.NEGATIVES not in run.capabilities:
+        excused |= {Capability.ONE_LABEL, Capability.CLASSES} if spec.scope == "run" else {Capability.ONE_LABEL}
     if Capability.SCORES in run.capabilities:
         excused |= {Capability.PROBABILITIES, Capability.CONFIDENCE}
     return spec.needs <= run.capabilities | excused

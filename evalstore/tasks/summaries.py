@@ -5,15 +5,18 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Query, Relation, Select, constant, double, f, integers, remainder, when
 from evalstore.db.tables import WHOLE_RUN
 from evalstore.metrics.averages import Averaging, accumulate, calibration_bin, example_value, ordered, weighted_mean
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.queries import COUNTS, stored_name
-from evalstore.metrics.registry import Capability, Kind, Summary
+from evalstore.metrics.registry import Capability, Kind, Metric, Summary
 from evalstore.tasks.base import RunDataset
 
 SUMS = ("n", "w", "w2")
+# With fewer, sorting them all takes less time than importing NumPy.
+MANY_SCORES = 200_000
 
 
 def summed(cells: Relation) -> list[Any]:
@@ -129,7 +132,27 @@ def _example_values(dataset: RunDataset, rows: Relation, specs: Sequence[MetricS
     return _long(rows, values)
 
 
-def stored_values(dataset: RunDataset, slices: Relation, specs: Sequence[MetricSpec]) -> Query | None:
+def _areas(session: Session, dataset: RunDataset, rows: Relation, specs: Sequence[MetricSpec]) -> list[Select]:
+    """Those of each class's curve, and of the one that pools all classes."""
+    wanted: dict[tuple[str, ...], dict[str, Metric]] = {}
+    for spec in specs:
+        partition: tuple[str, ...] = ("slice_id",) if spec.scope == "micro" else ("slice_id", "code")
+        wanted.setdefault(partition, {})[str(stored_name(spec))] = spec.metric
+    merged = None
+    if wanted and session.count(dataset.rows) * len(dataset.schema.score_codes) >= MANY_SCORES:
+        from evalstore.tasks.score_groups import merged_groups
+
+        merged = merged_groups(session, dataset, rows, list(wanted))
+    parts = []
+    for index, (partition, metrics) in enumerate(wanted.items()):
+        scored = dataset.task.scored(dataset, rows, ["slice_id", "w"]).subquery()
+        curves = accumulate(merged[index] if merged else score_groups(scored, *partition), *partition).subquery()
+        areas = {name: metric.expression(Summary.of(curves)) for name, metric in metrics.items()}
+        parts.append(_long(curves, areas, per_class="code" in partition))
+    return parts
+
+
+def stored_values(session: Session, dataset: RunDataset, slices: Relation, specs: Sequence[MetricSpec]) -> Query | None:
     """The rows of `stored_values` that `specs` are read from."""
     task, rows = dataset.task, by_slice(dataset, dataset.rows, slices)
     of_kind = {kind: [spec for spec in specs if spec.metric.kind is kind] for kind in Kind}
@@ -148,11 +171,5 @@ def stored_values(dataset: RunDataset, slices: Relation, specs: Sequence[MetricS
     if of_kind[Kind.BINS]:
         bins = calibration_bins(task.forecasts(dataset, rows, ["slice_id", "w"]).subquery(), "slice_id")
         parts.append(_long(bins, {m.name: m.metric.expression(Summary.of(bins)) for m in of_kind[Kind.BINS]}))
-    for pooled in (False, True):
-        if wanted := {str(stored_name(m)): m.metric for m in of_kind[Kind.CURVE] if (m.scope == "micro") == pooled}:
-            within = ["slice_id"] if pooled else ["slice_id", "code"]
-            scored = task.scored(dataset, rows, ["slice_id", "w"]).subquery()
-            curves = accumulate(score_groups(scored, *within), *within).subquery()
-            areas = {name: metric.expression(Summary.of(curves)) for name, metric in wanted.items()}
-            parts.append(_long(curves, areas, per_class=not pooled))
+    parts += _areas(session, dataset, rows, of_kind[Kind.CURVE])
     return sa.union_all(*parts) if parts else None

@@ -1,5 +1,6 @@
 """Data frames, arrays and lists, and the .npy files that hold arrays. No frame library is imported here."""
 
+import itertools
 import json
 import math
 import sys
@@ -11,9 +12,9 @@ import numpy as np
 import sqlalchemy as sa
 
 from evalstore.db.session import QueryError, Session
-from evalstore.db.sql import f
+from evalstore.db.sql import each, f
 from evalstore.errors import EvalstoreError
-from evalstore.readers.formats.typed import registered_columns
+from evalstore.readers.formats.typed import registered, registered_columns, typed_column
 from evalstore.readers.table import Column, InputFile, Table, no_rows, unreadable
 from evalstore.text.wording import listing
 
@@ -73,6 +74,31 @@ def _as_array(name: str, values: Any) -> np.ndarray:
     return _texts(values)
 
 
+def _is_float_matrix(array: np.ndarray) -> bool:
+    return array.ndim == 2 and array.dtype.kind == "f"
+
+
+def _as_printed(matrix: np.ndarray) -> np.ndarray:
+    """Single-precision numbers as the doubles that they print as, so that 0.7 still reaches a threshold of 0.7.
+
+    The engine would take each through text, which is most of the work on a matrix of scores.
+    """
+    if matrix.dtype != np.float32:
+        return matrix.astype(np.float64, copy=False)
+    doubles = np.empty(matrix.shape)
+    step = max(1, 50_000 // matrix.shape[1])
+    with np.errstate(all="ignore"):  # Zeros, infinities and NaN find no shorter spelling, and stay as they are.
+        for start in range(0, len(matrix), step):
+            singles, found = matrix[start : start + step], doubles[start : start + step]
+            found[:] = exact = singles.astype(np.float64)
+            scale = 10.0 ** (8 - np.floor(np.log10(np.abs(exact))))
+            for _ in range(4):  # Nine significant digits always do, and six are the fewest that can be needed.
+                rounded = np.rint(exact * scale) / scale
+                np.copyto(found, rounded, where=rounded.astype(np.float32) == singles)
+                scale /= 10
+    return doubles
+
+
 def columns_from(session: Session, name: str, data: Sequence[tuple[str, Any]]) -> list[Column]:
     """Named lists and arrays as columns. A matrix becomes one column of lists."""
     arrays = [_as_array(column or name, values) for column, values in data]
@@ -81,18 +107,30 @@ def columns_from(session: Session, name: str, data: Sequence[tuple[str, Any]]) -
         raise EvalstoreError(f"{name}: the columns differ in length: {sizes} values. Give one for each example.")
     if not arrays or not arrays[0].size:
         raise no_rows(name)
-    vectors = [np.ascontiguousarray(part) for array in arrays for part in (array.T if array.ndim == 2 else [array])]
-    parts = iter(registered_columns(session, {f"c{index}": vector for index, vector in enumerate(vectors)}))
+    plain = [array for array in arrays if not _is_float_matrix(array)]
+    vectors = [np.ascontiguousarray(part) for array in plain for part in (array.T if array.ndim == 2 else [array])]
+    named = {f"c{index}": vector for index, vector in enumerate(vectors)}
+    # The thousand columns of a matrix of scores need no expression each, which would take long to build and plan.
+    matrices = {
+        index: {f"m{index}_{place}": vector for place, vector in enumerate(np.ascontiguousarray(_as_printed(array).T))}
+        for index, array in enumerate(arrays)
+        if _is_float_matrix(array)
+    }
+    values, kinds = registered(session, named | {n: v for matrix in matrices.values() for n, v in matrix.items()})
+    parts = (typed_column("", values[index], kinds[index][1]) for index in range(len(named)))
+    doubles = iter(values[len(named) :])
     columns = []
-    for (column, _), array in zip(data, arrays, strict=True):
+    for index, ((column, _), array) in enumerate(zip(data, arrays, strict=True)):
         if array.ndim == 1:
             part = next(parts)
             columns.append(Column(column, part.text, part.typed_number))
+            continue
+        if index in matrices:
+            numbers = f.list_value(*itertools.islice(doubles, array.shape[1]))
+            texts = each(numbers, lambda number: typed_column("", number, "DOUBLE").text)
         else:
-            cells = [next(parts) for _ in range(array.shape[1])]
-            text = sa.cast(f.to_json(f.list_value(*(cell.text for cell in cells))), sa.String)
-            numbers = f.list_value(*(cell.number for cell in cells)) if array.dtype.kind == "f" else None
-            columns.append(Column(column, text, typed_numbers=numbers))
+            numbers, texts = None, f.list_value(*(next(parts).text for _ in range(array.shape[1])))
+        columns.append(Column(column, sa.cast(f.to_json(texts), sa.String), typed_numbers=numbers))
     return columns
 
 

@@ -35,10 +35,15 @@ def describe(session: Session, relation: str) -> list[tuple[str, str]]:
         return [(row[0], row[1]) for row in driver.execute(f"DESCRIBE SELECT * FROM {relation}").fetchall()]
 
 
-def registered_columns(session: Session, data: Any, names: Sequence[str] | None = None) -> list[Column]:
+def registered(session: Session, data: Any) -> tuple[list[Expr], list[tuple[str, str]]]:
+    """The columns of data in memory, and the name and type of each."""
     view = session.register(data)
     found = describe(session, view)
-    values = positional(f.query_table(raw(text_literal(view))), len(found)).c
+    return list(positional(f.query_table(raw(text_literal(view))), len(found)).c), found
+
+
+def registered_columns(session: Session, data: Any, names: Sequence[str] | None = None) -> list[Column]:
+    values, found = registered(session, data)
     return [
         typed_column(name if names is None else names[index], values[index], kind)
         for index, (name, kind) in enumerate(found)
