@@ -16,7 +16,7 @@ HEAD = '''"""Each command's options as keyword arguments. `make generate` writes
 from collections.abc import Iterable
 from typing import Literal, TypedDict
 
-from evalstore.options.values import Label, Pairs, RunRef, Texts, Values
+from evalstore.options.values import Label, Pairs, Replacements, RunRef, Texts, Values
 from evalstore.text.output import PathLike
 from evalstore.text.times import Moment
 '''

@@ -1,5 +1,6 @@
 """Prepared runs into the store, all in one transaction."""
 
+import json
 import logging
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -20,22 +21,30 @@ from evalstore.text.times import now
 log = logging.getLogger("evalstore")
 
 
-def _retried(session: Session, record: Mapping[str, Any], evaluated_at: datetime) -> int | None:
-    """The id of the series' last run on the same UTC day, if this one is the same again."""
-    runs, midnight = tables.runs.c, datetime.combine(evaluated_at.date(), time())
-    last = session.first(
+def _retried(session: Session, prepared: Prepared, evaluated_at: datetime) -> int | None:
+    """The id of the series' last run on the same UTC day, if this one is the same again.
+
+    Of the runs that a table was split into, each is held against the last with its own tags and time.
+    """
+    runs, record, midnight = tables.runs.c, prepared.record, datetime.combine(evaluated_at.date(), time())
+    query = (
         sa.select(runs.run_id, runs.signature)
-        .where(runs.name == record["name"], runs.experiment == record["experiment"])
+        .where(runs.name == record["name"], runs.experiment == record["experiment"], runs.superseded_at.is_(None))
         .where(runs.evaluated_at >= midnight, runs.evaluated_at < midnight + timedelta(days=1))
-        .order_by(runs.evaluated_at.desc(), runs.run_id.desc())
     )
+    if prepared.is_split:
+        # Tags can be edited later, unlike the options that a run was ingested with.
+        own, given = (json.loads(record["options"]), sa.func.json_extract(runs.options, "$.tag"))
+        query = query.where(given.is_not_distinct_from(sa.func.json_extract(record["options"], "$.tag")))
+        query = query.where(runs.evaluated_at == evaluated_at) if "at_from" in own else query
+    last = session.first(query.order_by(runs.evaluated_at.desc(), runs.run_id.desc()))
     return last.run_id if last and last.signature == record["signature"] else None
 
 
-def _store(session: Session, prepared: Prepared, at: datetime | None, commit: str | None) -> IngestedRun:
+def _store(session: Session, prepared: Prepared, commit: str | None) -> IngestedRun:
     ingested_at = catalog.naive(now())
-    evaluated_at = catalog.naive(at) if at else ingested_at
-    run_id = retried = _retried(session, prepared.record, evaluated_at)
+    evaluated_at = catalog.naive(prepared.at) if prepared.at else ingested_at
+    run_id = retried = _retried(session, prepared, evaluated_at)
     if run_id is None:
         # Counting on from the last id given out, not the highest one stored, keeps a deleted run's id from returning.
         run_id = int(read_info(session, "last_run_id") or 0) + 1
@@ -63,11 +72,11 @@ def ingest(
     truth = None
     if options.truth_file is not None and not options.spark:
         truth = sources.open_source(session, options.truth_file, options, "the truth", as_truth=True)
-    prepared = [prepare(session, source, name, options, truth) for source, name in named]
+    prepared = [run for source, name in named for run in prepare(session, source, name, options, truth)]
     commit = git_commit()
     log.info("Storing")
     with database.writing(session, create=True):
-        runs = [_store(session, run, options.at, commit) for run in prepared]
+        runs = [_store(session, run, commit) for run in prepared]
         for run in runs:
             also(session, run.id)
     for run in runs:

@@ -6,7 +6,8 @@ import logging
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from evalstore.options.ingest import IngestOptions
 from evalstore.options.values import flat
 from evalstore.readers import limits, sources
 from evalstore.readers.formats.memory import is_frame
+from evalstore.readers.split import Part, split
 from evalstore.readers.table import Engine
 from evalstore.scoring.cache import summarise
 from evalstore.tasks import TASKS
@@ -40,6 +42,9 @@ class Prepared:
     record: Mapping[str, Any]
     contents: Mapping[sa.Table, Relation]
     hints: Sequence[Note]
+    at: datetime | None = None
+    # Whether it is one of several runs that a table was split into.
+    is_split: bool = False
 
 
 def checked_options(given: Mapping[str, Any]) -> IngestOptions:
@@ -68,8 +73,8 @@ def gather(given: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[list[tupl
     if not found:
         raise EvalstoreError("There is nothing to ingest. Give files, a data frame, or truth= and prediction=.")
     options = checked_options(keywords)
-    if options.name is not None:
-        return [(source, options.name) for source in found], options
+    if name := options.name or options.name_from:
+        return [(source, name) for source in found], options
     if any(is_frame(source) or source == sources.STANDARD_INPUT for source in found):
         raise EvalstoreError("A run that comes from no file needs a name: give --name, or name= in Python.")
     names = sources.run_names([Path(source if sources.is_path(source) else "-") for source in found])
@@ -115,7 +120,10 @@ def _warnings(session: Session, parsed: ParsedRun, unit: str, examples: int) -> 
     return warnings
 
 
-def prepare(session: Session, source: Any, name: str, options: IngestOptions, truth: sources.Opened | None) -> Prepared:
+def prepare(
+    session: Session, source: Any, name: str, options: IngestOptions, truth: sources.Opened | None
+) -> list[Prepared]:
+    """The runs that one source holds."""
     log.info("Reading %s", name)
     with ExitStack() as stack:
         engine: Engine = session
@@ -127,22 +135,32 @@ def prepare(session: Session, source: Any, name: str, options: IngestOptions, tr
             options = truth.table.options(options) if truth else options
             run = sources.open_source(session, source, options, truths=truth.table if truth else None)
             options = run.table.options(options)
-        parsed = TASKS[options.task].parse(
-            RunInput(session, engine, run.table, truth.table if truth else None, options)
-        )
+        parts = split(session, name, run.table, truth.table if truth else None, options)
+        return [_prepare_part(session, engine, part, run, truth) for part in parts]
 
-    log.info("Counting %s", name)
+
+def _prepare_part(
+    session: Session, engine: Engine, part: Part, run: sources.Opened, truth: sources.Opened | None
+) -> Prepared:
+    name, options = part.name, part.options
     task = TASKS[options.task]
+    parsed = task.parse(RunInput(session, engine, part.run, part.truths, options))
+    log.info("Counting %s", name)
     capabilities = frozenset({*task.capabilities, *parsed.capabilities})
     if run.table.graded:
         capabilities -= {Capability.CLASSES, Capability.NEGATIVES}
     dataset = RunDataset(task, capabilities, parsed.schema, parsed.labels.classes, parsed.rows, parsed.cells)
     contents = {**summarise(session, dataset, parsed.slices), **parsed.contents}
 
-    digest = run.digest
-    if digest is None or (truth is not None and truth.digest is None):
+    digest, truth_digest = run.digest, truth and truth.digest
+    if part.is_split:
+        # The files may have grown by other runs, and this one is then still the same.
+        digest = truth_digest = None
+    if digest is None or (truth is not None and truth_digest is None):
         digest = _content_digest(session, parsed)
     recorded = json.dumps(options.recorded(), sort_keys=True)
+    # Another query that gives the same rows gives the same run.
+    settings = json.dumps(replace(options, query=None).recorded(), sort_keys=True)
     slices = parsed.slices
     examples = int(session.one(sa.select(slices.c.n).where(slices.c.slice_id == tables.WHOLE_RUN)).n)
     positive = parsed.labels.positive
@@ -157,7 +175,7 @@ def prepare(session: Session, source: Any, name: str, options: IngestOptions, tr
         "source": run.path,
         "truth_source": truth.path if truth else None,
         "digest": digest,
-        "signature": hashlib.sha256(repr([digest, truth and truth.digest, recorded]).encode()).hexdigest(),
+        "signature": hashlib.sha256(repr([digest, truth_digest, settings]).encode()).hexdigest(),
         "test_set": parsed.test_set,
         "features": sorted(map(str, capabilities)),
         "warnings": [str(warning) for warning in warnings],
@@ -166,4 +184,4 @@ def prepare(session: Session, source: Any, name: str, options: IngestOptions, tr
         "options": recorded,
         "layout": json.dumps(vars(parsed.schema)),
     }
-    return Prepared(record, contents, parsed.hints)
+    return Prepared(record, contents, parsed.hints, options.at, part.is_split)

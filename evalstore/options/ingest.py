@@ -1,5 +1,6 @@
 """The options of `ingest`, which are also the keys of a batch job."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -7,7 +8,7 @@ from typing import Any
 
 from evalstore.errors import EvalstoreError
 from evalstore.options import values
-from evalstore.options.base import Options, option
+from evalstore.options.base import Options, ValueType, option
 from evalstore.options.values import (
     COLUMN,
     COLUMNS,
@@ -17,8 +18,10 @@ from evalstore.options.values import (
     SOURCE,
     SWITCH,
     TEXT,
+    TEXTS,
     TIME,
 )
+from evalstore.text.spelling import clean, key_of
 from evalstore.text.wording import quoted
 
 DEFAULT_THRESHOLD = 0.5
@@ -29,6 +32,33 @@ _SCHEME = values.choice(
 )
 
 
+def _names(value: Any, flag: str) -> tuple[str, ...]:
+    names = tuple(str(name).strip() for name in (value if isinstance(value, list | tuple) else str(value).split(",")))
+    if not any(names) or len(set(filter(None, names))) < sum(map(bool, names)):
+        raise EvalstoreError(f"{flag} needs a different name for each column, as in truth,prediction,text.")
+    return names
+
+
+def _replacements(value: Any, flag: str) -> dict[str, str]:
+    """The sign in a label such as <=50K doesn't part FROM from TO. An empty TO stands for no label."""
+    found: dict[str, str] = {}
+    for entry in value.items() if isinstance(value, Mapping) else values.texts(value):
+        pair = re.split(r"(?<=[^<>!])=", entry, maxsplit=1) if isinstance(entry, str) else entry
+        pair = str(entry).split("=") if len(pair) < 2 else pair
+        old, new = ("" if part is None else clean(str(part)) for part in (pair if len(pair) == 2 else ("", "")))
+        if not old:
+            raise EvalstoreError(f"{flag} {quoted(entry)} is not of the form FROM=TO.")
+        if found.setdefault(key_of(old), new) != new:
+            raise EvalstoreError(
+                f"{flag} turns {quoted(old)} into both {quoted(found[key_of(old)])} and {quoted(new)}."
+            )
+    return dict(sorted(found.items()))
+
+
+_NAMES = ValueType("Texts", str, _names)
+_MAP = ValueType("Replacements", list[str], _replacements)
+
+
 @dataclass(frozen=True)
 class IngestOptions(Options):
     command = "ingest"
@@ -37,6 +67,11 @@ class IngestOptions(Options):
     experiment: str = option(TEXT, "E", "The experiment that it belongs to. Default: default.", "default", group=_RUN)
     at: datetime | None = option(TIME, "TIME", "When it was evaluated, in ISO 8601. Default: now.", group=_RUN)
     tag: Mapping[str, str] = option(PAIRS, "KEY=VALUE", "A tag. Repeat for more.", {}, group=_RUN)
+    name_from: str | None = option(TEXT, "COL", "Make a run of each value of this column, named by it.", group=_RUN)
+    at_from: str | None = option(TEXT, "COL", "Make a run of each date or time in this column.", group=_RUN)
+    tag_from: tuple[str, ...] = option(
+        TEXTS, "COL", "Make a run of each value of this column, tagged with it. Repeat for more.", (), group=_RUN
+    )
     task: str = option(
         TEXT,
         "T",
@@ -50,6 +85,13 @@ class IngestOptions(Options):
 
     encoding: str | None = option(TEXT, "NAME", "Such as cp1252 or utf-16. Default: UTF-8.", group=_FILE)
     sheet: str | None = option(TEXT, "NAME", "The sheet of a workbook that has several.", group=_FILE)
+    records: str | None = option(TEXT, "PATH", "JSON: the path of the array that holds the examples.", group=_FILE)
+    columns: tuple[str, ...] = option(
+        _NAMES, "A,B,C", "The columns' names, for a file with no header.", (), group=_FILE
+    )
+    query: str | None = option(
+        TEXT, "SQL", "One SELECT that gives the examples, from a database or a file's table `source`.", group=_FILE
+    )
     spark: str | None = option(TEXT, "URL", "Count Parquet on a Spark cluster, and store only the counts.", group=_FILE)
 
     id: str | None = option(COLUMN, "COL", "The column of ids, or of queries.", group=_COLUMNS)
@@ -83,6 +125,16 @@ class IngestOptions(Options):
         LABELS, "LABEL", "The classes of a list of scores or flags, in order.", (), group=_LABELS, flags="--class"
     )
     ignore_case: bool = option(SWITCH, "", "Merge labels that differ only in case.", False, group=_LABELS)
+    extract: str | None = option(
+        TEXT, "REGEX", "Take each prediction from the first group of this pattern's last match.", group=_LABELS
+    )
+    map: Mapping[str, str] = option(
+        _MAP, "FROM=TO", "Replace a label, in truth and predictions. Repeat for more.", {}, group=_LABELS
+    )
+    find_label: bool = option(SWITCH, "", "Look for the truth's labels in free-text answers.", False, group=_LABELS)
+    ignore_label: tuple[str, ...] = option(
+        LABELS, "LABEL", "Leave out the examples or tokens with this truth. Repeat for more.", (), group=_LABELS
+    )
     separator: str | None = option(TEXT, "S", "What parts the labels, or the ranked items, in a cell.", group=_LABELS)
     scheme: str | None = option(_SCHEME, "S", "Spans: read tags strictly, as iob1, iob2, ioe or bioes.", group=_LABELS)
 
@@ -100,6 +152,11 @@ class IngestOptions(Options):
                 raise EvalstoreError(f"{self.flag(name)} can't be empty.")
         if self.name and self.name[0] == "@" and self.name[1:].isdecimal():
             raise EvalstoreError(f"A run can't be named {quoted(self.name)}, which is how ids are written.")
+        for name in ("name", "at"):
+            if self.is_set(name) and self.is_set(f"{name}_from"):
+                raise EvalstoreError(f"Give --{name} or --{name}-from, not both.")
+        if both := [name for name in self.tag_from if name in self.tag]:
+            raise EvalstoreError(f"--tag and --tag-from both set the tag {quoted(both[0])}. Give one of them.")
         if self.score and self.confidence:
             raise EvalstoreError("Give --score or --confidence, not both. The top score is the winner's confidence.")
         if self.threshold is not None and self.prediction:
@@ -113,6 +170,17 @@ class IngestOptions(Options):
     @property
     def cutoff(self) -> float:
         return DEFAULT_THRESHOLD if self.threshold is None else self.threshold
+
+    @property
+    def splitting_columns(self) -> list[str]:
+        return [name for name in (self.name_from, self.at_from, *self.tag_from) if name is not None]
+
+    @property
+    def named_columns(self) -> list[str]:
+        """Every column that an option names."""
+        single = (self.id, self.truth, self.prediction, self.weight, self.count, self.confidence, self.item, self.rank)
+        several = (self.cluster, self.repeat, *self.slice, *self.keep, *self.measure, *self.score)
+        return [name for name in (*single, *several, *self.splitting_columns) if name]
 
     def recorded(self) -> dict[str, Any]:
         """The options that shape a run and are not at their defaults. Equal ones make a repeat a retry."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, TypedDict
 
-from evalstore.options.values import Label, Pairs, RunRef, Texts, Values
+from evalstore.options.values import Label, Pairs, Replacements, RunRef, Texts, Values
 from evalstore.text.output import PathLike
 from evalstore.text.times import Moment
 
@@ -114,6 +114,12 @@ class IngestKeywords(TypedDict, total=False):
     """When it was evaluated, in ISO 8601. Default: now."""
     tag: Pairs | None
     """A tag. Repeat for more."""
+    name_from: str | None
+    """Make a run of each value of this column, named by it."""
+    at_from: str | None
+    """Make a run of each date or time in this column."""
+    tag_from: Texts | None
+    """Make a run of each value of this column, tagged with it. Repeat for more."""
     task: str | None
     """single-label (the default), multi-label, spans, segmentation or ranking."""
     truth_file: PathLike | Values | None
@@ -124,6 +130,12 @@ class IngestKeywords(TypedDict, total=False):
     """Such as cp1252 or utf-16. Default: UTF-8."""
     sheet: str | None
     """The sheet of a workbook that has several."""
+    records: str | None
+    """JSON: the path of the array that holds the examples."""
+    columns: Texts | None
+    """The columns' names, for a file with no header."""
+    query: str | None
+    """One SELECT that gives the examples, from a database or a file's table `source`."""
     spark: str | None
     """Count Parquet on a Spark cluster, and store only the counts."""
     id: str | Values | None
@@ -156,6 +168,14 @@ class IngestKeywords(TypedDict, total=False):
     """The classes of a list of scores or flags, in order."""
     ignore_case: bool | None
     """Merge labels that differ only in case."""
+    extract: str | None
+    """Take each prediction from the first group of this pattern's last match."""
+    map: Replacements | None
+    """Replace a label, in truth and predictions. Repeat for more."""
+    find_label: bool | None
+    """Look for the truth's labels in free-text answers."""
+    ignore_label: Label | Iterable[Label] | None
+    """Leave out the examples or tokens with this truth. Repeat for more."""
     separator: str | None
     """What parts the labels, or the ranked items, in a cell."""
     scheme: str | None

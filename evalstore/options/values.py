@@ -16,6 +16,7 @@ from evalstore.text.wording import listing, quoted
 
 Texts = str | Iterable[str]
 Pairs = str | Iterable[str] | Mapping[str, Any]
+Replacements = str | Iterable[str] | Mapping[Any, Any]
 Label = str | int | float | bool
 RunRef = str | int | Run
 

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
+from evalstore.readers import paths
 from evalstore.readers.table import Column, Table
 from evalstore.text.spelling import clean
-from evalstore.text.wording import nearest, quoted, quoted_listing
+from evalstore.text.wording import listing, nearest, quoted, quoted_listing, shorten
 
-# How many of a table's columns an error lists.
+# How many of a table's columns or paths an error lists, and how much of a value.
 _LISTED = 12
+_PATHS = 60
+_SAMPLE_WIDTH = 24
 _LIKE_AN_ID = re.compile(r"(id|idx|index|key|name|file|path|image|img|url|text|sentence)$")
 
 
@@ -58,24 +61,19 @@ RANK = Role("rank", "--rank", "rank")
 def header_names(options: IngestOptions) -> list[set[str]]:
     """For each role, the names that would show a row to be the header."""
     roles = [TRUTH, PREDICTION, ID, *([QUERY, ITEM, GRADE, SCORE, RANK] if options.task == "ranking" else [])]
-    given = [options.id, options.truth, options.prediction, options.weight, options.count, options.confidence]
-    given += [
-        options.item,
-        options.rank,
-        options.cluster,
-        options.repeat,
-        *options.slice,
-        *options.keep,
-        *options.measure,
-        *options.score,
-    ]
-    return [set(role.names()) for role in roles] + [{plain_name(name)} for name in given if name]
+    return [set(role.names()) for role in roles] + [{plain_name(name)} for name in options.named_columns]
 
 
 def _columns(table: Table) -> str:
+    """What an error says a table does have."""
     if table.headless:
-        return "It has no header."
-    return f"Its columns are {quoted_listing((column.name for column in table.named), _LISTED)}."
+        return "It has no header; --columns names the columns of such a file."
+    names, found = [column.name for column in table.named], paths.samples(table)
+    shown = {path: quoted(shorten(value, _SAMPLE_WIDTH)) if value else "empty" for path, value in found.items()}
+    if set(found) - set(names):
+        return f"Its paths are {listing((f'{quoted(path)} ({value})' for path, value in shown.items()), _PATHS)}."
+    values = f", with values such as {listing(list(shown.values())[:_LISTED], _LISTED)}" if any(found.values()) else ""
+    return f"Its columns are {quoted_listing(names, _LISTED)}{values}."
 
 
 def lookup(table: Table, name: str) -> Column | None:
@@ -90,7 +88,8 @@ def lookup(table: Table, name: str) -> Column | None:
 def named(table: Table, name: str, flag: str) -> Column:
     column = lookup(table, name)
     if column is None:
-        hint = nearest(name, (column.name for column in table.named)) if len(table.named) > _LISTED else ""
+        known = list(dict.fromkeys([*(column.name for column in table.named), *paths.samples(table)]))
+        hint = nearest(name, known) if len(known) > _LISTED else ""
         raise EvalstoreError(f"{table.name} has no column {quoted(name)}, which {flag} names.{hint} {_columns(table)}")
     return column
 
@@ -132,7 +131,7 @@ def missing(table: Table, role: Role, options: IngestOptions | None = None) -> E
         remedy += ", and the id column, if there is one, with --id"
     if len(table.named) == 1:
         remedy += "; if the file is one label a line with no header, give it the ending .txt"
-    return EvalstoreError(f"{table.name} has no column that looks like the {role.what}. {_columns(table)} {remedy}.")
+    return EvalstoreError(f"{table.name} has no column that looks like the {role.what}. {remedy}. {_columns(table)}")
 
 
 def require(table: Table, role: Role, given: str | None = None) -> Column:
@@ -165,6 +164,8 @@ def assigned(table: Table, options: IngestOptions) -> list[Column | None]:
         *options.slice,
         *options.keep,
         *options.measure,
+        *options.splitting_columns,
+        *table.runs_by,
     ]
     return [find(table, ID) if options.id is None else None, *(lookup(table, name) for name in names if name)]
 
@@ -191,7 +192,8 @@ def find_prediction(table: Table, options: IngestOptions, truth: Column | None) 
     if column is None and truth not in table.columns:
         # A submission repeats the solution's header. Beside other columns, such a one may be a copy of the truth.
         identity = find(table, ID, options.id)
-        rest = [other for other in table.named if other is not identity]
+        splitting = [lookup(table, name) for name in (*options.splitting_columns, *table.runs_by)]
+        rest = [other for other in table.named if other not in (identity, *splitting)]
         likely = [*TRUTH.names(), plain_name(truth.name) if truth else ""]
         if len(rest) == 1 and plain_name(rest[0].name) in likely:
             return rest[0]

@@ -19,8 +19,8 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Select, f
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
-from evalstore.readers import roles, tools
-from evalstore.readers.formats import delimited, json_text, memory, typed
+from evalstore.readers import paths, roles, tools
+from evalstore.readers.formats import delimited, headless, json_text, memory, typed
 from evalstore.readers.table import Column, InputFile, Table, no_rows, unreadable
 from evalstore.readers.tools.base import ToolTable
 from evalstore.text.wording import quoted_listing
@@ -73,12 +73,15 @@ def parts_of(folder: Path) -> list[Path]:
 
 
 def _scan(path: Path) -> tuple[str, bool]:
-    """A file's digest, and whether it has no carriage return. SHA-256 would take half as long as parsing it."""
+    """A file's digest, and whether it is short lines with no carriage return.
+
+    SHA-256 would take half as long as parsing it.
+    """
     digest, unix = xxhash.xxh3_128(), True
     with path.open("rb") as file:
         while chunk := file.read(1 << 18):
             digest.update(chunk)
-            unix = unix and b"\r" not in chunk
+            unix = unix and b"\r" not in chunk and (b"\n" in chunk or len(chunk) < 1 << 18)
     return digest.hexdigest(), unix
 
 
@@ -102,7 +105,7 @@ def _start(path: Path) -> bytes:
         return file.read(64)
 
 
-def _open_file(session: Session, path: Path, options: IngestOptions) -> Opened:
+def _open_file(session: Session, path: Path, options: IngestOptions, *, must_fit: bool) -> Opened:
     name, place = str(path), str(path.resolve())
     suffixes = [suffix.lower() for suffix in path.suffixes]
     if name == STANDARD_INPUT:
@@ -128,26 +131,58 @@ def _open_file(session: Session, path: Path, options: IngestOptions) -> Opened:
         options.sheet,
         unix_lines=unix,
         lines_by_default=options.task in ("spans", "segmentation", "ranking") and suffix != ".csv",
+        options=options,
     )
-    return Opened(tools.read_file(source) or _read(source), place, digest)
+    shaped = _shaped(source, must_fit=must_fit)
+    table = replace(shaped, shaped=True) if shaped else tools.read_file(source) or _read(source)
+    return Opened(table, place, digest)
 
 
-def _read(source: InputFile) -> Table:
+def _shaped(source: InputFile, *, must_fit: bool) -> Table | None:
+    """The file as --records and --columns say to read it. They may be meant for only the run, or only its truth."""
+    options, table = source.options, None
+    if options.records is not None:
+        if _kind(source) == "json":
+            table = json_text.records(source, options.records, optional=not must_fit)
+        elif must_fit:
+            raise EvalstoreError(f"--records is for JSON files, and {source.name} is none.")
+    if not options.columns:
+        return table
+    try:
+        if table is None and _kind(source) == "text":
+            return delimited.read_without_header(source, options.columns)
+        if table is None and _kind(source) == "workbook":
+            from evalstore.readers.formats import excel
+
+            return excel.read(source, options.columns)
+        return headless.with_names(source.session, table or _read(source), options.columns)
+    except headless.Misfit:
+        if must_fit:
+            raise
+        return table
+
+
+def _kind(source: InputFile) -> str:
     start, suffix = _start(source.path), source.suffix
     if not start:
         raise no_rows(source.name)
     if start.startswith(b"PAR1\x15") or suffix in (".parquet", ".pq"):
-        return typed.read_parquet(source)
+        return "parquet"
     if start.startswith(b"\x93NUMPY") or suffix == ".npy":
-        return memory.read_npy(source)
+        return "npy"
     if start.startswith(b"PK\x03\x04") or suffix in (".xlsx", ".xlsm"):
+        return "workbook"
+    looks_like_json = re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', start) and suffix not in delimited.SUFFIXES
+    return "json" if suffix in (".json", ".jsonl", ".ndjson") or looks_like_json else "text"
+
+
+def _read(source: InputFile) -> Table:
+    if (kind := _kind(source)) == "workbook":
         from evalstore.readers.formats import excel
 
         return excel.read(source)
-    looks_like_json = re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', start) and suffix not in delimited.SUFFIXES
-    if suffix in (".json", ".jsonl", ".ndjson") or looks_like_json:
-        return json_text.read(source)
-    return delimited.read(source)
+    readers = {"parquet": typed.read_parquet, "npy": memory.read_npy, "json": json_text.read, "text": delimited.read}
+    return readers[kind](source)
 
 
 def _with_partitions(table: Table, folders: Sequence[str]) -> Table:
@@ -161,12 +196,12 @@ def _with_partitions(table: Table, folders: Sequence[str]) -> Table:
     return replace(table, columns=[*table.columns, *added])
 
 
-def _open_folder(session: Session, folder: Path, options: IngestOptions) -> Opened:
-    paths = parts_of(folder)
-    if not paths:
+def _open_folder(session: Session, folder: Path, options: IngestOptions, *, must_fit: bool) -> Opened:
+    files = parts_of(folder)
+    if not files:
         raise no_rows(str(folder))
-    opened = [_open_file(session, path, options) for path in paths]
-    parts = [_with_partitions(o.table, p.relative_to(folder).parts[:-1]) for o, p in zip(opened, paths, strict=True)]
+    opened = [_open_file(session, path, options, must_fit=must_fit) for path in files]
+    parts = [_with_partitions(o.table, p.relative_to(folder).parts[:-1]) for o, p in zip(opened, files, strict=True)]
     first = parts[0]
 
     def names(part: Table) -> list[str]:
@@ -193,7 +228,7 @@ def _open_folder(session: Session, folder: Path, options: IngestOptions) -> Open
         return int(session.one(sa.select(f.count(f.coalesce(part.columns[0].text, ""))))[0])
 
     def locate(place: int) -> str:
-        for path, part in zip(paths, parts, strict=True):
+        for path, part in zip(files, parts, strict=True):
             if place < (rows := size(part)):
                 return f"part {path.relative_to(folder)}, {part.locate(place)}"
             place -= rows + breaks
@@ -208,8 +243,10 @@ def _open_folder(session: Session, folder: Path, options: IngestOptions) -> Open
     return Opened(table, str(folder.resolve()), _combined([part.digest for part in opened]))
 
 
-def _open(session: Session, source: Any, options: IngestOptions, frame_name: str) -> Opened:
+def _open(session: Session, source: Any, options: IngestOptions, frame_name: str, *, must_fit: bool) -> Opened:
     if memory.is_frame(source):
+        if must_fit and (options.records is not None or options.columns):
+            raise EvalstoreError("--records and --columns are for files, not for a data frame.")
         return Opened(memory.read_frame(session, frame_name, source))
     if not is_path(source):
         raise EvalstoreError(
@@ -219,7 +256,7 @@ def _open(session: Session, source: Any, options: IngestOptions, frame_name: str
     if not path.exists() and str(path) != STANDARD_INPUT:
         raise EvalstoreError(f"There is no file {path}. Check the path.")
     try:
-        return _open_folder(session, path, options) if path.is_dir() else _open_file(session, path, options)
+        return (_open_folder if path.is_dir() else _open_file)(session, path, options, must_fit=must_fit)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise unreadable(str(path), error) from error
     except OSError as error:
@@ -236,5 +273,10 @@ def open_source(
     truths: Table | None = None,
 ) -> Opened:
     """`truths` is the truth that a run will be matched with, which some tools' files can't be read without."""
-    opened = _open(session, source, options, frame_name)
-    return replace(opened, table=tools.adapt(ToolTable(session, opened.table, options, as_truth, truths)))
+    beside_run = as_truth and options.truth_file is not None
+    if as_truth or options.truth_file is not None:
+        options = replace(options, columns=headless.names_for_side(options, as_truth=as_truth))
+    opened = _open(session, source, options, frame_name, must_fit=not (beside_run or (truths and truths.shaped)))
+    table = tools.adapt(ToolTable(session, replace(opened.table, session=session), options, as_truth, truths))
+    table = paths.with_paths(session, replace(table, session=session), table.options(options).named_columns)
+    return replace(opened, table=table)

@@ -38,12 +38,37 @@ class Column:
     typed_number: Expr | None = None
     typed_numbers: Expr | None = None
     decimal_comma: bool = False
+    # The value in the file's own type, for --query. That type is JSON where the column comes from a JSON file.
+    value: Expr | None = None
+    is_json: bool = False
 
     @property
     def number(self) -> Expr:
         if self.typed_number is not None:
             return self.typed_number
         return sa.try_cast(f.replace(self.text, ",", ".") if self.decimal_comma else self.text, sa.Double)
+
+
+_PARTS = ("text", "typed_number", "typed_numbers")
+
+
+def carried(columns: Sequence[Column]) -> list[sa.Label[Any]]:
+    """What a query has to select for `rebuilt` to give these columns again."""
+    parts = ((f"{part}{index}", getattr(column, part)) for index, column in enumerate(columns) for part in _PARTS)
+    return [value.label(name) for name, value in parts if value is not None]
+
+
+def rebuilt(columns: Sequence[Column], rows: Relation) -> list[Column]:
+    return [
+        Column(
+            column.name,
+            rows.c[f"text{index}"],
+            rows.c.get(f"typed_number{index}"),
+            rows.c.get(f"typed_numbers{index}"),
+            column.decimal_comma,
+        )
+        for index, column in enumerate(columns)
+    ]
 
 
 def row_number(place: int) -> str:
@@ -67,10 +92,14 @@ class Table:
     warnings: Sequence[Note] = ()
     # The options that a tool's format implies, such as its id column.
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    # Where the format holds several runs, the column that tells them apart.
-    run_column: str | None = None
+    # Where the format holds several runs, the names of the columns that tell them apart.
+    runs_by: Sequence[str] = ()
     # Whether the predictions say no more than which examples were right.
     graded: bool = False
+    # Whether --records or --columns gave it its shape.
+    shaped: bool = False
+    # Lets an error show values from the first rows.
+    session: Session | None = None
 
     def options(self, given: IngestOptions) -> IngestOptions:
         """The format's defaults, where the user has not said otherwise."""
@@ -122,6 +151,7 @@ class InputFile:
     unix_lines: bool = False
     # Whether text with no known header is plain lines even under a name such as .tsv.
     lines_by_default: bool = False
+    options: IngestOptions = field(default_factory=IngestOptions)
 
 
 def unreadable(name: str, error: Exception) -> EvalstoreError:

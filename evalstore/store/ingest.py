@@ -25,10 +25,11 @@ class IngestMethods(StoreBase):
         """Store a run from each file, folder or data frame: all of them, or none.
 
         With no source, an option that names a column takes its values instead, as a list or an array, and `slice`
-        and `keep` take dicts of them.
+        and `keep` take dicts of them. With `name_from`, `at_from` or `tag_from`, the result is a list of runs.
         """
         from evalstore.ingest.load import ingest
 
         with open_session(self._memory_limit) as session:
             runs = ingest(self._database, session, sources, options)
-        return Rows(runs) if len(sources) > 1 or any(isinstance(s, list | tuple) for s in sources) else runs[0]
+        splits = any(options.get(key) for key in ("name_from", "at_from", "tag_from"))
+        return Rows(runs) if splits or len(runs) > 1 or any(isinstance(s, list | tuple) for s in sources) else runs[0]

@@ -1,15 +1,17 @@
 """CSV, TSV and the like. Python reads the head and explains failures; DuckDB reads the rows."""
 
-import csv
+import importlib.util
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
 
 from evalstore.db.sql import Expr, f
 from evalstore.errors import EvalstoreError
 from evalstore.readers import limits
-from evalstore.readers.formats import text
+from evalstore.readers.formats import headless, text
 from evalstore.readers.formats.header import Header, find_header, skipped_data
 from evalstore.readers.table import Column, InputFile, Table, no_rows
 from evalstore.text.spelling import clean
@@ -32,19 +34,38 @@ class _Guess(NamedTuple):
     records: list[_Record]
 
 
-def _records(lines: Iterable[str], delimiter: str, first_line: int = 1) -> Iterator[_Record]:
-    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES * 101))
-    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " "), first_line
-    for cells in reader:
-        yield _Record(line, cells)
-        line = first_line + reader.line_num
+@cache
+def _csv() -> Any:
+    """A copy of Python's CSV parser, since the limit on a value's length is one setting for all users of a copy."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec is not None and spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(limits.LINE_BYTES)
+    return module
+
+
+def _records(
+    source: InputFile, lines: Iterable[str], delimiter: str, first_line: int = 1, *, quote: str = '"'
+) -> Iterator[_Record]:
+    quoting = _csv().QUOTE_MINIMAL if quote else _csv().QUOTE_NONE
+    reader, line = (
+        _csv().reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", quoting=quoting),
+        first_line,
+    )
+    try:
+        for cells in reader:
+            yield _Record(line, cells)
+            line = first_line + reader.line_num
+    except _csv().Error:
+        raise text.too_long(source, line) from None
 
 
 def _guess(source: InputFile, lines: Sequence[str]) -> _Guess | None:
     guesses = []
     # The first of equally good delimiters wins, which matters for a file of one column.
     for delimiter in dict.fromkeys([SUFFIXES.get(source.suffix, "\t"), *_DELIMITERS]):
-        records = list(_records(lines, delimiter))
+        records = list(_records(source, lines, delimiter))
         header = find_header(source, [record.cells for record in records])
         # Spaces part the words of a title or a sentence too, so they have to prove more.
         if header is not None and (delimiter != " " or (header.roles >= 2 and header.roles * 2 > header.filled)):
@@ -89,14 +110,45 @@ def read(source: InputFile) -> Table:
     delimiter, (first_line, names) = guess.delimiter, guess.records[guess.header.row]
     if _has_row_names(guess, lines):
         names = ["", *names]
+    table = _table(source, delimiter, names, first_line, header=True)
+    return replace(table, warnings=skipped_data([record.cells for record in guess.records], guess.header))
+
+
+def read_without_header(source: InputFile, names: Sequence[str]) -> Table:
+    lines = text.head(source)
+
+    def quote(delimiter: str) -> str:
+        """Plain text that is parted by tabs or spaces has no quoting, and its sentences may begin with a quote."""
+        return "" if delimiter in "\t " and source.suffix not in SUFFIXES else '"'
+
+    ways = {
+        delimiter: [cells for _, cells in _records(source, lines, delimiter, quote=quote(delimiter)) if any(cells)]
+        for delimiter in dict.fromkeys([SUFFIXES.get(source.suffix, "\t"), *_DELIMITERS])
+    }
+
+    def merit(delimiter: str) -> tuple[bool, bool]:
+        """Commas and spaces are in sentences too, so the file's own delimiter or a tab on every line settles it."""
+        widths = [len(cells) for cells in ways[delimiter]]
+        certain = delimiter in (SUFFIXES.get(source.suffix), "\t") and min(widths, default=0) > 1
+        return certain, widths.count(len(names)) * 2 > len(widths)
+
+    delimiter = max(ways, key=merit)
+    if not ways[delimiter]:
+        raise no_rows(source.name)
+    headless.check_fit(source, ways[delimiter], names)
+    return _table(source, delimiter, list(names), 1, header=False, quote=quote(delimiter))
+
+
+def _table(
+    source: InputFile, delimiter: str, names: list[str], first_line: int, *, header: bool, quote: str = '"'
+) -> Table:
     as_it_is = source.unix_lines and source.encoding is None and first_line == 1
     path = source.path if as_it_is else text.normalised(source, first_line - 1)
 
     def data() -> Iterator[_Record]:
         with text.opened(source) as file:
             below = itertools.islice(text.bounded_lines(source, file), first_line - 1, None)
-            records = itertools.islice(_records(below, delimiter, first_line), 1, None)
-            yield from records
+            yield from itertools.islice(_records(source, below, delimiter, first_line, quote=quote), header, None)
 
     def is_skipped(record: _Record) -> bool:
         """DuckDB passes over blank lines, unless a line is one value. `mend` blanks short ones that hold nothing."""
@@ -104,27 +156,29 @@ def read(source: InputFile) -> Table:
 
     def locate(place: int) -> str:
         rows = itertools.filterfalse(is_skipped, data())
-        return f"line {next(itertools.islice(rows, place, None), _Record(place + 2, [])).line}"
+        return f"line {next(itertools.islice(rows, place, None), _Record(place + 1 + header, [])).line}"
 
     def mend() -> bool:
         nonlocal path
-        _check_quotes(source, delimiter, first_line)
+        if quote:
+            _check_quotes(source, delimiter, first_line)
         blank = set()
         for record in data():
             line, cells = record
             if cells and is_skipped(record):
                 blank.add(line)
             elif cells and (len(cells) < len(names) or any(cells[len(names) :])):
+                remedy = f"; a value that holds {quoted(delimiter)} needs double quotes around it" if quote else ""
                 raise EvalstoreError(
-                    f"{source.name}, line {line}, has {plural(len(cells), 'value')} where the header has {len(names)}: "
-                    f"{quoted(delimiter.join(cells))}. Mend the line; a value that holds {quoted(delimiter)} "
-                    "needs double quotes around it."
+                    f"{source.name}, line {line}, has {plural(len(cells), 'value')} where "
+                    f"{'the header' if header else '--columns'} has {len(names)}: {quoted(delimiter.join(cells))}. "
+                    f"Mend the line{remedy}."
                 )
         if blank:
             path = text.without_lines(source, {*range(first_line), *blank})
         return bool(blank)
 
-    cells: list[Expr] = list(text.read_csv(lambda: path, len(names), delimiter, quote='"', header=True).c)
+    cells: list[Expr] = list(text.read_csv(lambda: path, len(names), delimiter, quote=quote, header=header).c)
     if clean(names[-1]) == ESCAPED_COLUMN:
         names = [name.removeprefix("'") for name in names[:-1]]
         cells = [f.regexp_replace(cell, "^'", "") for cell in cells[:-1]]
@@ -134,18 +188,22 @@ def read(source: InputFile) -> Table:
         locate,
         sheet=True,
         mend=mend,
-        warnings=skipped_data([record.cells for record in guess.records], guess.header),
     )
 
 
 def _check_quotes(source: InputFile, delimiter: str, first_line: int) -> None:
     with text.opened(source) as file:
         below = itertools.islice(text.bounded_lines(source, file), first_line - 1, None)
-        reader, line = csv.reader(below, delimiter=delimiter, strict=True), first_line
+        reader, line = _csv().reader(below, delimiter=delimiter, strict=True), first_line
         try:
             for _ in reader:
                 line = first_line + reader.line_num
-        except csv.Error:
+        except _csv().Error as error:
+            if "field limit" in str(error):
+                raise EvalstoreError(
+                    f"{source.name}, line {line}, opens a double quote that is not closed within the limit of "
+                    f"{limits.LINE_BYTES // 10**6} MB. Close it, or leave out so long a text."
+                ) from None
             raise EvalstoreError(
                 f"{source.name}, line {line}, has a double quote that is not closed where its value ends. "
                 'Put the whole value in double quotes, and write each one inside it twice ("").'

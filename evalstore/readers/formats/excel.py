@@ -1,85 +1,102 @@
 """Excel workbooks."""
 
-import re
 import zipfile
 import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from evalstore.errors import EvalstoreError
-from evalstore.readers import limits
+from evalstore.readers import limits, roles
+from evalstore.readers.formats import headless, workbook_bounds
 from evalstore.readers.formats.header import find_header, skipped_data
 from evalstore.readers.formats.memory import cell_text, columns_from
+from evalstore.readers.formats.workbook_bounds import ERROR_MARK
 from evalstore.readers.table import InputFile, Table, no_rows, unreadable
 from evalstore.text.wording import quoted, quoted_listing
 
-
-def _extent(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int:
-    """Rows times columns up to a sheet's furthest cell, all of which the reader would allocate."""
-    rows, letters = 0, set()
-    with archive.open(member) as sheet:
-        while chunk := sheet.read(1 << 24):
-            letters |= set(re.findall(rb' r="([A-Z]+)', chunk))
-            rows = max([rows, *map(int, re.findall(rb'<row r="(\d+)"[^>/]*>', chunk))])
-    widths = (sum((letter - 64) * 26**power for power, letter in enumerate(reversed(name))) for name in letters)
-    return rows * max(widths, default=0)
+_Rows = list[list[str]]
 
 
-def _check_size(source: InputFile) -> None:
-    with zipfile.ZipFile(source.path) as archive:
-        members = archive.infolist()
-        if sum(member.file_size for member in members) > limits.WORKBOOK_BYTES:
-            raise EvalstoreError(
-                f"{source.name} unpacks to more than the limit of {limits.WORKBOOK_BYTES // 10**6:,} MB. "
-                "Save it as CSV."
-            )
-        if any(_extent(archive, member) > limits.SHEET_CELLS for member in members if "worksheets/" in member.filename):
-            raise EvalstoreError(
-                f"{source.name} has a sheet that spans more than the limit of {limits.SHEET_CELLS:,} cells. "
-                "Delete stray cells far from the table, or save it as CSV."
-            )
-
-
-def _sheets(source: InputFile) -> dict[str, list[list[str]]]:
+def _sheets(source: InputFile) -> tuple[dict[str, _Rows], list[str]]:
+    """The rows of the sheets that could be meant, and the names of those passed over for being hidden."""
     try:
-        _check_size(source)
-        with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            names = workbook.sheet_names
-            return {
-                name: [
-                    [cell_text(cell) or "" for cell in row]
-                    for row in workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                ]
-                # --sheet is meant for the run's workbook. A truth file may have one sheet under another name.
-                for name in ([source.sheet] if source.sheet in names else names)
-            }
+        with workbook_bounds.checked(source).open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+            sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+            names = [sheet.name for sheet in sheets]
+            hidden = [sheet.name for sheet in sheets if sheet.visible != SheetVisibleEnum.Visible]
+            # --sheet is meant for the run's workbook. A truth file may have one sheet under another name.
+            wanted = [source.sheet] if source.sheet in names else [name for name in names if name not in hidden]
+            if source.sheet is not None and source.sheet not in names and len(names) > 1:
+                raise EvalstoreError(
+                    f"{source.name} has no sheet {quoted(source.sheet)}, only {quoted_listing(names)}."
+                )
+            rows = {name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in wanted}
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise unreadable(source.name, error) from error
+    texts = {name: [[cell_text(cell) or "" for cell in row] for row in found] for name, found in rows.items()}
+    return texts, [name for name in hidden if name not in wanted]
 
 
-def read(source: InputFile) -> Table:
-    sheets = _sheets(source)
-    if source.sheet is not None and source.sheet not in sheets and len(sheets) > 1:
-        raise EvalstoreError(f"{source.name} has no sheet {quoted(source.sheet)}, only {quoted_listing(sheets)}.")
+def _only(source: InputFile, names: Sequence[str], hidden: Sequence[str]) -> str:
+    if not names and hidden:
+        raise EvalstoreError(
+            f"{source.name} has no examples on a visible sheet. To read a hidden one, name it with --sheet: "
+            f"{quoted_listing(hidden)}."
+        )
+    if not names:
+        raise no_rows(source.name)
+    if len(names) > 1:
+        raise EvalstoreError(
+            f"{source.name} has more than one sheet that could hold the run: {quoted_listing(names)}. "
+            "Choose one with --sheet."
+        )
+    return names[0]
+
+
+def _without_errors(source: InputFile, name: str, cells: Sequence[str], locate: Callable[[int], str]) -> Sequence[str]:
+    """An error is no label or id. Elsewhere it is text, as the sheet shows it, and so is no number either."""
+    place = next((place for place, cell in enumerate(cells) if cell.startswith(ERROR_MARK)), None)
+    if place is None:
+        return cells
+    options, plain = source.options, source.plain_name(name)
+    given = {roles.ID: options.id, roles.TRUTH: options.truth, roles.PREDICTION: options.prediction}
+    vital = [options.item, options.cluster, options.repeat, *options.splitting_columns]
+    vital += [known for role, own in given.items() for known in ([own] if own else role.names())]
+    vital += [*roles.QUERY.names(), *roles.ITEM.names()] if options.task == "ranking" else []
+    if plain in {source.plain_name(known) for known in vital if known} and options.query is None:
+        raise EvalstoreError(
+            f"{source.name}, {locate(place)}, has the error {cells[place].removeprefix(ERROR_MARK)} in {quoted(name)}. "
+            "Mend its formula, or empty the cell if there is no value."
+        )
+    return [cell.removeprefix(ERROR_MARK) for cell in cells]
+
+
+def _table(source: InputFile, sheet: str, data: Sequence[tuple[str, Sequence[str]]], first_row: int) -> Table:
+    def locate(place: int) -> str:
+        return f"sheet {quoted(sheet)}, row {place + first_row}"
+
+    data = [(name, _without_errors(source, name, cells, locate)) for name, cells in data]
+    columns = [replace(column, decimal_comma=True) for column in columns_from(source.session, source.name, data)]
+    return Table(source.name, columns, locate, sheet=True)
+
+
+def read(source: InputFile, names: Sequence[str] = ()) -> Table:
+    """`names` are for a sheet with no header."""
+    sheets, hidden = _sheets(source)
+    if names:
+        sheet = _only(source, [name for name, rows in sheets.items() if any(map(any, rows))], hidden)
+        filled = [cells for cells in zip(*sheets[sheet], strict=True) if any(cells)]
+        headless.check_fit(source, [row for row in zip(*filled, strict=True) if any(row)][: limits.HEAD_LINES], names)
+        return _table(source, sheet, list(zip(names, filled, strict=True)), 1)
     headers = {
         name: found for name, rows in sheets.items() if (found := find_header(source, rows[: limits.HEAD_LINES]))
     }
-    if not headers:
-        raise no_rows(source.name)
-    most = max(header.roles for header in headers.values())
-    name, *others = (name for name, header in headers.items() if header.roles == most)
-    if others:
-        raise EvalstoreError(
-            f"{source.name} has more than one sheet that could hold the run: {quoted_listing([name, *others])}. "
-            "Choose one with --sheet."
-        )
-    rows, header = sheets[name], headers[name]
-    data = [(cells[0], cells[1:]) for cells in zip(*rows[header.row :], strict=True) if any(cells)]
-    return Table(
-        source.name,
-        [replace(column, decimal_comma=True) for column in columns_from(source.session, source.name, data)],
-        lambda place: f"sheet {quoted(name)}, row {place + header.row + 2}",
-        sheet=True,
-        warnings=skipped_data(rows, header),
-    )
+    most = max((header.roles for header in headers.values()), default=0)
+    sheet = _only(source, [name for name, header in headers.items() if header.roles == most], hidden)
+    rows, header = sheets[sheet], headers[sheet]
+    data = [
+        (cells[0].removeprefix(ERROR_MARK), cells[1:]) for cells in zip(*rows[header.row :], strict=True) if any(cells)
+    ]
+    return replace(_table(source, sheet, data, header.row + 2), warnings=skipped_data(rows, header))

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,11 +11,15 @@ import sqlalchemy as sa
 from evalstore.db.session import QueryError
 from evalstore.db.sql import Expr, Relation, constant, f, raw, trimmed, when
 from evalstore.errors import EvalstoreError
-from evalstore.readers import limits
-from evalstore.readers.formats import text
+from evalstore.readers import limits, paths
+from evalstore.readers.formats import json_bounds, text
 from evalstore.readers.formats.memory import read_frame
-from evalstore.readers.table import Column, InputFile, Table, no_rows, pattern_for, positional
-from evalstore.text.wording import quoted
+from evalstore.readers.table import Column, InputFile, Table, no_rows, pattern_for, positional, unreadable
+from evalstore.text.wording import quoted, quoted_listing
+
+_LINES_SUFFIXES = (".jsonl", ".ndjson")
+# Python's parser names the line of a fault, but needs several times the file's size in memory.
+_EXPLAINED_BYTES = 100_000_000
 
 
 def too_deep(document: Expr) -> Expr:
@@ -26,21 +31,11 @@ def too_deep(document: Expr) -> Expr:
     return when(openers > constant(limits.JSON_DEPTH), f.contains(brackets, "[]"), sa.false())
 
 
-def _nesting_error(place: str) -> EvalstoreError:
-    return EvalstoreError(f"{place} is nested deeper than the limit of {limits.JSON_DEPTH} levels. Flatten it.")
-
-
-def _scalar(value: Expr) -> Expr:
-    """A JSON value as text. Python writes a missing float as NaN, and 7.0 is the number 7."""
-    spelled, inner = sa.cast(value, sa.String), f.json_extract_string(value, "$")
-    return sa.case((spelled == "NaN", None), (f.suffix(spelled, ".0"), f.array_slice(spelled, 1, -3)), else_=inner)
-
-
-def _table(source: InputFile, documents: Relation, locate: Callable[[int], str]) -> Table:
+def table_of(source: InputFile, documents: Relation, locate: Callable[[int], str]) -> Table:
     """`documents` has a `place` and a valid `document` for each example, in order."""
     session, document = source.session, documents.c.document
     if deep := session.first(sa.select(documents.c.place).where(too_deep(document)).order_by(documents.c.place)):
-        raise _nesting_error(f"{source.name}, {locate(deep.place)},")
+        raise json_bounds.nesting_error(f"{source.name}, {locate(deep.place)},")
     is_object = f.prefix(document, "{")
     found = session.one(
         sa.select(f.count(), f.count().filter(is_object).label("objects"), f.min(documents.c.place).filter(~is_object))
@@ -53,21 +48,22 @@ def _table(source: InputFile, documents: Relation, locate: Callable[[int], str])
         return locate(session.one(place).place)
 
     if not found.objects:
-        return Table(source.name, [Column("", _scalar(f.json(document)))], locate_example, headless=True)
+        return Table(source.name, [_column("", f.json(document))], locate_example, headless=True)
     if found[2] is not None:
         raise EvalstoreError(f"{source.name}, {locate(found[2])}, is no JSON object, as the other examples are.")
-    listed = sa.select(f.json_keys(document).label("names")).distinct().subquery().c.names
-    keys = sa.select(f.unnest(listed).label("key"), f.generate_subscripts(listed, constant(1)).label("at")).subquery()
     # In the file's order, which --class relies on.
-    in_order = sa.select(keys.c.key).group_by(keys.c.key).order_by(f.max(keys.c.at), keys.c.key)
-    names = [row.key for row in session.rows(in_order.limit(limits.CLASSES))]
+    names = [key for (key,) in session.rows(paths.keys_of(document))]
     if not names:
         raise no_rows(source.name)
-    pointers = ("/" + name.replace("~", "~0").replace("/", "~1") for name in names)
+    pointers = (paths.pointer([name]) for name in names)
     values = sa.select(f.json_extract(document, f.list_value(*pointers)).label("items")).subquery().c["items"]
-    columns = [Column(name, _scalar(f.list_extract(values, constant(index)))) for index, name in enumerate(names, 1)]
+    columns = [_column(name, f.list_extract(values, constant(index))) for index, name in enumerate(names, 1)]
     # An empty key is no data frame's index, so it mustn't come first.
     return Table(source.name, sorted(columns, key=lambda column: not column.name), locate_example)
+
+
+def _column(name: str, value: Expr) -> Column:
+    return Column(name, paths.scalar(value), value=value, is_json=True)
 
 
 def _read_lines(source: InputFile) -> Table:
@@ -79,17 +75,83 @@ def _read_lines(source: InputFile) -> Table:
         raise EvalstoreError(
             f"{lines.at(bad.place)}, is not valid JSON: {quoted(bad.document)}. Each line must be one whole example."
         )
-    return _table(source, documents, lines.locate)
+    return table_of(source, documents, lines.locate)
 
 
 def _parse(source: InputFile) -> Any:
+    """For a file that has passed `check_document`."""
     with text.opened(source) as file:
         try:
             return json.loads(file.read().removeprefix("\ufeff"))
         except json.JSONDecodeError as error:
             raise EvalstoreError(f"{source.name}, line {error.lineno}, is not valid JSON: {error.msg}.") from None
-        except RecursionError:
-            raise _nesting_error(source.name) from None
+
+
+def _staged(source: InputFile, layout: str, most_bytes: int) -> Relation:
+    settings = f"format = '{layout}', maximum_object_size = {most_bytes}, hive_partitioning = false"
+    items = positional(f.read_json_objects(pattern_for(text.normalised(source, any_length=True)), raw(settings)), 1)
+    return source.session.stage_numbered(sa.select(trimmed(sa.cast(items.c.c0, sa.String)).label("document")))
+
+
+def documents_of(source: InputFile, around: int = 0) -> Relation:
+    """The `place` and text of each whole `document` in a file. `around` is the number of levels above the examples."""
+    json_bounds.check_document(source, around)
+    try:
+        return _staged(source, "unstructured", source.path.stat().st_size * (3 if source.encoding else 1) + 64)
+    except QueryError as error:
+        if source.suffix in _LINES_SUFFIXES:
+            _read_lines(source)
+        _parse(source)
+        raise unreadable(source.name, error) from error
+
+
+def _arrays(value: Any, path: str = "") -> list[str]:
+    """The paths of the arrays of objects in a document, which are the likely places of its examples."""
+    if isinstance(value, list):
+        return [path] if path and value and isinstance(value[0], dict) else []
+    inner = value.items() if isinstance(value, dict) else ()
+    return [found for key, item in inner for found in _arrays(item, f"{path}.{key}" if path else key)]
+
+
+def _offer(document: Any) -> str:
+    found = _arrays(document)
+    return f" It has arrays of objects at {quoted_listing(found, 8)}." if found else ""
+
+
+def records(source: InputFile, path: str, *, optional: bool = False) -> Table | None:
+    """The examples in the array at `path`, in each of a file's documents. None if it is `optional` and not there."""
+    session, documents = source.session, documents_of(source, path.count(".") + 2)
+    document = documents.c.document
+    steps = paths.steps_in(session, Table(source.name, [Column("", document)]), document, path)
+    if steps is None and optional:
+        return None
+    value = paths.value_at(document, *steps) if steps else sa.cast(sa.null(), sa.JSON)
+    arrays = session.stage(sa.select(documents.c.place, value.label("items")))
+    items = arrays.c["items"]
+    wrong = sa.select(arrays.c.place, f.json_type(items).label("kind")).where(
+        ~f.coalesce(f.prefix(sa.cast(items, sa.String), "["), sa.false())
+    )
+    several = session.count(arrays) > 1
+    if bad := session.first(wrong.order_by(arrays.c.place)):
+        whole = session.one(sa.select(document).where(documents.c.place == bad.place)).document
+        place = f"{source.name}, document {bad.place + 1}," if several else source.name
+        offer = ""
+        with suppress(ValueError):
+            offer = _offer(json.loads(whole))
+        raise EvalstoreError(f"{place} has no array at {quoted(path)}, which --records names.{offer}")
+    listed = sa.select(arrays.c.place, f.json_extract(items, raw("'$[*]'")).label("items")).subquery()
+    number = f.generate_subscripts(listed.c["items"], constant(1)).label("item")
+    example = sa.cast(f.unnest(listed.c["items"]), sa.String).label("document")
+    examples = session.stage_numbered(sa.select(listed.c.place.label("within"), number, example))
+
+    def locate(place: int) -> str:
+        found = session.one(sa.select(examples.c.within, examples.c.item).where(examples.c.place == place))
+        return f"document {found.within + 1}, " * several + f"item {found.item} of {quoted(path)}"
+
+    too_long = sa.select(examples.c.place).where(f.strlen(examples.c.document) > constant(limits.LINE_BYTES))
+    if bad := session.first(too_long):
+        raise json_bounds.length_error(f"{source.name}, {locate(bad.place)},")
+    return table_of(source, examples, locate)
 
 
 def _read_array(source: InputFile) -> Table:
@@ -103,22 +165,24 @@ def _read_array(source: InputFile) -> Table:
                 offset = json.JSONDecoder().raw_decode(whole, offset)[1]
         return f"line {whole.count(chr(10), 0, offset) + 1} (item {place + 1})"
 
-    settings = f"format = 'array', maximum_object_size = {limits.LINE_BYTES}, hive_partitioning = false"
-    items = positional(f.read_json_objects(pattern_for(text.normalised(source)), raw(settings)), 1)
     try:
-        documents = source.session.stage_numbered(sa.select(trimmed(sa.cast(items.c.c0, sa.String)).label("document")))
+        documents = _staged(source, "array", limits.LINE_BYTES)
     except QueryError as error:
-        _parse(source)
-        raise EvalstoreError(f"{source.name} has an item longer than {limits.LINE_BYTES // 10**6} MB.") from error
-    return _table(source, documents, locate)
+        json_bounds.check(source, 1, items_at=1)
+        if source.path.stat().st_size <= _EXPLAINED_BYTES:
+            _parse(source)
+        raise unreadable(source.name, error) from error
+    return table_of(source, documents, locate)
 
 
 def _read_object(source: InputFile) -> Table:
+    json_bounds.check_document(source, 1, items_at=2)
     document = _parse(source)
-    if not all(isinstance(values, list) for values in document.values()):
+    if not all(isinstance(values, list) for values in document.values()) or (len(document) == 1 and _arrays(document)):
         raise EvalstoreError(
-            f"{source.name} is one JSON object. Give an array with an object for each example, "
-            "as pandas writes with to_json(orient='records'), or an object of equally long lists."
+            f"{source.name} is one JSON object.{_offer(document)} Name the array that holds the examples with "
+            "--records. Or give an array with an object for each example, as pandas writes with "
+            "to_json(orient='records'), or an object of equally long lists."
         )
     return read_frame(source.session, source.name, document)
 
@@ -129,7 +193,7 @@ def read(source: InputFile) -> Table:
     if "\0" in start[:4]:
         text.head(source)
     first, _, rest = start.partition("\n")
-    named_lines = source.suffix in (".jsonl", ".ndjson") and not re.match(r"\[\s*\{", start)
+    named_lines = source.suffix in _LINES_SUFFIXES and not re.match(r"\[\s*\{", start)
     if named_lines or (first.rstrip()[-1:] in "}]" and rest.lstrip()[:1] == first[:1]):
         return _read_lines(source)
     if start.startswith("["):

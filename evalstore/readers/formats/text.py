@@ -31,10 +31,19 @@ def opened(source: InputFile) -> Iterator[TextIO]:
             yield file
     except UnicodeDecodeError:
         with source.path.open(encoding=encoding, errors="replace") as file:
-            line = next((number for number, text in enumerate(file, 1) if "\ufffd" in text), None)
+            line = next(
+                (number for number, text in enumerate(bounded_lines(source, file), 1) if "\ufffd" in text), None
+            )
         raise _wrong_encoding(source, line) from None
     except UnicodeError:
         raise _wrong_encoding(source, None) from None
+
+
+def too_long(source: InputFile, line: int) -> EvalstoreError:
+    return EvalstoreError(
+        f"{source.name}, line {line}, is longer than the limit of {limits.LINE_BYTES // 10**6} MB. "
+        "Check the file's format, or leave out its long texts."
+    )
 
 
 def bounded_lines(source: InputFile, file: TextIO) -> Iterator[str]:
@@ -43,10 +52,7 @@ def bounded_lines(source: InputFile, file: TextIO) -> Iterator[str]:
         if not line:
             return
         if len(line) * 4 > limits.LINE_BYTES and len(line.encode()) > limits.LINE_BYTES:
-            raise EvalstoreError(
-                f"{source.name}, line {number}, is longer than the limit of {limits.LINE_BYTES // 10**6} MB. "
-                "Check the file's format, or leave out its long texts."
-            )
+            raise too_long(source, number)
         yield line.removeprefix("\ufeff") if number == 1 else line
 
 
@@ -58,14 +64,19 @@ def head(source: InputFile) -> list[str]:
     return lines
 
 
-def normalised(source: InputFile, skip_lines: int = 0, mark: str = "") -> Path:
+def normalised(source: InputFile, skip_lines: int = 0, mark: str = "", *, any_length: bool = False) -> Path:
     """A copy that DuckDB can read. `mark` goes before each line end, and the last line is given one."""
     copy = source.session.scratch_file()
     with opened(source) as file, copy.open("w", encoding="utf-8", newline="") as output:
         for _ in range(skip_lines):
             file.readline()
         chunk, last = file.read(1 << 18).removeprefix("\ufeff"), "\n"
+        line, length = skip_lines + 1, 0
         while chunk:
+            end = chunk.rfind("\n")
+            line, length = line + chunk.count("\n"), length + len(chunk) if end < 0 else len(chunk) - end - 1
+            if length > limits.LINE_BYTES and not any_length:
+                raise too_long(source, line)
             output.write(chunk.replace("\n", mark + "\n") if mark else chunk)
             chunk, last = file.read(1 << 18), chunk[-1]
         if last != "\n":
