@@ -180,13 +180,25 @@ def _run_mcc(s: Summary) -> Any:
     return f.coalesce(divide(f.sum(_covariance(s)), f.sqrt(predicted) * f.sqrt(true)), constant(0.0))
 
 
+def _top(s: Summary) -> Expr:
+    return only(s.ranks, lambda rank: rank <= constant(s.k))
+
+
 def _found(s: Summary) -> Any:
-    return f.len(only(s.ranks, lambda rank: rank <= constant(s.k)))
+    return f.len(_top(s))
 
 
 def _or_zero(value: Expr) -> Any:
     """As in trec_eval, a judged query with nothing relevant scores 0."""
     return f.coalesce(value, constant(0.0))
+
+
+def _average_precision(s: Summary, ranks: Expr) -> Any:
+    return _or_zero(divide(total(each(ranks, lambda rank, found: divide(found, rank))), f.len(s.ideal)))
+
+
+def _reciprocal_rank(ranks: Expr) -> Any:
+    return _or_zero(divide(constant(1), f.list_min(ranks)))
 
 
 def _ndcg(s: Summary) -> Any:
@@ -334,12 +346,17 @@ _METRICS = [
            written="F1 at K"),
     Metric("ndcg_at_K", Kind.EXAMPLE, _ndcg, "Σ grade / log₂(rank + 1), over that of the best order",
            "Graded relevance in the first K places, with early places counting more.", _RANKS, written="nDCG at K"),
-    Metric("map", Kind.EXAMPLE,
-           lambda s: _or_zero(divide(total(each(s.ranks, lambda rank, found: divide(found, rank))), f.len(s.ideal))),
+    Metric("map", Kind.EXAMPLE, lambda s: _average_precision(s, s.ranks),
            "Σ precision at each relevant item found / relevant", "Mean average precision over queries.", _RANKS,
            written="MAP"),
-    Metric("mrr", Kind.EXAMPLE, lambda s: _or_zero(divide(constant(1), f.list_min(s.ranks))),
+    Metric("mrr", Kind.EXAMPLE, lambda s: _reciprocal_rank(s.ranks),
            "1 / rank of the first relevant item", "Mean reciprocal rank over queries.", _RANKS, written="MRR"),
+    Metric("map_at_K", Kind.EXAMPLE, lambda s: _average_precision(s, _top(s)),
+           "Σ precision at each relevant item in top K / relevant",
+           "Mean average precision of the first K places, as BEIR reports it.", _RANKS, written="MAP at K"),
+    Metric("mrr_at_K", Kind.EXAMPLE, lambda s: _reciprocal_rank(_top(s)),
+           "1 / rank of the first relevant item, or 0 past K",
+           "Mean reciprocal rank in the first K places, as MS MARCO reports it.", _RANKS, written="MRR at K"),
 
     Metric("roc_auc", Kind.CURVE,
            lambda s: divide(f.sum(s.neg * (s.tp - s.pos * constant(0.5))), f.sum(s.pos) * f.sum(s.neg)),
