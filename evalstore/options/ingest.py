@@ -92,6 +92,9 @@ class IngestOptions(Options):
     query: str | None = option(
         TEXT, "SQL", "One SELECT that gives the examples, from a database or a file's table `source`.", group=_FILE
     )
+    scorer: str | None = option(
+        TEXT, "NAME", "A harness log's scorer or metric, where it has several. Default: the first.", group=_FILE
+    )
     spark: str | None = option(TEXT, "URL", "Count Parquet on a Spark cluster, and store only the counts.", group=_FILE)
 
     id: str | None = option(COLUMN, "COL", "The column of ids, or of queries.", group=_COLUMNS)

@@ -136,6 +136,8 @@ class IngestKeywords(TypedDict, total=False):
     """The columns' names, for a file with no header."""
     query: str | None
     """One SELECT that gives the examples, from a database or a file's table `source`."""
+    scorer: str | None
+    """A harness log's scorer or metric, where it has several. Default: the first."""
     spark: str | None
     """Count Parquet on a Spark cluster, and store only the counts."""
     id: str | Values | None
