@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from evalstore.db import dialect, formats, tables
 from evalstore.db.attach import READING, REPLAYING, WRITING, attached
-from evalstore.db.session import QueryError, Session
+from evalstore.db.session import QueryError, Session, open_session
 from evalstore.db.sql import Query
 from evalstore.errors import EvalstoreError
 from evalstore.text.output import replacing
@@ -143,7 +143,7 @@ class Database:
     def compact(self, session: Session) -> None:
         """Deleting never shrinks a DuckDB file; copying its contents does."""
         with self._owning(session, create=False):
-            self._fold_log(session, self.file)  # Left behind, it would be replayed onto the copy.
+            self._fold_log(self.file)  # Left behind, it would be replayed onto the copy.
             with replacing(self.file) as draft:
                 with self._attached(session, self.file, READING):
                     self._copy_contents(session, draft)
@@ -194,12 +194,15 @@ class Database:
 
     def _upgraded(self, session: Session, revision: str) -> Path:
         """The file that holds the store in today's format: its own, or a passing copy if it is read-only."""
-        copy = self.beside(f".format-{revision}.bak") if self.is_writable() else session.scratch_file()
+        copy = session.scratch_file()
+        if in_place := self.is_writable():
+            copy = self.beside(f".format-{revision}.bak")
+            self._fold_log(self.file)
         with self._attached(session, self.file, READING):
             self.copy(session, copy)
-        if file_is_ours := self.is_writable():
+        if in_place:
             log.warning("Upgrading %s to a newer format. The store as it was is in %s.", self.path, copy)
-        file = self.file if file_is_ours else copy
+        file = self.file if in_place else copy
         with self._transaction(session, file):
             self._migrate(session, revision)
         return file
@@ -209,16 +212,26 @@ class Database:
         with attached(session, draft, "copy", WRITING):
             session.run("COPY FROM DATABASE store TO copy; CHECKPOINT copy")
 
-    def _fold_log(self, session: Session, file: Path) -> None:
-        """We write no log, but another DuckDB client or an earlier release may have left a commit in one."""
-        if Path(f"{file}.wal").exists():
-            with self._attached(session, file, REPLAYING):
-                session.run("CHECKPOINT store")
+    def _fold_log(self, file: Path) -> None:
+        """We write no log, but another DuckDB client or an earlier release may have left a commit in one.
+
+        No log may be left either, as DuckDB can crash when it checkpoints beside a torn one that it doesn't write to.
+        """
+        if not Path(f"{file}.wal").exists():
+            return
+        with open_session(own_engine=True) as session:
+            # What a replay brings back of a transaction that was cut short must never reach the file. A write cuts the
+            # log back to its last commit, and only the replay after that is kept.
+            session.run("PRAGMA disable_checkpoint_on_shutdown; SET wal_autocheckpoint = '1TB'")
+            write = "BEGIN; CREATE TABLE evalstore_probe (x INTEGER); DROP TABLE evalstore_probe; COMMIT"
+            for statement in (write, "CHECKPOINT store"):
+                with self._attached(session, file, REPLAYING):
+                    session.run(statement)
 
     @contextmanager
     def _transaction(self, session: Session, file: Path) -> Iterator[None]:
         """The one way in which a store is changed. Nothing is stored until the checkpoint, and then all of it is."""
-        self._fold_log(session, file)
+        self._fold_log(file)
         with self._attached(session, file, WRITING):
             session.run("BEGIN")
             try:

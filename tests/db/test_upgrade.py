@@ -2,6 +2,8 @@
 
 import csv
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import duckdb
@@ -58,6 +60,24 @@ def test_a_read_only_one_is_read_and_left_as_it_is(tmp_path):
     query = "SELECT accuracy FROM run_metrics WHERE run_id = 1"
     assert finish(start("sql", query, "--format", "csv", "--store", path, prefix=prefix)) == (0, "accuracy\n0.6\n", "")
     assert (list(folder.iterdir()), path.read_bytes()) == ([path], before)
+
+
+def test_a_log_that_was_cut_short_gives_its_commits_and_no_more(old):
+    script = """
+import duckdb, os
+connection = duckdb.connect("evalstore.duckdb")
+connection.execute("SET debug_skip_checkpoint_on_commit = true; UPDATE runs SET name = 'renamed' WHERE run_id = 1")
+connection.execute("INSERT INTO plain_examples SELECT 15, i, i, 1 FROM range(400000) AS t(i)")
+os._exit(0)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    log = Path("evalstore.duckdb.wal")
+    log.write_bytes(log.read_bytes()[:-1])
+    assert len(rows_of(old, old.ingest(name="new", **pairs("aa")))) == 1
+    assert not log.exists()
+    with duckdb.connect("evalstore.duckdb.format-0001.bak", read_only=True) as backup:
+        assert backup.sql("SELECT count(*) FROM plain_examples WHERE run_id = 15").fetchall() == [(0,)]
+    assert old.metrics("renamed").run.id == 1
 
 
 def rows_of(store, run):
