@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from evalstore.db.catalog import StoredRun
 from evalstore.db.sql import Expr, Relation, constant, double, each, f, integers, only, when
 from evalstore.metrics.averages import ACROSS_RUNS, Averaging, class_value, example_value
-from evalstore.metrics.names import MetricSpec
+from evalstore.metrics.names import MetricSpec, of_measure
 from evalstore.metrics.registry import PER_CLASS, Capability, Kind, Metric, Summary
 from evalstore.tasks.base import RunDataset
 
@@ -33,7 +33,9 @@ def grades_rankings(dataset: RunDataset, spec: MetricSpec) -> bool:
 
 def has_own_values(dataset: RunDataset, spec: MetricSpec) -> bool:
     """Whether the metric is made of one value for each example, and not of counts pooled over the examples."""
-    return spec.metric.kind is Kind.EXAMPLE or spec.scope == "samples" or grades_rankings(dataset, spec)
+    return (
+        spec.metric.kind in (Kind.EXAMPLE, Kind.QUANTILE) or spec.scope == "samples" or grades_rankings(dataset, spec)
+    )
 
 
 def has_partial_changes(dataset: RunDataset, spec: MetricSpec) -> bool:
@@ -96,7 +98,8 @@ def _assessment(dataset: RunDataset, rows: Relation, spec: MetricSpec, averaging
         merit = -mistakes
     if own:
         example = task.example(dataset, rows)
-        value = example_value(spec, example, averaging)[0]
+        # Any metric of a measure is, on one example, the measure itself.
+        value = example_value(spec if spec.measure is None else of_measure("mean", spec.measure), example, averaging)[0]
         merit = f.round(sign * value, constant(_DECIMALS))
         if grades_rankings(dataset, spec):
             ceiling = sign * example_value(spec, _ideal(example), averaging)[0]

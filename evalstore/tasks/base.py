@@ -168,6 +168,22 @@ class Task(ABC):
         """A truth or prediction as people read it."""
         return text
 
+    def show_suggestion(self, truth: str, suggested: str, detail: str | None) -> str:
+        """Another truth, as people read it beside the one that it would replace."""
+        return self.show(suggested, detail)
+
+    def items(self, rows: Relation, *, truth: bool) -> Expr | None:
+        """The truth's or the prediction's items as a list of texts, where those are not classes."""
+        return None
+
+    def sentence(self, rows: Relation) -> Expr | None:
+        """An example's own text, where the task stores one beside truth and prediction."""
+        return None
+
+    def texts(self, rows: Relation) -> list[Expr]:
+        """What a search reads of an example, beside its kept columns."""
+        return [] if (sentence := self.sentence(rows)) is None else [sentence]
+
     def show_prediction(self, text: str, detail: str | None, quality: float) -> str:
         return self.show(text, detail)
 

@@ -78,6 +78,15 @@ class Ranking(ItemTask):
     def show(self, text: str, detail: str | None) -> str:
         return listing(json.loads(text), 3) or "(no items)"
 
+    def show_suggestion(self, truth: str, suggested: str, detail: str | None) -> str:
+        return "add " + listing(item for item in json.loads(suggested) if item not in json.loads(truth))
+
+    def items(self, rows: Relation, *, truth: bool) -> Expr:
+        return f.json_keys(rows.c.truth) if truth else f.from_json(rows.c.prediction, '["VARCHAR"]')  # type: ignore[no-any-return]
+
+    def texts(self, rows: Relation) -> list[Expr]:
+        return [rows.c.example_id, *(f.array_to_string(self.items(rows, truth=it), raw("' '")) for it in (True, False))]
+
     def show_prediction(self, text: str, detail: str | None, quality: float) -> str:
         return f"AP {number(quality)}: {self.show(text, detail)}"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from evalstore.db.sql import Relation, Select, constant, f
+from evalstore.db.sql import Expr, Relation, Select, constant, f
 from evalstore.metrics.registry import Capability
 from evalstore.results.examples import Piece
 from evalstore.tasks.base import ItemTask, Marked
@@ -36,6 +36,12 @@ class Segmentation(ItemTask):
     headline = ("micro_f1", "micro_precision", "micro_recall")
     counts_once = False
     set_as = "lines"
+
+    def items(self, rows: Relation, *, truth: bool) -> Expr:
+        return f.string_split(rows.c.truth if truth else rows.c.prediction, " ")  # type: ignore[no-any-return]
+
+    def texts(self, rows: Relation) -> list[Expr]:
+        return [rows.c.truth, f.replace(rows.c.truth, " ", "")]
 
     def show(self, text: str, detail: str | None) -> str:
         return text.replace(" ", " | ")

@@ -107,6 +107,11 @@ class Spans(ItemTask):
         sides = {name: part(name) for name in ("truth", "prediction")} if tagged else super().exported(dataset, rows)
         return {**sides, "tokens": part("tokens"), "text": part("text")}
 
+    def sentence(self, rows: Relation) -> Expr:
+        tokens = f.from_json(f.json_extract(rows.c.detail, "tokens"), '["VARCHAR"]')
+        joined = f.array_to_string(tokens, sa.literal_column("' '"))
+        return f.coalesce(f.json_extract_string(rows.c.detail, "text"), joined)  # type: ignore[no-any-return]
+
     def show(self, text: str, detail: str | None) -> str:
         words = _words(json.loads(detail or "{}"))
         spans = [
