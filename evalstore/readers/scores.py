@@ -189,6 +189,9 @@ def assess(
 
 def hints(session: Session, table: Table, used: Sequence[Column | None], options: IngestOptions) -> list[Note]:
     """Options that the unused columns suggest. They are never guessed, since `score` means different things."""
+    if table.defaults:
+        # Another tool's format says what its columns are.
+        return []
     unused = [column for column in table.named if column not in (*used, *roles.assigned(table, options))][:50]
     found = []
     amounts = {"--weight": ("weight", "sample_weight"), "--count": ("count", "n", "freq", "frequency")}

@@ -6,11 +6,39 @@ or both. Each gives None for what is not its format.
 
 from types import ModuleType
 
+from evalstore.errors import EvalstoreError
 from evalstore.readers.table import InputFile, Table
-from evalstore.readers.tools import fasttext
+from evalstore.readers.tools import (
+    fasttext,
+    inspect_ai,
+    kaggle,
+    libsvm,
+    lm_eval,
+    mlflow,
+    ms_marco,
+    openai_batch,
+    prodigy,
+    promptfoo,
+    ranx,
+    spacy,
+)
 from evalstore.readers.tools.base import ToolTable, start_of
 
-_FORMATS: tuple[ModuleType, ...] = (fasttext,)
+# The first to know a file reads it, so those with the fewest marks of their own come last.
+_FORMATS: tuple[ModuleType, ...] = (
+    inspect_ai,
+    lm_eval,
+    promptfoo,
+    openai_batch,
+    mlflow,
+    fasttext,
+    libsvm,
+    ranx,
+    ms_marco,
+    prodigy,
+    spacy,
+    kaggle,
+)
 
 
 def read_file(source: InputFile) -> Table | None:
@@ -20,5 +48,11 @@ def read_file(source: InputFile) -> Table | None:
 
 
 def adapt(given: ToolTable) -> Table:
-    tables = (module.adapt(given) for module in _FORMATS if hasattr(module, "adapt"))
-    return next(filter(None, tables), given.table)
+    """A table that --records or --columns has shaped is taken as it is."""
+    tables = (module.adapt(given) for module in _FORMATS if hasattr(module, "adapt") and not given.table.shaped)
+    table = next(filter(None, tables), given.table)
+    if given.options.scorer and not given.is_truth and "scorer" not in table.defaults:
+        raise EvalstoreError(
+            f"--scorer is for the logs of lm-evaluation-harness and Inspect, and {table.name} is none."
+        )
+    return table

@@ -28,6 +28,11 @@ from evalstore.text.notes import Note
 from evalstore.text.wording import quoted, quoted_listing
 
 _MOST_CELLS_FROM_A_CLUSTER = 2_000_000
+_ONLY_MARKS = Note(
+    "only_right_or_wrong",
+    "The log says only which answers were right, so there is accuracy and no class metric. If the answers name "
+    "labels, --find-label or --extract reads them.",
+)
 
 
 def _read(job: RunInput) -> tuple[Aligned, Column | None, scores.Scores | None, list[Note]]:
@@ -139,6 +144,10 @@ def parse(job: RunInput) -> ParsedRun:
     label_rules.refuse_lists(truths, predictions, name)
     label_rules.refuse_scores(truths, predictions, name)
     labels = label_rules.resolve(truths, predictions, options, name, also=names, two_sided=bool(options.score))
+    if job.run.graded:
+        # The targets are no classes, so none is positive and their spelling doesn't matter.
+        labels = Labels([found._replace(positive=False) for found in labels.classes], labels.codes, ())
+        hints = [_ONLY_MARKS]
     schema, capabilities = aligned.schema, set[Capability]()
     if scored:
         codes = [labels.codes[label] for label in names] or ([] if options.confidence else [_positive(job, labels)])

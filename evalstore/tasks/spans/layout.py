@@ -1,6 +1,5 @@
 """Spans: as CoNLL columns, as a list of tags for each sentence, or as lists of (start, end, type)."""
 
-import re
 from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
@@ -14,6 +13,7 @@ from evalstore.readers import limits, lists, roles
 from evalstore.readers.align import align
 from evalstore.readers.staging import Aligned, Input, MatchRules
 from evalstore.readers.table import Column, Table
+from evalstore.readers.tools.suffix_tags import split_tags
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import match_items
 from evalstore.tasks.rows import ParsedRun, RunInput
@@ -24,7 +24,6 @@ from evalstore.text.wording import listing, plural, quoted
 
 SIDES = ("truth", "prediction")
 UNTYPED = "span"
-_TAG = re.compile(r"([BIESLUM])(?:[-_](.+))?", re.DOTALL)
 
 
 def _sentences(session: Session, table: Table, sides: list[str]) -> Table:
@@ -115,10 +114,12 @@ def _from_tags(session: Session, aligned: Aligned, side: str, scheme: str | None
         f.coalesce(f.unnest(listed.c.tags), "").label("tag"),
     ).subquery()
     parsed, wrong = [], {}
-    for (tag,) in session.rows(sa.select(tags.c.tag).distinct().limit(5 * limits.CLASSES)):
-        found = _TAG.fullmatch(clean(tag))
-        if found and ((prefix := SAME_PREFIX.get(found[1], found[1])) in SCHEMES[scheme or "bioes"]):
-            parsed.append((tag, prefix, found[2] or UNTYPED))
+    distinct = [tag for (tag,) in session.rows(sa.select(tags.c.tag).distinct().limit(5 * limits.CLASSES))]
+    parts = split_tags({clean(tag) for tag in distinct})
+    for tag in distinct:
+        found = parts.get(clean(tag))
+        if found and ((prefix := SAME_PREFIX.get(found[0], found[0])) in SCHEMES[scheme or "bioes"]):
+            parsed.append((tag, prefix, found[1] or UNTYPED))
         elif found:
             wrong[tag] = f"whose prefix is not one of --scheme {scheme} ({listing(SCHEMES[scheme or ''])})"
         elif clean(tag) != "O":

@@ -1,0 +1,198 @@
+"""Inspect's logs: one JSON document, or a .eval file, which is a zip with a JSON document for each sample."""
+
+import json
+import re
+import sys
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from evalstore.db.sql import Expr, constant, f, is_finite, trimmed, when
+from evalstore.errors import EvalstoreError
+from evalstore.readers import limits, paths
+from evalstore.readers.formats import json_bounds, json_text
+from evalstore.readers.table import Column, InputFile, Table, unreadable
+from evalstore.readers.tools import marks
+from evalstore.readers.tools.base import ToolTable
+from evalstore.readers.tools.rows import ToolRows, as_number, inside
+from evalstore.text.notes import Note
+from evalstore.text.wording import number, plural, quoted
+
+_START = re.compile(r'\s*\{(\s*"\w+"\s*:\s*("\w*"|\d+)\s*,)+\s*"eval"\s*:\s*\{')
+_HEADERS = ("header.json", "_journal/start.json")
+# What the log says of itself travels with its samples, in a column of this name.
+_LOG = "log"
+_ABOUT = {"status": "$.status", "model": "$.eval.model", "task": "$.eval.task", "scores": "$.results.scores"}
+_MARKS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
+_MEASURES = ("seconds", "tokens")
+
+
+def _no_samples(source: InputFile) -> EvalstoreError:
+    return EvalstoreError(f"{source.name} is an Inspect log with no samples. Run the task without --no-log-samples.")
+
+
+def _described(source: InputFile, samples: Table, header: Expr) -> Table:
+    about = f.json_object(*(part for name, path in _ABOUT.items() for part in (name, f.json_extract(header, path))))
+    (text,) = source.session.one(sa.select(sa.cast(about, sa.String)))
+    return replace(samples, columns=[*samples.columns, Column(_LOG, sa.literal(text))])
+
+
+def _unpack(source: InputFile, archive: Any) -> Table | None:
+    # A sample that was logged again has two members of one name, and the later one counts.
+    members = {member.filename: member for member in archive.infolist()}
+    header = next((members[name] for name in _HEADERS if name in members), None)
+    if header is None:
+        return None
+    samples = [member for name, member in members.items() if name.startswith("samples/") and name.endswith(".json")]
+    if not samples:
+        raise _no_samples(source)
+    for member in (header, *samples):
+        if member.file_size > limits.LINE_BYTES:
+            raise json_bounds.length_error(f"{source.name}, {member.filename},")
+    if sum(member.file_size for member in samples) > limits.DOCUMENT_BYTES:
+        raise EvalstoreError(
+            f"{source.name} unpacks to more than the limit of {limits.DOCUMENT_BYTES // 10**6:,} MB. "
+            "Run the task in parts, with --limit."
+        )
+
+    def content(member: Any) -> bytes:
+        # Asked for a size, zipfile unpacks no more than that, whatever the member claims to hold.
+        with archive.open(member) as packed:
+            return bytes(packed.read(limits.LINE_BYTES))
+
+    lines = source.session.scratch_file()
+    with lines.open("wb") as file:
+        file.writelines(content(member).translate(None, b"\r\n") + b"\n" for member in samples)
+    about = content(header)
+    json_bounds.check_pieces(f"{source.name}, {header.filename}", [about])
+    table = json_text.read(replace(source, path=lines, suffix=".jsonl", unix_lines=True))
+    table = replace(table, locate=lambda place: str(samples[place].filename))
+    return _described(source, table, sa.try_cast(sa.literal(about.decode(errors="replace")), sa.JSON))
+
+
+def _read_zip(source: InputFile) -> Table | None:
+    if sys.version_info >= (3, 14):
+        import zipfile
+
+        from compression.zstd import ZstdError
+    else:
+        from backports.zstd import ZstdError, zipfile
+    try:
+        with zipfile.ZipFile(source.path) as archive:
+            return _unpack(source, archive)
+    except (zipfile.BadZipFile, ZstdError, NotImplementedError, RuntimeError) as error:
+        if source.suffix in (".xlsx", ".xlsm"):
+            return None
+        raise unreadable(source.name, error) from error
+
+
+def read(source: InputFile, start: str) -> Table | None:
+    if start.startswith("PK\x03\x04"):
+        return _read_zip(source)
+    if not _START.match(start) or source.suffix in (".jsonl", ".ndjson"):
+        return None
+    samples = json_text.records(source, "samples", optional=True)
+    if samples is None:
+        raise _no_samples(source)
+    documents = json_text.documents_of(source, 2)
+    if source.session.count(documents) > 1:
+        raise EvalstoreError(f"{source.name} holds several Inspect logs. Keep each in a file of its own.")
+    return _described(source, samples, documents.c.document)
+
+
+def _scorers(rows: ToolRows) -> dict[str, list[str]]:
+    """The way to each scorer's value. One that gives several values is a scorer for each, as in `judge.tone`."""
+    found: dict[str, list[str]] = {}
+    scored = sa.select(rows["scores"]).where(f.prefix(rows["scores"], '{"')).order_by(rows.c.place).limit(50)
+    for (text,) in rows.given.session.rows(scored):
+        for name, score in json.loads(text).items():
+            value = score.get("value") if isinstance(score, dict) else None
+            keys = value if isinstance(value, dict) else ()
+            found |= {f"{name}.{key}": [name, "value", key] for key in keys} or {name: [name, "value"]}
+    return found
+
+
+def _mark(value: Expr) -> Expr:
+    """As Inspect turns a score into a number. NaN stands for a sample that the scorer passed over."""
+    words = [(value == word, constant(mark)) for word, mark in _MARKS.items()]
+    words += [(f.lower(value) == "yes", constant(1.0)), (f.lower(value) == "no", constant(0.0))]
+    return sa.case(*words, else_=as_number(value))
+
+
+def _completion(output: Expr) -> Expr:
+    """Early versions wrote only the message, whose content is text or a list of parts."""
+    content = "$.choices[0].message.content"
+    parts = trimmed(f.array_to_string(inside(output, content + "[*].text"), "\n"))
+    return f.coalesce(inside(output, "$.completion"), parts, inside(output, content))  # type: ignore[no-any-return]
+
+
+def _differences(rows: ToolRows, log: dict[str, Any], way: list[str]) -> list[Note]:
+    """Why accuracy is not the figure in Inspect's viewer, where it is not."""
+    mark = rows.c.mark
+    size, right, marked, partial = rows.one(
+        f.count(), f.count().filter(mark == 1), f.count(mark), f.count().filter((mark > 0) & (mark < 1))
+    )
+    causes = [f"leaves out {plural(size - marked, 'sample')} with an error or no score"] if marked < size else []
+    causes += [f"gives {plural(partial, 'sample')} partial credit"] if partial else []
+    name = way[-1] if len(way) > 2 else way[0]
+    entry: dict[str, Any] = next((entry for entry in log.get("scores") or () if entry.get("name") == name), {})
+    if entry.get("reducer") not in (None, "mean"):
+        causes.append(f"combines epochs by {quoted(entry['reducer'])} and not by their mean")
+    metrics = entry.get("metrics") or {}
+    figure = (metrics.get("accuracy") or metrics.get("mean") or {}).get("value")
+    known = isinstance(figure, int | float)
+    if abs(figure - right / size) < 1e-9 if known else not causes:
+        return []
+    theirs = f"Inspect reports {number(figure)}" if known else "Inspect's figure differs"
+    reason = f", as it {' and '.join(causes)}" if causes else ""
+    return [Note("differs_from_harness", f"{right:,} of {plural(size, 'sample')} are wholly right. {theirs}{reason}.")]
+
+
+def adapt(given: ToolTable) -> Table | None:
+    if not given.has(_LOG, "id", "epoch", "target"):
+        return None
+    rows = ToolRows.of(given)
+    first, last = rows.one(f.min(rows[_LOG]), f.max(rows[_LOG]))
+    if not str(first).startswith('{"status":'):
+        return None
+    if first != last:
+        raise EvalstoreError(f"A folder is one run, but {given.table.name} holds several Inspect logs. Name the files.")
+    log, scorers = json.loads(first), _scorers(rows)
+    scorer, rescored = marks.chosen_scorer(given, list(scorers)), marks.is_rescored(given)
+    if scorer is None and not rescored:
+        raise EvalstoreError(f"{given.table.name} has no scores. Run `inspect score` on it, or give --find-label.")
+    way = scorers.get(scorer or "", [""])
+    completion, target = _completion(rows["output"]), rows["target"]
+    one_of_one = f.prefix(target, '["') & (f.len(inside(target, "$[*]")) == constant(1))
+    rows = rows.adding(
+        target=when(one_of_one, inside(target, "$[0]"), target),
+        value=inside(rows["scores"], paths.pointer(way)),
+        answer=inside(rows["scores"], paths.pointer([way[0], "answer"])),
+        response=completion,
+        seconds=rows["total_time"],
+        tokens=f.list_sum(inside(rows["model_usage"], "$.*.total_tokens").cast(sa.ARRAY(sa.BigInteger))),
+    )
+    mark = _mark(rows.c.value)
+    gave_none = f.coalesce((rows.c.value == "N") | (rows.c.answer == ""), sa.false())
+    gave_none = trimmed(rows.c.response).is_(None) if rescored else gave_none
+    rows = rows.adding(mark=when(is_finite(mark), mark), answered=rows["error"].is_(None) & ~gave_none)
+
+    notes = marks.other_scorers(given, list(scorers))
+    if not rescored:
+        rows.refuse(
+            (rows.c.value != "NaN") & ~f.coalesce(rows.c.mark.between(0, 1), sa.false()),
+            lambda row: (
+                f"has the score {quoted(row.value)} from {quoted(scorer)}, which is no mark of right or wrong. "
+                "Choose another scorer with --scorer, or name the answer with --prediction."
+            ),
+        )
+        notes += _differences(rows, log, way)
+    if log["status"] != "success":
+        text = f"The log's status is {quoted(log['status'] or 'started')}, so it may lack some of the task's samples."
+        notes.append(Note("unfinished_log", text))
+    defaults: dict[str, Any] = {"tag": {name: log[name] for name in ("model", "task") if isinstance(log[name], str)}}
+    defaults |= {} if rows.always(rows["epoch"] == "1") else {"repeat": "epoch"}
+    fields = ["answer", "response", *_MEASURES]
+    kept = ("input", "response") if given.has("input") else ("response",)
+    return marks.marked_table(rows, fields, notes, keep=kept, measure=_MEASURES, scorer=scorer, **defaults)

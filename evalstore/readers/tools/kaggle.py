@@ -1,0 +1,80 @@
+"""A solution with a 0/1 column for each class, as on Kaggle, and a submission that repeats its header."""
+
+import sqlalchemy as sa
+
+from evalstore.db.session import QueryError
+from evalstore.db.sql import constant, f, only, trimmed, when
+from evalstore.readers import roles, vectors
+from evalstore.readers.table import Column, Table
+from evalstore.readers.tools.base import ToolTable
+from evalstore.readers.tools.rows import ToolRows
+from evalstore.text.spelling import clean
+
+_USAGE = "Usage"
+_FIRST_ROWS = 50
+
+
+def _class_columns(given: ToolTable, table: Table) -> list[Column]:
+    """Those that start with nothing but 0 and 1."""
+    taken = [
+        roles.lookup(table, name) for name in (given.options.id, given.options.weight, given.options.count) if name
+    ]
+    taken += [roles.lookup(table, name) for name in (*given.options.slice, *given.options.keep, "id")]
+    columns = [column for column in table.named if column not in taken and column.name != "truth"]
+    if len(columns) < 2:
+        return []
+    try:
+        rows = given.session.rows(sa.select(*(column.text for column in columns)).limit(_FIRST_ROWS))
+    except QueryError:
+        return []
+    cells = [{clean(row[index]).lower() for row in rows} - {""} for index in range(len(columns))]
+    flags = {"0", "1", "0.0", "1.0", "true", "false"}
+    return [column for column, found in zip(columns, cells, strict=True) if found and found <= flags]
+
+
+def _solution(given: ToolTable) -> Table | None:
+    names = [column.name for column in _class_columns(given, given.table)]
+    if len(names) < 2:
+        return None
+    if given.options.task == "multi-label":
+        return given.with_columns([], slice=(_USAGE,)) if given.has(_USAGE) else None
+    rows = ToolRows.of(given)
+    texts = f.list_value(*(rows[name] for name in names))
+    ignored = f.coalesce(f.lower(trimmed(rows[_USAGE])) == "ignored", sa.false())
+    rows = rows.adding(texts=texts, ignored=ignored)
+    rows = rows.adding(present=vectors.present(rows.c.texts, names), blank=trimmed(f.array_to_string(rows.c.texts, "")))
+    counted = ~rows.c.ignored & rows.c.blank.is_not(None)
+    rows.refuse(
+        counted & (f.len(rows.c.present) > constant(1)),
+        lambda row: f"has a 1 for {len(row.present)} classes. For label sets, give --task multi-label.",
+    )
+    rows.refuse(
+        counted
+        & (
+            (f.len(rows.c.present) == constant(0))
+            | (f.len(only(rows.c.texts, lambda text: vectors.flag(text).is_(None))) > constant(0))
+        ),
+        lambda row: "is not one-hot. One class needs a 1 and the others a 0; or name the truth's column with --truth.",
+    )
+    defaults: dict[str, object] = {"slice": (_USAGE,)} if given.has(_USAGE) else {}
+    defaults |= {"skip_unlabelled": True} if not rows.always(~rows.c.ignored) else {}
+    return rows.table({"truth": when(~rows.c.ignored, f.list_extract(rows.c.present, constant(1)))}, (), **defaults)
+
+
+def _submission(given: ToolTable, truths: Table) -> Table | None:
+    options = given.options
+    if options.prediction or options.score or roles.lookup(truths, "truth") is None:
+        return None
+    if roles.find(given.table, roles.PREDICTION):
+        return None
+    names = [column.name for column in _class_columns(given, truths)]
+    return given.with_columns([], score=tuple(names)) if len(names) > 1 and given.has(*names) else None
+
+
+def adapt(given: ToolTable) -> Table | None:
+    options, table = given.options, given.table
+    if table.headless or options.task not in ("single-label", "multi-label"):
+        return None
+    if not given.is_truth:
+        return _submission(given, given.truths) if given.truths and options.task == "single-label" else None
+    return _solution(given) if options.truth is None and roles.find(table, roles.TRUTH) is None else None

@@ -1,0 +1,127 @@
+"""spaCy's `cats`: an object with a number for each label, which is 0 or 1 in a truth and a score in a prediction."""
+
+import re
+
+import sqlalchemy as sa
+
+from evalstore.db.sql import Expr, constant, each, f, only, trimmed, when
+from evalstore.errors import EvalstoreError
+from evalstore.readers import limits, lists, roles
+from evalstore.readers.table import Table
+from evalstore.readers.tools.base import ToolTable
+from evalstore.readers.tools.rows import ToolRows, as_number
+from evalstore.text.notes import Note
+from evalstore.text.wording import plural, quoted
+
+_CATS = re.compile(r"(.*_)?cats(_.*)?")
+_PREDICTED = re.compile(r"pred|score|model")
+
+
+def _read(rows: ToolRows, name: str, side: str) -> tuple[ToolRows, list[str]]:
+    """Adds the field `side`, with a number or null for each label, and gives those labels in the file's order."""
+    session, text = rows.given.session, trimmed(rows[name])
+    rows = rows.adding(cats=lists.json_in(text))
+    rows = rows.adding(labels=f.json_keys(rows.c.cats), values=f.json_extract_string(rows.c.cats, "$.*"))
+    labels, values = rows.c.labels, rows.c["values"]
+    words = only(values, lambda value: value.is_not(None) & as_number(value).is_(None))
+    rows.refuse(
+        trimmed(rows[name]).is_not(None)
+        & (f.json_type(rows.c.cats).is_distinct_from("OBJECT") | (f.len(words) > constant(0))),
+        lambda row: f"has no object with a number for each label in {quoted(name)}.",
+    )
+    seen = sa.select(f.unnest(labels).label("label"), f.generate_subscripts(labels, constant(1)).label("at")).subquery()
+    in_order = sa.select(seen.c.label).group_by(seen.c.label).order_by(f.max(seen.c.at), seen.c.label)
+    known = [row.label for row in session.rows(in_order.limit(limits.CLASSES + 1))]
+    if set(known) == set(rows.given.options.classes):
+        known = list(rows.given.options.classes)
+    if not known:
+        raise EvalstoreError(f"{rows.given.table.name} has no label in {quoted(name)}.")
+    numbers = each(
+        f.list_value(*known), lambda label: as_number(f.list_extract(values, f.list_position(labels, label)))
+    )
+    return rows.adding(**{side: when(f.len(labels) > constant(0), numbers)}), known
+
+
+def _above(numbers: Expr, labels: list[str], least: float) -> Expr:
+    reaching = only(f.list_value(*labels), lambda label, index: f.list_extract(numbers, index) >= constant(least))
+    return when(numbers.is_not(None), reaching)
+
+
+def _truth(rows: ToolRows, labels: list[str]) -> tuple[Expr, list[Note]]:
+    # spaCy takes any value above 0 as true.
+    true = _above(rows.c.truth, labels, 1e-300)
+    if rows.given.options.task == "single-label":
+        rows.refuse(f.len(true) > constant(1), lambda row: "has several true labels. Give --task multi-label.")
+        return lists.item(true, 1), []
+    (partial,) = rows.one(f.count().filter(f.list_count(rows.c.truth) < constant(len(labels))))
+    text = f"{plural(partial, 'example')} of the truth leave labels out. Those count as 0, where spaCy would skip them."
+    return lists.as_json(true), [Note("partial_cats", text)] if partial else []
+
+
+def _columns(given: ToolTable) -> tuple[str | None, str | None]:
+    """The names of the true and of the predicted `cats`, where they are such objects."""
+    options, table = given.options, given.table
+    named = [column.name for column in table.named if _CATS.fullmatch(column.name)]
+    if not named:
+        return None, None
+    truth = prediction = None
+    if given.truths is None:
+        column = roles.lookup(table, options.truth) if options.truth else roles.find(table, roles.TRUTH)
+        likely = [
+            name for name in named if not _PREDICTED.search(name) and name not in (options.prediction, *options.score)
+        ]
+        truth = column.name if column else likely[0] if len(likely) == 1 and not options.truth else None
+    if not given.is_truth:
+        told = options.score[0] if len(options.score) == 1 else None if options.score else options.prediction
+        column = roles.lookup(table, told) if told else None if options.score else roles.find(table, roles.PREDICTION)
+        likely = [name for name in named if name != truth and not (told or options.score)]
+        prediction = column.name if column else likely[0] if len(likely) == 1 else None
+
+    def holds_objects(name: str | None) -> str | None:
+        return name if name and any(text.startswith("{") for text in given.first(given[name])) else None
+
+    return holds_objects(truth), holds_objects(prediction)
+
+
+def adapt(given: ToolTable) -> Table | None:
+    options = given.options
+    truth, prediction = _columns(given) if options.task in ("single-label", "multi-label") else (None, None)
+    if not (truth or prediction):
+        return None
+    rows, single = ToolRows.of(given), options.task == "single-label"
+    true, predicted = list[str](), list[str]()
+    if truth:
+        rows, true = _read(rows, truth, "truth")
+    if prediction:
+        rows, predicted = _read(rows, prediction, "scores")
+    if single and len(predicted or true) == 1:
+        raise EvalstoreError(
+            f"{given.table.name} has only the label {quoted((predicted or true)[0])}, which applies or doesn't. "
+            "Give --task multi-label."
+        )
+
+    columns: dict[str, Expr] = {}
+    defaults: dict[str, object] = {"keep": ("text",)} if given.has("text") else {}
+    notes: list[Note] = []
+    if truth:
+        columns[truth], notes = _truth(rows, true)
+        defaults["truth"] = truth
+    if prediction:
+        # As in spaCy, a label that a prediction leaves out has the score 0.
+        scores = each(rows.c.scores, lambda score: f.coalesce(score, constant(0.0)))
+        are_flags = rows.always(rows.c.scores.is_(None) | f.list_has_all(f.list_value(0.0, 1.0), scores))
+        best = when(
+            f.list_max(scores) > constant(0),
+            f.list_extract(f.list_value(*predicted), f.list_position(scores, f.list_max(scores))),
+        )
+        decided = best if single else lists.as_json(_above(rows.c.scores, predicted, options.cutoff))
+        listed = prediction if prediction in options.score else "scores"
+        if not options.prediction or options.prediction == prediction:
+            # With --threshold the scores decide, and a column of predictions would be one too many.
+            named = "prediction" if listed == prediction else prediction
+            columns |= {named: decided} if options.threshold is None else {}
+            defaults |= {"prediction": named} if options.threshold is None else {}
+        if options.score or options.threshold is not None or not are_flags:
+            columns[listed] = lists.as_json(scores)
+            defaults |= {"classes": tuple(predicted), "score": (listed,)}
+    return rows.table(columns, notes, **defaults)
