@@ -7,7 +7,6 @@ import sqlalchemy as sa
 
 from evalstore.compare import outcomes
 from evalstore.compare.outcomes import example_name
-from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session
 from evalstore.db.sql import Expr, Relation, Select, among, constant, f, when
@@ -157,19 +156,15 @@ def sample_of(
     return counts, examples
 
 
-def confusion_changes(
-    session: Session, runs: Sequence[StoredRun], datasets: Sequence[RunDataset]
-) -> list[ConfusionChange]:
+def confusion_changes(session: Session, datasets: Sequence[RunDataset]) -> list[ConfusionChange]:
     """The mistakes that grew most and those that shrank most, largest change first."""
-    cells, counts = tables.confusion, defaultdict[tuple[str, str | None], list[float]](lambda: [0.0, 0.0])
+    counts = defaultdict[tuple[str, str | None], list[float]](lambda: [0.0, 0.0])
     labels: dict[str | None, str] = {found.key: found.label for dataset in datasets for found in dataset.classes}
     totals = [0.0, 0.0]
-    for side, (run, dataset) in enumerate(zip(runs, datasets, strict=True)):
+    for side, dataset in enumerate(datasets):
         keys: Mapping[int, str] = {found.code: found.key for found in dataset.classes}
-        query = sa.select(cells.c.truth, cells.c.prediction, cells.c.w)
-        for truth, predicted, weight in session.rows(
-            query.where(cells.c.run_id == run.id, cells.c.slice_id == tables.WHOLE_RUN)
-        ):
+        cell = [dataset.cells.c.truth, dataset.cells.c.prediction]
+        for truth, predicted, weight in session.rows(sa.select(*cell, f.sum(dataset.cells.c.w)).group_by(*cell)):
             totals[side] += weight
             if truth != predicted:
                 counts[keys[truth], keys.get(predicted)][side] = weight

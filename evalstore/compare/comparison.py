@@ -61,9 +61,7 @@ def _has_examples(found: Contrast) -> bool:
 
 def explain(session: Session, found: Contrast, spec: MetricSpec, averaging: Averaging) -> Explained:
     confusions = (
-        changed_examples.confusion_changes(session, found.runs, found.datasets)
-        if found.datasets[0].task.has_confusion
-        else []
+        changed_examples.confusion_changes(session, found.datasets) if found.datasets[0].task.has_confusion else []
     )
     if not _has_examples(found):
         return Explained(found, confusions=confusions)

@@ -12,24 +12,23 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from evalstore.compare import evidence
 from evalstore.db.session import Session
 from evalstore.db.sql import divide
 from evalstore.metrics import names
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Kind, Metric
 from evalstore.results.compare import Difference, Verdict, WithinMargin
+from evalstore.sampling import evidence
 from evalstore.sampling.cells import Sample
 from evalstore.sampling.permutation import draw_gaps
 from evalstore.sampling.replicates import Replicates, affordable
+from evalstore.scoring.intervals import FEW_RESAMPLES as FEW_RESAMPLES
 from evalstore.scoring.values import THIN
 from evalstore.stats import inference
 from evalstore.stats.arrays import Floats
 from evalstore.stats.inference import ALPHA, Interval, Z
 from evalstore.stats.tails import permutation_p
 
-# A slice takes this many resamples, which give a deviation to 3%.
-FEW_RESAMPLES = 500
 _ALL_CLASSES = -1
 
 D = TypeVar("D", bound=Difference)
@@ -129,10 +128,8 @@ class GapTest:
             if spec.scope == "micro" and spec.metric.trials:
                 trials = list(self._of_classes(spec.metric)[1].sum(axis=1))
             return self._test(_Question(spec, 0, _ALL_CLASSES, sizes, trials), values)
-        key = spec.key or next((found.key for found in self.samples[0].datasets[0].classes if found.positive), None)
-        if key not in self.index:
-            return untested(values or (None, None))
-        return self._of_class(spec, 0, self.index[key], values)
+        klass = evidence.class_of(self.samples[0], spec)
+        return untested(values or (None, None)) if klass is None else self._of_class(spec, 0, klass, values)
 
     def of_class(self, metric: Metric, key: str, values: Values | None = None) -> Tested:
         spec, klass = names.of_class(metric.name, key, key), self.index[key]

@@ -138,7 +138,16 @@ stored_values = _table(
 )
 
 # The bootstrap mean and standard deviation of one metric of a run, from which history draws its bands.
-spreads = _table("spreads", run_id=sa.Integer, metric=sa.String, code=sa.Integer, mean=sa.Double, deviation=sa.Double)
+# `units` is the effective number of clusters, where it was those that were drawn.
+spreads = _table(
+    "spreads",
+    run_id=sa.Integer,
+    metric=sa.String,
+    code=sa.Integer,
+    mean=sa.Double,
+    deviation=sa.Double,
+    units=sa.Double,
+)
 
 # One outcome of the gate. `settings` and `rules` are JSON. `test_sets` holds the fingerprints that the run and its
 # baseline then had, which tells a batch whether a new truth calls for a new check.

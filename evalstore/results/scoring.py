@@ -24,6 +24,8 @@ class Slice(Result):
     examples: int
     small: bool
     metrics: Record
+    # Where intervals were asked for, those of the headline metrics.
+    intervals: Record = field(default_factory=Record)
 
 
 @result
@@ -38,10 +40,15 @@ class Metrics(Result):
     headline: tuple[str, ...] = field(repr=False)
     # For each measure, its `mean`, `total`, `p50` and `p95`.
     measures: Record = field(default_factory=Record)
+    # The number of clusters that the intervals are over, where examples are not independent.
+    clusters: int | None = None
 
     def to_rows(self) -> list[dict[str, Any]]:
         """A row per slice where slices were asked for, else per class, else one for the run."""
         rows = plain(self.slices or self.classes)
+        for row in rows:
+            for name, (low, high) in row.pop("intervals", {}).items():
+                row |= {f"{name}.low": low, f"{name}.high": high}
         return [flatten(row) for row in rows] or [dict(self.metrics)]
 
     def _repr_fields(self) -> dict[str, Any]:

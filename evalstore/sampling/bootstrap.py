@@ -53,6 +53,8 @@ class Spread:
     resamples: int
     specs: Moments
     classes: dict[str, Moments]
+    # Each spec's value on the cells as they are. A curve's or a quantile's is only close.
+    observed: Floats
 
 
 def redraw(rng: np.random.Generator, units: Floats, size: int, count: int) -> Ints:
@@ -74,7 +76,8 @@ def resample(rng: np.random.Generator, sample: Sample, count: int) -> tuple[Ints
 
 def spread(session: Session, sample: Sample, resamples: int, seed: int) -> Spread:
     resamples, scorer, classes = affordable([sample], resamples), sample.scorer, len(sample.keys)
-    found = Spread(resamples, Moments(len(scorer.specs)), {m.name: Moments(classes) for m in scorer.per_class})
+    per_class = {metric.name: Moments(classes) for metric in scorer.per_class}
+    found = Spread(resamples, Moments(len(scorer.specs)), per_class, np.full(len(scorer.specs), np.nan))
     if not len(sample.n):
         return found
     replicates = Replicates(session, [sample])
@@ -83,7 +86,10 @@ def spread(session: Session, sample: Sample, resamples: int, seed: int) -> Sprea
         drawn, mass = resample(rng, sample, count)
         return [replicates.summarise(0, drawn * mass)]
 
-    for _, (values,) in replicates.drawn([(draw, resamples)], seed):
+    for number, (values,) in replicates.drawn([(draw, resamples), (lambda *_: replicates.as_observed(), 1)], seed):
+        if number:
+            found.observed[:] = values[0, : len(scorer.specs)]
+            continue
         found.specs.add(values[:, : len(scorer.specs)])
         for name, moments in found.classes.items():
             moments.add(values[:, replicates.column(name, 0) :][:, :classes])

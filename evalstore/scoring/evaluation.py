@@ -265,6 +265,20 @@ def plan(
                 "Intervals of F-scores and averages that include them may be too narrow.",
             )
         )
+    notes += intervals.cluster_notes(pending.samples)
+    places = {(row.name, row.value): row.slice_id for row, _ in found.values() if row.name in by}
+    numbers = {slice_id: found[run.id, slice_id][1] for slice_id in places.values()}
+    of_slices = intervals.gather_slices(session, dataset(), [s for s in specs if s.name in first], numbers, averaging)
+
+    def with_intervals(part: Slice) -> Slice:
+        resamples = min(options.resamples, intervals.FEW_RESAMPLES)
+        bounds = of_slices[places[part.by, part.value]].finish(session, resamples, options.seed)
+        return replace(part, intervals=Record((name, bounds[name]) for name in first if name in bounds))
+
     return lambda: replace(
-        result, intervals=Record(pending.finish(session, options.resamples, options.seed)), notes=tuple(notes)
+        result,
+        intervals=Record(pending.finish(session, options.resamples, options.seed)),
+        slices=Rows(map(with_intervals, slices)),
+        clusters=pending.clusters,
+        notes=tuple(notes),
     )

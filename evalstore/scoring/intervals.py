@@ -11,13 +11,14 @@ from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session
 from evalstore.db.sql import double
-from evalstore.metrics import queries
+from evalstore.metrics import names, queries
 from evalstore.metrics.averages import ACROSS_RUNS, Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.queries import COUNTS, Summaries
 from evalstore.metrics.registry import PER_CLASS, Kind, Metric, Summary
-from evalstore.sampling.bootstrap import FEWEST_RESAMPLES, spread
-from evalstore.sampling.cells import Population, Sample
+from evalstore.sampling import evidence
+from evalstore.sampling.bootstrap import FEWEST_RESAMPLES, Spread, spread
+from evalstore.sampling.cells import Population, Sample, count_clusters
 from evalstore.sampling.scorers import scorers_for
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.spreads import spreads_of
@@ -30,6 +31,8 @@ from evalstore.text.wording import plural
 
 # With fewer clusters than this, or an effective number under a third of it, intervals cover less than they say.
 FEW_CLUSTERS = 30
+# A slice takes this many resamples, which give a deviation to 3%.
+FEW_RESAMPLES = 500
 
 
 def cluster_notes(samples: Sequence[Sample]) -> list[Note]:
@@ -47,44 +50,74 @@ def cluster_notes(samples: Sequence[Sample]) -> list[Note]:
     return [Note("few_clusters", f"{text}, so intervals are rough and {how}.")]
 
 
-def from_spread(metric: Metric, value: float, mean: float, deviation: float, size: float) -> Interval | None:
+def from_spread(
+    metric: Metric, value: float, mean: float, deviation: float, size: float, *, proportion: bool = False
+) -> Interval | None:
+    """From the bootstrap of `size` units."""
     if not math.isfinite(deviation):
         return None
+    if proportion:
+        # Wilson's, at the number of independent trials that would vary as much as these do.
+        varies = deviation > 1e-12 and 0 < value < 1
+        trials = value * (1 - value) / inference.widened(deviation, size) ** 2 if varies else size
+        return inference.wilson(value, float(trials)) if trials else None
     if deviation < 1e-12:
         # Every replicate was alike, as when all is right. That is no certainty.
-        width = inference.unseen(size) * (min(metric.high, 1) - metric.low)
+        width = inference.unseen(size) * metric.span
         return max(value - width, metric.low), min(value + width, metric.high)
     centre = inference.debiased(value, mean)
     low, high = inference.around(value, centre, inference.widened(deviation, size), metric.low, metric.high)
     return float(low), float(high)
 
 
+def _of_spec(sample: Sample, drawn: Spread, number: int, value: float | None) -> Interval | None:
+    spec = sample.scorer.specs[number]
+    if value is None:
+        return None
+    size, proportion = evidence.size_of(sample, spec), sample.datasets[0].task.is_proportion(spec)
+    if proportion and not sample.summed:
+        return inference.wilson(value, size) if size else None
+    # The cells' own value is the one that their replicates are biased from.
+    mean = drawn.specs.mean[number] + np.nan_to_num(value - drawn.observed[number])
+    return from_spread(spec.metric, value, mean, drawn.specs.deviation[number], size, proportion=proportion)
+
+
+def of_sample(session: Session, sample: Sample, resamples: int, seed: int) -> tuple[float | None, Interval | None]:
+    """The value and the interval of the scorer's first spec, on one run's cells."""
+    drawn = spread(session, sample, resamples, seed)
+    value = None if math.isnan(drawn.observed[0]) else float(drawn.observed[0])
+    return value, _of_spec(sample, drawn, 0, value)
+
+
 @dataclass(frozen=True)
 class PreparedIntervals:
     """Intervals whose cells have been read, and that need the store no longer."""
 
-    known: dict[str, Interval]
+    known: Mapping[str, Interval]
     samples: Sequence[Sample]
     values: Mapping[str, float | None]
-    classes: Sequence[Row]
+    classes: Sequence[Row] = ()
+
+    @property
+    def clusters(self) -> int | None:
+        return self.samples[0].clusters if self.samples else None
 
     def finish(self, session: Session, resamples: int, seed: int) -> dict[str, Interval]:
         found: dict[str, Interval | None] = {}
         for sample in self.samples:
             drawn, index = spread(session, sample, resamples, seed), {key: i for i, key in enumerate(sample.keys)}
-            positive = next((row.size for row in self.classes if row.positive), sample.effective_size)
-            for i, spec in enumerate(sample.scorer.specs):
-                value, size = self.values[spec.name], positive if spec.of_one_class else sample.effective_size
-                assert value is not None
-                found[spec.name] = from_spread(spec.metric, value, drawn.specs.mean[i], drawn.specs.deviation[i], size)
-            for name, moments in drawn.classes.items():
+            for number, spec in enumerate(sample.scorer.specs):
+                found[spec.name] = _of_spec(sample, drawn, number, self.values[spec.name])
+            for metric in sample.scorer.per_class:
+                moments, sizes = drawn.classes[metric.name], evidence.class_sizes(sample, 0, metric)
+                is_plain = sample.datasets[0].task.is_proportion(names.of_class(metric.name, "", ""))
                 for row in self.classes:
-                    if (value := getattr(row, name)) is not None:
+                    if (value := getattr(row, metric.name)) is not None:
                         i = index[row.key]
-                        found[f"{name}[{row.label}]"] = from_spread(
-                            PER_CLASS[name], value, moments.mean[i], moments.deviation[i], row.size
+                        found[f"{metric.name}[{row.label}]"] = from_spread(
+                            metric, value, moments.mean[i], moments.deviation[i], float(sizes[i]), proportion=is_plain
                         )
-        return {name: interval for name, interval in (found | self.known).items() if interval is not None}
+        return {name: interval for name, interval in {**found, **self.known}.items() if interval is not None}
 
 
 def gather(
@@ -97,17 +130,18 @@ def gather(
     averaging: Averaging,
 ) -> PreparedIntervals:
     task, known, resampled = dataset.task, {}, []
+    independent = count_clusters(session, dataset) is None
     for spec in specs:
         if (value := values[spec.name]) is None:
             continue
-        if not metric_values.is_proportion(spec, task):
+        if not (independent and task.is_proportion(spec)):
             resampled.append(spec)
         elif size := next(
             size for place, size in metric_values.trial_sizes(session, source, spec, averaging).items() if not place[1]
         ):
             known[spec.name] = inference.wilson(value, size)
     classes = [row for row in metric_values.class_rows(session, source, per_class, averaging, sizes=True) if row.picked]
-    plain = [name for name in per_class if task.counts_once and PER_CLASS[name].trials]
+    plain = [name for name in per_class if independent and task.counts_once and PER_CLASS[name].trials]
     for row in classes:
         for name in plain:
             if (value := getattr(row, name)) is not None:
@@ -119,40 +153,53 @@ def gather(
     )
 
 
+def gather_slices(
+    session: Session,
+    dataset: RunDataset,
+    specs: Sequence[MetricSpec],
+    values: Mapping[int, Mapping[str, float | None]],
+    averaging: Averaging,
+) -> dict[int, PreparedIntervals]:
+    """For each slice id of `values`."""
+    parts = []
+    for scorer in scorers_for(specs, dataset.capabilities, averaging) if values else ():
+        population = Population(session, scorer, [dataset], slices_from=[0])
+        parts.append(population.slices(0, list(values)))
+        population.close()
+    return {i: PreparedIntervals({}, [part[i] for part in parts if i in part], values[i]) for i in values}
+
+
 def bands(
     session: Session, runs: Sequence[StoredRun], spec: MetricSpec, values: Mapping[int, float | None]
 ) -> dict[int, Interval | None]:
     """An interval for each run from its counts or its kept spread."""
-    source = Summaries([run.id for run in runs])
-    plain = {run.id for run in runs if metric_values.is_proportion(spec, TASKS[run.run.task])}
-    sizes = metric_values.trial_sizes(session, source, spec, ACROSS_RUNS) if plain else {}
+    known = {run.id: value for run in runs if (value := values[run.id]) is not None}
+    plain = {run.id for run in runs if TASKS[run.run.task].is_proportion(spec)}
     one_count = spec.of_one_class and spec.metric.kind is Kind.CLASS
-    resampled = [run for run in runs if run.id not in plain and values[run.id] is not None]
+    # Counts don't tell how much clusters vary.
+    drawn = [run for run in runs if run.id in known and (run.schema.cluster or not (one_count or run.id in plain))]
+    kept = spreads_of(session, drawn, spec) if drawn else {}
     spreads: _Spreads = {}
-    if resampled:
-        spreads = _class_spreads(session, source, spec) if one_count else _kept_spreads(session, resampled, spec)
-    found: dict[int, Interval | None] = {}
+    for run_id, (mean, deviation, units) in kept.items():
+        if mean is not None and deviation is not None and (units or not (one_count or run_id in plain)):
+            spreads[run_id] = (mean, deviation, units)
+    counted = known.keys() - spreads.keys()
+    sizes = metric_values.trial_sizes(session, Summaries(list(counted)), spec, ACROSS_RUNS) if counted & plain else {}
+    if one_count and counted - plain:
+        spreads |= _class_spreads(session, Summaries(list(counted - plain)), spec)
+
+    found: dict[int, Interval | None] = dict.fromkeys(run.id for run in runs)
     for run in runs:
-        value, size = values[run.id], sizes.get((run.id, tables.WHOLE_RUN))
-        if value is not None and run.id in plain and size:
-            found[run.id] = inference.wilson(value, size)
-        elif value is not None and run.id in spreads:
-            mean, deviation, support = spreads[run.id]
-            found[run.id] = from_spread(spec.metric, value, mean, deviation, support or run.run.examples)
-        else:
-            found[run.id] = None
+        if run.id in spreads:
+            mean, deviation, units = spreads[run.id]
+            size, is_plain = units or run.run.examples, run.id in plain
+            found[run.id] = from_spread(spec.metric, known[run.id], mean, deviation, size, proportion=is_plain)
+        elif run.id in plain and (trials := sizes.get((run.id, tables.WHOLE_RUN))):
+            found[run.id] = inference.wilson(known[run.id], trials)
     return found
 
 
 _Spreads = dict[int, tuple[float, float, float | None]]
-
-
-def _kept_spreads(session: Session, runs: Sequence[StoredRun], spec: MetricSpec) -> _Spreads:
-    return {
-        run_id: (mean, deviation, None)
-        for run_id, (mean, deviation) in spreads_of(session, runs, spec).items()
-        if mean is not None and deviation is not None
-    }
 
 
 def _class_spreads(session: Session, source: Summaries, spec: MetricSpec) -> _Spreads:

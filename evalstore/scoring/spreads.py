@@ -12,6 +12,7 @@ from evalstore.db.session import Session
 from evalstore.db.sql import among
 from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.names import MetricSpec
+from evalstore.sampling import evidence
 from evalstore.sampling.bootstrap import FEWEST_RESAMPLES, spread
 from evalstore.sampling.cells import Population
 from evalstore.sampling.scorers import scorers_for
@@ -28,15 +29,22 @@ class Spread(NamedTuple):
 
     mean: float | None
     deviation: float | None
+    # The effective number of clusters behind the value, or None where examples are independent.
+    units: float | None = None
 
 
 def _resampled(session: Session, run: StoredRun, spec: MetricSpec) -> Spread:
     dataset = dataset_of(session, run)
     (scorer,) = scorers_for([spec], dataset.capabilities, ACROSS_RUNS)
     resamples = min(FEWEST_RESAMPLES, max(_FEWEST, _MOST_CLASS_DRAWS // max(len(dataset.classes), 1)))
-    found = spread(session, Population(session, scorer, [dataset], blocks=_BLOCKS).sample(), resamples, seed=0).specs
+    population = Population(session, scorer, [dataset], blocks=_BLOCKS)
+    sample = population.sample()
+    population.close()
+    found = spread(session, sample, resamples, seed=0).specs
     mean, deviation = float(found.mean[0]), float(found.deviation[0])
-    return Spread(mean, deviation) if math.isfinite(deviation) else Spread(None, None)
+    if not math.isfinite(deviation):
+        return Spread(None, None)
+    return Spread(mean, deviation, evidence.size_of(sample, spec) if sample.clusters else None)
 
 
 def _codes(session: Session, runs: Sequence[StoredRun], spec: MetricSpec) -> dict[int, int | None]:
@@ -55,13 +63,13 @@ def spreads_of(session: Session, runs: Sequence[StoredRun], spec: MetricSpec) ->
     name = spec.metric.name if spec.of_one_class else spec.name
     kept = sa.select(table).where(among(table.c.run_id, codes), table.c.metric == name)
     found = {
-        row.run_id: Spread(row.mean, row.deviation)
+        row.run_id: Spread(row.mean, row.deviation, row.units)
         for row in (session.rows(kept) if session.caching else ())
         if row.code == codes[row.run_id]
     }
     made = {run.id: _resampled(session, run, spec) for run in runs if run.id in codes and run.id not in found}
     if made:
         rows = ((run_id, name, codes[run_id], *moments) for run_id, moments in made.items())
-        types = {"run_id": "INTEGER", "metric": "VARCHAR", "code": "INTEGER", "mean": "DOUBLE", "deviation": "DOUBLE"}
+        types = {"run_id": "INTEGER", "metric": "VARCHAR", "code": "INTEGER"} | dict.fromkeys(Spread._fields, "DOUBLE")
         session.keep(table, session.upload(rows, **types))
     return found | made

@@ -9,6 +9,7 @@ COLUMNS = {
     "runs": ["uuid VARCHAR", "warning_codes VARCHAR[]", "superseded_at TIMESTAMP", "superseded_by VARCHAR"],
     "checks": ["truth_version INTEGER", "test_sets VARCHAR"],
     "batch_files": ["truth_digest VARCHAR", "stamp VARCHAR"],
+    "spreads": ["units DOUBLE"],
     "label_examples": ["cluster VARCHAR", "measures DOUBLE[]"],
     "item_examples": ["cluster VARCHAR", "measures DOUBLE[]"],
 }

@@ -4,9 +4,13 @@ from evalstore.metrics.registry import CURVES, PER_CLASS
 from evalstore.reports.blocks.base import Block, Grid, Line, blocks_of, counted, span, title_of
 from evalstore.results.base import Record
 from evalstore.results.scoring import Metrics, Thresholds
-from evalstore.text.wording import amount, number
+from evalstore.text.wording import amount, number, plural
 
 _ROWS = 25
+
+
+def _with_band(value: float | None, band: tuple[float, float] | None) -> str:
+    return f"{number(value, 3)} [{number(band[0], 2)}, {number(band[1], 2)}]" if band else number(value)
 
 
 def _class_grids(result: Metrics, everything: bool) -> list[Block]:
@@ -28,8 +32,7 @@ def _class_grids(result: Metrics, everything: bool) -> list[Block]:
     def cell(row: Record, name: str) -> str:
         if name in (*counts, "tn"):
             return amount(row[name])
-        band = result.intervals.get(f"{name}[{row.label}]") if name in usual else None
-        return f"{number(row[name], 3)} [{number(band[0], 2)}, {number(band[1], 2)}]" if band else number(row[name])
+        return _with_band(row[name], result.intervals.get(f"{name}[{row.label}]") if name in usual else None)
 
     for names in tables:
         rows = [
@@ -53,6 +56,7 @@ def _measure_grid(result: Metrics) -> Grid:
 def _metrics(result: Metrics, everything: bool) -> list[Block]:
     run = result.run
     about = [counted(run, run.examples), *([f"{run.unanswered:,} unanswered"] if run.unanswered else [])]
+    about += [plural(result.clusters, "cluster")] if result.clusters else []
     about += [] if run.positive is None else [f"positive class {run.positive}"]
     names = [name for name, value in result.metrics.items() if value is not None] if everything else result.headline
     measured = [f"{name}[{measure}]" for measure, values in result.measures.items() for name in values]
@@ -69,13 +73,15 @@ def _metrics(result: Metrics, everything: bool) -> list[Block]:
     if result.classes:
         blocks += _class_grids(result, everything)
     for by in dict.fromkeys(part.by for part in result.slices):
-        names = [name for name in result.headline if name not in measured][: None if everything else 4]
+        names = [name for name in result.headline if name not in measured][
+            : None if everything else 3 if result.intervals else 4
+        ]
         names += [name for name in result.headline if name in measured]
         rows = [
             [
                 (part.value or "(empty)") + (" (small)" if part.small else ""),
                 amount(part.examples),
-                *(number(part.metrics[n]) for n in names),
+                *(_with_band(part.metrics[n], part.intervals.get(n)) for n in names),
             ]
             for part in result.slices
             if part.by == by

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability, Kind, Metric, Summary
 from evalstore.sampling.cells import Sample
 from evalstore.stats.arrays import Floats, Ints
@@ -61,6 +62,22 @@ def whole_size(sample: Sample, side: int, metric: Metric) -> float:
         supports = np.bincount(klass, (values[:, 0] + values[:, 2]) * sample.mass[cell])
         return min(float(1 - supports.max() / supports.sum()) * sample.effective_size, sample.effective_units)
     return sample.effective_units
+
+
+def class_of(sample: Sample, spec: MetricSpec) -> int | None:
+    """The number of a one-class spec's class, if the runs have it."""
+    key = spec.key or next((found.key for found in sample.datasets[0].classes if found.positive), None)
+    return sample.keys.index(key) if key in sample.keys else None
+
+
+def size_of(sample: Sample, spec: MetricSpec) -> float:
+    """The units behind one run's value. For a plain proportion over independent examples, these are its trials."""
+    if spec.of_one_class:
+        klass = class_of(sample, spec)
+        return 0.0 if klass is None else float(class_sizes(sample, 0, spec.metric)[klass])
+    if spec.scope == "micro" and sample.datasets[0].task.is_proportion(spec):
+        return float(class_trials(sample, 0, spec.metric).sum() / sample.w.sum()) * sample.effective_units
+    return whole_size(sample, 0, spec.metric)
 
 
 class Changes(NamedTuple):

@@ -1,0 +1,98 @@
+import numpy as np
+import pandas as pd
+import pytest
+import sqlalchemy as sa
+from sklearn import metrics
+
+from evalstore.compare import contrast, pairing
+from evalstore.db import catalog
+from evalstore.db.sql import f
+from evalstore.metrics.averages import ACROSS_RUNS
+from evalstore.metrics.names import parse
+from tests.helpers import close, noisy
+
+SIZE, RNG = 600, np.random.default_rng(0)
+TRUTH = RNG.integers(0, 2, SIZE)
+
+
+def run(seed, strength):
+    score = 1 / (1 + np.exp(-np.random.default_rng(seed).normal((TRUTH - 0.5) * strength)))
+    return pd.DataFrame({"id": np.arange(SIZE), "truth": TRUTH, "score": score, "part": np.arange(SIZE) % 3})
+
+
+def outline(item):
+    """What must not depend on examples that are left out."""
+    tests = [item, *item.classes, *item.slices]
+    numbers = [getattr(test, key) for test in tests for key in ("baseline_value", "delta", "low", "high", "p_value")]
+    return [
+        *numbers,
+        item.fixed,
+        item.broken,
+        *(row.delta for row in item.confusions),
+        *(s.examples for s in item.slices),
+    ]
+
+
+def test_partly_shared_runs_get_the_result_of_their_shared_examples(store):
+    before, after = run(1, 1.0)[:550], run(2, 1.6)[30:].copy()
+    after.loc[40:44, "truth"] ^= 1
+    shared = [index for index in range(30, 550) if not 40 <= index <= 44]
+    for name, rows in {"a": before, "b": after, "cut_a": before.loc[shared], "cut_b": after.loc[shared]}.items():
+        store.ingest(rows, name=name, score="score", slice="part" if name.endswith("a") else None)
+    for metric in ("f1", "roc_auc", "log_loss"):
+        result = store.compare("a", "b", metric=metric, resamples=200)
+        (found,), (cut,) = result.comparisons, store.compare("cut_a", "cut_b", metric=metric, resamples=200).comparisons
+        assert (found.pairing, found.paired, found.shared, found.changed_truths) == ("shared", False, 520, 5)
+        np.testing.assert_allclose(np.array(outline(found), float), np.array(outline(cut), float), atol=1e-9)
+    assert (found.whole.baseline_value, found.whole.value) == close(
+        (metrics.log_loss(before.truth, before.score), metrics.log_loss(after.truth, after.score))
+    )
+    assert (result.notes[0].code, "515" in result.notes[0], cut.pairing) == ("shared_examples", True, "full")
+
+
+RARE = [(RNG.random(SIZE) < 0.02).astype(int) for _ in range(2)]
+RELABELLED = np.where(np.arange(SIZE) == 7, 1 - TRUTH, TRUTH)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ({"id": range(SIZE), "truth": RARE[0]}, {"id": range(SIZE), "truth": RARE[1]}, "none"),
+        ({"id": range(400), "truth": TRUTH[:400]}, {"id": range(201, SIZE), "truth": TRUTH[201:]}, "none"),
+        ({"id": range(400), "truth": TRUTH[:400]}, {"id": range(200, SIZE), "truth": TRUTH[200:]}, "shared"),
+        ({"truth": TRUTH}, {"truth": RELABELLED}, "shared"),
+        ({"truth": np.sort(TRUTH)}, {"truth": np.sort(TRUTH)[1:]}, "none"),
+        ({"truth": [0, 0, 1, 1], "count": [90, 10, 5, 5]}, {"truth": [0, 0, 1, 1], "count": [90, 10, 8, 2]}, "none"),
+    ],
+    ids=["fresh examples under old ids", "under half", "half", "no ids", "no ids and a row less", "other counts"],
+)
+def test_runs_are_paired_only_where_they_plainly_share_examples(store, first, second, expected):
+    runs = [
+        store.ingest(**columns, prediction=noisy(np.array(columns["truth"]), 0.8, seed), name=f"r{seed}")
+        for seed, columns in enumerate((first, second))
+    ]
+    assert store.compare(*runs, resamples=100).comparisons[0].pairing == expected
+
+
+def test_joint_cells_give_the_test_that_rows_do(store, monkeypatch):
+    for seed in (1, 2):
+        store.ingest(run(seed, seed), name=f"r{seed}", score="score", slice="part")
+
+    def from_cells(session, runs, datasets):
+        a, b = (dataset.rows.alias() for dataset in datasets)
+        keys = [
+            rows.c[name].label(f"{name}{side}")
+            for side, rows in enumerate((a, b))
+            for name in ("truth", "prediction", "slices")
+        ]
+        sums = (f.sum(a.c[name]).label(name) for name in ("n", "w", "w2"))
+        cells = sa.select(*keys, *sums).join_from(a, b, a.c.example_id == b.c.example_id).group_by(*keys)
+        return pairing.from_joint_cells(session, runs, datasets, cells.subquery(), pairing.Overlap(SIZE, 0, SIZE, 0.5))
+
+    with store._reading() as session:
+        runs, found = (catalog.find_run(session, "r1"), catalog.find_run(session, "r2")), []
+        for pair in (pairing.pair, from_cells):
+            monkeypatch.setattr(contrast, "pair", pair)
+            found.append(contrast.gather(session, runs, parse("macro_f1"), ACROSS_RUNS, ["f1"]).test(session, 200, 0))
+    assert found[0] == found[1]
+    assert (found[0].overall.verdict, len(found[0].slices)) == ("better", 3)
