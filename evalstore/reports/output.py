@@ -27,6 +27,10 @@ def _write(path: Path, result: R, page: Callable[[R], str], others: Mapping[str,
     return replace(result, notes=(*result.notes, note))
 
 
+def is_page(path: Path) -> bool:
+    return path.suffix.lower() not in (*_MARKDOWN, ".tex")
+
+
 def write_report(path: Path, report: Report) -> Report:
     return _write(path, report, report_page.render, _MARKDOWN)
 

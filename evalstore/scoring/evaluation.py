@@ -123,7 +123,8 @@ def _class_notes(
 def _example_notes(session: Session, run: StoredRun, source: Summaries, options: MetricsOptions) -> list[Note]:
     counts = source.example_counts
     is_empty = counts.c.tp + counts.c.fp + counts.c.fn == constant(0)
-    empty = session.one(sa.select(f.sum(counts.c.n)).where(replace(source, sliced=False).covers(counts), is_empty))[0]
+    own = replace(source, run_ids=[run.id], sliced=False).covers(counts)
+    empty = session.one(sa.select(f.sum(counts.c.n)).where(own, is_empty))[0]
     treated = (
         "leave them out"
         if options.zero_division is None
@@ -187,23 +188,45 @@ def _run_notes(run: StoredRun, slices: Sequence[Slice]) -> list[Note]:
     return notes
 
 
-def plan(
-    session: Session, run: StoredRun, options: MetricsOptions, *, truth_only: bool = False
-) -> Callable[[], Metrics]:
-    """Read what is needed. The function that is returned does any resampling, and needs the store no longer."""
-    capabilities, task = run.capabilities, TASKS[run.run.task]
-    picked = chosen.choose(session, run, options.label) if options.label else None
-    averaging = Averaging(options.beta or 1.0, options.zero_division, picked.keys if picked else None, truth_only)
-    by, costs = _slice_names(run, options.by), read_costs(session, options.costs)
-    listed = _listed(run, options, costs)
-    specs = [spec for spec in listed if spec.applies(capabilities)]
-    source, dataset = _summaries(session, run, options, with_caveats(specs), picked)
-    found = metric_values.values(session, source, with_caveats(specs), averaging, [run])
+def _class_metrics(run: StoredRun) -> list[str]:
+    return [name for name in PER_CLASS if name not in CURVES or Capability.SCORES in run.capabilities]
+
+
+class _Values:
+    """The values and classes of runs that have the same capabilities, and so the same metrics."""
+
+    def __init__(
+        self,
+        session: Session,
+        source: Summaries,
+        runs: Sequence[StoredRun],
+        specs: Sequence[MetricSpec],
+        averaging: Averaging,
+    ) -> None:
+        self.source, self.specs, self.averaging = source, specs, averaging
+        self.values = metric_values.values(session, source, with_caveats(specs), averaging, runs)
+        has_classes = Capability.CLASSES in runs[0].capabilities
+        self.classes = (
+            metric_values.class_rows(session, source, _class_metrics(runs[0]), averaging) if has_classes else []
+        )
+
+
+def _metrics(
+    session: Session,
+    run: StoredRun,
+    options: MetricsOptions,
+    listed: Sequence[MetricSpec],
+    read: _Values,
+    picked: ChosenClasses | None = None,
+    costs: Costs | None = None,
+) -> Metrics:
+    capabilities, task, by = run.capabilities, TASKS[run.run.task], _slice_names(run, options.by)
+    source, specs, truth_only = read.source, read.specs, read.averaging.truth_only
 
     def record(numbers: Mapping[str, float | None]) -> Record:
         return Record((spec.name, numbers.get(spec.name)) for spec in listed)
 
-    whole = found[run.id, tables.WHOLE_RUN][1]
+    whole = read.values[run.id, tables.WHOLE_RUN][1]
     values = record(whole)
     measures = Record(
         (measure, Record((name, values[of_measure(name, measure).name]) for name in OF_MEASURE))
@@ -211,13 +234,12 @@ def plan(
     )
     slices = [
         Slice(row.name, row.value, row.n, row.n < metric_values.SMALL_SLICE, record(numbers))
-        for row, numbers in found.values()
-        if row.name in by
+        for row, numbers in read.values.values()
+        if row.run_id == run.id and row.name in by
     ]
     slices.sort(key=lambda part: (by.index(part.by), not part.value, sort_key(part.value)))
 
-    names = [name for name in PER_CLASS if name not in CURVES or Capability.SCORES in capabilities]
-    rows = metric_values.class_rows(session, source, names, averaging) if Capability.CLASSES in capabilities else []
+    names, rows = _class_metrics(run), [row for row in read.classes if row.run_id == run.id]
     shown = [row for row in rows if row.picked and (row.listed or row.fp)]
     classes = [
         Record(
@@ -236,14 +258,49 @@ def plan(
     notes += [*caveats.of_run(run, specs, whole), *(cost_notes(session, [run], costs) if costs else ())]
     notes += _run_notes(run, slices)
     first = [*(spec.name for spec in specs if spec.costs), *headline(run, options.beta, options.k)]
-    result = Metrics(
+    return Metrics(
         run.run, values, Rows(classes), Rows(cells), Rows(slices), Record(), tuple(notes), tuple(first), measures
     )
+
+
+def across_runs(
+    session: Session, runs: Sequence[StoredRun], beta: float | None = None, extra: Sequence[MetricSpec] = ()
+) -> dict[int, Metrics]:
+    """Each run's metrics and `extra` on the truth's classes, with all its slices. Alike runs share their queries."""
+    kinds: dict[object, list[StoredRun]] = {}
+    for run in runs:
+        kinds.setdefault((run.capabilities, run.run.positive is None), []).append(run)
+    found = {}
+    for alike in kinds.values():
+        listed = list({spec.name: spec for spec in (*_listed(alike[0], MetricsOptions(), None), *extra)}.values())
+        specs = [spec for spec in listed if spec.applies(alike[0].capabilities)]
+        source = metric_values.source_for(session, alike, with_caveats(specs), sliced=True)
+        read = _Values(session, source, alike, specs, Averaging(beta or 1.0, truth_only=True))
+        for run in alike:
+            found[run.id] = _metrics(session, run, MetricsOptions(beta=beta, by=tuple(run.schema.slices)), listed, read)
+    return found
+
+
+def plan(
+    session: Session, run: StoredRun, options: MetricsOptions, *, truth_only: bool = False
+) -> Callable[[], Metrics]:
+    """Read what is needed. The function that is returned does any resampling, and needs the store no longer."""
+    capabilities, task = run.capabilities, TASKS[run.run.task]
+    picked = chosen.choose(session, run, options.label) if options.label else None
+    averaging = Averaging(options.beta or 1.0, options.zero_division, picked.keys if picked else None, truth_only)
+    costs = read_costs(session, options.costs)
+    listed = _listed(run, options, costs)
+    specs = [spec for spec in listed if spec.applies(capabilities)]
+    source, dataset = _summaries(session, run, options, with_caveats(specs), picked)
+    read = _Values(session, source, [run], specs, averaging)
+    result = _metrics(session, run, options, listed, read, picked, costs)
     if not options.intervals:
         return lambda: result
 
     from evalstore.scoring import intervals  # NumPy is slow to import, and plain metrics don't need it.
 
+    names, rows, found, by = _class_metrics(run), read.classes, read.values, _slice_names(run, options.by)
+    values, first, notes = result.metrics, result.headline, [*result.notes]
     usual = [name for name, metric in PER_CLASS.items() if metric.usual or (metric.takes_beta and options.beta)]
     wanted = [
         spec
@@ -257,7 +314,7 @@ def plan(
         if name in usual or PER_CLASS[name].kind is Kind.CURVE or (PER_CLASS[name].trials and task.counts_once)
     ]
     pending = intervals.gather(session, dataset(), source, wanted, values, per_class if rows else [], averaging)
-    if thin := [row.label for row in shown if row.thin]:
+    if thin := [row.label for row in result.classes if row.thin]:
         notes.append(
             Note(
                 "thin_classes",
@@ -278,7 +335,7 @@ def plan(
     return lambda: replace(
         result,
         intervals=Record(pending.finish(session, options.resamples, options.seed)),
-        slices=Rows(map(with_intervals, slices)),
+        slices=Rows(map(with_intervals, result.slices)),
         clusters=pending.clusters,
         notes=tuple(notes),
     )
