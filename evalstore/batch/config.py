@@ -1,23 +1,25 @@
 """A batch file, checked in full before any work starts."""
 
 import json
+import re
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from evalstore.errors import EvalstoreError
 from evalstore.ingest.prepare import checked_options
 from evalstore.metrics import names
+from evalstore.options.base import Options
 from evalstore.options.ingest import IngestOptions
 from evalstore.options.monitor import GateRules
+from evalstore.options.values import PATH, RUN, SOURCE
 from evalstore.text.times import parse_duration
 from evalstore.text.wording import listing, nearest, quoted
-
-_TOP = ("store", "site", "notice", "job")
-_CHECK = (*GateRules.declared(), "max_age")
 
 
 @dataclass(frozen=True)
@@ -48,60 +50,68 @@ class Config:
     jobs: tuple[Job, ...]
 
 
-def _table(value: Any, known: Collection[str], what: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise EvalstoreError(f"{what} must be a table of keys, not {quoted(value)}.")
-    table = {{"class": "classes"}.get(key, key.replace("-", "_")): item for key, item in value.items()}
-    for key in table:
-        if key not in known:
-            raise EvalstoreError(
-                f"{what} has the unknown key "
-                f"{quoted(key)}.{nearest(key, known) or f' The keys are {listing(known, 40)}.'}"
-            )
-    return table
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    store: str | None = None
+    site: str | None = None
+    notice: str | None = None
+    job: Any = None
 
 
-def _text(table: Mapping[str, Any], key: str) -> str | None:
-    if not isinstance(value := table.get(key), str | None):
-        raise EvalstoreError(f"{key} must be text in quotes, not {quoted(value)}.")
-    return value
+def _keys_of(options: type[Options], **own: Any) -> type[msgspec.Struct]:
+    """A table with a command's options, which check their own values. A file or a run can only be named here."""
+    kinds = {name: str | None if it.type in (PATH, RUN, SOURCE) else Any for name, it in options.declared().items()}
+    fields = [(name, kind, None) for name, kind in (own | kinds).items()]
+    return msgspec.defstruct(options.command, fields, forbid_unknown_fields=True)
 
 
-def _job(given: Any, number: int) -> Job:
-    options = _table(given, ["files", "check", "max_age", *IngestOptions.declared()], f"job {number}")
-    files = _text(options, "files")
+def _read(table: Any, schema: type[msgspec.Struct], what: str) -> dict[str, Any]:
+    """The keys that are given. They may be spelt as on the command line."""
+    if isinstance(table, dict):
+        table = {{"class": "classes"}.get(key, key.replace("-", "_")): item for key, item in table.items()}
+    try:
+        msgspec.convert(table, schema)
+    except msgspec.ValidationError as error:
+        known = schema.__struct_fields__
+        if unknown := re.fullmatch("Object contains unknown field `(.*)`", str(error), re.DOTALL):
+            hint = nearest(unknown[1], known) or f" The keys are {listing(known, 60)}."
+            raise EvalstoreError(f"{what} has the unknown key {quoted(unknown[1])}.{hint}") from None
+        if key := re.search(r"at `\$\.(\w+)`$", str(error)):
+            raise EvalstoreError(f"{key[1]} must be text in quotes, not {quoted(table[key[1]])}.") from None
+        raise EvalstoreError(f"{what} must be a table of keys, not {quoted(table)}.") from None
+    return dict(table)
+
+
+def _rules(check: Mapping[str, Any], folder: Path) -> GateRules:
+    declared = GateRules.declared()
+    files = {key: folder / Path(item).expanduser() for key, item in check.items() if declared[key].type is PATH}
+    rules = GateRules.parse({**check, **files})
+    for name in [*(name for _, name, _ in rules.limits), *filter(None, [rules.metric])]:
+        names.parse(name, lambda label: (label, label))
+    return rules
+
+
+def _job(given: Any, number: int, folder: Path) -> Job:
+    options = _read(given, _keys_of(IngestOptions, files=str | None, check=Any, max_age=Any), f"job {number}")
+    files, check, max_age = (options.pop(key, None) for key in ("files", "check", "max_age"))
     if not files:
         raise EvalstoreError(f'job {number} needs files, such as files = "incoming/{{name}}/{{date}}.csv".')
-    check = _table(options["check"], _CHECK, f"the check of job {number}") if "check" in options else None
-    max_age = (check or {}).pop("max_age", options.get("max_age"))
-    options = {key: value for key, value in options.items() if key not in ("files", "check", "max_age")}
-    _text(options, "truth_file")
-    checked_options(options)
-    rules = None
-    if check or (check is not None and max_age is None):
-        _text(check, "baseline")
-        rules = GateRules.parse(check)
-        for name in [*(name for _, name, _ in rules.limits), *filter(None, [_text(check, "metric")])]:
-            names.parse(name, lambda label: (label, label))
+    if check is not None:
+        check = _read(check, _keys_of(GateRules, max_age=Any), f"the check of job {number}")
+        max_age = check.pop("max_age", max_age)
+    # With a test set, the truth file updates that, and is no option of the runs.
+    checked_options({key: item for key, item in options.items() if key != "truth_file" or "test_set" not in options})
+    rules = _rules(check, folder) if check or (check is not None and max_age is None) else None
     return Job(files, options, rules, None if max_age is None else parse_duration(max_age))
 
 
 def load(path: Path) -> Config:
     try:
-        top = _table(tomllib.loads(path.read_text(encoding="utf-8-sig")), _TOP, "the file")
-        if not isinstance(jobs := top.get("job"), list) or not jobs:
+        top = _File(**_read(tomllib.loads(path.read_text(encoding="utf-8-sig")), _File, "the file"))
+        if not isinstance(top.job, list) or not top.job:
             raise EvalstoreError("there is no job. Begin each with a line that says [[job]].")
-        store, site = (
-            None if (place := _text(top, key)) is None else path.parent / Path(place).expanduser()
-            for key in ("store", "site")
-        )
-        return Config(
-            path.parent,
-            store,
-            site,
-            _text(top, "notice"),
-            tuple(_job(job, number) for number, job in enumerate(jobs, 1)),
-        )
+        store, site = (None if it is None else path.parent / Path(it).expanduser() for it in (top.store, top.site))
+        jobs = tuple(_job(job, number, path.parent) for number, job in enumerate(top.job, 1))
+        return Config(path.parent, store, site, top.notice, jobs)
     except OSError as error:
         raise EvalstoreError(f"Can't read {path}: {error.strerror}.") from error
     except UnicodeDecodeError:

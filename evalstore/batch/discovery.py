@@ -40,10 +40,16 @@ class Found:
                 "keep them apart, or set name if they are one series."
             )
 
-    def options(self, job: Job, folder: Path) -> dict[str, Any]:
-        options = {**job.options, "name": self.name, "at": self.time(job)}
-        if truth := job.options.get("truth_file"):
-            options["truth_file"] = folder / Path(fill(truth, self.name, self.date)).expanduser()
+    def truth_path(self, job: Job) -> str | None:
+        truth = job.options.get("truth_file")
+        return Path(fill(truth, self.name, self.date)).expanduser().as_posix() if truth else None
+
+    def options(self, job: Job, folder: Path, time: datetime) -> dict[str, Any]:
+        """The path gives the name and the time, unless the job takes them from a column."""
+        own = {"name": self.name, "at": time}
+        options = {**job.options, **{key: item for key, item in own.items() if f"{key}_from" not in job.options}}
+        if truth := self.truth_path(job):
+            options["truth_file"] = None if "test_set" in job.options else folder / truth
         return options
 
     def time(self, job: Job) -> datetime:
@@ -63,9 +69,9 @@ def fill(template: str, name: str, date: str | None) -> str:
     return re.sub(r"\{(name|date)\}", lambda found: name if found[1] == "name" else date or "", template)
 
 
-def translate(job: Job) -> tuple[str, re.Pattern[str]]:
-    """The job's pattern as a glob, and as a regular expression that picks out its placeholders."""
-    pattern, wildcard, expression = Path(job.files).expanduser().as_posix(), "", ""
+def translate(files: str) -> tuple[str, re.Pattern[str]]:
+    """A pattern as a glob, and as a regular expression that picks out its placeholders."""
+    pattern, wildcard, expression = Path(files).expanduser().as_posix(), "", ""
     for piece in re.split(r"(\{\w*\}|\*\*/|[*?])", pattern):
         if piece not in _PIECES and re.fullmatch(r"\{\w*\}", piece):
             raise EvalstoreError(f"files = {quoted(pattern)} has {piece}, but only {{name}} and {{date}} are known.")
@@ -90,7 +96,7 @@ def _default_name(job: Job, path: Path, shown: str) -> str:
 
 def find_files(job: Job, folder: Path) -> tuple[list[Found], list[str]]:
     """The matches, and the paths that would match but for having no date where the pattern has one."""
-    wildcard, expression = translate(job)
+    wildcard, expression = translate(job.files)
     paths = sorted(path.replace(os.sep, "/") for path in glob.glob(wildcard, root_dir=folder, recursive=True))  # noqa: PTH207
     matches = {path: match.groupdict() for path in paths if (match := expression.fullmatch(path))}
     found, template = [], str(job.options.get("name", "{name}"))
@@ -99,7 +105,7 @@ def find_files(job: Job, folder: Path) -> tuple[list[Found], list[str]]:
         name, date = fields.get("name") or _default_name(job, folder / shown, shown), fields.get("date")
         found.append(Found(folder / shown, shown, fill(template, name, date), date))
         alike.setdefault((found[-1].name, date), []).append(shown)
-    if "{name}" in template and "{name}" not in job.files:
+    if "{name}" in template and "{name}" not in job.files and "name_from" not in job.options:
         found = [
             replace(file, rival=next((other for other in alike[file.name, file.date] if other != file.shown), None))
             for file in found

@@ -1,163 +1,110 @@
 """One batch. Every step can be repeated, so one that was interrupted is finished by the next."""
 
-import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 
-import sqlalchemy as sa
-
 from evalstore.batch import config as batch_file
-from evalstore.batch.config import Config, Job
-from evalstore.batch.discovery import Found, fill, find_files, translate
+from evalstore.batch.checking import check_series
+from evalstore.batch.config import Job
+from evalstore.batch.intake import Intake
 from evalstore.batch.site import build_site
-from evalstore.db import catalog, tables
-from evalstore.db.catalog import StoredRun
+from evalstore.batch.work import Work
+from evalstore.db import catalog
 from evalstore.db.database import Database, locked
-from evalstore.db.session import Session, open_session
 from evalstore.errors import EvalstoreError
-from evalstore.ingest.load import ingest
-from evalstore.monitor import gate
-from evalstore.readers import sources
+from evalstore.monitor import deliveries
+from evalstore.monitor.deliveries import BatchError, SeriesKey
+from evalstore.monitor.history import Members, by_series, read_history, usual_pause
 from evalstore.results.base import Rows
-from evalstore.results.monitor import Batch, BatchFile, BatchSeries, Check
+from evalstore.results.monitor import Batch, BatchFile, BatchSeries, History, Series
 from evalstore.text.notes import Note
 from evalstore.text.times import now
-from evalstore.text.wording import day, quoted, quoted_listing
+from evalstore.text.wording import quoted
 
-log = logging.getLogger("evalstore")
+# Each job, with the names of the series that it feeds.
+Fed = Sequence[tuple[Job, Sequence[str]]]
 
 
-@dataclass
-class _Work:
-    config: Config
-    database: Database
-    memory_limit: str | None
-    errors: list[str] = field(default_factory=list)
-    notes: list[Note] = field(default_factory=list)
-    # Why a series fails, by experiment and name. The store's log knows of no overdue or uncheckable run.
-    failing: dict[tuple[str, str], str] = field(default_factory=dict)
-
-    @contextmanager
-    def reading(self) -> Iterator[Session]:
-        with open_session(self.memory_limit) as session, self.database.reading(session):
-            yield session
-
-    def seen(self, job: Job) -> dict[str, tuple[str, int]]:
-        """The digest and the run of each path that this job has ingested."""
-        if not self.database.exists():
-            return {}
-        files, (_, pattern) = tables.batch_files, translate(job)
-        with self.reading() as session:
-            rows = session.rows(sa.select(files).where(files.c.job == job.key))
-        return {row.path: (row.digest, row.ingested_as) for row in rows if pattern.fullmatch(row.path)}
-
-    def take_files(self, job: Job, dry_run: bool) -> list[BatchFile]:
-        found, undated = find_files(job, self.config.folder)
-        if undated:
-            self.notes.append(
-                Note(
-                    "undated_files",
-                    f"Skipped, for having no date where {quoted(job.files)} has one: {quoted_listing(undated)}.",
-                )
+def _record_deliveries(work: Work, fed: Fed, files: Sequence[BatchFile]) -> None:
+    """Put this batch's errors and each series' max_age in the store, where the status is decided from."""
+    ages: dict[SeriesKey, timedelta | None] = {}
+    for job, names in fed:
+        for key in ((job.experiment, name) for name in names):
+            ages[key] = min(filter(None, [ages.get(key), job.max_age]), default=None)
+    jobs, paths, known = {job.key for job, _ in fed}, {file.path for file in files}, list[BatchError]()
+    if work.database.exists():
+        with work.reading() as session:
+            known, recorded = deliveries.open_errors(session), deliveries.max_ages(session)
+        ours, ages = set(ages), {key: age for key, age in ages.items() if recorded.get(key) != age}
+        # Another batch file may write to the same store, and its errors are for it to resolve.
+        known = [
+            error
+            for error in known
+            if error.path in paths
+            or (
+                error.job in jobs
+                and ((error.experiment, error.name) in ours or not (work.config.folder / error.path).exists())
             )
-        seen = self.seen(job)
-        if not found and not seen:
-            (self.errors if job.max_age else self.notes).append(
-                Note("no_files", f"No file matches {quoted(job.files)}.")
-            )
-        results: list[BatchFile] = []
-        waiting = []
-        for file in found:
-            record = BatchFile(file.shown, job.experiment, file.name, "to ingest")
-            with self.noting_failure(record, results):
-                time, digest = file.time(job), sources.file_digest(file.path)
-                if file.shown in seen and seen[file.shown][0] == digest:
-                    results.append(replace(record, action="unchanged", run_id=seen[file.shown][1]))
-                else:
-                    file.require_own_name()
-                    waiting.append((time, file, digest, record))
-        for _, file, digest, record in sorted(waiting, key=lambda item: (item[0], item[1].shown)):
-            with self.noting_failure(record, results):
-                results.append(record if dry_run else self.take(job, file, digest, record))
-        return sorted(results, key=lambda record: record.path)
+        ]
+    new = [error for error in dict.fromkeys(work.failures) if error not in known]
+    resolved = [error for error in known if error not in work.failures]
+    if new or resolved or ages:
+        with work.writing() as session:
+            deliveries.update_errors(session, new, resolved)
+            deliveries.set_max_ages(session, ages)
 
-    @contextmanager
-    def noting_failure(self, record: BatchFile, results: list[BatchFile]) -> Iterator[None]:
+
+def _groups(work: Work) -> dict[str, Members]:
+    """The series of the jobs' experiments. Those of another task share no metric, so they are a group of their own."""
+    if not work.database.exists():
+        return {}
+    groups: dict[str, dict[SeriesKey, Sequence[catalog.StoredRun]]] = {}
+    with work.reading() as session:
+        unreadable = deliveries.unreadable_files(session)
+        for experiment in dict.fromkeys(job.experiment for job in work.config.jobs):
+            members = by_series(catalog.select_runs(session, experiment))
+            tasks = [runs[-1].run.task for runs in members.values()]
+            for (key, runs), task in zip(members.items(), tasks, strict=True):
+                groups.setdefault(experiment if task == tasks[0] else f"{experiment} ({task})", {})[key] = runs
+            for key in unreadable.keys() - members.keys():
+                if key[0] == experiment:
+                    groups.setdefault(experiment, {})[key] = []
+    return dict(groups)
+
+
+def _histories(work: Work, groups: Mapping[str, Members]) -> dict[str, History]:
+    histories = {}
+    for name, members in groups.items():
         try:
-            yield
-        except (EvalstoreError, OSError) as error:
-            self.errors.append(str(error) if Path(record.path).name in str(error) else f"{record.path}: {error}")
-            results.append(replace(record, action="failed", error=self.errors[-1]))
+            with work.reading() as session:
+                histories[name] = read_history(session, members, None, detailed=work.config.site is not None)
+        except EvalstoreError as error:
+            work.errors.append(f"The history of {name} could not be read: {error}")
+    return histories
 
-    def take(self, job: Job, file: Found, digest: str, record: BatchFile) -> BatchFile:
-        files = tables.batch_files
 
-        def remember(session: Session, run_id: int) -> None:
-            session.run(sa.delete(files).where(files.c.job == job.key, files.c.path == file.shown))
-            session.insert_row(files, job=job.key, path=file.shown, digest=digest, ingested_as=run_id)
+def _outcome(job: Job, series: Series) -> BatchSeries:
+    """A degraded series is a warning, and fails no batch."""
+    status, newest = series.status, series.points[-1]
+    is_judged = newest.passed is not None if job.rules else job.max_age is not None
+    passed = False if status.health == "failing" else True if is_judged else None
+    reason = status.summary if status.reason else ""
+    return BatchSeries(series.experiment, series.name, newest.run.id, passed, reason, status)
 
-        with open_session(self.memory_limit) as session:
-            (run,) = ingest(self.database, session, [file.path], file.options(job, self.config.folder), remember)
-        return replace(record, action="unchanged" if run.retry else "ingested", run_id=run.id)
 
-    def check(self, job: Job, run: StoredRun) -> Check:
-        assert job.rules is not None
-        baseline = job.rules.baseline
-        rules = replace(job.rules, baseline=baseline and fill(str(baseline), run.run.name, None))
-        log.info("Checking %s", run)
-        with open_session(self.memory_limit) as session:
-            with self.database.reading(session):
-                pending = gate.gather(session, run, rules, lenient=True)
-                earlier = gate.log_of(session, [run], rules.recorded())
-            result = pending.finish(session)
-            self.notes += [note for note in result.notes if result.baseline is None]
-            return (
-                result
-                if earlier and earlier[-1].rules == result.rules
-                else gate.record(self.database, session, result, rules)
-            )
-
-    def judge_series(self, job: Job, runs: Sequence[StoredRun], checked: set[int]) -> BatchSeries:
-        """Check each run that has not been, oldest first, and the newest one again in case the rules have changed."""
-        newest, reasons, passed = runs[-1].run, list[str](), None
-        for run in runs if job.rules else ():
-            if run is runs[-1] or run.id not in checked:
-                try:
-                    result = self.check(job, run)
-                except EvalstoreError as error:
-                    (self.errors if run is runs[-1] else self.notes).append(
-                        why := Note("not_checked", f"{run} could not be checked: {error}")
-                    )
-                    passed, reasons = (False, [str(why)]) if run is runs[-1] else (passed, reasons)
-                    continue
-                if run is runs[-1]:
-                    passed, reasons = result.passed, [rule.reason for rule in result.rules if not rule.passed]
-        if job.max_age is not None:
-            if now() - newest.evaluated_at > job.max_age:
-                hours = job.max_age.total_seconds() / 3600
-                late = (
-                    f"No new run since {day(newest.evaluated_at)}, which is longer ago than max_age ({hours:g} hours)."
-                )
-                passed, reasons = False, [late, *reasons]
-            elif job.rules is None:
-                passed = True
-        if passed is False:
-            self.failing[newest.experiment, newest.name] = reasons[0]
-        return BatchSeries(newest.experiment, newest.name, newest.id, passed, " ".join(reasons))
-
-    def judge(self, job: Job) -> list[BatchSeries]:
-        ingested = {run_id for _, run_id in self.seen(job).values()}
-        if not ingested:
-            return []
-        with self.reading() as session:
-            runs = catalog.select_runs(session, job.experiment)
-            checked = {entry.run_id for entry in gate.log_of(session, runs)}
-        names = sorted({run.run.name for run in runs if run.id in ingested})
-        if job.max_age and not names:
-            self.errors.append(f"No stored run comes from {quoted(job.files)}, so none is within max_age.")
-        return [self.judge_series(job, [run for run in runs if run.run.name == name], checked) for name in names]
+def _lax_max_age(job: Job, runs: Sequence[catalog.StoredRun]) -> list[Note]:
+    """A dated run counts from midnight, so 36h lets a morning's batch miss a whole night."""
+    pause, age = timedelta(seconds=usual_pause(runs)), now() - runs[-1].run.evaluated_at
+    if job.max_age is None or len(runs) < 3 or not age < pause or not age + pause <= job.max_age < 2 * pause:
+        return []
+    hours = (age + pause) / timedelta(hours=1)
+    text = (
+        f"max_age won't catch one missing run of {quoted(job.files)}: the next batch would find the newest run "
+        f"{hours:.1f} hours old. Set max_age just under that."
+    )
+    return [Note("max_age_too_long", text)]
 
 
 def run_batch(
@@ -166,16 +113,31 @@ def run_batch(
     config = batch_file.load(path)
     if config.store is not None and not store_is_named:
         database = replace(database, path=config.store)
-    work = _Work(config, database, memory_limit)
+    work = Work(config, database, memory_limit)
     if dry_run:
-        files = [file for job in config.jobs for file in work.take_files(job, dry_run=True)]
+        files = [file for job in config.jobs for file in Intake(work, job).run(dry_run=True)]
         return Batch(not work.errors, Rows(files), Rows(), tuple(work.errors), None, tuple(work.notes))
 
     database.check_writable()
     # Overlapping batches take turns, so that each run is checked once and the newer site is written last.
     with locked(database.beside(".batch.lock"), database.lock_timeout, f"the batch on {database.path}"):
-        files = [file for job in config.jobs for file in work.take_files(job, dry_run=False)]
-        series = [found for job in config.jobs for found in work.judge(job)]
-        site = build_site(config, database, memory_limit, work.failing, work.errors) if config.site else None
+        files, fed = [], []
+        for job in config.jobs:
+            intake = Intake(work, job)
+            files += intake.run(dry_run=False)
+            fed.append((job, intake.series()))
+        for job, names in fed:
+            check_series(work, job, names)
+        _record_deliveries(work, fed, files)
+        groups = _groups(work)
+        histories = _histories(work, groups)
+        site = build_site(work, histories, complete=len(histories) == len(groups)) if config.site else None
+
+    runs = {key: found for members in groups.values() for key, found in members.items()}
+    read = {(it.experiment, it.name): it for history in histories.values() for it in history.series if it.points}
+    judged = [(job, key) for job, names in fed for name in names if (key := (job.experiment, name)) in read]
+    series = Rows(_outcome(job, read[key]) for job, key in judged)
+    arrived = {(file.experiment, file.name) for file in files if file.action == "ingested"}
+    work.notes += [note for job, key in judged if key in arrived for note in _lax_max_age(job, runs[key])][:1]
     passed = not work.errors and all(found.passed is not False for found in series)
-    return Batch(passed, Rows(files), Rows(series), tuple(work.errors), site, tuple(dict.fromkeys(work.notes)))
+    return Batch(passed, Rows(files), series, tuple(work.errors), site, tuple(dict.fromkeys(work.notes)))

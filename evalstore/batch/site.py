@@ -1,133 +1,144 @@
-"""A static site: an index, each experiment's history, latest comparison and runs, and a page for each run."""
+"""A static site: an index, each experiment's history, comparisons and runs, and a page for each run."""
 
 import hashlib
 import logging
 import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
+from datetime import timedelta
+from functools import partial
 
-from evalstore.batch.config import Config
-from evalstore.db import catalog
-from evalstore.db.catalog import StoredRun
-from evalstore.db.database import Database
+from markupsafe import Markup
+
+from evalstore.batch.pages import Pages
+from evalstore.batch.work import Work
 from evalstore.db.session import open_session
 from evalstore.errors import EvalstoreError
-from evalstore.monitor.history import read_history
 from evalstore.options.report import ReportOptions
 from evalstore.overview import report as overview
 from evalstore.reports import history_page, report_page, site_pages
 from evalstore.reports.report_page import Link
-from evalstore.results.base import Rows
-from evalstore.results.monitor import History, Status
-from evalstore.results.report import Report
+from evalstore.reports.site_pages import Built, Experiment
+from evalstore.results.monitor import History, Series
 from evalstore.results.runs import Run
-from evalstore.text.output import write_text
+from evalstore.text.notes import Note
+from evalstore.text.times import now
 
 log = logging.getLogger("evalstore")
 
-_PAGES = {"History": "history.html", "Latest comparison": "comparison.html", "Runs": "runs.html"}
+# Where no job has a max_age, a site this old is said to be out of date.
+_OUT_OF_DATE = timedelta(days=2)
 
 
-def _folder(name: str) -> str:
+def _slug(name: str) -> str:
     """A name that is safe in a path and a URL, and that no other name shares on any file system."""
     safe = re.sub(r"[^a-z0-9_-]+", "-", name.lower()).strip("-")[:40]
     return safe if safe == name != "runs" else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
 def _run_page(run: Run) -> str:
-    """Ids start again in a new store, so the time of ingest keeps an old site's page from standing in."""
+    """Ids start again in a new store, so the time of ingest keeps an old link from leading to another run."""
     return f"runs/{run.id}-{hashlib.sha256(run.ingested_at.isoformat().encode()).hexdigest()[:6]}.html"
 
 
-def _with_failures(history: History, failing: Mapping[tuple[str, str], str]) -> History:
-    """A series that fails this batch shows as failing, whatever the store's log says."""
-    series = []
-    for found in history.series:
-        status, reason = found.status, failing.get((found.experiment, found.name))
-        logged = {rule.reason for entry in found.checks for rule in entry.rules} if status.health == "failing" else ()
-        if reason and status.health == "healthy":
-            good = next((point.run for point in reversed(found.points) if point.passed), None)
-            status = Status("failing", None, good if found.checks else status.last_good, reason)
-        elif reason and reason not in logged:
-            status = replace(status, health="failing", summary=f"{status.summary} {reason}")
-        series.append(replace(found, status=status))
-    return replace(history, series=Rows(series))
+def _scored(series: Series) -> list[Run]:
+    return [point.run for point in series.points if point.run.examples]
 
 
-def _latest(history: History, runs: Sequence[StoredRun]) -> list[int]:
-    """The newest run of each series. A lone series is set against the gate's baseline, or else its last good run."""
-    newest = [run.id for run in overview.newest_runs(runs)][-overview.MOST_RUNS :]
-    if len(history.series) > 1:
-        return newest
-    (series,) = history.series
-    gated = next((entry.baseline_id for entry in reversed(series.checks) if entry.run_id == newest[-1]), None)
-    candidates = (gated, series.status.last_good and series.status.last_good.id)
-    known = {run.id for run in runs} - {newest[-1]}
-    return next(([other, newest[-1]] for other in candidates if other and other in known), newest)
+def _pair(series: Series) -> tuple[str, list[Run]] | None:
+    """The newest scored run after the one that it is best set against, and a link's text for that."""
+    *earlier, newest = {run.id: run for run in _scored(series)}.values() or [None]
+    known, good = (
+        {run.id: run for run in earlier if run and newest and run.task == newest.task},
+        series.status.last_good,
+    )
+    if newest is None or not known:
+        return None
+    if good and good.id in known:
+        return "Compare with the last good run", [good, newest]
+    gated = next((entry.baseline_id for entry in reversed(series.checks) if entry.run_id == newest.id), None)
+    if gated in known:
+        return "Compare with its baseline", [known[gated], newest]
+    return "Compare with the run before", [next(reversed(known.values())), newest]
 
 
 class _Site:
-    def __init__(self, root: Path, database: Database, memory_limit: str | None) -> None:
-        self.root, self.database, self.memory_limit = root, database, memory_limit
+    def __init__(self, work: Work, pages: Pages, built: Built) -> None:
+        self.work, self.pages, self.built = work, pages, built
 
-    def report(self, run_ids: Sequence[int]) -> Report:
-        with open_session(self.memory_limit) as session:
-            with self.database.reading(session):
-                finish = overview.plan(session, run_ids, ReportOptions())
-            return finish()
+    def _report(self, runs: Sequence[Run], links: Sequence[Link], banner: Markup | None = None) -> str:
+        with open_session(self.work.memory_limit) as session:
+            with self.work.database.reading(session):
+                finish = overview.plan(session, runs, ReportOptions())
+            return report_page.render(finish(), links)
 
-    def experiment(
-        self, name: str, runs: Sequence[StoredRun], failing: Mapping[tuple[str, str], str]
-    ) -> site_pages.Experiment:
+    def _write_report(
+        self, name: str, runs: Sequence[Run], links: Sequence[Link], banner: Markup | None = None
+    ) -> None:
+        inputs = [[vars(run) for run in runs], links, banner]
+        self.pages.write(name, partial(self._report, runs, links, banner), inputs)
+
+    def _comparisons(self, folder: str, history: History, up: Sequence[Link]) -> dict[str, Link]:
+        """A lone series' comparison is also the experiment's latest one."""
+        links = {}
+        for series in history.series:
+            if pair := _pair(series):
+                page = f"{folder}/comparison{f'-{_slug(series.name)}' if len(history.series) > 1 else ''}.html"
+                try:
+                    self._write_report(page, pair[1], up)
+                    links[series.name] = Link(pair[0], page)
+                except EvalstoreError as error:
+                    self.work.notes.append(
+                        Note("not_compared", f"The site can't compare {series.name}'s runs: {error}")
+                    )
+        return links
+
+    def experiment(self, name: str, history: History) -> Experiment:
         log.info("Writing the pages of %s", name)
-        with open_session(self.memory_limit) as session, self.database.reading(session):
-            history = _with_failures(read_history(session, runs, None), failing)
-        folder = _folder(name)
-        links = [Link(text, f"{folder}/{page}") for text, page in _PAGES.items()]
+        folder = _slug(name)
+        newest = sorted((runs[-1] for it in history.series if (runs := _scored(it))), key=lambda run: run.id)
+        links = [Link("History", f"{folder}/history.html"), Link("Runs", f"{folder}/runs.html")]
+        links[1:1] = [Link("Latest comparison", latest := f"{folder}/comparison.html")] if newest else []
         # Every page but the index is one folder down.
         up = [Link(link.text, f"../{link.href}") for link in [Link("All experiments", "index.html"), *links]]
-        pages = {run.id: f"../{_run_page(run.run)}" for run in runs}
-        for run in runs:
-            if not (page := self.root / _run_page(run.run)).exists():
-                write_text(page, report_page.render(self.report([run.id]), up))
-        latest = self.report(_latest(history, runs))
-        write_text(self.root / folder / "comparison.html", report_page.render(latest, up))
-        write_text(self.root / folder / "history.html", history_page.render(history, up, pages))
-        write_text(self.root / folder / "runs.html", site_pages.run_list(name, history, up, pages))
-        return site_pages.Experiment(name, history, links, latest.answer[0] if len(history.series) > 1 else None)
+        run_pages = {point.run.id: f"../{_run_page(point.run)}" for it in history.series for point in it.points}
+        for series in history.series:
+            for point, banner in zip(series.points, site_pages.run_banners(series, run_pages), strict=True):
+                if point.run.examples:
+                    self._write_report(_run_page(point.run), [point.run], up, banner)
+                else:
+                    page = partial(site_pages.waiting_run, point.run, up, banner)
+                    self.pages.write(_run_page(point.run), page, [vars(point.run), up, banner])
+        comparisons, answer = self._comparisons(folder, history, up), None
+        if newest and latest not in self.pages.wanted:
+            with open_session(self.work.memory_limit) as session:
+                with self.work.database.reading(session):
+                    finish = overview.plan(session, newest[-overview.MOST_RUNS :], ReportOptions())
+                report = finish()
+            self.pages.write(latest, partial(report_page.render, report, up))
+            answer = report.answer[0] if len(newest) > 1 else None
+        below = {name: Link(link.text, f"../{link.href}") for name, link in comparisons.items()}
+        self.pages.write(
+            f"{folder}/history.html", partial(history_page.render, history, up, run_pages, below, self.built)
+        )
+        self.pages.write(f"{folder}/runs.html", partial(site_pages.run_list, name, history, up, run_pages, self.built))
+        return Experiment(name, history, links, answer, comparisons)
 
 
-def build_site(
-    config: Config,
-    database: Database,
-    memory_limit: str | None,
-    failing: Mapping[tuple[str, str], str],
-    errors: list[str],
-) -> str:
-    """Covers the experiments of the batch file's jobs. What goes wrong is added to `errors`, and shown on the index."""
+def build_site(work: Work, histories: Mapping[str, History], *, complete: bool) -> str:
+    """What goes wrong is added to the batch's errors, and shown on the index. Nothing is then removed."""
+    config = work.config
     assert config.site is not None
-    site, runs = _Site(config.site, database, memory_limit), []
-    if database.exists():
-        with open_session(memory_limit) as session, database.reading(session):
-            runs = [
-                run
-                for name in dict.fromkeys(job.experiment for job in config.jobs)
-                for run in catalog.select_runs(session, name)
-            ]
-    # Runs of another task share no metric, so they get pages of their own. The oldest task keeps the plain name.
-    groups: defaultdict[str, list[StoredRun]] = defaultdict(list)
-    first_task: dict[str, str] = {}
-    for run in runs:
-        is_first = first_task.setdefault(run.run.experiment, run.run.task) == run.run.task
-        groups[run.run.experiment if is_first else f"{run.run.experiment} ({run.run.task})"].append(run)
-    experiments = []
-    for name, members in groups.items():
+    built = Built(now(), min(filter(None, (job.max_age for job in config.jobs)), default=_OUT_OF_DATE))
+    site, experiments, run_pages = _Site(work, Pages(config.site), built), [], dict[int, str]()
+    for name, history in histories.items():
         try:
-            experiments.append(site.experiment(name, members, failing))
+            experiments.append(site.experiment(name, history))
+            run_pages |= {point.run.id: _run_page(point.run) for series in history.series for point in series.points}
         except EvalstoreError as error:
-            errors.append(f"The pages of {name} could not be written: {error}")
-    pages = {run.id: _run_page(run.run) for run in runs}
-    write_text(index := config.site / "index.html", site_pages.index(experiments, errors, pages, config.notice))
-    return str(index)
+            work.errors.append(f"The pages of {name} could not be written: {error}")
+            experiments.append(Experiment(name, history, (), None, {}))
+            complete = False
+    site.pages.write("index.html", partial(site_pages.index, experiments, work.errors, run_pages, config.notice, built))
+    if complete:
+        site.pages.remove_the_rest()
+    return str(config.site / "index.html")

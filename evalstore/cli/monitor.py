@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from evalstore.cli.shell import RunArgument, command
-from evalstore.options.monitor import BatchOptions, CheckOptions, HistoryOptions
+from evalstore.options.monitor import AcceptOptions, BatchOptions, CheckOptions, HistoryOptions
 from evalstore.results import Result
 
 if TYPE_CHECKING:
@@ -21,6 +21,12 @@ if TYPE_CHECKING:
 def check(store: "Store", run: RunArgument, **options: Any) -> Result:
     """Fail, with exit code 1, if a run has regressed or breaks a limit."""
     return store.check(run, **options)
+
+
+@command(AcceptOptions, "accept prod --note 'the new fraud rules cost some recall'")
+def accept(store: "Store", run: RunArgument, **options: Any) -> Result:
+    """Take a run as the new normal, although it is worse than its baseline."""
+    return store.accept(run, **options)
 
 
 @command(
@@ -42,6 +48,6 @@ def batch(
 ) -> Result:
     """Ingest new files, check them and rebuild a site.
 
-    Exits 2 if a file failed, and otherwise 1 if the newest run of any series fails its check.
+    Exits 2 if a file failed, and otherwise 1 if any series is failing.
     """
     return store.batch(config, **options)

@@ -66,7 +66,7 @@ class StoredRun:
         return self.run.id
 
     def __str__(self) -> str:
-        return f"{self.run.name} @{self.id} of {self.run.evaluated_at:%Y-%m-%d}"
+        return title(self.run)
 
     def require_rows(self, purpose: str) -> None:
         if not self.schema.has_rows:
@@ -74,6 +74,10 @@ class StoredRun:
                 f"{self} was counted on Spark, so the store has none of its rows, which {purpose} needs. "
                 f"They are in {self.run.source}."
             )
+
+
+def title(run: Run) -> str:
+    return f"{run.name} @{run.id} of {run.evaluated_at:%Y-%m-%d}"
 
 
 def naive(moment: datetime) -> datetime:
@@ -167,6 +171,20 @@ def require_runs(
 
 def series_of(session: Session, run: Run) -> list[StoredRun]:
     return select_runs(session, run.experiment, [run.name])
+
+
+def successor(session: Session, run: StoredRun) -> StoredRun:
+    """The run that now stands in the place of a superseded one."""
+    runs, found = tables.runs.c, [run]
+    while found and found[0].run.superseded:
+        found = _load(
+            session,
+            runs.uuid
+            == sa.select(runs.superseded_by).where(runs.run_id == found[0].id).correlate(None).scalar_subquery(),
+        )
+    if not found:
+        raise EvalstoreError(f"The file of {run} was rewritten, and no stored run has taken its place. Name another.")
+    return found[0]
 
 
 def unknown(session: Session, column: str, value: str, experiment: str | None = None) -> EvalstoreError:

@@ -98,7 +98,10 @@ class Database:
         # The answer stands without the cache, as when the disk is full or another program is reading the store.
         with suppress(EvalstoreError), self._transaction(session, self.file):
             for table, rows in offered:
-                keys = (table.c[name].is_not_distinct_from(rows.c[name]) for name in ("run_id", "metric", "code"))
+                # Whatever isn't a measurement says what was measured.
+                keys = (
+                    it.is_not_distinct_from(rows.c[it.name]) for it in table.c if not isinstance(it.type, sa.Double)
+                )
                 session.insert(table, sa.select(rows).where(~sa.exists().where(*keys)))
 
     @contextmanager

@@ -1,129 +1,43 @@
 """The regression gate: plain limits, and a test against a baseline that holds false alarms to one rate."""
 
-import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC
-
-import sqlalchemy as sa
 
 from evalstore.compare import contrast
-from evalstore.compare.comparison import averaging_notes, pairing_notes
 from evalstore.compare.contrast import Contrast
-from evalstore.db import catalog, tables
+from evalstore.compare.members import hidden_runs
+from evalstore.compare.notes import averaging_notes, pairing_notes
+from evalstore.compare.shared import shared_values
+from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
 from evalstore.db.database import Database
 from evalstore.db.session import Session
-from evalstore.db.sql import among, f
-from evalstore.errors import EvalstoreError
 from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.names import MetricSpec
+from evalstore.monitor import baselines
+from evalstore.monitor.log import Log, read_log, write_check
 from evalstore.monitor.regression import judge
 from evalstore.options.monitor import GateRules
-from evalstore.results.base import Rows, plain
-from evalstore.results.monitor import Check, GateEntry, Rule
+from evalstore.results.base import Rows
+from evalstore.results.monitor import Acceptance, Check, Rule, RuleKind
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import resolve_metric, same_task
 from evalstore.text.notes import Note
-from evalstore.text.times import now
-from evalstore.text.wording import number, signed
+from evalstore.text.wording import day, number, signed
 
-LAST_PASS = "last-pass"
 # A value that meets its limit but for the rounding of floats meets it.
 _SLACK = 1e-12
 
 
-def log_of(session: Session, runs: Sequence[StoredRun], settings: str | None = None) -> list[GateEntry]:
-    """The recorded checks of `runs`, oldest first."""
-    checks = tables.checks.c
-    query = sa.select(tables.checks).where(among(checks.run_id, (run.id for run in runs))).order_by(checks.check_id)
-    return [
-        GateEntry(
-            row.run_id,
-            row.baseline_id,
-            row.checked_at.replace(tzinfo=UTC),
-            row.passed,
-            Rows(Rule(**rule) for rule in json.loads(row.rules)),
-        )
-        for row in session.rows(query if settings is None else query.where(checks.settings == settings))
-    ]
-
-
-def standing(log: Sequence[GateEntry]) -> dict[int, GateEntry]:
-    """The check that speaks for each run. Passing limits alone clears no regression, nor the reverse."""
-    latest = {(entry.run_id, entry.baseline_id is None): entry for entry in log}
-    return {entry.run_id: entry for entry in sorted(latest.values(), key=lambda entry: not entry.passed)}
-
-
 def record(database: Database, session: Session, result: Check, rules: GateRules) -> Check:
+    if not result.run.examples:
+        return result
     if not database.is_writable():
-        return replace(
-            result,
-            notes=(
-                *result.notes,
-                Note("not_recorded", f"{database.path} is read-only, so this outcome was not recorded."),
-            ),
-        )
+        unrecorded = Note("not_recorded", f"{database.path} is read-only, so this outcome was not recorded.")
+        return replace(result, notes=(*result.notes, unrecorded))
     with database.writing(session):
-        _insert(session, result, rules)
+        write_check(session, result, rules)
     return result
-
-
-def _insert(session: Session, result: Check, rules: GateRules) -> None:
-    last = session.one(sa.select(f.max(tables.checks.c.check_id)))[0]
-    session.insert_row(
-        tables.checks,
-        check_id=(last or 0) + 1,
-        run_id=result.run.id,
-        baseline_id=result.baseline.id if result.baseline else None,
-        checked_at=catalog.naive(now()),
-        passed=result.passed,
-        settings=rules.recorded(),
-        rules=json.dumps(plain(result.rules)),
-    )
-
-
-def _earlier(session: Session, run: StoredRun) -> list[StoredRun]:
-    series = catalog.series_of(session, run.run)
-    return series[: [other.id for other in series].index(run.id)]
-
-
-def _baseline(session: Session, run: StoredRun, rules: GateRules, lenient: bool) -> tuple[StoredRun | None, list[Note]]:
-    """The run to test against, or None with the reason. `lenient` passes over what would otherwise be an error."""
-    if rules.baseline is None:
-        return None, []
-    # A batch checks older runs too, and each one's NAME~1 is the run before it.
-    if lenient and (back := re.fullmatch(rf"{re.escape(run.run.name)}~(\d+)", str(rules.baseline))) and int(back[1]):
-        if len(earlier := _earlier(session, run)) < int(back[1]):
-            return None, [
-                Note("no_baseline", f"{run} has too few runs before it, so it was not tested against a baseline.")
-            ]
-        return earlier[-int(back[1])], []
-    if rules.baseline != LAST_PASS:
-        try:
-            found = catalog.find_run(session, rules.baseline, run.run.experiment)
-        except EvalstoreError:
-            found = catalog.find_run(session, rules.baseline)
-        if found.id != run.id:
-            return found, []
-        if lenient:
-            return None, [Note("no_baseline", f"{run} is its own baseline, so it was not tested against one.")]
-        raise EvalstoreError(f"{run} can't be its own baseline. Name an earlier run, such as {run.run.name}~1.")
-
-    earlier = _earlier(session, run)
-    outcomes = {run_id: entry.passed for run_id, entry in standing(log_of(session, earlier)).items()}
-    if passed := [other for other in earlier if outcomes.get(other.id)]:
-        return passed[-1], []
-    # A series has to start somewhere: limits alone can pass its first run, but not one that has unchecked forerunners.
-    if lenient or (len(outcomes) == len(earlier) and any(flag != "max-drop" for flag, _, _ in rules.limits)):
-        return None, [
-            Note("no_baseline", f"No run before {run} has passed a check, so it was not tested against a baseline.")
-        ]
-    raise EvalstoreError(
-        f"No run before {run} has passed a check, so there is no last-pass. Start by checking a good run with a "
-        f"limit such as --min, or name the baseline, as in --baseline {run.run.name}~1."
-    )
 
 
 def _limit(flag: str, spec: MetricSpec, bound: float, value: float | None, before: float | None, baseline: str) -> Rule:
@@ -131,21 +45,35 @@ def _limit(flag: str, spec: MetricSpec, bound: float, value: float | None, befor
     rule = (
         f"{name} " + {"min": f">= {bound:g}", "max": f"<= {bound:g}", "max-drop": f"worsens by at most {bound:g}"}[flag]
     )
+    kind: RuleKind = "baseline" if flag == "max-drop" else "limit"
     if value is None:
-        return Rule(rule, False, f"{name} is undefined, and an undefined value passes no limit.")
+        return Rule(rule, False, f"{name} is undefined, and an undefined value passes no limit.", kind)
     if flag != "max-drop":
         short = bound - value if flag == "min" else value - bound
         side, what = ("under", "minimum") if flag == "min" else ("over", "maximum")
         if short > _SLACK:
             return Rule(
-                rule, False, f"{name} is {number(value)}, which is {number(short)} {side} the {what} of {bound:g}."
+                rule,
+                False,
+                f"{name} is {number(value)}, which is {number(short)} {side} the {what} of {bound:g}.",
+                kind,
             )
-        return Rule(rule, True, f"{name} is {number(value)}.")
+        return Rule(rule, True, f"{name} is {number(value)}.", kind)
     if before is None:
         return Rule(rule, False, f"{name} is undefined in {baseline}, and an undefined value passes no limit.")
     moved = f"{name} went from {number(before)} in {baseline} to {number(value)} ({signed(value - before)})"
     passed = not spec.is_worse(value - before) or abs(value - before) <= bound + _SLACK
     return Rule(rule, passed, f"{moved}." if passed else f"{moved}, and may worsen by at most {bound:g}.")
+
+
+def _acceptance(run: StoredRun, baseline: StoredRun, log: Log, lenient: bool) -> Acceptance | None:
+    """An acceptance covers the run's own past and what it had been checked against, but no new rival."""
+    found = log.accepted.get(run.id)
+    if found is None or not (found.explicit or lenient):
+        return None
+    known = {entry.baseline_id for entry in log.by_run[run.id] if entry.checked_at <= found.accepted_at}
+    is_own = (baseline.run.experiment, baseline.run.name) == (run.run.experiment, run.run.name)
+    return found if lenient or is_own or baseline.id in known else None
 
 
 @dataclass(frozen=True)
@@ -155,35 +83,68 @@ class PreparedCheck:
     run: StoredRun
     rules: GateRules
     limits: Sequence[Rule]
-    tested: tuple[Contrast, MetricSpec] | None
-    notes: Sequence[Note]
+    tested: tuple[Contrast, MetricSpec] | None = None
+    notes: Sequence[Note] = ()
+    acceptance: Acceptance | None = None
+
+    def _forgiven(self, rule: Rule) -> Rule:
+        if rule.passed or rule.kind == "limit" or self.acceptance is None:
+            return rule
+        why = f"This was accepted on {day(self.acceptance.accepted_at)}: {self.acceptance.note}"
+        return Rule(rule.rule, True, f"{rule.reason} {why}", "accepted")
 
     def finish(self, session: Session) -> Check:
-        results = [*(judge(session, *self.tested, self.rules) if self.tested else ()), *self.limits]
-        results = results or [Rule("baseline", True, " ".join(self.notes))]
+        judged = judge(session, *self.tested, self.rules) if self.tested else ()
+        results = [self._forgiven(rule) for rule in (*judged, *self.limits)]
+        results = results or [Rule("baseline", True, " ".join(self.notes), "skipped")]
         baseline = self.tested[0].runs[0].run if self.tested else None
         return Check(all(rule.passed for rule in results), Rows(results), self.run.run, baseline, tuple(self.notes))
 
 
-def gather(session: Session, run: StoredRun, rules: GateRules, *, lenient: bool = False) -> PreparedCheck:
-    baseline, notes = _baseline(session, run, rules, lenient)
-    runs = [baseline, run] if baseline else [run]
-    same_task(runs)
+def _limits(
+    session: Session, runs: Sequence[StoredRun], series: Sequence[StoredRun], rules: GateRules
+) -> tuple[list[Rule], list[MetricSpec]]:
+    """`runs` are the baseline, if there is one, and the run."""
+    run = runs[-1]
     # A class that has vanished from the series is undefined, and fails. One that it never had is a slip.
-    series = [*catalog.series_of(session, run.run), *runs] if any("[" in name for _, name, _ in rules.limits) else None
     limits = [
-        (flag, resolve_metric(session, runs if flag == "max-drop" else [run], name, classes_of=series), bound)
+        (flag, resolve_metric(session, runs if flag == "max-drop" else [run], name, classes_of=[*series, *runs]), bound)
         for flag, name, bound in rules.limits
     ]
     specs = list({spec.name: spec for _, spec, _ in limits}.values())
     values: Mapping[int, Mapping[str, float | None]] = (
         metric_values.whole_runs(session, runs, specs, ACROSS_RUNS) if limits else {}
     )
-    results = [
-        _limit(flag, spec, bound, values[run.id][spec.name], values[runs[0].id][spec.name], str(baseline))
-        for flag, spec, bound in limits
-        if baseline or flag != "max-drop"
-    ]
+    # A drop is the model's only on the examples that both runs have. A plain limit is about the whole run.
+    drops = [spec for flag, spec, _ in limits if flag == "max-drop" and runs[0].run.test_set != run.run.test_set]
+    shared = shared_values(session, (runs[0], run), drops)[1] if drops else {}
+    results = []
+    for flag, spec, bound in limits:
+        before, value = values[runs[0].id][spec.name], values[run.id][spec.name]
+        if flag != "max-drop":
+            results.append(_limit(flag, spec, bound, value, None, ""))
+        elif spec.name in shared:
+            before, value = shared[spec.name]
+            rule = _limit(flag, spec, bound, value, before, str(runs[0]))
+            results.append(replace(rule, reason=f"On the shared examples, {rule.reason}"))
+        elif len(runs) > 1:
+            results.append(_limit(flag, spec, bound, value, before, str(runs[0])))
+    return results, specs
+
+
+def gather(session: Session, run: StoredRun, rules: GateRules, *, lenient: bool = False) -> PreparedCheck:
+    if not run.run.examples:
+        waiting = Rule("truth", False, f"{run} has no truth yet, so it can't pass. Nothing was recorded.", "skipped")
+        return PreparedCheck(run, rules, [waiting])
+    series = catalog.series_of(session, run.run)
+    place = (run.run.evaluated_at, run.id)
+    earlier = [other for other in series if other.run.examples and (other.run.evaluated_at, other.id) < place]
+    log = read_log(session, series)
+    baseline, notes = baselines.choose(session, run, earlier, log, rules, lenient=lenient)
+    runs = [baseline, run] if baseline else [run]
+    same_task(runs)
+    notes += [] if lenient else hidden_runs(session, runs)
+    results, specs = _limits(session, runs, series, rules)
     names, tested = catalog.display_names(other.run for other in runs), None
     main = resolve_metric(session, runs, rules.metric)
     if baseline:
@@ -192,4 +153,5 @@ def gather(session: Session, run: StoredRun, rules: GateRules, *, lenient: bool 
         specs.insert(0, main)
     for spec in {spec.name: spec for spec in specs}.values():
         notes += averaging_notes(session, runs, spec, ACROSS_RUNS, names)
-    return PreparedCheck(run, rules, results, tested, notes)
+    acceptance = _acceptance(run, baseline, log, lenient) if baseline else None
+    return PreparedCheck(run, rules, results, tested, notes, acceptance)

@@ -1,212 +1,249 @@
-"""Series of runs over time: their values and bands, where they shifted, and whether they are healthy. Reads no rows."""
+"""Series of runs over time: their values and bands, where they shifted, and their status."""
 
+import bisect
 import itertools
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from datetime import datetime
 
-import numpy as np
-import sqlalchemy as sa
-
-from evalstore.compare.comparison import averaging_notes
-from evalstore.db.catalog import StoredRun, display_names
+from evalstore.compare.notes import averaging_notes
+from evalstore.db import catalog
+from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
-from evalstore.db.sql import constant, f
 from evalstore.db.tables import WHOLE_RUN
-from evalstore.metrics import queries
+from evalstore.errors import EvalstoreError
 from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.names import MetricSpec
-from evalstore.metrics.queries import Summaries
-from evalstore.metrics.registry import Capability
-from evalstore.monitor import gate
-from evalstore.monitor.status import status_of
+from evalstore.monitor import data_changes, deliveries, shifts
+from evalstore.monitor.class_history import MOST_TRACKS, class_tracks, read_classes
+from evalstore.monitor.deliveries import SeriesKey
+from evalstore.monitor.log import Log, read_logs
+from evalstore.monitor.status import Evidence, status_of
+from evalstore.options.monitor import HistoryOptions
 from evalstore.results.base import Rows
-from evalstore.results.monitor import Change, GateEntry, History, Move, Point, Series, Track
+from evalstore.results.monitor import History, Point, Series, Track
 from evalstore.scoring import intervals
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import default_metric, resolve_metric, same_task
-from evalstore.stats.arrays import Floats
-from evalstore.stats.changepoints import find_shifts
+from evalstore.stats.inference import Interval
+from evalstore.text.notes import Note
 from evalstore.text.spelling import sort_key
+from evalstore.text.times import now
+from evalstore.text.wording import quoted
 
-_CLASSES_READ = 2000
-_TRACKS = 24
-_MIX = 6
 # A pause this many times the usual one between runs is a gap.
 _GAP = 1.9
 
-
-@dataclass(frozen=True)
-class _Classes:
-    """The largest classes of a series. Each matrix has a row for each run and a column for each class."""
-
-    count: int
-    labels: Sequence[str]
-    support: Floats
-    values: Mapping[str, Floats]
+# Each series' runs, oldest first. One whose every file was unreadable has none.
+Members = Mapping[SeriesKey, Sequence[StoredRun]]
 
 
-def _read_classes(session: Session, runs: Sequence[StoredRun]) -> _Classes:
-    if Capability.CLASSES not in runs[-1].capabilities or len(runs) == 1:
-        return _Classes(0, [], np.zeros((len(runs), 0)), {})
-    names = ["recall", "precision"]
-    classes = queries.class_summary(Summaries([run.id for run in runs]), ACROSS_RUNS, curves=False)
-    rows = session.stage(
-        sa.select(
-            classes.c.run_id,
-            classes.c.key,
-            classes.c.label,
-            classes.c.support,
-            *queries.class_values(classes, names, ACROSS_RUNS),
-        ).where(classes.c.listed)
-    )
-    number = f.row_number().over(order_by=[f.sum(rows.c.support).desc(), rows.c.key]) - constant(1)
-    known = session.stage(
-        sa.select(rows.c.key, f.arg_max(rows.c.label, rows.c.run_id).label("label"), number.label("number")).group_by(
-            rows.c.key
-        )
-    )
-    largest = known.c.number < constant(_CLASSES_READ)
-    labels = [row.label for row in session.rows(sa.select(known).where(largest).order_by(known.c.number))]
-    wanted = [rows.c.run_id, known.c.number, rows.c.support, *(rows.c[name] for name in names)]
-    found = session.arrays(sa.select(*wanted).join_from(rows, known, known.c.key == rows.c.key).where(largest))
-    row_of = np.zeros(max(run.id for run in runs) + 1, dtype=np.int64)
-    row_of[[run.id for run in runs]] = np.arange(len(runs))
-
-    def matrix(name: str) -> Floats:
-        values = np.full((len(runs), len(labels)), np.nan)
-        values[row_of[found["run_id"]], found["number"]] = np.ma.filled(found[name], np.nan)
-        return values
-
-    return _Classes(
-        session.count(known), labels, np.nan_to_num(matrix("support")), {name: matrix(name) for name in names}
-    )
-
-
-def _moves(classes: _Classes, before: Sequence[int], after: Sequence[int]) -> Rows[Move]:
-    """The classes whose mean moved far beyond its own variation from run to run, largest first."""
-    moves = []
-    # The more classes there are, the further the furthest of them strays by chance.
-    bar = 1.5 + np.sqrt(2 * np.log(2 * max(len(classes.labels), 2)))
-    for name, values in classes.values.items():
-        first, second = (np.ma.masked_invalid(values[list(rows)]) for rows in (before, after))
-        sizes = first.count(axis=0), second.count(axis=0)
-        freedom = np.ma.masked_less(sizes[0] + sizes[1] - 2, 1)
-        pooled = (first.var(axis=0) * sizes[0] + second.var(axis=0) * sizes[1]) / freedom
-        error = np.ma.sqrt(pooled * (sizes[0] + sizes[1]) / (sizes[0] * sizes[1]))
-        old, new = first.mean(axis=0), second.mean(axis=0)
-        for index in np.flatnonzero(np.ma.filled(abs(new - old) > bar * (1 + 2 / freedom) * error + 1e-9, False)):
-            moves.append(Move(classes.labels[int(index)], name, float(old[index]), float(new[index])))
-    return Rows(sorted(moves, key=lambda move: -abs(move.after - move.before))[:5])
-
-
-def _changes(points: Sequence[Point], spec: MetricSpec, classes: _Classes) -> list[Change]:
-    defined = [(index, point.value) for index, point in enumerate(points) if point.value is not None]
-    shifts = find_shifts([value for _, value in defined])
-    edges = [0, *(cut for cut, _ in shifts), len(defined)]
-    levels = [defined[start:end] for start, end in itertools.pairwise(edges)]
-    changes = []
-    for (_, p_value), (earlier, later) in zip(shifts, itertools.pairwise(levels), strict=True):
-        before, after = (statistics.fmean(value for _, value in level) for level in (earlier, later))
-        moves = _moves(classes, [index for index, _ in earlier], [index for index, _ in later])
-        changes.append(
-            Change(
-                points[later[0][0]].run, after - before, before, after, spec.is_worse(after - before), p_value, moves
-            )
-        )
-    return changes
-
-
-def _track(name: str, values: Floats) -> Track:
-    return Track(name, tuple(None if np.isnan(value) else value for value in values.tolist()))
-
-
-def _class_tracks(classes: _Classes, changes: Sequence[Change]) -> tuple[tuple[Track, ...], tuple[Track, ...]]:
-    """Recall for the classes that moved and then the largest, and the label mix of the largest."""
-    moved = [move.label for change in reversed(changes) for move in change.classes]
-    shown = sorted(list(dict.fromkeys([*moved, *classes.labels]))[:_TRACKS], key=sort_key)
-    recall = tuple(_track(label, classes.values["recall"][:, classes.labels.index(label)]) for label in shown)
-    totals = classes.support.sum(axis=1)
-    shares = classes.support / np.where(totals > 0, totals, np.nan)[:, None]
-    return recall, tuple(_track(label, shares[:, index]) for index, label in enumerate(classes.labels[:_MIX]))
-
-
-def _points(
-    runs: Sequence[StoredRun],
-    values: Mapping[int, float | None],
-    bands: Mapping[int, tuple[float, float] | None],
-    checks: Sequence[GateEntry],
-) -> list[Point]:
-    outcomes = {run_id: entry.passed for run_id, entry in gate.standing(checks).items()}
-    pauses = [(b.run.evaluated_at - a.run.evaluated_at).total_seconds() for a, b in itertools.pairwise(runs)]
-    usual = statistics.median([pause for pause in pauses if pause] or [0])
-    points = []
-    for index, run in enumerate(runs):
-        (method, content), (earlier_method, earlier) = (
-            runs[i].run.test_set.split("-") for i in (index, max(index - 1, 0))
-        )
-        low, high = bands[run.id] or (None, None)
-        after_gap = index > 0 and pauses[index - 1] > max(_GAP * usual, 3600)
-        # Fingerprints made by different hash functions say nothing about each other.
-        changed = content != earlier if method == earlier_method else run.run.examples != runs[index - 1].run.examples
-        points.append(Point(run.run, values[run.id], low, high, outcomes.get(run.id), after_gap, changed))
-    return points
-
-
-def read_history(session: Session, runs: Sequence[StoredRun], metric: str | None) -> History:
-    """`runs` are oldest first."""
-    members: defaultdict[tuple[str, str], list[StoredRun]] = defaultdict(list)
+def by_series(runs: Sequence[StoredRun]) -> dict[SeriesKey, list[StoredRun]]:
+    members: dict[SeriesKey, list[StoredRun]] = {}
     for run in runs:
-        members[run.run.experiment, run.run.name].append(run)
-    newest = [series[-1] for series in members.values()]
+        members.setdefault((run.run.experiment, run.run.name), []).append(run)
+    return members
+
+
+def usual_pause(runs: Sequence[StoredRun]) -> float:
+    """In seconds."""
+    pauses = ((b.run.evaluated_at - a.run.evaluated_at).total_seconds() for a, b in itertools.pairwise(runs))
+    return statistics.median([pause for pause in pauses if pause] or [0])
+
+
+def _scored(runs: Sequence[StoredRun]) -> list[StoredRun]:
+    return [run for run in runs if run.run.examples]
+
+
+def _default_spec(session: Session, runs: Sequence[StoredRun]) -> MetricSpec:
+    alike = [run for run in runs if run.run.task == runs[-1].run.task]
+    return resolve_metric(session, alike, default_metric(alike), every=False)
+
+
+def _shown_spec(session: Session, members: Members, metric: str | None) -> MetricSpec | None:
+    all_series = [scored for series in members.values() if (scored := _scored(series))]
+    runs = [run for series in all_series for run in series]
+    if not runs:
+        return None
     if metric is None:
-        same_task(newest)
-    alike = [run for run in runs if run.run.task == newest[-1].run.task]
-    spec = resolve_metric(session, runs, metric or default_metric(alike), every=False)
-    for series in members.values() if spec.scope == "positive" else ():
+        same_task([series[-1] for series in all_series])
+        return _default_spec(session, runs)
+    spec = resolve_metric(session, runs, metric, every=False)
+    for series in all_series if spec.scope == "positive" else ():
         # A series whose positive class changed has no one line to draw.
         if named := [run for run in series if run.run.positive is not None and spec.applies(run.capabilities)]:
             resolve_metric(session, named, spec.name)
-    found = metric_values.values(
-        session, metric_values.source_for(session, runs, [spec], sliced=True), [spec], ACROSS_RUNS, runs
-    )
-    values = {run.id: found[run.id, WHOLE_RUN][1][spec.name] for run in runs}
-    bands = intervals.bands(session, runs, spec, values)
-    sliced: defaultdict[int, dict[tuple[str, str], tuple[int, float | None]]] = defaultdict(dict)
-    for (run_id, slice_id), (row, numbers) in found.items():
-        if slice_id != WHOLE_RUN:
-            sliced[run_id][row.name, row.value] = (row.n, numbers[spec.name])
+    return spec
 
-    result = []
-    for (experiment, name), series in sorted(members.items()):
-        checks, classes = gate.log_of(session, series), _read_classes(session, series)
-        points = _points(series, values, bands, checks)
-        changes = _changes(points, spec, classes)
-        latest = next((sliced[run.id] for run in reversed(series) if run.id in sliced), {})
-        largest = sorted(
-            sorted(latest, key=lambda key: -latest[key][0])[:_TRACKS], key=lambda key: (key[0], sort_key(key[1]))
-        )
-        slices = tuple(
+
+class _Reader:
+    """What all the series need from the store, read once."""
+
+    def __init__(self, session: Session, members: Members, metric: str | None, detailed: bool) -> None:
+        self.session, self.is_default = session, metric is None
+        self.spec, self.runs = _shown_spec(session, members, metric), _scored([*itertools.chain(*members.values())])
+        self.unreadable, self.max_ages = deliveries.unreadable_files(session), deliveries.max_ages(session)
+        self.metric = self.spec.name if self.spec else metric or "metric"
+        self.values: dict[int, float | None] = {}
+        self.bands: Mapping[int, Interval | None] = {}
+        self.slices: defaultdict[int, dict[tuple[str, str], tuple[int, float | None]]] = defaultdict(dict)
+        if self.spec is None:
+            return
+        source = metric_values.source_for(session, self.runs, [self.spec], sliced=detailed)
+        found = metric_values.values(session, source, [self.spec], ACROSS_RUNS, self.runs)
+        for (run_id, slice_id), (row, numbers) in found.items():
+            if slice_id == WHOLE_RUN:
+                self.values[run_id] = numbers[self.metric]
+            else:
+                self.slices[run_id][row.name, row.value] = (row.n, numbers[self.metric])
+        if detailed:
+            self.bands = intervals.bands(session, self.runs, self.spec, self.values)
+
+    def _points(self, runs: Sequence[StoredRun], log: Log) -> list[Point]:
+        scored, longest = _scored(runs), max(_GAP * usual_pause(runs), 3600)
+        changed = {run.id for earlier, run in itertools.pairwise(scored) if data_changes.differs(earlier, run)}
+        return [
+            Point(
+                run.run,
+                self.values.get(run.id),
+                low=(band := self.bands.get(run.id) or (None, None))[0],
+                high=band[1],
+                passed=log.passed(run.id),
+                after_gap=(run.run.evaluated_at - earlier.run.evaluated_at).total_seconds() > longest,
+                new_test_set=run.id in changed,
+                accepted=run.id in log.accepted,
+                new_truth=False,
+            )
+            for earlier, run in itertools.pairwise([*runs[:1], *runs])
+        ]
+
+    def _slice_tracks(self, runs: Sequence[StoredRun]) -> tuple[Track, ...]:
+        latest = next((self.slices[run.id] for run in reversed(runs) if run.id in self.slices), {})
+        largest = sorted(latest, key=lambda key: -latest[key][0])[:MOST_TRACKS]
+        return tuple(
             Track(
                 f"{by} = {value or '(empty)'}",
-                tuple(sliced.get(run.id, {}).get((by, value), (0, None))[1] for run in series),
+                tuple(self.slices.get(run.id, {}).get((by, value), (0, None))[1] for run in runs),
             )
-            for by, value in largest
+            for by, value in sorted(largest, key=lambda key: (key[0], sort_key(key[1])))
         )
-        status = status_of(points, changes, gate.standing(checks), spec)
-        result.append(
-            Series(
-                name,
-                experiment,
-                status,
-                Rows(points),
-                Rows(changes),
-                Rows(checks),
-                classes.count,
-                *_class_tracks(classes, changes),
-                slices,
+
+    def series(self, key: SeriesKey, runs: Sequence[StoredRun], log: Log) -> Series:
+        session, scored = self.session, _scored(runs)
+        classes = read_classes(session, scored)
+
+        def evidence(spec: MetricSpec | None, values: Sequence[float | None]) -> tuple[Evidence, bool]:
+            changed, is_fresh = data_changes.find_changes(session, scored, spec, classes) if spec else ({}, False)
+            return Evidence(
+                metric=spec.name if spec else self.metric,
+                higher_is_better=spec.metric.higher_is_better if spec else True,
+                scored=[run.run for run in scored],
+                values=values,
+                waiting=[run.run for run in itertools.takewhile(lambda run: not run.run.examples, runs[::-1])][::-1],
+                log=log,
+                shifts=shifts.find(scored, values, spec, changed, classes, log) if spec else shifts.Shifts([]),
+                data_changes=changed,
+                unreadable=self.unreadable.get(key, ()),
+                max_age=self.max_ages.get(key),
+                now=now(),
+            ), is_fresh
+
+        shown, is_fresh = evidence(self.spec, [self.values[run.id] for run in scored])
+        judged = shown
+        # A series is judged on its own default metric, whichever others are listed beside it.
+        if self.is_default and scored and (own := _default_spec(session, scored)).name != self.metric:
+            found = metric_values.whole_runs(session, scored, [own], ACROSS_RUNS)
+            judged, _ = evidence(own, [found[run.id][own.name] for run in scored])
+        place = {run.id: index for index, run in enumerate(scored)}
+        recall, mix = (
+            tuple(
+                Track(it.name, tuple(it.values[place[r.id]] if r.id in place else None for r in runs)) for it in tracks
             )
+            for tracks in class_tracks(classes, shown.shifts.changes)
         )
-    notes = averaging_notes(session, runs, spec, ACROSS_RUNS, display_names(run.run for run in runs))
-    return History(spec.name, Rows(result), tuple(notes), spec.metric.higher_is_better)
+        return Series(
+            name=key[1],
+            experiment=key[0],
+            status=status_of(judged),
+            points=Rows(self._points(runs, log)),
+            changes=Rows(shown.shifts.changes),
+            checks=Rows(log.checks),
+            acceptances=Rows(log.acceptances),
+            test_set_changes=Rows(shown.data_changes.values()),
+            unreadable=Rows(shown.unreadable),
+            verdicts={
+                run_id: outcome.failures or [rule for entry in outcome.checks for rule in entry.rules]
+                for run_id, outcome in log.outcomes.items()
+            },
+            fresh_examples=is_fresh,
+            class_count=classes.count,
+            recall=recall,
+            mix=mix,
+            slices=self._slice_tracks(runs),
+        )
+
+
+def read_history(session: Session, members: Members, metric: str | None, *, detailed: bool = True) -> History:
+    """A status needs no bands or slices, which only a `detailed` history has."""
+    reader, keys = _Reader(session, members, metric, detailed), sorted(members)
+    logs = read_logs(session, [members[key] for key in keys])
+    series = Rows(reader.series(key, members[key], log) for key, log in zip(keys, logs, strict=True))
+    spec, runs = reader.spec, reader.runs
+    if spec is None or not detailed:
+        return History(reader.metric, series, (), spec is None or spec.metric.higher_is_better)
+    notes = averaging_notes(session, runs, spec, ACROSS_RUNS, catalog.display_names(run.run for run in runs))
+    return History(spec.name, series, tuple(notes), spec.metric.higher_is_better)
+
+
+def _window(series: Series, since: datetime) -> Series:
+    first = bisect.bisect_left(series.points, since, key=lambda point: point.run.evaluated_at)
+    shown = {point.run.id for point in series.points[first:]}
+    recall, mix, slices = (
+        tuple(Track(track.name, track.values[first:]) for track in tracks)
+        for tracks in (series.recall, series.mix, series.slices)
+    )
+    return replace(
+        series,
+        points=Rows(series.points[first:]),
+        changes=Rows(change for change in series.changes if change.run.id in shown),
+        checks=Rows(entry for entry in series.checks if entry.run_id in shown),
+        acceptances=Rows(found for found in series.acceptances if found.run_id in shown),
+        test_set_changes=Rows(change for change in series.test_set_changes if change.run.id in shown),
+        recall=recall,
+        mix=mix,
+        slices=slices,
+    )
+
+
+def history_of(session: Session, options: HistoryOptions) -> History:
+    """`since` chooses what is shown. The status and the shifts always come from the whole series."""
+    experiment, names, since = options.experiment, options.name, options.since
+    members: dict[SeriesKey, list[StoredRun]] = {
+        key: []
+        for key in deliveries.unreadable_files(session)
+        if experiment in (None, key[0]) and (not names or key[1] in names)
+    }
+    members |= by_series(catalog.select_runs(session, experiment, names))
+    if experiment is not None and not members and not catalog.select_runs(session, experiment):
+        raise catalog.unknown(session, "experiment", experiment)
+    for name in sorted(set(names) - {name for _, name in members}):
+        raise catalog.unknown(session, "name", name, experiment)
+    if not members:
+        raise EvalstoreError("The store has no runs.")
+    if since is None:
+        return read_history(session, members, options.metric)
+
+    recent = {key: runs for key, runs in members.items() if not runs or runs[-1].run.evaluated_at >= since}
+    if not recent:
+        raise EvalstoreError(f"There are no runs since {since:%Y-%m-%d %H:%M} UTC.")
+    history, notes = read_history(session, recent, options.metric), []
+    # A series that has stopped must not drop out of sight for that very reason.
+    watched = {*deliveries.unreadable_files(session), *(k for k, age in deliveries.max_ages(session).items() if age)}
+    for key in sorted(watched & members.keys() - recent.keys()):
+        status = read_history(session, {key: members[key]}, None, detailed=False).series[0].status
+        if status.health == "failing":
+            text = f"{quoted(key[1])} has no run in this window, and is failing. {status.summary}"
+            notes.append(Note("failing_outside_window", text))
+    return replace(history, series=Rows(_window(it, since) for it in history.series), notes=(*history.notes, *notes))

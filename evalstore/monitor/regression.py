@@ -109,5 +109,5 @@ def judge(session: Session, found: Contrast, spec: MetricSpec, rules: GateRules,
             reason = f"None of {size:,} is significantly worse than in {against}."
         # Only a margin can show that a run is no more than so much worse.
         claim = f"is not shown to be over {tolerance:g} worse" if tolerance else "is no worse"
-        results.append(Rule(f"{family} {claim}", True, reason))
+        results.append(Rule(f"{family} {claim}", True, reason, "tolerated" if tolerated[family] else "baseline"))
     return sorted(results, key=lambda rule: rule.passed)

@@ -1,71 +1,218 @@
-"""Whether a series is healthy, since when, and why not."""
+"""The one place that decides a series' status: what is wrong now, why, since when, and the last good run."""
 
-import statistics
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 
-from evalstore.metrics.names import MetricSpec
-from evalstore.results.monitor import Change, GateEntry, Point, Status
+from evalstore.monitor.log import Log, Outcome, allowance, truth_version
+from evalstore.monitor.shifts import Shifts
+from evalstore.results.monitor import Change, DataChange, Health, Reason, Status, UnreadableFile
+from evalstore.results.runs import Run
 from evalstore.text.wording import day, number, plural
 
+# With fewer runs at its level than this, the alarm finds only a very large shift.
+_ENOUGH_RUNS = 8
 
-def _unrecovered(points: Sequence[Point], changes: Sequence[Change], spec: MetricSpec) -> Change | None:
-    """The first fall that the series has not made up, to within its noise."""
-    if not changes:
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the store records of one series. A place counts the runs in `scored`, oldest first."""
+
+    metric: str
+    higher_is_better: bool
+    scored: Sequence[Run]
+    values: Sequence[float | None]
+    # The runs after the last scored one, which wait for their truth.
+    waiting: Sequence[Run]
+    log: Log
+    shifts: Shifts
+    data_changes: Mapping[int, DataChange]
+    unreadable: Sequence[UnreadableFile]
+    max_age: timedelta | None
+    now: datetime
+
+    @property
+    def newest(self) -> Run | None:
+        return next(reversed(self.waiting or self.scored), None)
+
+    @property
+    def last(self) -> int:
+        return len(self.scored) - 1
+
+    def outcome(self, place: int) -> Outcome | None:
+        return self.log.outcomes.get(self.scored[place].id)
+
+    def place_of(self, run_id: int | None) -> int | None:
+        return next((place for place in range(self.last, -1, -1) if self.scored[place].id == run_id), None)
+
+    def status(
+        self, health: Health, reason: Reason | None, since: int | None, good: int | None, *sentences: str
+    ) -> Status:
+        (began, since_value), (last_good, good_value), (_, value) = (
+            (None, None) if place is None or place < 0 else (self.scored[place], self.values[place])
+            for place in (since, good, self.last)
+        )
+        summary, time = " ".join(filter(None, sentences)), began.evaluated_at if began else None
+        return Status(health, began, last_good, summary, reason, time, self.metric, value, since_value, good_value)
+
+
+def _good_before(found: Evidence, end: int) -> int | None:
+    """The last run before the place `end` that passed its check or, failing that, was never checked."""
+    earlier = [(place, found.log.passed(found.scored[place].id)) for place in range(end - 1, -1, -1)]
+    return next((place for wanted in (True, None) for place, passed in earlier if passed is wanted), None)
+
+
+def _went(before: float, after: float, digits: int) -> str:
+    return f"{'fell' if after < before else 'rose'} from {number(before, digits)} to {number(after, digits)}"
+
+
+def _describe(change: Change, metric: str, value: float | None = None) -> str:
+    """Names the class that moved most, since that is what someone can act on. `value` is the newest run's."""
+    digits, when = 4 if abs(change.delta) >= 0.001 else 6, day(change.run.evaluated_at)
+    text = (
+        f"{metric} {'fell' if change.delta < 0 else 'rose'} on {when} from a level of {number(change.before, digits)}"
+    )
+    text += f" to {number(change.after, digits)}." if value is None else f", and is now {number(value, digits)}."
+    leading = next((move for move in change.classes if (move.after < move.before) == change.worse), None)
+    if leading is None or f"{leading.metric}[{leading.label}]" == metric:
+        return text
+    moved = _went(leading.before, leading.after, 2 if abs(leading.after - leading.before) >= 0.02 else 4)
+    return f"{text} On average, {leading.label} {leading.metric} {moved}."
+
+
+def _fall(found: Evidence) -> Change | None:
+    """The fall that the series is in, unless the gate was told to let one of that size pass."""
+    fall = found.shifts.fall
+    latest = next((entry for entry in reversed(found.log.checks) if entry.baseline_id is not None), None)
+    return None if fall and latest and abs(fall.delta) <= allowance(latest) else fall
+
+
+def _is_back(found: Evidence, failed: int, good: int | None) -> bool:
+    """Whether the newest run, which nobody checked, has made up most of what the failed one lost."""
+    before, bad, newest = (None if place is None else found.values[place] for place in (good, failed, found.last))
+    if before is None or bad is None or newest is None or before == bad or _fall(found):
+        return False
+    return (newest - bad) / (before - bad) > 0.75 and (before > bad) == found.higher_is_better
+
+
+def _failed_check(found: Evidence) -> Status | None:
+    checked = [(place, outcome) for place in range(len(found.scored)) if (outcome := found.outcome(place))]
+    if not checked or checked[-1][1].passed:
         return None
-    start = next(index for index, point in enumerate(points) if point.run.id == changes[-1].run.id)
-    noise = statistics.pstdev(point.value for point in points[start:] if point.value is not None)
-    level = changes[-1].after
-    for change in changes:
-        gap = level - change.before
-        if (
-            change.worse
-            and spec.is_worse(gap)
-            and (change is changes[-1] or abs(gap) > max(noise, abs(change.delta) / 4))
-        ):
-            return change
+    place, outcome = checked[-1]
+    since = place
+    for earlier, other in reversed(checked):
+        # An old failure of a limit is not when a new regression began, nor the reverse.
+        if not any((rule.kind != "limit") == outcome.regressed for rule in other.failures):
+            break
+        since = earlier
+    fall = _fall(found)
+    start = found.place_of(fall.run.id) if fall else None
+    # The alarm may date a regression back over runs that nobody checked, but never over one that passed.
+    if start is not None and start < since and not any(start <= earlier < since for earlier, _ in checked):
+        since = start
+    good = _good_before(found, since)
+    if place < found.last and _is_back(found, place, good):
+        return None
+
+    failures = [rule for rule in outcome.failures if (rule.kind != "limit") == outcome.regressed]
+    sentences = [failures[0].reason]
+    if place < found.last:
+        sentences.append(f"That was on {day(found.scored[place].evaluated_at)}, and no later run has been checked.")
+    if change := found.data_changes.get(place) or found.data_changes.get(since):
+        sentences.append(change.summary)
+    entry, run = outcome.checks[-1], found.scored[place]
+    made_on, version = entry.truth_version, truth_version(run)
+    if made_on not in (None, version) and not (entry.test_sets or "").startswith(run.test_set):
+        sentences.append(f"The check was made on version {made_on} of the truth, which is now at {version}.")
+    if fall and start is not None and start < since:
+        sentences.append(f"{found.metric} has also been worse than its level since {day(fall.run.evaluated_at)}.")
+    return found.status("failing", "regression" if outcome.regressed else "limit", since, good, *sentences)
+
+
+def _shift(found: Evidence) -> Status | None:
+    if (fall := _fall(found)) is None:
+        return None
+    since = found.place_of(fall.run.id)
+    assert since is not None
+    good = next(
+        (place for place in range(since - 1, -1, -1) if found.log.passed(found.scored[place].id) is not False), None
+    )
+    change = found.data_changes.get(found.last)
+    summary = _describe(fall, found.metric, found.values[-1])
+    return found.status("degraded", "shift", since, good, summary, change.summary if change else "")
+
+
+def _healthy(found: Evidence) -> Status:
+    """With a notice, where there is something that a reader should know of the newest run."""
+    if not found.scored:
+        return found.status("healthy", None, None, None)
+    last, shifts, outcomes = found.last, found.shifts, [found.outcome(place) for place in range(len(found.scored))]
+    failed = [place + 1 for place, outcome in enumerate(outcomes) if outcome and not outcome.passed]
+    accepted = [(place, it.acceptance) for place, it in enumerate(outcomes) if it and it.acceptance]
+    since = min(max(shifts.recovered, *failed[-1:], *(place for place, _ in accepted[-1:]), 0), last)
+
+    def status(reason: Reason | None, *sentences: str) -> Status:
+        return found.status("healthy", reason, since, last, *sentences)
+
+    change, decision = found.data_changes.get(last), ""
+    if accepted:
+        place, acceptance = accepted[-1]
+        when = day(found.scored[place].evaluated_at)
+        decision = f"The run of {when} was accepted as the new normal: {acceptance.note}"
+        # The notice stays while the alarm learns the new level, unless there is newer news.
+        if place == last or (last - place < _ENOUGH_RUNS and not change):
+            return status("accepted", change.summary if change else "", decision)
+    if change:
+        return status("test_set_changed", change.summary)
+    newest = outcomes[-1]
+    if newest and newest.is_tested:
+        passed = "The newest run passed its check."
+    elif shifts.watched < _ENOUGH_RUNS:
+        runs = plural(shifts.watched, "run") + (" to go by" if shifts.watched < len(found.scored) else "")
+        return status("too_few_runs", f"Not enough to tell: only {runs}, and the newest has not been tested.")
+    else:
+        passed = ""
+    if shifts.fall:
+        return status(None, passed, _describe(shifts.fall, found.metric), "That is within the gate's tolerance.")
+    if since and since in (shifts.recovered, *failed[-1:]):
+        return status(None, passed, f"The series recovered on {day(found.scored[since].evaluated_at)}.", decision)
+    if shifts.changes and not shifts.changes[-1].worse:
+        return status(None, passed, _describe(shifts.changes[-1], found.metric), decision)
+    steady = f"No shift in {found.metric} over {plural(shifts.watched, 'run')}."
+    return status(None, passed, steady if shifts.watched >= _ENOUGH_RUNS else "", decision)
+
+
+def _missing_run(found: Evidence) -> tuple[Reason, datetime, str] | None:
+    newest = found.newest
+    # A bad file of an earlier night says nothing about the newest run.
+    if files := [file for file in found.unreadable if newest is None or file.evaluated_at >= newest.evaluated_at]:
+        return "unreadable", files[0].evaluated_at, files[-1].error
+    if newest and found.max_age is not None and found.now - newest.evaluated_at > found.max_age:
+        hours = found.max_age.total_seconds() / 3600
+        late = f"No new run since {day(newest.evaluated_at)}, which is longer ago than max_age ({hours:g} hours)."
+        return "overdue", newest.evaluated_at + found.max_age, late
     return None
 
 
-def describe(change: Change, spec: MetricSpec) -> str:
-    """Leads with the class that moved most, since that is what someone can act on."""
-
-    def went(before: float, after: float, digits: int) -> str:
-        return f"{'fell' if after < before else 'rose'} from {number(before, digits)} to {number(after, digits)}"
-
-    overall = went(change.before, change.after, 3 if abs(change.delta) >= 0.002 else 5)
-    leading = next((move for move in change.classes if (move.after < move.before) == change.worse), None)
-    if leading is None or f"{leading.metric}[{leading.label}]" == spec.name:
-        return f"{spec.name} {overall} on {day(change.run.evaluated_at)}."
-    moved = went(leading.before, leading.after, 2 if abs(leading.after - leading.before) >= 0.02 else 4)
-    return f"{leading.label} {leading.metric} {moved} on {day(change.run.evaluated_at)}, and {spec.name} {overall}."
-
-
-def status_of(
-    points: Sequence[Point], changes: Sequence[Change], checks: Mapping[int, GateEntry], spec: MetricSpec
-) -> Status:
-    fall, index_of = _unrecovered(points, changes, spec), {point.run.id: index for index, point in enumerate(points)}
-    checked = [index for index, point in enumerate(points) if point.passed is not None]
-    if checked and not points[checked[-1]].passed:
-        good = max((index for index in checked if points[index].passed), default=-1)
-        first = min(index for index in checked if index > good)
-        since = points[first].run
-        summary = next(rule.reason for rule in checks[points[checked[-1]].run.id].rules if not rule.passed)
-        if fall and index_of[fall.run.id] <= first:
-            first, since, summary = index_of[fall.run.id], fall.run, describe(fall, spec)
-        before = [point.run for point in points[:first] if point.passed is not False]
-        passed = [point.run for point in points[:first] if point.passed]
-        return Status("failing", since, next(reversed(passed or before), None), summary)
-    if fall:
-        return Status("degraded", fall.run, points[index_of[fall.run.id] - 1].run, describe(fall, spec))
-
-    # Healthy since the run after the last failure, or since it made up its last fall.
-    start = max((index + 1 for index in checked if not points[index].passed), default=0)
-    if any(change.worse for change in changes):
-        start = max(start, index_of[changes[-1].run.id])
-    if changes:
-        summary = describe(changes[-1], spec)
-    elif len(points) < 8:
-        summary = f"Only {plural(len(points), 'run')}: too few to show a shift."
-    else:
-        summary = f"No shift in {spec.name} over {plural(len(points), 'run')}."
-    return Status("healthy", points[start].run, points[-1].run, summary)
+def status_of(found: Evidence) -> Status:
+    status = _failed_check(found) or _shift(found) or _healthy(found)
+    trouble = "" if status.health == "healthy" else status.summary
+    if missing := _missing_run(found):
+        reason, time, summary = missing
+        good = found.place_of(status.last_good.id) if status.last_good else None
+        if good is not None and found.scored[good].evaluated_at >= time:
+            good = _good_before(found, good)
+        also = trouble and f"The newest run is {status.health} too: {trouble}"
+        return replace(found.status("failing", reason, None, good, summary, also), since_time=time)
+    if not found.waiting:
+        return status
+    first = day(found.waiting[0].evaluated_at)
+    waits = (
+        f"The run of {first} has" if len(found.waiting) == 1 else f"The {len(found.waiting):,} runs since {first} have"
+    )
+    waits += " no truth yet."
+    if trouble:
+        return replace(status, summary=f"{trouble} {waits}")
+    scored = f" The newest scored run is of {day(found.scored[-1].evaluated_at)}." if found.scored else ""
+    return replace(status, reason="awaiting_truth", summary=waits + scored)

@@ -8,6 +8,13 @@ from evalstore.text.output import PathLike
 from evalstore.text.times import Moment
 
 
+class AcceptKeywords(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    note: str | None
+    """Why this is the new normal. History shows it. Required."""
+
+
 class BatchKeywords(TypedDict, total=False):
     dry_run: bool | None
     """List the work, and do none of it."""

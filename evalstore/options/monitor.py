@@ -78,6 +78,17 @@ class CheckOptions(GateRules, NamesRuns):
 
 
 @dataclass(frozen=True)
+class AcceptOptions(NamesRuns):
+    command = "accept"
+
+    note: str = option(TEXT, "TEXT", "Why this is the new normal. History shows it. Required.", "")
+
+    def check(self) -> None:
+        if not self.note.strip():
+            raise EvalstoreError("Say why with --note, so that whoever reads the history later can tell.")
+
+
+@dataclass(frozen=True)
 class HistoryOptions(Options):
     command = "history"
 

@@ -1,152 +1,155 @@
-"""The charts of a history page, on a true date axis."""
+"""The geometry of a history's charts, on a true date axis. `templates/history_charts.html` draws them."""
 
-from collections import Counter
-from datetime import timedelta
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 
-from markupsafe import Markup
-
-from evalstore.reports.svg import BAD, GOOD, MUTED, Spec, draw, label, layer, number_on, series_style
+from evalstore.reports.plot import DASHES, Axis, Line, Plot, axis
 from evalstore.results.monitor import Point, Series
 from evalstore.results.runs import Run
 from evalstore.text.wording import signed
 
 _MOST_DOTS = 120
+_SPARK_RUNS = 30
+# As many dates as fit side by side on a phone.
+_MOST_TICKS = 5
+_LABELLED_SHIFTS = 3
 
 
 def _time(run: Run) -> float:
-    return run.evaluated_at.timestamp() * 1000
+    return run.evaluated_at.timestamp()
 
 
-def _dates(series: Series, width: int) -> Spec:
-    length = series.points[-1].run.evaluated_at - series.points[0].run.evaluated_at
-    form = "%b %Y" if length > timedelta(days=300) else "%-d %b" if length > timedelta(days=5) else "%-d %b %H:%M"
-    axis = {
-        "format": form,
-        "tickCount": max(width // 110, 3),
-        "grid": False,
-        "labelOverlap": True,
-        "labelSeparation": 8,
-    }
-    return {"field": "time", "type": "temporal", "title": None, "axis": axis, "scale": {"type": "utc", "padding": 10}}
+def _dates(points: Sequence[Point]) -> Axis:
+    """Ticks fall on whole hours, days or months."""
+    first, last = points[0].run.evaluated_at, points[-1].run.evaluated_at
+    room = (last - first) * 0.02 or timedelta(hours=1)
+    first, last, ticks = first - room, last + room, list[tuple[datetime, str]]()
+    if last - first > timedelta(days=70):
+        months = range(first.year * 12 + first.month, last.year * 12 + last.month)
+        step = next(size for size in (1, 2, 3, 6, *range(12, 120_000, 12)) if len(months) <= size * _MOST_TICKS)
+        starts = (datetime(month // 12, month % 12 + 1, 1, tzinfo=UTC) for month in months if month % step == 0)
+        ticks = [(start, f"{start:%Y}" if start.month == 1 else f"{start:%b}") for start in starts]
+    else:
+        sizes = (3600 * hours for hours in (1 / 60, 1 / 6, 1, 3, 6, 12, 24, 48, 96, 168, 336))
+        step = round(next(size for size in sizes if (last - first).total_seconds() <= size * _MOST_TICKS))
+        for count in range(int(first.timestamp() // step) + 1, int(last.timestamp() // step) + 1):
+            moment = datetime.fromtimestamp(count * step, UTC)
+            ticks.append((moment, f"{moment:%H:%M}" if moment.hour or moment.minute else f"{moment.day} {moment:%b}"))
+    return Axis("", first.timestamp(), last.timestamp(), [(moment.timestamp(), text) for moment, text in ticks])
 
 
-def has_fresh_examples(series: Series) -> bool:
-    """Whether the test set changes so often that marking each change would say nothing."""
-    return sum(point.new_test_set for point in series.points) > max(len(series.points) / 4, 2)
+@dataclass(frozen=True)
+class Mark:
+    """An upright line. `kind` is its class in the style sheet."""
+
+    x: float
+    kind: str
+    title: str
+    label: str = ""
 
 
-def baseline_of(series: Series) -> Point | None:
-    """The run that the gate last tested against."""
+@dataclass(frozen=True)
+class Trend:
+    """Places are percentages of the plot, from its left and its top."""
+
+    plot: Plot
+    lines: Sequence[str]
+    bands: Sequence[str]
+    dots: Sequence[tuple[float, float, Point]]
+    gaps: Sequence[tuple[float, float]]
+    marks: Sequence[Mark]
+    # The run that the gate last tested against, and its height.
+    baseline: tuple[Point, float] | None
+
+
+def _stretches(points: Sequence[Point]) -> list[list[Point]]:
+    """No line is drawn across a gap, or a run with no value."""
+    stretches: list[list[Point]] = [[]]
+    for point in points:
+        stretches += [[]] if point.after_gap or point.value is None else []
+        stretches[-1] += [] if point.value is None else [point]
+    return [stretch for stretch in stretches if stretch]
+
+
+def _marks(series: Series, x: Axis) -> list[Mark]:
+    at = {point.run.id: x.at(_time(point.run)) for point in series.points}
+    # Where the test set grows every night, a line for each change would hide the chart.
+    changes = series.test_set_changes if len(series.test_set_changes) <= max(len(series.points) / 4, 2) else ()
+    marks = [Mark(at[change.run.id], "data", change.summary) for change in changes]
+    marks += [Mark(at[it.run.id], "truth", "The truth was corrected.") for it in series.points if it.new_truth]
+    for back, change in enumerate(reversed(series.changes)):
+        text = f"{change.run.evaluated_at.day} {change.run.evaluated_at:%b}: {signed(change.delta, 3)}"
+        marks.append(
+            Mark(at[change.run.id], "fall" if change.worse else "rise", text, text * (back < _LABELLED_SHIFTS))
+        )
+    return marks
+
+
+def _trend(points: Sequence[Point], description: str, title: str) -> Trend | None:
+    if not (stretches := _stretches(points)):
+        return None
+    known = [point for stretch in stretches for point in stretch]
+    heights = (value for it in known for value in (it.value, it.low, it.high))
+    plot = Plot(description, _dates(points), axis(title, (value for value in heights if value is not None)))
+
+    def path(line: Sequence[tuple[Point, float | None]]) -> str:
+        return plot.path(Line([(_time(point.run), value) for point, value in line if value is not None]))
+
+    bands = [[*((it, it.high) for it in part), *((it, it.low) for it in reversed(part))] for part in stretches]
+    lone = {stretch[0].run.id for stretch in stretches if len(stretch) == 1}
+    dotted = [it for it in known if len(known) <= _MOST_DOTS or it.passed is False or it.accepted or it.run.id in lone]
+    return Trend(
+        plot,
+        [path([(point, point.value) for point in stretch]) for stretch in stretches],
+        [f"{outline}Z" for band in bands if (outline := path(band))],
+        [(plot.x.at(_time(it.run)), 100 - plot.y.at(it.value or 0), it) for it in dotted[-_MOST_DOTS:]],
+        [(plot.x.at(_time(a.run)), plot.x.at(_time(b.run))) for a, b in itertools.pairwise(points) if b.after_gap],
+        (),
+        None,
+    )
+
+
+def trend(series: Series, metric: str) -> Trend | None:
+    found = _trend(series.points, f"{metric} of {series.name} over time, with its 95% interval", metric)
+    if found is None:
+        return None
     wanted = next((entry.baseline_id for entry in reversed(series.checks) if entry.baseline_id), None)
-    return next((point for point in series.points if point.run.id == wanted and point.value is not None), None)
+    levels = [(it, 100 - found.plot.y.at(it.value)) for it in series.points if it.run.id == wanted and it.value]
+    return replace(found, marks=_marks(series, found.plot.x), baseline=next(iter(levels), None))
 
 
-def _rows(series: Series) -> list[Spec]:
-    """`stretch` counts the gaps so far, so that no line is drawn across one."""
-    rows, stretch = [], 0
-    for point in series.points:
-        stretch += point.after_gap or point.value is None
-        if point.value is not None:
-            row = {"time": _time(point.run), "value": point.value, "low": point.low, "high": point.high}
-            rows.append(row | {"stretch": stretch, "passed": point.passed})
-    return rows
+def sparkline(series: Series, metric: str) -> Trend | None:
+    points = series.points[-_SPARK_RUNS:]
+    description = f"{metric} over the last {len(points)} runs"
+    return _trend(points, description, metric) if len(points) > 1 else None
 
 
-def trend(series: Series, metric: str, width: int, height: int = 230) -> Markup:
-    rows, points, x = _rows(series), series.points, _dates(series, width)
-    y = {"title": label(metric), "scale": {"zero": False, "padding": 14}, "axis": {"tickCount": 5}}
-    stretch = {"field": "stretch", "type": "nominal"}
-    lengths = Counter(row["stretch"] for row in rows)
-    alone = [row for row in rows if lengths[row["stretch"]] == 1]
-    gaps = [{"time": _time(points[i - 1].run), "until": _time(p.run)} for i, p in enumerate(points) if p.after_gap]
-    tests = [] if has_fresh_examples(series) else [{"time": _time(point.run)} for point in points if point.new_test_set]
-    middle = (_time(points[0].run) + _time(points[-1].run)) / 2
-    shifts = [
-        {
-            "time": _time(c.run),
-            "text": f"{c.run.evaluated_at.day} {c.run.evaluated_at:%b}: {signed(c.delta, 3)}",
-            "worse": c.worse,
-        }
-        for c in series.changes
-    ]
-    level = [{"value": baseline.value}] if (baseline := baseline_of(series)) else []
-    value = number_on("value", **y)
-    layers = [
-        layer({"type": "rect", "color": MUTED, "opacity": 0.1}, gaps, x=x, x2={"field": "until"}),
-        layer(
-            {"type": "area", "color": GOOD, "opacity": 0.16},
-            rows,
-            x=x,
-            y=number_on("low", **y),
-            y2={"field": "high"},
-            detail=stretch,
-        ),
-        layer(
-            {"type": "rule", "color": GOOD, "opacity": 0.3, "strokeWidth": 4},
-            alone[-_MOST_DOTS:],
-            x=x,
-            y=number_on("low", **y),
-            y2={"field": "high"},
-        ),
-        layer({"type": "rule", "color": MUTED, "strokeDash": [6, 4]}, level, y=value),
-        layer({"type": "rule", "color": MUTED, "strokeDash": [1, 3], "strokeWidth": 1.5}, tests, x=x),
-        layer(
-            {"type": "line", "color": GOOD, "strokeWidth": 2 if len(rows) <= _MOST_DOTS else 1},
-            rows,
-            x=x,
-            y=value,
-            detail=stretch,
-        ),
-        layer(
-            {"type": "circle", "color": GOOD, "opacity": 1, "size": 30},
-            [r for r in (rows if len(rows) <= _MOST_DOTS else alone) if r["passed"] is not False],
-            x=x,
-            y=value,
-        ),
-        layer(
-            {"type": "point", "shape": "cross", "angle": 45, "filled": True, "color": BAD, "opacity": 1, "size": 90},
-            [r for r in rows if r["passed"] is False][-_MOST_DOTS:],
-            x=x,
-            y=value,
-        ),
-    ]
-    for index, shift in enumerate(shifts):
-        colour, late = BAD if shift["worse"] else GOOD, _time(series.changes[index].run) > middle
-        layers.append(layer({"type": "rule", "color": colour, "strokeWidth": 1.5}, [shift], x=x))
-        if len(shifts) - index <= 4:
-            text = {
-                "type": "text",
-                "color": colour,
-                "fontWeight": "bold",
-                "align": "right" if late else "left",
-                "dy": -8 - 14 * (index % 2),
-            }
-            layers.append(layer(text, [shift], x=x, y={"value": 0}, text={"field": "text"}))
-    return (
-        draw(layers, width, height, f"{metric} of {series.name} over time, with its 95% interval") if rows else Markup()
-    )
+def volume(series: Series) -> Plot:
+    points = [(_time(point.run), float(point.run.examples)) for point in series.points]
+    y = axis("", [0, *(count for _, count in points)], ticks=3)
+    y = replace(y, ticks=[(value, _short(value)) for value, _ in y.ticks])
+    return Plot("Examples in each run", _dates(series.points), y, [Line(points, 0)])
 
 
-def volume(series: Series) -> Markup:
-    rows = [{"time": _time(point.run), "examples": point.run.examples} for point in series.points]
-    y = number_on("examples", title=None, axis={"tickCount": 4})
-    return draw(
-        [layer({"type": "line", "color": GOOD, "interpolate": "step-after"}, rows, x=_dates(series, 400), y=y)],
-        400,
-        130,
-        "Examples in each run",
-    )
+def _short(count: float) -> str:
+    return f"{count / 1e6:g}M" if count >= 1e6 else f"{count / 1e3:g}k" if count >= 1e4 else f"{count:,g}"
 
 
-def label_mix(series: Series) -> Markup:
-    rows = [
-        {"time": _time(point.run), "share": share, "series": index}
+def label_mix(series: Series) -> Plot:
+    lines = [
+        Line(
+            [
+                (_time(it.run), share)
+                for it, share in zip(series.points, track.values, strict=True)
+                if share is not None
+            ],
+            index,
+            DASHES[index],
+        )
         for index, track in enumerate(series.mix)
-        for point, share in zip(series.points, track.values, strict=True)
-        if share is not None
     ]
-    y = number_on("share", title=None, axis={"tickCount": 4, "format": "%"})
-    lines = layer(
-        {"type": "line", "strokeWidth": 1.5}, rows, x=_dates(series, 400), y=y, **series_style(len(series.mix))
-    )
-    return draw([lines], 400, 130, "Each class's share of the truth over time")
+    y = axis("", [0, *(share for line in lines for _, share in line.points)], ticks=3)
+    y = replace(y, ticks=[(value, f"{round(100 * value, 6):g}%") for value, _ in y.ticks])
+    return Plot("Each class's share of the truth over time", _dates(series.points), y, lines)

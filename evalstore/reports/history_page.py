@@ -5,20 +5,20 @@ import math
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-
-from markupsafe import Markup
+from datetime import datetime, timedelta
 
 from evalstore.reports import history_charts
+from evalstore.reports.history_charts import Trend
+from evalstore.reports.plot import DASHES, Plot
 from evalstore.reports.report_page import Link
-from evalstore.reports.svg import DASHES
 from evalstore.results.monitor import GateEntry, History, Point, Series, Track
 from evalstore.results.runs import Run
 from evalstore.text import templating
+from evalstore.text.wording import day
 
 _DETAILED_SERIES = 8
 _COLUMNS = 36
 _LOG_ENTRIES = 15
-_ORDER = {"failing": 0, "degraded": 1, "healthy": 2}
 # A cell this far from its row's usual level gets the full colour.
 _FULL_SHADE = 0.3
 
@@ -33,7 +33,8 @@ class _Heat:
 
 def _heat(series: Series, tracks: Sequence[Track], higher_is_better: bool) -> _Heat:
     points, size = series.points, math.ceil(len(series.points) / _COLUMNS)
-    starts = [index for index, point in enumerate(points) if any(point.run.id == c.run.id for c in series.changes)]
+    shifted = {change.run.id for change in series.changes}
+    starts = [index for index, point in enumerate(points) if point.run.id in shifted]
     # No column straddles a shift.
     levels = itertools.pairwise([0, *starts[-_COLUMNS // 3 :], len(points)])
     groups = [range(start, min(start + size, end)) for first, end in levels for start in range(first, end, size)]
@@ -54,15 +55,23 @@ def _heat(series: Series, tracks: Sequence[Track], higher_is_better: bool) -> _H
 
 
 @dataclass(frozen=True)
+class Built:
+    """When a site was built, and how long after that its reader is warned."""
+
+    at: datetime
+    lasts: timedelta
+
+
+@dataclass(frozen=True)
 class _Section:
     series: Series
-    trend: Sequence[Markup]
-    baseline: Point | None
-    fresh: bool
+    trend: Trend | None
     recall: _Heat
     slices: _Heat
-    volume: Markup
-    mix: Markup
+    volume: Plot
+    mix: Plot
+    # Newest first: a run, the kind of event, and its text.
+    events: Sequence[tuple[Run, str, str]]
     log: Sequence[tuple[Run, GateEntry]]
 
 
@@ -71,29 +80,34 @@ def _section(history: History, series: Series) -> _Section:
     log = sorted(
         ((runs[entry.run_id], entry) for entry in series.checks), key=lambda pair: (pair[0].evaluated_at, pair[0].id)
     )
+    events = [
+        (runs[it.run_id], "accepted", f"{it.note} (Decided on {day(it.accepted_at)}.)") for it in series.acceptances
+    ]
+    events += [(change.run, "test set", change.summary) for change in series.test_set_changes]
     return _Section(
         series,
-        trend_charts(history, series),
-        history_charts.baseline_of(series),
-        history_charts.has_fresh_examples(series),
+        history_charts.trend(series, history.metric),
         _heat(series, series.recall, True),
         _heat(series, series.slices, history.higher_is_better),
         history_charts.volume(series),
         history_charts.label_mix(series),
+        sorted(events, key=lambda event: event[0].evaluated_at, reverse=True),
         log[::-1][:_LOG_ENTRIES],
     )
 
 
-def trend_charts(history: History, series: Series, height: int = 230) -> list[Markup]:
-    """One for wide screens and one for phones."""
-    return [history_charts.trend(series, history.metric, width, height) for width in (960, 270)]
-
-
 def worst_first(history: History) -> list[Series]:
-    return sorted(history.series, key=lambda series: (_ORDER[series.status.health], len(series.points) == 1))
+    return sorted(history.series, key=lambda series: (series.urgency, len(series.points) == 1))
 
 
-def render(history: History, links: Sequence[Link] = (), run_pages: Mapping[int, str] | None = None) -> str:
+def render(
+    history: History,
+    links: Sequence[Link] = (),
+    run_pages: Mapping[int, str] | None = None,
+    comparisons: Mapping[str, Link] | None = None,
+    built: Built | None = None,
+) -> str:
+    """The arguments after the first are for a page of a site."""
     ordered = worst_first(history)
     charted = [series for series in ordered if len(series.points) > 1]
     return templating.render(
@@ -104,5 +118,8 @@ def render(history: History, links: Sequence[Link] = (), run_pages: Mapping[int,
         uncharted=len(charted[_DETAILED_SERIES:]),
         links=links,
         run_pages=run_pages or {},
+        comparisons=comparisons or {},
+        built=built,
+        sparkline=history_charts.sparkline,
         dashes=DASHES,
     )

@@ -16,19 +16,25 @@ from evalstore.results.compare import (
 )
 from evalstore.results.examples import Example
 from evalstore.results.monitor import (
+    Acceptance,
+    Accepted,
     Batch,
     BatchFile,
     BatchSeries,
     Change,
     Check,
+    DataChange,
     GateEntry,
     Health,
     History,
     Move,
     Point,
+    Reason,
     Rule,
+    RuleKind,
     Series,
     Status,
+    UnreadableFile,
 )
 from evalstore.results.report import Report
 from evalstore.results.runs import Demo, IngestedRun, Run, ScoredRun, Written
@@ -36,6 +42,8 @@ from evalstore.results.scoring import Confusion, Metrics, OperatingPoint, Slice,
 from evalstore.text.notes import Note
 
 __all__ = [
+    "Acceptance",
+    "Accepted",
     "Batch",
     "BatchFile",
     "BatchSeries",
@@ -45,6 +53,7 @@ __all__ = [
     "Comparison",
     "Confusion",
     "ConfusionChange",
+    "DataChange",
     "Demo",
     "Difference",
     "Example",
@@ -60,11 +69,13 @@ __all__ = [
     "OperatingPoint",
     "Pair",
     "Point",
+    "Reason",
     "Record",
     "Report",
     "Result",
     "Rows",
     "Rule",
+    "RuleKind",
     "Run",
     "RunComparison",
     "ScoredRun",
@@ -73,6 +84,7 @@ __all__ = [
     "SliceDifference",
     "Status",
     "Thresholds",
+    "UnreadableFile",
     "Verdict",
     "Whole",
     "Written",

@@ -1,14 +1,28 @@
 """Checks, histories and batches."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from evalstore.results.base import Result, Rows, plain, result
 from evalstore.results.runs import Run
 from evalstore.text.notes import Note
 
 Health = Literal["healthy", "degraded", "failing"]
+Reason = Literal[
+    "unreadable",
+    "overdue",
+    "regression",
+    "limit",
+    "shift",
+    "accepted",
+    "test_set_changed",
+    "too_few_runs",
+    "awaiting_truth",
+]
+# A plain limit; a test against the baseline, which may have found a drop that was tolerated or accepted; or no test.
+RuleKind = Literal["limit", "baseline", "tolerated", "accepted", "skipped"]
 
 
 @result
@@ -16,6 +30,7 @@ class Rule(Result):
     rule: str
     passed: bool
     reason: str
+    kind: RuleKind = "baseline"
 
 
 @result
@@ -48,6 +63,55 @@ class Point(Result):
     passed: bool | None
     after_gap: bool
     new_test_set: bool
+    accepted: bool
+    # Whether the test set's truth was corrected after the run before this one was stored.
+    new_truth: bool
+
+
+@result
+class Acceptance(Result):
+    """A decision that a run is the new normal: by `accept`, or else by a check with a wider tolerance."""
+
+    run_id: int
+    accepted_at: datetime
+    note: str
+    explicit: bool = True
+
+
+@result
+class Accepted(Result):
+    run: Run
+    accepted_at: datetime
+    note: str
+    notes: tuple[Note, ...]
+
+
+@result
+class DataChange(Result):
+    """How a run's test set differs from that of the run before it. A count is None where the two can't be matched.
+
+    The two values are those of the examples that both runs have with the same truth, where there are enough of them.
+    """
+
+    run: Run
+    shared: int | None
+    added: int | None
+    removed: int | None
+    changed_truths: int | None
+    added_classes: tuple[str, ...]
+    removed_classes: tuple[str, ...]
+    earlier_value: float | None
+    value: float | None
+    summary: str
+
+
+@result
+class UnreadableFile(Result):
+    """A file that the last batch could not read, or whose run it could not check."""
+
+    path: str
+    evaluated_at: datetime
+    error: str
 
 
 @result
@@ -73,10 +137,24 @@ class Change(Result):
 
 @result
 class Status(Result):
+    """Each value is one run's own `metric`: the newest scored run's, that of `since`, and that of `last_good`."""
+
     health: Health
     since: Run | None
     last_good: Run | None
     summary: str
+    reason: Reason | None
+    # Also known where the trouble is a run that is missing.
+    since_time: datetime | None
+    metric: str
+    value: float | None
+    since_value: float | None
+    last_good_value: float | None
+
+    @property
+    def urgency(self) -> int:
+        """Sorts the worst series first. One that can't be judged yet comes last."""
+        return [*(it for it in get_args(Reason) if it != "too_few_runs"), None, "too_few_runs"].index(self.reason)
 
 
 @result
@@ -86,6 +164,9 @@ class GateEntry(Result):
     checked_at: datetime
     passed: bool
     rules: Rows[Rule]
+    truth_version: int | None
+    settings: str = field(repr=False)
+    test_sets: str | None = field(repr=False)
 
 
 @result
@@ -104,10 +185,20 @@ class Series(Result):
     points: Rows[Point]
     changes: Rows[Change]
     checks: Rows[GateEntry]
+    acceptances: Rows[Acceptance]
+    test_set_changes: Rows[DataChange]
+    unreadable: Rows[UnreadableFile]
+    # For each checked run, the rules that it still fails or, if it passed, those that it was held to.
+    verdicts: Mapping[int, Sequence[Rule]] = field(repr=False)
+    fresh_examples: bool = field(repr=False)
     class_count: int = field(repr=False)
     recall: tuple[Track, ...] = field(repr=False)
     mix: tuple[Track, ...] = field(repr=False)
     slices: tuple[Track, ...] = field(repr=False)
+
+    @property
+    def urgency(self) -> int:
+        return self.status.urgency
 
 
 @result
@@ -142,6 +233,8 @@ class BatchFile(Result):
     action: Literal["ingested", "unchanged", "failed", "to ingest"]
     run_id: int | None = None
     error: str | None = None
+    # The run that this one supersedes, since its file or its truth file was rewritten.
+    replaces: int | None = None
 
 
 @result
@@ -151,6 +244,7 @@ class BatchSeries(Result):
     run_id: int
     passed: bool | None
     reason: str
+    status: Status
 
 
 @result

@@ -5,10 +5,10 @@ from typing import Unpack
 
 from evalstore.db import catalog
 from evalstore.db.session import open_session
-from evalstore.options.keywords import BatchKeywords, CheckKeywords, HistoryKeywords
-from evalstore.options.monitor import BatchOptions, CheckOptions, HistoryOptions
+from evalstore.options.keywords import AcceptKeywords, BatchKeywords, CheckKeywords, HistoryKeywords
+from evalstore.options.monitor import AcceptOptions, BatchOptions, CheckOptions, HistoryOptions
 from evalstore.options.values import RunRef
-from evalstore.results import Batch, Check, History
+from evalstore.results import Accepted, Batch, Check, History
 from evalstore.store.base import StoreBase, takes
 from evalstore.text.output import PathLike, write_text
 
@@ -17,13 +17,12 @@ class MonitorMethods(StoreBase):
     @takes(HistoryOptions)
     def history(self, **options: Unpack[HistoryKeywords]) -> History:
         """Each series over time, with the runs at which it shifted, and a page of that in `output`."""
-        from evalstore.monitor.history import read_history
+        from evalstore.monitor.history import history_of
 
         given = HistoryOptions.parse(options)
         with self._reading() as session:
             path = None if given.output is None else self._output(session, given.output)
-            runs = catalog.require_runs(session, given.experiment, given.name, given.since)
-            result = read_history(session, runs, given.metric)
+            result = history_of(session, given)
         if path is not None:
             from evalstore.reports.output import write_history
 
@@ -46,6 +45,15 @@ class MonitorMethods(StoreBase):
         for path, render in outputs:
             write_text(path, render(result))
         return result
+
+    @takes(AcceptOptions)
+    def accept(self, run: RunRef, **options: Unpack[AcceptKeywords]) -> Accepted:
+        """Take a run as the new normal: it counts as passed against its baseline. Plain limits still hold."""
+        from evalstore.monitor.acceptance import accept
+
+        given = AcceptOptions.parse(options)
+        with self._writing() as session:
+            return accept(session, catalog.find_run(session, run, given.experiment), given.note)
 
     @takes(BatchOptions)
     def batch(self, config: PathLike, **options: Unpack[BatchKeywords]) -> Batch:

@@ -21,6 +21,7 @@ def test_nights_come_break_repeat_and_are_mended():
     assert cli("batch", config).exit_code == 1
     pages = {path: path.stat().st_mtime_ns for path in Path("project/site/runs").iterdir()}
     assert (cli("batch", config).exit_code, len(store.runs()), len(pages)) == (1, 2, 2)
+    assert pages == {path: path.stat().st_mtime_ns for path in pages}
     assert "failing" in Path("project/site/index.html").read_text()
 
     write("project/in/prod/2026-03-02.csv", GOOD)
@@ -31,7 +32,7 @@ def test_nights_come_break_repeat_and_are_mended():
     Path("project/in/other/2026-03-01.csv").unlink()
     store.delete("@2")
     assert cli("batch", config).exit_code == 0
-    assert pages == {path: path.stat().st_mtime_ns for path in pages}
+    assert sorted(path.name[0] for path in Path("project/site/runs").iterdir()) == ["1", "3"]
 
     reached, waiting = set(), [Path("project/site/index.html").resolve()]
     while waiting:

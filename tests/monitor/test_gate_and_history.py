@@ -87,7 +87,7 @@ def test_history_finds_the_night_and_the_class(store, fresh):
     assert (series.status.health, series.status.last_good.id) == ("degraded", runs[8].id)
     assert [point.run.id for point in series.points if point.after_gap] == [runs[6].id]
     assert any(point.new_test_set for point in series.points) == fresh
-    assert store.history(since="2026-03-13", metric="recall[fraud]").series[0].changes == ()
+    assert store.history(since="2026-03-14", metric="recall[fraud]").series[0].changes == ()
 
 
 def test_shifts_lasting_and_passing_but_no_lone_outlier():

@@ -1,8 +1,11 @@
 """Checks, histories and batches as text."""
 
 from evalstore.reports.blocks.base import Block, Grid, Line, blocks_of, span, title_of
-from evalstore.results.monitor import Batch, Check, History
+from evalstore.results.monitor import Accepted, Batch, BatchFile, BatchSeries, Check, History, Point, Series, Status
 from evalstore.text.wording import day, number, plural, signed
+
+_LATEST_RUNS = 12
+_UNJUDGED = {"too_few_runs": "not enough to tell", "awaiting_truth": "awaiting truth"}
 
 
 @blocks_of.register
@@ -16,60 +19,88 @@ def _check(result: Check, everything: bool) -> list[Block]:
 
 
 @blocks_of.register
+def _accepted(result: Accepted, everything: bool) -> list[Block]:
+    return [Line(f"Accepted {title_of(result.run)} as the new normal: {result.note}")]
+
+
+def _state(status: Status) -> str:
+    if status.reason in _UNJUDGED:
+        return _UNJUDGED[status.reason]
+    return status.health + (f" ({status.reason.replace('_', ' ')})" if status.reason else "")
+
+
+def _status(series: Series) -> list[Block]:
+    status = series.status
+    since = f" since {day(status.since_time)}" if status.since_time and status.reason not in _UNJUDGED else ""
+    good = ""
+    if status.last_good and status.health != "healthy":
+        good = (
+            f" The last good run is {title_of(status.last_good)}, at {status.metric} {number(status.last_good_value)}."
+        )
+    return [Line(f"{series.name} ({series.experiment}): {_state(status)}{since}", True), Line(status.summary + good)]
+
+
+def _events(series: Series) -> dict[int, list[str]]:
+    """What happened at a run, by its id."""
+    found = [(change.run.id, f"shift of {signed(change.delta)}") for change in series.changes]
+    found += [(change.run.id, "test set changed") for change in series.test_set_changes]
+    found += [(point.run.id, "truth corrected") for point in series.points if point.new_truth]
+    found += [(it.run_id, f"accepted on {it.accepted_at:%Y-%m-%d}: {it.note}") for it in series.acceptances]
+    events: dict[int, list[str]] = {}
+    for run_id, text in found:
+        events.setdefault(run_id, []).append(text)
+    return events
+
+
+def _row(point: Point, events: list[str]) -> list[str]:
+    run, gate = point.run, {True: "pass", False: "FAIL", None: ""}[point.passed]
+    remarks = "; ".join(events if run.examples else [*events, "no truth yet"])
+    return [
+        f"@{run.id}",
+        f"{run.evaluated_at:%Y-%m-%d}",
+        number(point.value),
+        span(point.low, point.high),
+        gate,
+        remarks,
+    ]
+
+
+@blocks_of.register
 def _history(result: History, everything: bool) -> list[Block]:
     blocks: list[Block] = []
-    for series in result.series:
-        status, points = series.status, series.points
-        since = f" since {day(status.since.evaluated_at)}" if status.since else ""
-        good = (
-            f" The last good run is {title_of(status.last_good)}."
-            if status.last_good and status.health != "healthy"
-            else ""
-        )
-        blocks += [
-            Line(f"{series.name} ({series.experiment}): {status.health}{since}", True),
-            Line(status.summary + good),
-        ]
-        shifts = {change.run.id: f"shift of {signed(change.delta)}" for change in series.changes}
-        shown = [p for i, p in enumerate(points) if everything or i >= len(points) - 12 or p.run.id in shifts]
-        rows = [
-            [
-                f"@{p.run.id}",
-                f"{p.run.evaluated_at:%Y-%m-%d}",
-                number(p.value),
-                span(p.low, p.high),
-                {True: "pass", False: "FAIL", None: ""}[p.passed],
-                shifts.get(p.run.id, ""),
-            ]
-            for p in shown
-        ]
-        blocks.append(Grid(["id", "evaluated", result.metric, "95% interval", "gate", ""], rows, "llrrl"))
-        if len(shown) < len(points):
-            blocks.append(Line(f"{plural(len(points) - len(shown), 'earlier run')} left out. --all shows every one."))
+    for series in sorted(result.series, key=lambda series: series.urgency):
+        points, events = series.points, _events(series)
+        marked = {*sorted(events)[-_LATEST_RUNS:], *(point.run.id for point in points[-_LATEST_RUNS:])}
+        rows = [_row(point, events.get(point.run.id, [])) for point in points if everything or point.run.id in marked]
+        blocks += _status(series)
+        if rows:
+            blocks.append(Grid(["id", "evaluated", result.metric, "95% interval", "gate", ""], rows, "llrrl"))
+        if len(rows) < len(points):
+            blocks.append(Line(f"{plural(len(points) - len(rows), 'earlier run')} left out. --all shows every one."))
     return blocks
+
+
+def _file_row(file: BatchFile) -> list[str]:
+    outcome = file.action + (f", in place of @{file.replaces}" if file.replaces else "")
+    return [file.path, file.name + (f" @{file.run_id}" if file.run_id else ""), outcome]
+
+
+def _series_row(series: BatchSeries) -> list[str]:
+    outcome = {True: "pass", False: "FAIL", None: "unchecked"}[series.passed]
+    return [outcome, f"{series.experiment}/{series.name}", _state(series.status), series.reason]
 
 
 @blocks_of.register
 def _batch(result: Batch, everything: bool) -> list[Block]:
     files = [file for file in result.files if everything or file.action != "unchanged"]
-    actions = [file.action for file in result.files]
+    # A file that holds several runs has a row for each, and counts as unchanged only if all of them are.
+    changed = [file for file in result.files if file.action != "unchanged"]
+    actions = list({(file.experiment, file.path): file.action for file in (*result.files, *changed)}.values())
     counts = ", ".join(f"{actions.count(action):,} {action}" for action in dict.fromkeys(actions))
     blocks: list[Block] = [Line(f"{plural(len(actions), 'file')}{': ' + counts if counts else ''}.", True)]
     if files:
-        blocks.append(
-            Grid(
-                ["file", "run", "outcome"],
-                [[f.path, f.name + (f" @{f.run_id}" if f.run_id else ""), f.action] for f in files],
-                "l",
-            )
-        )
+        blocks.append(Grid(["file", "run", "outcome"], [_file_row(file) for file in files], "l"))
     if result.series:
-        outcome = {True: "pass", False: "FAIL", None: "unchecked"}
-        blocks.append(
-            Grid(
-                ["result", "series", "reason"],
-                [[outcome[s.passed], f"{s.experiment}/{s.name}", s.reason] for s in result.series],
-                "l",
-            )
-        )
+        ordered = sorted(result.series, key=lambda series: series.status.urgency)
+        blocks.append(Grid(["result", "series", "status", "reason"], [_series_row(series) for series in ordered], "l"))
     return blocks + ([Line(f"The site is {result.site}.")] if result.site else [])

@@ -1,0 +1,91 @@
+"""A batch's second step: check the runs whose recorded check is missing or out of date."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from evalstore.batch.config import Job
+from evalstore.batch.discovery import fill
+from evalstore.batch.work import Work
+from evalstore.db import catalog
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Session, open_session
+from evalstore.errors import EvalstoreError
+from evalstore.monitor import baselines, gate
+from evalstore.monitor.log import Log, fingerprints, read_log, truth_version
+from evalstore.options.monitor import GateRules
+from evalstore.text.notes import Note
+
+log = logging.getLogger("evalstore")
+
+
+class _Checker:
+    def __init__(self, work: Work, rules: GateRules, runs: Sequence[StoredRun], known: Mapping[int, StoredRun]) -> None:
+        self.work, self.rules, self.runs, self.known = work, rules, runs, known
+        self.settings = rules.recorded()
+
+    def _is_due(self, session: Session, place: int, record: Log) -> bool:
+        """The newest run is held to today's rules. An older one is checked again only if what it rested on changed."""
+        run, is_newest = self.runs[place], place == len(self.runs) - 1
+        if not (entries := record.by_run.get(run.id)):
+            return True
+        entry = entries[-1]
+        if is_newest and (entry.settings != self.settings or entry.truth_version != truth_version(run.run)):
+            return True
+        baseline = None if entry.baseline_id is None else self.known.get(entry.baseline_id)
+        if is_newest or (entry.settings == self.settings and baselines.is_relative(run, self.rules)):
+            chosen, notes = baselines.choose(session, run, self.runs[:place], record, self.rules, lenient=True)
+            self.work.notes += notes if is_newest else []
+            if (chosen and chosen.id) != entry.baseline_id:
+                return True
+        elif entry.baseline_id is not None and (baseline is None or baseline.run.superseded):
+            return baseline is not None
+        return entry.test_sets not in (None, fingerprints(run.run, baseline.run if baseline else None))
+
+    def _next_due(self, start: int) -> int | None:
+        with self.work.reading() as session:
+            record = read_log(session, self.runs)
+            for place in range(start, len(self.runs)):
+                try:
+                    if self._is_due(session, place, record):
+                        return place
+                except EvalstoreError:
+                    return place  # The check itself will say what is wrong with the baseline.
+        return None
+
+    def _check(self, run: StoredRun) -> None:
+        log.info("Checking %s", run)
+        with open_session(self.work.memory_limit) as session:
+            with self.work.database.reading(session):
+                prepared = gate.gather(session, run, self.rules, lenient=True)
+            result = gate.record(self.work.database, session, prepared.finish(session), self.rules)
+        self.work.notes += [note for note in result.notes if result.baseline is None or note.code == "superseded"]
+
+    def check_all(self, job: Job) -> None:
+        """Oldest first, since each outcome may be the next run's baseline."""
+        place: int | None = -1
+        while place is not None and place + 1 < len(self.runs) and (place := self._next_due(place + 1)) is not None:
+            run = self.runs[place]
+            try:
+                self._check(run)
+            except EvalstoreError as error:
+                why = Note("not_checked", f"{run} could not be checked: {error}")
+                if run is self.runs[-1]:
+                    path = Path(run.run.source or run.run.name).name
+                    self.work.fail(job, path, [run.run.name], run.run.evaluated_at, why)
+                else:
+                    self.work.notes.append(why)
+
+
+def check_series(work: Work, job: Job, names: Sequence[str]) -> None:
+    """A run with no truth yet waits, unchecked."""
+    if job.rules is None or not names:
+        return
+    with work.reading() as session:
+        known = {run.id: run for run in catalog.select_runs(session, superseded=True)}
+    for name in names:
+        baseline = job.rules.baseline and fill(str(job.rules.baseline), name, None)
+        series = (run for run in known.values() if (run.run.experiment, run.run.name) == (job.experiment, name))
+        runs = [run for run in series if run.run.examples and not run.run.superseded]
+        _Checker(work, replace(job.rules, baseline=baseline), runs, known).check_all(job)

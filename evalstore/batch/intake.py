@@ -1,0 +1,174 @@
+"""A batch's first step: ingest the files that are new or rewritten, or whose truth has changed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+from evalstore.batch import memory
+from evalstore.batch.config import Job
+from evalstore.batch.discovery import Found, find_files, translate
+from evalstore.batch.memory import Seen
+from evalstore.batch.work import Work
+from evalstore.db import catalog
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Session, open_session
+from evalstore.errors import EvalstoreError
+from evalstore.ingest.load import ingest
+from evalstore.results.monitor import BatchFile
+from evalstore.text.notes import Note
+from evalstore.text.times import now
+from evalstore.text.wording import quoted, quoted_listing
+
+
+@dataclass(frozen=True)
+class _Due:
+    """A file to ingest, with what the job will remember of it."""
+
+    file: Found
+    time: datetime
+    seen: Seen
+    # Whether only its truth has changed.
+    same_content: bool
+
+
+class Intake:
+    def __init__(self, work: Work, job: Job) -> None:
+        self.work, self.job, self.folder = work, job, work.config.folder
+        self.seen: dict[str, Seen] = {}
+        self.runs: dict[int, StoredRun] = {}
+        if work.database.exists():
+            with work.reading() as session:
+                self.seen = memory.recall(session, job)
+                self.runs = {run.id: run for run in catalog.select_runs(session, job.experiment)}
+        # What has to be remembered although nothing was ingested, such as the stamp of a file that was only touched.
+        self.noticed: dict[str, Seen] = {}
+        self.results: list[BatchFile] = []
+
+    def _runs_of(self, path: str) -> list[StoredRun]:
+        """Those that have been neither deleted nor superseded."""
+        ids = self.seen[path].run_ids if path in self.seen else ()
+        return [self.runs[run_id] for run_id in ids if run_id in self.runs]
+
+    def _paths(self) -> list[str]:
+        """Two jobs can share a key, and then their patterns tell their files apart."""
+        _, pattern = translate(self.job.files)
+        return [path for path, seen in self.seen.items() if seen.run_ids and pattern.fullmatch(path)]
+
+    def series(self) -> list[str]:
+        """The names of the series that this job feeds."""
+        return sorted({run.run.name for path in self._paths() for run in self._runs_of(path)})
+
+    def _notice(self, path: str, seen: Seen) -> None:
+        if self.seen.get(path) != seen:
+            self.seen[path] = self.noticed[path] = seen
+
+    def _truth_digest(self, file: Found) -> str | None:
+        """None where the job has no truth file, or the file isn't there."""
+        path = file.truth_path(self.job)
+        if path is None or not (self.folder / path).exists():
+            return None
+        before = self.seen.get(path)
+        digest, stamp = memory.look_at(self.folder / path, before)
+        if not (before and before.run_ids):
+            self._notice(path, Seen(digest, stamp, before.truth_digest if before else None))
+        return digest
+
+    def _has_new_truth(self, before: Seen, runs: Sequence[StoredRun], digest: str | None) -> bool:
+        """A run on a test set is rescored there. One that brought its own truth has to be ingested again."""
+        if digest in (None, before.truth_digest) or not runs or getattr(runs[0].run, "truth", None):
+            return False
+        if before.truth_digest is None:
+            assert digest is not None
+            with self.work.reading() as session:
+                return not memory.had_truth(session, runs[0].id, digest)
+        return True
+
+    def _look_at(self, file: Found) -> _Due | None:
+        before, runs, time = self.seen.get(file.shown), self._runs_of(file.shown), file.time(self.job)
+        (digest, stamp), truth = memory.look_at(file.path, before), self._truth_digest(file)
+        if before is None or before.digest != digest or not before.run_ids:
+            file.require_own_name()
+            return _Due(file, time, Seen(digest, stamp, truth), same_content=False)
+        if self._has_new_truth(before, runs, truth):
+            return _Due(file, runs[-1].run.evaluated_at, Seen(digest, stamp, truth), same_content=True)
+        self._notice(file.shown, replace(before, stamp=stamp, truth_digest=truth or before.truth_digest))
+        names = [(run.run.name, run.id) for run in runs] or [(file.name, before.run_ids[-1])]
+        self.results += [BatchFile(file.shown, self.job.experiment, name, "unchanged", id_) for name, id_ in names]
+        return None
+
+    @contextmanager
+    def _noting_failure(self, file: Found) -> Iterator[None]:
+        try:
+            yield
+        except (EvalstoreError, OSError) as error:
+            # A bad truth file is one error, however many files it holds up.
+            own = [Path(path).name for path in (file.shown, file.truth_path(self.job)) if path]
+            message = str(error) if any(name in str(error) for name in own) else f"{file.shown}: {error}"
+            time, earlier = now(), self._runs_of(file.shown)
+            with suppress(EvalstoreError, OSError):
+                time = max([file.time(self.job), *(run.run.evaluated_at for run in earlier)])
+            self.work.fail(self.job, file.shown, self._meant_for(file), time, message)
+            self.results.append(BatchFile(file.shown, self.job.experiment, file.name, "failed", error=message))
+
+    def _meant_for(self, file: Found) -> list[str]:
+        """A file that names its own runs is taken to be for the series that it, or the job's newest file, last fed."""
+        series = self.series()
+        if file.name in series or ("{name}" in self.job.files and "name_from" not in self.job.options):
+            return [file.name]
+        fed = [runs for path in self._paths() if (runs := self._runs_of(path))]
+        runs = self._runs_of(file.shown) or max(fed, key=lambda runs: runs[-1].run.evaluated_at, default=[])
+        names = sorted({run.run.name for run in runs})
+        return names if names and (len(names) > 1 or "name_from" in self.job.options) else [file.name]
+
+    def _take(self, due: _Due) -> None:
+        file, job = due.file, self.job
+        earlier, taken = self._runs_of(file.shown), dict[int, StoredRun]()
+        seen, replaced = due.seen, dict[int, int | None]()
+
+        def also(session: Session, run_id: int) -> None:
+            nonlocal seen
+            run = taken[run_id] = catalog.find_run(session, run_id)
+            rest = [old for old in earlier if old.id not in taken]
+            replaced[run_id] = memory.supersede(session, job, rest, run, same_content=due.same_content)
+            # A log that drops its oldest days still gave those runs.
+            times = {it.run.evaluated_at for it in taken.values()}
+            kept = [old.id for old in rest if old.run.evaluated_at not in times and "at_from" in job.options]
+            seen = replace(due.seen, run_ids=(*kept, *taken))
+            memory.remember(session, job, {file.shown: seen})
+
+        with open_session(self.work.memory_limit) as session:
+            runs = ingest(self.work.database, session, [file.path], file.options(job, self.folder, due.time), also)
+        self.seen[file.shown] = seen
+        self.runs |= taken
+        for run in runs:
+            record = BatchFile(file.shown, job.experiment, run.name, "unchanged" if run.retry else "ingested", run.id)
+            self.results.append(replace(record, replaces=replaced[run.id]))
+
+    def run(self, *, dry_run: bool) -> list[BatchFile]:
+        job, work = self.job, self.work
+        found, undated = find_files(job, self.folder)
+        if undated:
+            skipped = f"Skipped, for having no date where {quoted(job.files)} has one: {quoted_listing(undated)}."
+            work.notes.append(Note("undated_files", skipped))
+        if not found and not self._paths():
+            (work.errors if job.max_age else work.notes).append(
+                Note("no_files", f"No file matches {quoted(job.files)}.")
+            )
+        waiting: list[_Due] = []
+        for file in found:
+            with self._noting_failure(file):
+                waiting += filter(None, [self._look_at(file)])
+        for due in sorted(waiting, key=lambda due: (due.time, due.file.shown)):
+            with self._noting_failure(due.file):
+                if dry_run:
+                    self.results.append(BatchFile(due.file.shown, job.experiment, due.file.name, "to ingest"))
+                else:
+                    self._take(due)
+        if self.noticed and not dry_run and work.database.exists():
+            with work.writing() as session:
+                memory.remember(session, job, self.noticed)
+        if job.max_age and self._paths() and not self.series() and not dry_run:
+            work.errors.append(f"No stored run comes from {quoted(job.files)}, so none is within max_age.")
+        return sorted(self.results, key=lambda record: record.path)

@@ -1,0 +1,28 @@
+"""Two runs' values on the examples that they share, where no test is wanted."""
+
+from collections.abc import Sequence
+
+from evalstore.compare.pairing import Pairing, Runs, pair
+from evalstore.db.session import Session
+from evalstore.metrics.averages import ACROSS_RUNS
+from evalstore.metrics.names import MetricSpec
+from evalstore.scoring import parts
+from evalstore.scoring import values as metric_values
+from evalstore.scoring.datasets import dataset_of
+
+Values = tuple[float | None, float | None]
+
+
+def shared_values(session: Session, runs: Runs, specs: Sequence[MetricSpec]) -> tuple[Pairing, dict[str, Values]]:
+    """There are no values where the runs share too little to be paired."""
+    pairing = pair(session, runs, (dataset_of(session, runs[0]), dataset_of(session, runs[1])))
+
+    def value(side: int, spec: MetricSpec) -> float | None:
+        run = runs[side]
+        if pairing.paired:
+            return metric_values.whole_runs(session, [run], [spec], ACROSS_RUNS)[run.id][spec.name]
+        source = parts.of_part(session, pairing.datasets[side], run, spec)
+        ((_, numbers),) = metric_values.values(session, source, [spec], ACROSS_RUNS, [run]).values()
+        return numbers[spec.name]
+
+    return pairing, {spec.name: (value(0, spec), value(1, spec)) for spec in specs if pairing.matched}

@@ -1,0 +1,47 @@
+"""Accepting a run as the new normal."""
+
+import json
+
+from evalstore.db import catalog
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Session
+from evalstore.errors import EvalstoreError
+from evalstore.monitor.baselines import LAST_PASS
+from evalstore.monitor.log import read_log, write_acceptance
+from evalstore.results.monitor import Accepted
+from evalstore.text.notes import Note
+from evalstore.text.times import now
+from evalstore.text.wording import plural, quoted
+
+
+def accept(session: Session, run: StoredRun, note: str) -> Accepted:
+    if run.run.superseded:
+        raise EvalstoreError(f"The file of {run} was rewritten, so it is no part of the history. Accept the new run.")
+    if not run.run.examples:
+        raise EvalstoreError(f"{run} has no truth yet, so there is nothing to accept.")
+    at, series = now(), catalog.series_of(session, run.run)
+    write_acceptance(session, run.id, at, note)
+    log = read_log(session, series)
+    outcome = log.outcomes[run.id]
+    notes = [
+        Note("limit_still_fails", f"It still fails a limit, which accepting doesn't lift: {rule.reason}")
+        for rule in outcome.failures
+    ]
+    later = [other.id for other in series[series.index(run) + 1 :]]
+    if failed := sum(other in log.outcomes and log.outcomes[other].regressed for other in later):
+        notes.append(
+            Note(
+                "later_runs_failed",
+                f"{plural(failed, 'later run')} failed against an older baseline. Check again, as the next batch will.",
+            )
+        )
+    named = outcome.against_baseline and json.loads(outcome.against_baseline.settings)["baseline"]
+    if isinstance(named, str) and named != LAST_PASS and "~" not in named:
+        notes.append(
+            Note(
+                "fixed_baseline",
+                f"It was checked against {quoted(named)}. Later runs will fail that too, until you name a new "
+                "baseline.",
+            )
+        )
+    return Accepted(run.run, at, note, tuple(notes))

@@ -1,0 +1,69 @@
+"""What a batch records about the files that a series expects: how late one may be, and which could not be used."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import sqlalchemy as sa
+
+from evalstore.db import catalog, tables
+from evalstore.db.session import Session
+from evalstore.results.monitor import UnreadableFile
+from evalstore.text.times import now
+
+# An experiment and a name.
+SeriesKey = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class BatchError:
+    """A file that a job could not read or check, and the series and time that it was for."""
+
+    job: str
+    path: str
+    experiment: str
+    name: str
+    evaluated_at: datetime
+    message: str
+
+
+def max_ages(session: Session) -> dict[SeriesKey, timedelta | None]:
+    rows = session.rows(sa.select(tables.max_ages).order_by(tables.max_ages.c.set_at))
+    return {(row.experiment, row.name): None if row.seconds is None else timedelta(seconds=row.seconds) for row in rows}
+
+
+def set_max_ages(session: Session, ages: Mapping[SeriesKey, timedelta | None]) -> None:
+    for (experiment, name), age in ages.items():
+        seconds = None if age is None else age.total_seconds()
+        session.insert_row(
+            tables.max_ages, experiment=experiment, name=name, seconds=seconds, set_at=catalog.naive(now())
+        )
+
+
+def open_errors(session: Session) -> list[BatchError]:
+    table = tables.batch_errors
+    query = sa.select(table).where(table.c.resolved_at.is_(None)).order_by(table.c.evaluated_at, table.c.path)
+    return [
+        BatchError(row.job, row.path, row.experiment, row.name, row.evaluated_at.replace(tzinfo=UTC), row.message)
+        for row in session.rows(query)
+    ]
+
+
+def update_errors(session: Session, new: Collection[BatchError], resolved: Collection[BatchError]) -> None:
+    table, moment = tables.batch_errors, catalog.naive(now())
+    for error in resolved:
+        same = (table.c[name] == getattr(error, name) for name in ("job", "path", "experiment", "name"))
+        session.run(sa.update(table).where(table.c.resolved_at.is_(None), *same).values(resolved_at=moment))
+    for error in new:
+        session.insert_row(
+            table, **vars(error) | {"evaluated_at": catalog.naive(error.evaluated_at)}, noticed_at=moment
+        )
+
+
+def unreadable_files(session: Session) -> dict[SeriesKey, list[UnreadableFile]]:
+    """Oldest first."""
+    found: defaultdict[SeriesKey, list[UnreadableFile]] = defaultdict(list)
+    for error in open_errors(session):
+        found[error.experiment, error.name].append(UnreadableFile(error.path, error.evaluated_at, error.message))
+    return dict(found)
