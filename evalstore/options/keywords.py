@@ -79,6 +79,27 @@ class DeleteKeywords(TypedDict, total=False):
     """Say which runs are meant, and delete none."""
 
 
+class ExamplesKeywords(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    baseline: RunRef | None
+    """Show this run's predictions too, and what changed from them."""
+    metric: str | None
+    """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
+    beta: float | None
+    """The beta of fbeta: how many times as important recall is."""
+    only: Literal["wrong", "right", "fixed", "broken", "improved", "worsened"] | None
+    """wrong or right; with a baseline also fixed, broken, improved or worsened."""
+    where: Pairs | None
+    """truth, prediction, id, or a slice or kept column. Repeat for more."""
+    search: str | None
+    """Only examples whose kept text holds this, in any case."""
+    limit: int | None
+    """How many to show. Default: 20."""
+    output: PathLike | None
+    """Write every example that matches, as .csv or .parquet."""
+
+
 class ExportKeywords(TypedDict, total=False):
     experiment: str | None
     """The experiment, where a name is used in several."""
@@ -252,6 +273,34 @@ class RunsKeywords(TypedDict, total=False):
     """Only runs evaluated since a date, or within a span such as 30d."""
     sort: str | None
     """Best first by this metric. Default: oldest first."""
+
+
+class SlicesKeywords(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    resamples: int | None
+    """How many random draws to make. Default: 2000."""
+    seed: int | None
+    """The seed of the draws. Default: 0."""
+    baseline: RunRef | None
+    """Look for losses against this run."""
+    metric: str | None
+    """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
+    beta: float | None
+    """The beta of fbeta: how many times as important recall is."""
+    discover: bool | None
+    """Search slice and kept columns, and crossings of two, for weak spots."""
+    limit: int | None
+    """How many to give. Default: every declared slice, or 5 findings."""
+
+
+class SuspectsKeywords(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    limit: int | None
+    """How many to show. Default: 20."""
+    output: PathLike | None
+    """Write every suspect for review, as .csv or .parquet."""
 
 
 class TagKeywords(TypedDict, total=False):

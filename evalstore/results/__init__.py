@@ -14,6 +14,7 @@ from evalstore.results.compare import (
     Verdict,
     Whole,
 )
+from evalstore.results.diagnose import Examples, ListedExample, SliceFinding, Slices, Suspect, Suspects
 from evalstore.results.examples import Example
 from evalstore.results.monitor import (
     Acceptance,
@@ -57,11 +58,13 @@ __all__ = [
     "Demo",
     "Difference",
     "Example",
+    "Examples",
     "GateEntry",
     "Group",
     "Health",
     "History",
     "IngestedRun",
+    "ListedExample",
     "Member",
     "Metrics",
     "Move",
@@ -82,7 +85,11 @@ __all__ = [
     "Series",
     "Slice",
     "SliceDifference",
+    "SliceFinding",
+    "Slices",
     "Status",
+    "Suspect",
+    "Suspects",
     "Thresholds",
     "UnreadableFile",
     "Verdict",

@@ -4,6 +4,7 @@ Those parts are imported where they are used, so that a quick command waits for 
 """
 
 from evalstore.store.compare import CompareMethods
+from evalstore.store.diagnose import DiagnoseMethods
 from evalstore.store.housekeeping import HousekeepingMethods
 from evalstore.store.ingest import IngestMethods
 from evalstore.store.monitor import MonitorMethods
@@ -15,6 +16,7 @@ class Store(
     IngestMethods,
     ScoringMethods,
     CompareMethods,
+    DiagnoseMethods,
     ReportMethods,
     MonitorMethods,
     HousekeepingMethods,

@@ -1,0 +1,118 @@
+"""The slices that a run was ingested with, each against the rest or against a baseline."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+import sqlalchemy as sa
+
+from evalstore.compare import contrast
+from evalstore.compare.comparison import pairing_notes, slice_differences
+from evalstore.compare.significance import FEW_RESAMPLES, gap_of, verdict
+from evalstore.db import tables
+from evalstore.db.catalog import StoredRun, display_names
+from evalstore.db.session import Session
+from evalstore.diagnose import selection
+from evalstore.diagnose.selection import Selection
+from evalstore.diagnose.sheet import Cut, Sheet
+from evalstore.metrics.averages import Averaging
+from evalstore.metrics.names import MetricSpec
+from evalstore.options.diagnose import SlicesOptions
+from evalstore.results.base import Record
+from evalstore.results.diagnose import SliceFinding
+from evalstore.scoring.datasets import dataset_of
+from evalstore.stats.inference import holm
+from evalstore.text.notes import Note
+from evalstore.text.wording import quoted_listing
+
+
+def _sheets(session: Session, run: StoredRun, spec: MetricSpec, averaging: Averaging) -> Callable[[str], Sheet]:
+    """For each slice column of one run, a sheet that holds it."""
+    if not run.schema.has_rows:
+        known = {name.casefold(): name for name in run.schema.slices}
+        return lambda name: Sheet.of_counts(session, run, known[name.casefold()], spec, averaging)
+    sheet = Sheet.of(session, Selection([run], [dataset_of(session, run)]), spec, averaging, kept=False)
+    return lambda name: sheet
+
+
+def _cut(sheet: Sheet, name: str, values: Sequence[str]) -> Cut:
+    column = selection.find_column(sheet.columns, name)
+    assert column is not None
+    return Cut.by_values(column, values)
+
+
+def _counted_values(session: Session, run: StoredRun) -> tuple[Mapping[str, Sequence[str]], list[Note]]:
+    slices, values = tables.rows_of(tables.slices, run.id), defaultdict[str, list[str]](list)
+    query = sa.select(slices).where(slices.c.name.is_not(None), slices.c.counted).order_by(slices.c.slice_id)
+    for row in session.rows(query):
+        values[row.name].append(row.value)
+    crowded = session.rows(sa.select(slices.c.name).where(~slices.c.counted).distinct().order_by(slices.c.name))
+    text = (
+        f"Only the largest values of {quoted_listing(row.name for row in crowded)} are listed. --discover tries more."
+    )
+    return values, [Note("uncounted_slices", text)] if crowded else []
+
+
+def against_the_rest(
+    session: Session, run: StoredRun, spec: MetricSpec, averaging: Averaging, options: SlicesOptions
+) -> tuple[list[SliceFinding], list[Note]]:
+    by_column, notes = _counted_values(session, run)
+    sheet_with, losses_of, rows = _sheets(session, run, spec, averaging), cache(Sheet.losses), []
+    for name, texts in by_column.items():
+        sheet = sheet_with(name)
+        cut, (looks, bears) = _cut(sheet, name, texts), losses_of(sheet)
+        (values, sizes), samples = sheet.values(0, cut), sheet.samples(cut, range(1, len(texts) + 1))
+        codes, gains = sheet.array(sa.func.coalesce(cut.key, 0))[bears], [look.negated() for look in looks]
+        for number, text in enumerate(texts, 1):
+            if number not in sizes:
+                continue
+            value, rest, p_value = values[number], values.get(-number), None
+            if (gap := gap_of((rest, value))) is not None:
+                log_p = min(look.log_p(codes == number) for look in (looks if spec.is_worse(gap) else gains))
+                p_value = min(1.0, 2 * len(looks) * math.exp(log_p)) if gap else 1.0
+            resamples = min(options.resamples, FEW_RESAMPLES)
+            low, high = sheet.interval(samples[number], value, resamples, options.seed)
+            where = Record({name: text})
+            rows.append(SliceFinding(where, sizes[number], value, rest, low, high, p_value, "inconclusive"))
+    adjusted = holm([row.p_adjusted for row in rows])
+    return [
+        replace(row, p_adjusted=p, verdict=verdict(spec.metric, gap_of((row.rest, row.value)), p))
+        for row, p in zip(rows, adjusted, strict=True)
+    ], notes
+
+
+def against_a_baseline(
+    session: Session, runs: tuple[StoredRun, StoredRun], spec: MetricSpec, averaging: Averaging, options: SlicesOptions
+) -> tuple[list[SliceFinding], list[Note], contrast.Contrast]:
+    """The slices of `compare`, with the values of each one's rest."""
+    found = contrast.gather(session, runs, spec, averaging)
+    by_column = defaultdict(list)
+    for difference in slice_differences(found.test(session, options.resamples, options.seed), spec):
+        by_column[difference.by].append(difference)
+    sources: list[tuple[Callable[[str], Sheet], int]]
+    if found.pairing.matched and by_column:
+        both = Sheet.of(session, Selection(runs, found.datasets), spec, averaging, kept=False)
+        sources = [((lambda name: both), side) for side in (0, 1)]
+    else:
+        sources = [(_sheets(session, run, spec, averaging), 0) for run in runs if by_column]
+    rows = []
+    for name, differences in by_column.items():
+        sheets, texts = [(sheet_with(name), side) for sheet_with, side in sources], [it.value for it in differences]
+        before, after = (sheet.values(side, _cut(sheet, name, texts))[0] for sheet, side in sheets)
+        for number, it in enumerate(differences, 1):
+            rests = (before.get(-number), after.get(-number))
+            numbers = (it.run_value, rests[1], it.low, it.high, it.p_adjusted)
+            rows.append(
+                SliceFinding(
+                    Record({name: it.value}),
+                    it.examples,
+                    *numbers,
+                    it.verdict,
+                    it.baseline_value,
+                    it.delta,
+                    gap_of(rests),
+                )
+            )
+    return rows, pairing_notes([found], display_names(run.run for run in runs)), found

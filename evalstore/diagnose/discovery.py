@@ -1,0 +1,126 @@
+"""Weak spots that nobody declared: found by a search over every column, and then measured by the metric itself."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import sqlalchemy as sa
+
+from evalstore.compare.significance import FEW_RESAMPLES, GapTest, gap_of
+from evalstore.db.sql import Expr
+from evalstore.diagnose import features, selection
+from evalstore.diagnose.features import Dimension
+from evalstore.diagnose.sheet import Cut, Sheet
+from evalstore.options.diagnose import SlicesOptions
+from evalstore.results.base import Record
+from evalstore.results.compare import Verdict
+from evalstore.results.diagnose import SliceFinding
+from evalstore.stats.inference import ALPHA
+from evalstore.stats.search import Finding, Search, members
+from evalstore.stats.subgroups import Losses, Mask
+from evalstore.text.notes import Note
+from evalstore.text.wording import listing, quoted_listing
+
+FINDINGS = 5
+# The search goes on for this many more, since the metric itself may not bear some of them out.
+_SPARE = 3
+
+
+@dataclass(frozen=True)
+class Discovered:
+    findings: Sequence[SliceFinding]
+    searched: Sequence[str]
+    candidates: int
+    notes: Sequence[Note]
+
+
+def _condition(sheet: Sheet, dimensions: Sequence[Dimension], finding: Finding) -> Expr:
+    conditions = []
+    for number, first, last in finding.parts:
+        column = selection.find_column(sheet.columns, dimensions[number].name)
+        assert column is not None
+        conditions.append(dimensions[number].condition(column, first, last))
+    return sa.and_(*conditions)
+
+
+def _measured(
+    sheet: Sheet, dimensions: Sequence[Dimension], found: Sequence[Finding], options: SlicesOptions
+) -> list[SliceFinding]:
+    """A finding's verdict is `worse` only where the metric's own values, and against a baseline its test, agree."""
+    session, spec, resamples = sheet.session, sheet.spec, min(options.resamples, FEW_RESAMPLES)
+    cut = Cut.by_conditions([_condition(sheet, dimensions, finding) for finding in found])
+    *earlier, (after, sizes) = (sheet.values(side, cut) for side in range(len(sheet.runs)))
+    samples, measured = sheet.samples(cut, range(1, len(found) + 1)), []
+    for number, finding in enumerate(found, 1):
+        value, rest, p_value = after.get(number), after.get(-number), math.exp(finding.log_p)
+        before = delta = rest_delta = None
+        if earlier:
+            before = earlier[0][0].get(number)
+            tested = GapTest(session, [samples[number]], resamples, options.seed).of_metric((before, value))
+            delta, rest_delta = tested.delta, gap_of((earlier[0][0].get(-number), rest))
+            low, high, gaps = tested.low, tested.high, [delta, gap_of((rest_delta, delta))]
+            # That test is already two-sided.
+            p_value = max(p_value, 1.0 if tested.p_value is None else tested.p_value * math.exp(finding.log_factor) / 2)
+        else:
+            low, high = sheet.interval(samples[number], value, resamples, options.seed)
+            gaps = [gap_of((rest, value))]
+        is_worse = p_value < ALPHA and all(gap is not None and spec.is_worse(gap) for gap in gaps)
+        where = Record((dimensions[n].name, dimensions[n].value(first, last)) for n, first, last in finding.parts)
+        verdict: Verdict = "worse" if is_worse else "inconclusive"
+        measured.append(
+            SliceFinding(
+                where, sizes[number], value, rest, low, high, min(p_value, 1.0), verdict, before, delta, rest_delta
+            )
+        )
+    return measured
+
+
+def _is_class_mix(truths: np.ndarray, losses: Losses, inside: Mask) -> bool:
+    """Whether most of a slice's excess loss would be there if its examples fared as their classes do anywhere."""
+    excess = losses.excess * losses.count
+    means = np.bincount(truths, excess) / np.maximum(np.bincount(truths, losses.mass), 1e-300)
+    return bool(means[truths[inside]] @ losses.mass[inside] > 0.75 * excess[inside].sum() > 0)
+
+
+def discover(sheet: Sheet, options: SlicesOptions) -> Discovered:
+    declared = {name for run in sheet.runs for name in run.schema.slices}
+    # A slice of one cluster is one draw, and shows nothing.
+    units = {run.schema.cluster for run in sheet.runs}
+    by_column = {
+        name: [] if name in units else list(features.dimensions(sheet, name, declared=name in declared))
+        for name in sheet.columns
+    }
+    dimensions, notes = [dimension for found in by_column.values() for dimension in found], []
+    if skipped := [name for name, found in by_column.items() if not found]:
+        text = f"Not searched, as ids, clusters or columns with nothing to group by: {quoted_listing(skipped, 8)}."
+        notes.append(Note("skipped_columns", text))
+    if not dimensions:
+        return Discovered([], [], 0, notes)
+
+    looks, bears = sheet.losses()
+    used = [replace(it.feature, codes=it.feature.codes[bears]) for it in dimensions]
+    search, limit = Search(used, looks), FINDINGS if options.limit is None else options.limit
+    found = search.findings(limit + _SPARE)
+    measured = _measured(sheet, dimensions, found, options) if found else []
+    weak = [(row, finding) for row, finding in zip(measured, found, strict=True) if row.verdict == "worse"]
+    if len(weak) > limit:
+        notes.append(Note("more_findings", "There are more findings. --limit shows them."))
+    title, weak = sheet.spec.title, weak[:limit]
+    if len(sheet.runs) == 1:
+        if masked := [row.name for row in measured if row.verdict != "worse"]:
+            text = (
+                f"More goes wrong in {listing(masked, 3)} than elsewhere, but the {title} there is undefined or no "
+                "worse, as when a slice lacks some classes. Try a pooled metric, such as --metric micro_f1."
+            )
+            notes.append(Note("hidden_by_metric", text))
+        if (truths := sheet.true_classes()) is not None and (
+            mixed := [row.name for row, it in weak if _is_class_mix(truths[bears], looks[0], members(used, it.parts))]
+        ):
+            text = (
+                f"The weak {title} of {listing(mixed, 3)} comes mostly from which classes occur there, and not from "
+                "more mistakes within a class."
+            )
+            notes.append(Note("class_mix", text))
+    searched = list(dict.fromkeys(dimension.name for dimension in dimensions))
+    return Discovered([row for row, _ in weak], searched, search.candidates, notes)

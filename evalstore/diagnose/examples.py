@@ -1,0 +1,200 @@
+"""The examples that match a question, the most telling first."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from evalstore.compare import outcomes
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Row, Session
+from evalstore.db.sql import Expr, Relation, Select, constant, double, f, integers
+from evalstore.diagnose import selection
+from evalstore.diagnose.files import Columns
+from evalstore.diagnose.selection import Selection
+from evalstore.errors import EvalstoreError
+from evalstore.metrics.averages import Averaging
+from evalstore.metrics.names import MetricSpec
+from evalstore.metrics.registry import Capability
+from evalstore.options.diagnose import ExamplesOptions
+from evalstore.readers.roles import plain_name
+from evalstore.results.base import Record, Rows
+from evalstore.results.diagnose import Examples, ListedExample
+from evalstore.scoring.columns import kept_columns, merged
+from evalstore.scoring.datasets import find_class, resolve_metric
+from evalstore.tasks.base import RunDataset
+from evalstore.text.notes import Note
+from evalstore.text.wording import nearest, quoted, quoted_listing
+
+_HINTED = 200
+
+
+class _Question:
+    """One run's assessed rows, joined to its baseline's, and the conditions on them."""
+
+    def __init__(self, session: Session, chosen: Selection, spec: MetricSpec, averaging: Averaging) -> None:
+        self.session, self.chosen, self.spec, self.dataset = session, chosen, spec, chosen.datasets[-1]
+        self.sides = [
+            outcomes.assessed(*side, spec, averaging) for side in zip(chosen.runs, chosen.datasets, strict=True)
+        ]
+        self.rows, self.before = self.sides[-1], self.sides[0] if len(self.sides) > 1 else None
+        self.source = chosen.joined(self.sides)
+        self.columns = merged([chosen.columns(self.sides), self._further_columns()])
+        self.notes = list(chosen.notes)
+
+    def _further_columns(self) -> dict[str, Expr]:
+        schema, rows = self.dataset.schema, self.rows
+        measures = {name: f.list_extract(rows.c.measures, constant(i)) for i, name in enumerate(schema.measures, 1)}
+        return ({schema.cluster: rows.c.cluster} if schema.cluster else {}) | measures
+
+    def outcome(self, only: str) -> Expr:
+        if self.before is None or only in ("right", "wrong"):
+            return self.rows.c.is_right if only == "right" else ~self.rows.c.is_right
+        return outcomes.has_change(only, self.dataset, self.spec, self.before, self.rows)
+
+    def where(self, name: str, values: Sequence[str]) -> Expr:
+        """Several values of one column stand for any of them."""
+        roles = {"truth": (-1, True), "prediction": (-1, False)}
+        roles |= {} if self.before is None else {"baseline_prediction": (0, False)}
+        if role := roles.get(plain_name(name)):
+            return sa.or_(*(self._holds(*role, value) for value in values))
+        column = selection.find_column({"id": self.rows.c.id} | self.columns, name)
+        if column is None:
+            raise selection.unknown_column(self.chosen.runs[-1], name, [*roles, "id", *self.columns])
+        found = [selection.matches(self.session, self.source, column, value) for value in values]
+        for value, condition in zip(values, found, strict=True):
+            if not self.session.first(sa.select(constant(1)).select_from(self.source).where(condition)):
+                self.notes.append(self._unmatched(name, column, value))
+        return sa.or_(*found)
+
+    def _unmatched(self, name: str, column: Expr, value: str) -> Note:
+        values = sa.select(sa.cast(column, sa.String).label("text")).select_from(self.source).subquery().c.text
+        common = sa.select(values).where(values.is_not(None)).group_by(values).order_by(f.count().desc(), values)
+        known = [row.text for row in self.session.rows(common.limit(_HINTED))]
+        hint = nearest(value, known) or (f" Its commonest values are {quoted_listing(known[:5])}." if known else "")
+        return Note("no_such_value", f"No {self.dataset.task.unit} has {quoted(value)} in {quoted(name)}.{hint}")
+
+    def _holds(self, side: int, is_truth: bool, label: str) -> Expr:
+        """Whether one side of an example has a class, an item or a word. An empty prediction is no answer."""
+        dataset, rows = self.chosen.datasets[side], self.sides[side]
+        if not label:
+            return sa.false() if is_truth else rows.c.prediction.is_(None)
+        if (items := dataset.task.items(rows, truth=is_truth)) is not None:
+            return f.list_contains(items, label)  # type: ignore[no-any-return]
+        _, key = find_class(self.session, self.chosen.runs, label)
+        codes = integers(dataset.picked([key]) or ())
+        if dataset.task.has_confusion:
+            return f.list_contains(codes, rows.c.truth if is_truth else rows.c.prediction)  # type: ignore[no-any-return]
+        return f.list_has_any(f.list_concat(rows.c.hits, rows.c.misses if is_truth else rows.c.extras), codes)  # type: ignore[no-any-return]
+
+    def search(self, text: str) -> Expr:
+        sides = zip(self.chosen.datasets, self.sides, strict=True)
+        kept = merged([kept_columns(*side) for side in sides])
+        searched = [*kept.values(), *self.dataset.task.texts(self.rows)]
+        if not searched:
+            raise EvalstoreError(f"{self.chosen.runs[-1]} has no text to search. Ingest it with --keep COL.")
+        wanted = f.lower(f.nfc_normalize(text))
+        return sa.or_(*(f.contains(f.lower(f.nfc_normalize(column)), wanted) for column in searched))
+
+    def change(self) -> Expr:
+        if self.before is None:
+            return sa.cast(sa.null(), sa.String)
+        return outcomes.change_name(self.dataset, self.spec, self.before, self.rows)
+
+    def selecting(self, columns: Mapping[str, Expr], conditions: Sequence[Expr], only: str | None) -> Select:
+        order = outcomes.most_telling(self.rows, self.before, gains=only in ("fixed", "improved"))
+        labelled = (value.label(name) for name, value in columns.items())
+        return sa.select(*labelled).select_from(self.source).where(*conditions).order_by(*order)
+
+
+def _listed(question: _Question, conditions: Sequence[Expr], options: ExamplesOptions) -> list[ListedExample]:
+    rows, before, dataset = question.rows, question.before, question.dataset
+    fields: dict[str, Any] = {
+        name: rows.c[name] for name in ("id", "truth_text", "prediction_text", "is_right", "value", "n")
+    }
+    fields |= {"change": question.change(), "detail": rows.c.get("detail", sa.null())}
+    fields["confidence"] = rows.c.confidence if Capability.CONFIDENCE in dataset.capabilities else double(sa.null())
+    for name in ("prediction_text", "value"):
+        fields[f"baseline_{name}"] = sa.null() if before is None else before.c[name]
+    fields |= {f"column{index}": value for index, value in enumerate(question.columns.values())}
+    fields |= {"text": text} if (text := dataset.task.sentence(rows)) is not None else {}
+
+    def example(row: Row) -> ListedExample:
+        columns = {name: getattr(row, f"column{index}") for index, name in enumerate(question.columns)}
+        texts = (row.prediction_text, row.baseline_prediction_text)
+        prediction, earlier = (None if text is None else dataset.task.show(text, row.detail) for text in texts)
+        if "text" in fields:
+            columns.setdefault("text", row.text)
+        return ListedExample(
+            id=row.id,
+            truth=dataset.task.show(row.truth_text, row.detail),
+            prediction=prediction,
+            baseline_prediction=earlier,
+            columns=Record(columns),
+            right=row.is_right,
+            change=row.change,
+            value=row.value,
+            baseline_value=row.baseline_value,
+            confidence=row.confidence,
+            count=int(row.n),
+        )
+
+    query = question.selecting(fields, conditions, options.only).limit(options.limit)
+    return [example(row) for row in question.session.rows(query)]
+
+
+def _scores(dataset: RunDataset, rows: Relation, prefix: str) -> dict[str, Expr]:
+    """A column for each scored class, or one for the winner's confidence."""
+    codes = dataset.schema.score_codes
+    if not codes:
+        return {f"{prefix}confidence": rows.c.confidence} if Capability.CONFIDENCE in dataset.capabilities else {}
+    labels = {found.code: found.label for found in dataset.classes}
+    names = ["score"] if len(codes) == 1 and dataset.task.has_confusion else [f"score_{labels[code]}" for code in codes]
+    return {prefix + name: f.list_extract(rows.c.scores, constant(index)) for index, name in enumerate(names, 1)}
+
+
+def _write(question: _Question, conditions: Sequence[Expr], only: str | None, path: Path) -> None:
+    rows, before, dataset = question.rows, question.before, question.dataset
+    file = Columns()
+    file.add_texts({"id": rows.c.id, **dataset.task.exported(dataset, rows)})
+    file.add_numbers({"right": rows.c.is_right, "value": rows.c.value})
+    if before is not None:
+        earlier = question.chosen.datasets[0]
+        answer = dataset.task.exported(earlier, before)["prediction"]
+        file.add_texts({"baseline_prediction": answer, "change": question.change()})
+        file.add_numbers({"baseline_value": before.c.value})
+    for name, value in question.columns.items():
+        (file.add_numbers if name in dataset.schema.measures else file.add_texts)({name: value})
+    file.add_numbers({"weight": rows.c.weight} if dataset.schema.weighted else {})
+    file.add_numbers({"count": rows.c.n} if dataset.schema.counted else {})
+    file.add_numbers(_scores(dataset, rows, ""))
+    if before is not None:
+        file.add_numbers(_scores(question.chosen.datasets[0], before, "baseline_"))
+    file.write(question.session, question.selecting(file.numbered(), conditions, only), path)
+
+
+def find_examples(session: Session, run: StoredRun, baseline: StoredRun | None, options: ExamplesOptions) -> Examples:
+    runs = [run] if baseline is None else [baseline, run]
+    chosen = selection.select(session, runs, "`examples`")
+    spec = resolve_metric(session, runs, options.metric, beta=options.beta)
+    question = _Question(session, chosen, spec, Averaging(options.beta or 1.0, truth_only=True))
+    conditions = [
+        question.where(name, values) for name, values in selection.by_column(options.where, question.columns).items()
+    ]
+    conditions += [] if options.only is None else [question.outcome(options.only)]
+    conditions += [] if options.search is None else [question.search(options.search)]
+    total = session.one(sa.select(f.sum(question.rows.c.n)).select_from(question.source).where(*conditions))[0]
+    if options.output is not None:
+        _write(question, conditions, options.only, options.output)
+    return Examples(
+        run=run.run,
+        baseline=baseline.run if baseline else None,
+        metric=spec.name,
+        total=int(total or 0),
+        examples=Rows(_listed(question, conditions, options) if total and options.limit else ()),
+        path=None if options.output is None else str(options.output),
+        notes=tuple(question.notes),
+        only=options.only,
+        graded=not question.dataset.task.has_confusion or outcomes.has_own_values(question.dataset, spec),
+    )

@@ -1,0 +1,128 @@
+"""What a search can use of each column: its values, ranges of its numbers, or the length of its text."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from evalstore.db.sql import Expr, constant, double, f
+from evalstore.diagnose import selection
+from evalstore.diagnose.sheet import Sheet
+from evalstore.stats.arrays import Floats
+from evalstore.stats.search import SMALLEST, Feature
+
+_MOST_VALUES = 1000
+# A column with an id's name may still be a category, such as a dozen store ids.
+_MOST_NAMED_IDS = 100
+_NAMED_LIKE_AN_ID = re.compile(r"(?i:(^|[\W_])(id|idx|index|uuid|guid|key|hash))$|[a-z](Id|ID)$")
+# Ranges start and end near these shares of the examples.
+_CUTS = np.array([0.01, *np.arange(0.05, 0.96, 0.05), 0.99])
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """A feature, with the name and the values that `--where` knows it by."""
+
+    name: str
+    feature: Feature
+    # Each code's text or, for ranges, the two numbers that it lies between.
+    values: Sequence[Any]
+
+    def value(self, first: int, last: int) -> str:
+        if not self.feature.ordered:
+            return str(self.values[first])
+        low, high = (f"{number:f}" for number in (self.values[first][0], self.values[last][1]))
+        return low if low == high else f"{low} to {high}"
+
+    def condition(self, column: Expr, first: int, last: int) -> Expr:
+        if not self.feature.ordered:
+            return selection.equals(column, self.values[first])
+        return selection.between(column, float(self.values[first][0]), float(self.values[last][1]))
+
+
+def _roundest(start: float, limit: float) -> Decimal:
+    """The number with the fewest digits from `start` towards `limit`, which it may not reach."""
+    exact, rising = Decimal(repr(float(start))), limit > start
+    if start == 0 or (start * limit < 0 and math.isfinite(limit)):
+        return Decimal(0)
+    for exponent in range(exact.adjusted() + 1, exact.adjusted() - 17, -1):
+        found = exact.quantize(Decimal(1).scaleb(exponent), ROUND_CEILING if rising else ROUND_FLOOR)
+        if float(found) < limit if rising else float(found) > limit:
+            return found
+    return exact
+
+
+def _ranges(name: str, column: str, numbers: Floats) -> Dimension | None:
+    """Bins that start at round numbers. A range's ends are both inside it, so that its text says all."""
+    ordered = np.sort(numbers[~np.isnan(numbers)])
+    distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
+    if len(distinct) < 2:
+        return None
+    firsts = np.arange(len(distinct))
+    if len(distinct) > len(_CUTS) + 1:
+        slack = np.minimum(0.025, np.minimum(_CUTS, 1 - _CUTS) / 2)
+        lows, highs = (ordered[((_CUTS + side * slack) * (len(ordered) - 1)).astype(np.intp)] for side in (-1, 1))
+        cuts = [float(_roundest(high, low)) if low < high else low for low, high in zip(lows, highs, strict=True)]
+        # A value that holds many examples, such as 0, gets a bin to itself.
+        after = np.searchsorted(distinct, lows[lows == highs], side="right")
+        firsts = np.unique(np.concatenate([[0], np.searchsorted(distinct, cuts), after]))
+        firsts = firsts[firsts < len(distinct)]
+    # The outer ends are rounded outwards, by less than a bin.
+    slack = (distinct[-1] - distinct[0]) / 50 if len(distinct) > len(_CUTS) + 1 else 0.0
+    padded = np.concatenate([[distinct[0] - slack], distinct, [distinct[-1] + slack]])
+    ends = np.append(firsts[1:], len(distinct))
+    is_own_bin = len(firsts) == len(distinct)
+
+    def bound(inner: float, outer: float) -> Decimal:
+        return Decimal(repr(float(inner))).normalize() if is_own_bin or inner == outer else _roundest(inner, outer)
+
+    bounds = [
+        (bound(padded[a + 1], padded[a]), bound(padded[b], padded[b + 1])) for a, b in zip(firsts, ends, strict=True)
+    ]
+    codes = np.where(np.isnan(numbers), len(firsts), np.searchsorted(distinct[firsts], numbers, side="right") - 1)
+    return Dimension(name, Feature(column, codes.astype(np.int16), len(firsts), ordered=True), bounds)
+
+
+def dimensions(sheet: Sheet, name: str, *, declared: bool) -> Iterator[Dimension]:
+    """A `declared` slice is never taken for an id."""
+    session, column = sheet.session, sheet.columns[name]
+    text = selection.as_text(column).label("text")
+    values = session.stage(sa.select(text, f.count().label("n")).group_by(text))
+    value, number = values.c.text, selection.as_number(values.c.text)
+    filled = value != ""
+
+    def share(condition: Expr) -> Any:
+        return f.coalesce(double(f.sum(values.c.n).filter(condition)) / f.sum(values.c.n).filter(filled), constant(0))
+
+    is_code = sa.and_(f.regexp_matches(value, r"\d"), f.regexp_full_match(value, r"[!-~]+"))
+    distinct, rows, numeric, whole, coded, low, high = session.one(
+        sa.select(
+            f.count().filter(filled),
+            f.sum(values.c.n).filter(filled),
+            *map(share, (number.is_not(None), number == f.round(number), is_code)),
+            f.min(number),
+            f.max(number),
+        )
+    )
+    is_named = bool(_NAMED_LIKE_AN_ID.search(name))
+    is_numeric, is_unique = numeric >= 0.9, distinct > 0.9 * (rows or 0)
+    # Whole numbers that all differ and leave few gaps are row numbers.
+    is_counter = is_numeric and whole == 1 and is_unique and high - low < 2 * distinct
+    if declared or not (is_counter or (is_named and (is_unique or distinct > _MOST_NAMED_IDS))):
+        common = sa.select(value).where(values.c.n >= constant(SMALLEST)).order_by(values.c.n.desc(), value)
+        texts = [row.text for row in session.rows(common.limit(_MOST_VALUES))]
+        if texts and distinct + (rows != sheet.size) > 1:
+            yield Dimension(name, Feature(name, sheet.codes(column, texts), len(texts)), texts)
+        ranges = None
+        if is_numeric and not is_named and distinct > 2:
+            ranges = _ranges(name, name, sheet.array(selection.as_number(column)))
+        elif not is_numeric and not declared and coded < 0.5 and distinct * SMALLEST > (rows or 0):
+            length = double(f.coalesce(f.length(column), constant(0)))
+            ranges = _ranges(selection.length_name(name), name, sheet.array(length))
+        yield from [ranges] if ranges else []
+    session.drop(values)

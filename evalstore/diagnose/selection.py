@@ -1,0 +1,138 @@
+"""The examples of one run, or those that it shares with others, and the conditions that pick some of them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from evalstore.compare.pairing import pair
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Session
+from evalstore.db.sql import Expr, Relation, constant, f, is_finite, raw, trimmed, when
+from evalstore.errors import EvalstoreError
+from evalstore.readers.roles import plain_name
+from evalstore.sampling.cells import identity, restricted
+from evalstore.scoring.columns import merged, slice_columns, text_columns
+from evalstore.scoring.datasets import dataset_of, same_task
+from evalstore.tasks.base import RunDataset
+from evalstore.text.notes import Note
+from evalstore.text.spelling import NUMBER, clean
+from evalstore.text.wording import nearest, plural, quoted, quoted_listing
+
+_RANGE = re.compile(rf"(?P<low>{NUMBER.pattern})(?: +to +(?P<high>{NUMBER.pattern}))?", re.ASCII)
+_LENGTH = re.compile(r"length\((.+)\)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Runs, each cut down to the examples that all of them have with the same truth. A baseline comes first."""
+
+    runs: Sequence[StoredRun]
+    datasets: Sequence[RunDataset]
+    notes: Sequence[Note] = ()
+
+    @property
+    def is_cut(self) -> bool:
+        return any(note.code == "shared_examples" for note in self.notes)
+
+    def joined(self, sides: Sequence[Relation]) -> Relation:
+        """Each run's rows, side by side."""
+        first, *others = sides
+        joined = first
+        for side in others:
+            joined = joined.join(side, identity(self.datasets[0], first) == identity(self.datasets[0], side))
+        return joined
+
+    def columns(self, sides: Sequence[Relation], *, kept: bool = True) -> dict[str, Expr]:
+        """The slice columns of all the runs, and the `kept` ones. A later run's win."""
+        read = text_columns if kept else slice_columns
+        return merged([read(*side) for side in zip(self.runs, self.datasets, sides, strict=True)][::-1])
+
+
+def select(session: Session, runs: Sequence[StoredRun], purpose: str) -> Selection:
+    same_task(runs)
+    for run in runs:
+        run.require_rows(purpose)
+    datasets, notes = [dataset_of(session, run) for run in runs], []
+    whole = datasets[0]
+    for index, run in enumerate(runs[1:], 1):
+        pairing = pair(session, (runs[0], run), (whole, datasets[index]))
+        if not pairing.matched:
+            raise EvalstoreError(
+                f"{runs[0]} and {run} can't be matched example by example, which {purpose} needs: {pairing.reason}."
+            )
+        datasets[index] = pairing.datasets[1]
+        if not pairing.paired:
+            shared = sa.select(identity(whole, pairing.datasets[0].rows.alias()))
+            datasets[0] = restricted(datasets[0], identity(whole, datasets[0].rows).in_(shared))
+            kept = plural(pairing.examples or 0, whole.task.unit)
+            text = f"This covers the {kept} that {runs[0]} and {run} have with the same truth: {pairing.reason}."
+            notes.append(Note("shared_examples", text))
+    if len(runs) > 1 and not whole.schema.has_ids:
+        notes.append(Note("paired_by_position", "These runs have no ids, so their examples are paired by position."))
+    return Selection(runs, datasets, notes)
+
+
+def as_number(text: Expr) -> Expr:
+    number = sa.try_cast(text, sa.Double)
+    return when(is_finite(number), number)
+
+
+def length_name(column: str) -> str:
+    return f"length({column})"
+
+
+def find_column(columns: Mapping[str, Expr], name: str) -> Expr | None:
+    """The column that a user means, or the number of characters in one."""
+    found = columns.get(name)
+    if found is None:
+        found = next((value for known, value in columns.items() if plain_name(known) == plain_name(name)), None)
+    if found is None and (inner := _LENGTH.fullmatch(name)) and (text := find_column(columns, inner[1])) is not None:
+        return f.coalesce(f.length(text), constant(0))  # type: ignore[no-any-return]
+    return found
+
+
+def as_text(column: Expr) -> Expr:
+    return f.coalesce(trimmed(sa.cast(column, sa.String)), raw("''"))  # type: ignore[no-any-return]
+
+
+def equals(column: Expr, value: str) -> Expr:
+    return as_text(column) == value
+
+
+def between(column: Expr, low: float, high: float) -> Expr:
+    return f.coalesce(as_number(column).between(constant(low), constant(high)), sa.false())  # type: ignore[no-any-return]
+
+
+def matches(session: Session, source: Relation, column: Expr, value: str) -> Expr:
+    """A value as the column spells it or, where the column has no such text, a number or a range of numbers."""
+    exact = equals(column, value)
+    if session.first(sa.select(constant(1)).select_from(source).where(exact)):
+        return exact
+    if numbers := _RANGE.fullmatch(value):
+        low, high = float(numbers["low"]), float(numbers["high"] or numbers["low"])
+        if low > high:
+            raise EvalstoreError(f"The range {quoted(value)} runs backwards. Write the lower number first.")
+        return between(column, max(low, -1e308), min(high, 1e308))
+    return f.nfc_normalize(as_text(column)) == clean(value)  # type: ignore[no-any-return]
+
+
+def unknown_column(run: StoredRun, name: str, known: Iterable[str]) -> EvalstoreError:
+    known = list(known)
+    return EvalstoreError(
+        f"{run} has no column {quoted(name)}.{nearest(name, known)} --where takes {quoted_listing(known, 12)}. "
+        "A column is stored when the run is ingested with --slice or --keep."
+    )
+
+
+def by_column(where: Iterable[tuple[str, str]], columns: Collection[str]) -> Mapping[str, Sequence[str]]:
+    grouped: defaultdict[str, list[str]] = defaultdict(list)
+    for name, value in where:
+        # A column's own name may hold an equals sign.
+        typed = f"{name}={value}"
+        if longer := max((it for it in columns if "=" in it and typed.startswith(f"{it}=")), key=len, default=None):
+            name, value = longer, typed[len(longer) + 1 :]
+        grouped[name].append(value)
+    return grouped

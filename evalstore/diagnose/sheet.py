@@ -1,0 +1,215 @@
+"""A run's examples, or those that it shares with a baseline, as one table that is then cut in many ways."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from evalstore.db import tables
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Session
+from evalstore.db.sql import Expr, Relation, constant, divide, double, each, f, integers, only, when
+from evalstore.diagnose import selection
+from evalstore.diagnose.influence import influence
+from evalstore.diagnose.selection import Selection
+from evalstore.metrics.averages import Averaging
+from evalstore.metrics.names import MetricSpec
+from evalstore.metrics.queries import Summaries
+from evalstore.sampling.cells import Population, Sample, clustering
+from evalstore.sampling.scorers import scorers_for
+from evalstore.scoring import values as metric_values
+from evalstore.scoring.cache import count
+from evalstore.scoring.datasets import dataset_of
+from evalstore.scoring.intervals import of_sample
+from evalstore.stats.subgroups import Losses, Mask
+from evalstore.tasks.base import RunDataset
+from evalstore.tasks.summaries import SUMS, by_slice, summed
+
+# No metric reads these, and they are the largest.
+_UNREAD = ("run_id", "position", "example_id", "kept", "slices", "detail")
+Value = float | None
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Some slices, numbered from 1. `key` is a column of the sheet from which `holds` tells an example's slices."""
+
+    size: int
+    key: Expr
+    holds: Callable[[Expr, Expr], Expr]
+
+    @classmethod
+    def by_conditions(cls, conditions: Sequence[Expr]) -> "Cut":
+        flags = f.list_value(*conditions)
+        return cls(len(conditions), flags, lambda key, number: f.list_extract(key, number))
+
+    @classmethod
+    def by_values(cls, column: Expr, values: Sequence[str]) -> "Cut":
+        place = f.list_position(f.list_value(*values), f.coalesce(column, ""))
+        return cls(len(values), place, lambda key, number: key.is_not_distinct_from(number))
+
+    def _numbers(self) -> Expr:
+        return integers(range(1, self.size + 1))
+
+    def inside(self, key: Expr) -> Expr:
+        return only(self._numbers(), lambda number: self.holds(key, number))
+
+    def inside_and_rest(self, key: Expr) -> Expr:
+        """The rest of slice N is numbered -N."""
+        return each(self._numbers(), lambda number: when(self.holds(key, number), number, -number))
+
+
+class Sheet:
+    """`table` holds each run's columns under a prefix of its own, and the `columns` to cut by."""
+
+    def __init__(
+        self,
+        session: Session,
+        chosen: Selection,
+        spec: MetricSpec,
+        averaging: Averaging,
+        sides: Sequence[Relation],
+        columns: Mapping[str, Expr],
+    ) -> None:
+        self.session, self.runs, self.spec, self.averaging = session, chosen.runs, spec, averaging
+        staged: dict[str, Expr] = {"position": sides[-1].c.position}
+        for number, rows in enumerate(sides):
+            staged |= {f"s{number}_{name}": value for name, value in rows.c.items() if name not in _UNREAD}
+        staged |= {f"column{index}": value for index, value in enumerate(columns.values())}
+        query = sa.select(*(value.label(name) for name, value in staged.items())).select_from(chosen.joined(sides))
+        self.table = session.stage(query)
+        self.columns = {name: self.table.c[f"column{index}"] for index, name in enumerate(columns)}
+        # Both runs' rows are one row here, so its position names the example in either.
+        self._datasets = [replace(it, schema=replace(it.schema, has_ids=False)) for it in chosen.datasets]
+
+    @classmethod
+    def of(cls, session: Session, chosen: Selection, spec: MetricSpec, averaging: Averaging, *, kept: bool) -> "Sheet":
+        sides = [dataset.rows.alias() for dataset in chosen.datasets]
+        return cls(session, chosen, spec, averaging, sides, chosen.columns(sides, kept=kept))
+
+    @classmethod
+    def of_counts(cls, session: Session, run: StoredRun, name: str, spec: MetricSpec, averaging: Averaging) -> "Sheet":
+        """For a run with no stored rows: the confusion matrices of one slice column, and what they leave over."""
+        cells, slices = (tables.rows_of(table, run.id) for table in (tables.confusion, tables.slices))
+        both = cells.join(slices, slices.c.slice_id == cells.c.slice_id)
+        outcome, is_whole = [cells.c.truth, cells.c.prediction], cells.c.slice_id == constant(tables.WHOLE_RUN)
+        own = sa.select(*outcome, slices.c.value, *(cells.c[it] for it in SUMS)).select_from(both)
+        left = [f.sum(when(is_whole, cells.c[it], -cells.c[it])) for it in SUMS]
+        # No slice has this value, since values are trimmed.
+        others = sa.select(*outcome, sa.literal(" "), *left).select_from(both).where(is_whole | (slices.c.name == name))
+        found = sa.union_all(own.where(slices.c.name == name), others.group_by(*outcome).having(left[0] > constant(0)))
+        numbered = session.stage_numbered(found)
+        rows = sa.select(numbered.c.place.label("position"), *list(numbered.c)[1:]).subquery()
+        dataset = dataset_of(session, run)
+        dataset = replace(dataset, schema=replace(dataset.schema, counted=True))
+        return cls(session, Selection([run], [dataset]), spec, averaging, [rows], {name: rows.c.value})
+
+    @property
+    def place(self) -> Expr:
+        """A row's number from 0, which is its place in every array."""
+        return sa.literal_column(f"{self.table.name}.rowid")
+
+    def _rows(self, side: int, **more: Expr) -> Relation:
+        prefix = f"s{side}_"
+        own = (
+            value.label(name.removeprefix(prefix)) for name, value in self.table.c.items() if name.startswith(prefix)
+        )
+        return sa.select(self.table.c.position, *own, *(value.label(name) for name, value in more.items())).subquery()
+
+    def _dataset(self, side: int, rows: Relation, cells: Relation | None = None) -> RunDataset:
+        dataset = self._datasets[side]
+        schema = replace(dataset.schema, slices=("cut",))
+        return replace(dataset, schema=schema, rows=rows, cells=rows if cells is None else cells, slice_cells=None)
+
+    def array(self, value: Expr) -> Any:
+        """A column in the order of the places. A missing number is NaN."""
+        found = self.session.arrays(sa.select(value.label("value")).select_from(self.table))["value"]
+        return found.filled(np.nan) if np.ma.is_masked(found) else np.asarray(found)
+
+    def codes(self, column: Expr, values: Sequence[str]) -> Any:
+        """Each row's place in `values`, or their number where it has another."""
+        known = self.session.upload(enumerate(values), code="SMALLINT", text="VARCHAR")
+        query = sa.select(self.place.label("place"), known.c.code)
+        found = self.session.arrays(query.join_from(self.table, known, known.c.text == selection.as_text(column)))
+        codes = np.full(self.size, len(values), dtype=np.int16)
+        codes[found["place"]] = found["code"]
+        return codes
+
+    @cached_property
+    def size(self) -> int:
+        return self.session.count(self.table)
+
+    def values(self, side: int, cut: Cut) -> tuple[dict[int, Value], dict[int, int]]:
+        """One run's value and number of examples: in all (0), in each slice N, and in its rest (-N)."""
+        session, run = self.session, self.runs[side]
+        keyed = self._rows(side, key=cut.key)
+        keys = [keyed.c[name] for name in (*self._datasets[side].task.outcome_columns, "key")]
+        merged = session.stage(sa.select(*keys, *summed(keyed)).group_by(*keys))
+        rows, cells = (
+            sa.select(it, cut.inside_and_rest(it.c.key).label("slices")).subquery() for it in (keyed, merged)
+        )
+        dataset = self._dataset(side, rows, cells)
+        number = f.unnest(integers(range(-cut.size, cut.size + 1))).label("slice_id")
+        members = by_slice(dataset, cells, sa.select(number, sa.true().label("counted")).subquery())
+        nameless = (sa.cast(sa.null(), sa.String).label(name) for name in ("name", "value"))
+        query = sa.select(members.c.slice_id, *nameless, sa.true().label("counted"), *summed(members))
+        slices = session.stage(query.group_by(members.c.slice_id))
+        counted = count(session, dataset, slices, [self.spec]) | {tables.slices: slices}
+        fresh: dict[str, Any] = {table.name: metric_values.labelled(rows, run.id) for table, rows in counted.items()}
+        found = metric_values.values(session, Summaries([run.id], True, **fresh), [self.spec], self.averaging, [run])
+        values = {number: numbers[self.spec.name] for (_, number), (_, numbers) in found.items()}
+        return values, {number: int(row.n) for (_, number), (row, _) in found.items()}
+
+    def whole(self, side: int) -> Value:
+        return self.values(side, Cut.by_conditions([sa.false()]))[0].get(tables.WHOLE_RUN)
+
+    def true_classes(self) -> Any:
+        """Each row's class code, or None where an example can have several."""
+        return self.array(self.table.c.s0_truth) if self._datasets[0].task.has_confusion else None
+
+    def samples(self, cut: Cut, numbers: Sequence[int]) -> dict[int, Sample]:
+        """The cells of some slices, paired where there is a baseline."""
+        (scorer,) = scorers_for([self.spec], self._datasets[-1].capabilities, self.averaging)
+        datasets = []
+        for side in range(len(self.runs)):
+            keyed = self._rows(side, key=cut.key)
+            rows = sa.select(keyed, cut.inside(keyed.c.key).label("slices")).subquery()
+            datasets.append(self._dataset(side, sa.select(rows).where(f.len(rows.c.slices) > constant(0)).subquery()))
+        population = Population(self.session, scorer, datasets, slices_from=[0])
+        found = population.slices(0, numbers)
+        population.close()
+        return found
+
+    def interval(self, sample: Sample, value: Value, resamples: int, seed: int) -> tuple[Value, Value]:
+        """Of one run's value on a slice. A curve's cells give that value only nearly."""
+        found = None if value is None else of_sample(self.session, sample, resamples, seed)[1]
+        return (None, None) if found is None or value is None else (min(found[0], value), max(found[1], value))
+
+    def _clusters(self) -> Any:
+        datasets = [self._dataset(side, self._rows(side)) for side in range(len(self.runs))]
+        clusters, side = clustering(self.session, datasets)
+        if clusters is None:
+            return None
+        cluster = self.table.c[f"s{side}_cluster"]
+        number = f.dense_rank().over(order_by=[cluster, when(cluster.is_(None), self.table.c.position)]) - constant(1)
+        found = self.session.arrays(sa.select(self.place.label("place"), number.label("cluster")))
+        return found["cluster"][np.argsort(found["place"])]
+
+    def losses(self) -> tuple[list[Losses], Mask]:
+        """How far each example pulls the metric down, or its change from the baseline. Only some rows bear on it."""
+        *before, after = (
+            influence(self.session, dataset, self.spec, self.averaging, self._rows(side, place=self.place))
+            for side, dataset in enumerate(self._datasets)
+        )
+        found = after.minus(before[0]) if before else after
+        n, w, w2 = (self.table.c[f"s0_{name}"] for name in SUMS)
+        counts, weights = self.array(double(n)), np.ones(self.size)
+        if self._datasets[0].schema.weighted:
+            # Examples of unequal weight stand in as Kish's effective number of equal ones.
+            counts, weights = (np.nan_to_num(self.array(it)) for it in (divide(w * w, w2), divide(w2, w)))
+            counts = counts.round(9)
+        bears, clusters = found.bears & (counts > 0), self._clusters()
+        return [Losses(loss, weights, counts, clusters).of(bears) for loss in found.losses], bears

@@ -1,0 +1,128 @@
+"""Where a run is weak, or lost against a baseline: among its declared slices, or wherever a search finds it."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from evalstore.db import catalog
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Session
+from evalstore.db.sql import divide
+from evalstore.diagnose import declared, selection
+from evalstore.diagnose.discovery import discover
+from evalstore.diagnose.sheet import Sheet
+from evalstore.errors import EvalstoreError
+from evalstore.metrics.averages import Averaging
+from evalstore.metrics.names import MetricSpec
+from evalstore.options.diagnose import SlicesOptions
+from evalstore.results.base import Rows
+from evalstore.results.diagnose import SliceFinding, Slices
+from evalstore.scoring import values as metric_values
+from evalstore.scoring.datasets import resolve_metric, same_task
+from evalstore.text.notes import Note
+from evalstore.text.wording import listing
+
+
+def _reference(session: Session, run: StoredRun) -> str:
+    """A run's name where no other run has it, and otherwise its id."""
+    name = run.run.name
+    return name if name[0] not in "-@" and len(catalog.select_runs(session, None, [name])) == 1 else f"@{run.id}"
+
+
+def _with_commands(
+    session: Session,
+    runs: Sequence[StoredRun],
+    rows: Sequence[SliceFinding],
+    options: SlicesOptions,
+    store: Path | None,
+) -> list[SliceFinding]:
+    start = ["evalstore", "examples", _reference(session, runs[-1])]
+    start += ["--baseline", _reference(session, runs[0])] if len(runs) > 1 else []
+    end = [] if options.metric is None else ["--metric", options.metric]
+    end += [] if options.beta is None else ["--beta", repr(options.beta)]
+    end += [] if store is None else ["--store", str(store)]
+
+    def command(row: SliceFinding) -> str:
+        where = (word for name, value in row.where.items() for word in ("--where", f"{name}={value}"))
+        return shlex.join([*start, *where, *end])
+
+    return [replace(row, command=command(row)) for row in rows]
+
+
+def _weakest_first(rows: Sequence[SliceFinding], spec: MetricSpec, *, by_change: bool) -> list[SliceFinding]:
+    def key(row: SliceFinding) -> tuple[bool, float, int]:
+        value = row.delta if by_change else row.value
+        return value is None, round(value or 0, 12) * (1 if spec.metric.higher_is_better else -1), -row.examples
+
+    return sorted(rows, key=key)
+
+
+def _nothing_found(runs: Sequence[StoredRun], candidates: int, spec: MetricSpec) -> Note:
+    if not candidates:
+        return Note("nothing_to_search", f"There is nothing to search in {runs[-1]}. Ingest it with --slice or --keep.")
+    if len(runs) == 1:
+        found = f"No slice has a significantly worse {spec.title} than the rest."
+    else:
+        found = f"No slice lost significantly more {spec.title} than the rest. `evalstore compare` tests the whole run."
+    return Note("nothing_found", f"{found} A small or mild weakness can go unnoticed.")
+
+
+def _declared_notes(runs: Sequence[StoredRun], rows: Sequence[SliceFinding]) -> list[Note]:
+    if not rows:
+        whose = f"{runs[0]} has no slices" if len(runs) == 1 else f"{runs[0]} and {runs[1]} have no slices to compare"
+        return [Note("no_slices", f"{whose}. Ingest with --slice COL, or search the kept columns with --discover.")]
+    small = [row.name for row in rows if row.examples < metric_values.SMALL_SLICE]
+    text = f"Small slices, with under {metric_values.SMALL_SLICE} examples: {listing(small)}."
+    return [Note("small_slices", text)] if small else []
+
+
+def find_slices(
+    session: Session, run: StoredRun, baseline: StoredRun | None, options: SlicesOptions, store: Path | None = None
+) -> Slices:
+    """`store` is named in the commands that list each slice's examples."""
+    runs = [run] if baseline is None else [baseline, run]
+    same_task(runs)
+    spec = resolve_metric(session, runs, options.metric, beta=options.beta)
+    if spec.metric.combine is not divide and (baseline is None or options.discover):
+        raise EvalstoreError(f"{spec.name} grows with a slice's size, so it can't be set against the rest. Use a mean.")
+    averaging = Averaging(options.beta or 1.0, truth_only=True)
+    stored = metric_values.whole_runs(session, runs, [spec], averaging)
+    wholes = [stored[it.id][spec.name] for it in runs]
+    searched, candidates, listable = tuple[str, ...](), None, all(it.schema.has_rows for it in runs)
+    if options.discover:
+        chosen = selection.select(session, runs, "--discover")
+        sheet = Sheet.of(session, chosen, spec, averaging, kept=True)
+        if chosen.is_cut:
+            wholes = [sheet.whole(side) for side in (0, 1)]
+        if None in wholes:
+            raise EvalstoreError(
+                f"The {spec.title} of {runs[wholes.index(None)]} is undefined, so there is nothing to search."
+            )
+        found = discover(sheet, options)
+        rows, searched, candidates = list(found.findings), tuple(found.searched), found.candidates
+        notes = [*chosen.notes, *found.notes]
+        if not rows and all(note.code != "more_findings" for note in notes):
+            notes.insert(0, _nothing_found(runs, candidates, spec))
+    else:
+        if baseline is None:
+            rows, notes = declared.against_the_rest(session, run, spec, averaging, options)
+        else:
+            rows, notes, compared = declared.against_a_baseline(session, (baseline, run), spec, averaging, options)
+            wholes, listable = list(compared.values), listable and compared.pairing.matched
+        notes += _declared_notes(runs, rows)
+        rows = _weakest_first(rows, spec, by_change=baseline is not None)[: options.limit]
+    if run.schema.has_rows:
+        rows = _with_commands(session, runs if listable else [run], rows, options, store)
+    return Slices(
+        run=run.run,
+        baseline=baseline.run if baseline else None,
+        metric=spec.name,
+        value=wholes[-1],
+        baseline_value=wholes[0] if baseline else None,
+        slices=Rows(rows),
+        searched=searched,
+        candidates=candidates,
+        notes=tuple(notes),
+        title=spec.title,
+    )

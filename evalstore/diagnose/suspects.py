@@ -1,0 +1,135 @@
+"""Likely label errors, from runs' scores or from their agreement."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from evalstore.compare.outcomes import example_name
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Row, Session
+from evalstore.db.sql import Expr, Relation, Select, constant, f
+from evalstore.diagnose import selection, votes
+from evalstore.diagnose.files import Columns
+from evalstore.diagnose.selection import Selection
+from evalstore.errors import EvalstoreError
+from evalstore.metrics.registry import HAS_COUNTS, Capability
+from evalstore.options.diagnose import SuspectsOptions
+from evalstore.readers import roles
+from evalstore.results.base import Record, Rows
+from evalstore.results.diagnose import Suspect, Suspects
+from evalstore.sampling.cells import identity
+from evalstore.text.notes import Note
+
+_CAUTION = Note(
+    "suspects_not_errors",
+    "These are suspects, not known errors: a model can be confidently wrong. Check each one. The ranking means "
+    "something only if the models were not trained on these examples.",
+)
+_BY_CAPABILITY = {
+    Capability.ONE_LABEL: votes.on_labels,
+    Capability.LABEL_SETS: votes.on_label_sets,
+    Capability.RANKS: votes.on_rankings,
+}
+_SCORED = (Capability.SCORES, Capability.CONFIDENCE)
+
+
+def can_suspect(runs: Sequence[StoredRun]) -> bool:
+    """Whether the runs have the rows, and the scores or the number, that `find_suspects` needs."""
+    usable = all(run.schema.has_rows and not run.capabilities.isdisjoint(HAS_COUNTS) for run in runs)
+    return usable and (len(runs) > 1 or any(not run.capabilities.isdisjoint(_SCORED) for run in runs))
+
+
+def _best_suggestions(session: Session, chosen: Selection, scored: bool) -> Relation:
+    capabilities = chosen.datasets[0].capabilities
+    method = next((found for need, found in _BY_CAPABILITY.items() if need in capabilities), votes.on_whole_answers)
+    every = method(chosen).subquery()
+    order = [every.c.score.desc(), every.c.agreed.desc(), every.c.suggested]
+    place = f.row_number().over(partition_by=every.c.example, order_by=order).label("place")
+    # One run's bare answer is only a mistake.
+    ranked = sa.select(every, place).where(every.c.agreed >= constant(1 if scored else 2)).subquery()
+    return session.stage(sa.select(ranked).where(ranked.c.place == constant(1)))
+
+
+class _Ranking:
+    def __init__(self, session: Session, chosen: Selection, scored: bool) -> None:
+        self.session, self.dataset = session, votes.common_form(chosen, chosen.datasets[0])
+        sides = [
+            it.task.readable(it.rows, run.id).subquery() for run, it in zip(chosen.runs, chosen.datasets, strict=True)
+        ]
+        self.rows, self.found = sides[0], _best_suggestions(session, chosen, scored)
+        self.source = chosen.joined(sides).join(self.found, self.found.c.example == identity(self.dataset, self.rows))
+        self.columns = chosen.columns(sides)
+
+    def selecting(self, columns: dict[str, Expr]) -> Select:
+        found = self.found.c
+        order = [found.score.desc(), *([found.adds.desc()] if "adds" in found else []), self.rows.c.position]
+        return (
+            sa.select(*(value.label(name) for name, value in columns.items())).select_from(self.source).order_by(*order)
+        )
+
+    def first(self, limit: int) -> list[Suspect]:
+        rows, task, columns = self.rows, self.dataset.task, dict(self.columns)
+        if (sentence := task.sentence(rows)) is not None:
+            columns.setdefault("text", sentence)
+        fields = {"id": example_name(self.dataset, rows), "truth": rows.c.truth_text}
+        fields |= {"suggested": self.found.c.suggested, "score": self.found.c.score}
+        fields |= {"detail": rows.c.get("detail", sa.null())}
+        fields |= {f"column{index}": value for index, value in enumerate(columns.values())}
+
+        def suspect(row: Row) -> Suspect:
+            values = Record((name, getattr(row, f"column{index}")) for index, name in enumerate(columns))
+            suggested = task.show_suggestion(row.truth, row.suggested, row.detail)
+            return Suspect(row.id, task.show(row.truth, row.detail), suggested, row.score, values)
+
+        return [suspect(row) for row in self.session.rows(self.selecting(fields).limit(limit))]
+
+    def write(self, path: Path) -> None:
+        """`truth` holds today's label, so the file changes nothing until someone edits that column."""
+        own = dict(self.dataset.task.exported(self.dataset, self.rows))
+        del own["prediction"]
+        file = Columns()
+        file.add_texts({"id": example_name(self.dataset, self.rows), "truth": own.pop("truth")})
+        file.add_texts({"suggested": self.found.c.written})
+        file.add_numbers({"score": self.found.c.score})
+        file.add_texts(own)
+        # A column that a reader would take for the truth, the id or an item must not rival the real ones.
+        reserved = {
+            name for role in (roles.TRUTH, roles.ID, roles.QUERY, roles.ITEM, roles.GRADE) for name in role.names()
+        }
+        for name, value in self.columns.items():
+            file.add_texts({f"{name}_kept" if roles.plain_name(name) in reserved else name: value})
+        file.write(self.session, self.selecting(file.numbered()), path)
+
+
+def find_suspects(session: Session, runs: Sequence[StoredRun], options: SuspectsOptions) -> Suspects:
+    runs = list({run.id: run for run in runs}.values())
+    if not runs:
+        raise EvalstoreError("suspects needs a run with scores, or several runs on one test set.")
+    chosen = selection.select(session, runs, "`suspects`")
+    if unlabelled := next((run for run in runs if run.capabilities.isdisjoint(HAS_COUNTS)), None):
+        raise EvalstoreError(f"{unlabelled} marks examples only as right or wrong, so it has no label to suggest.")
+    scored = any(map(votes.has_scores, chosen.datasets))
+    if not scored and len(runs) < 2:
+        takes_scores = chosen.datasets[0].task.has_confusion or Capability.LABEL_SETS in runs[0].capabilities
+        raise EvalstoreError(
+            f"{runs[0]} has no scores for its classes, and one run's bare answers can't tell a wrong label from a "
+            "mistake. Name several runs on one test set" + (", or ingest it with --score." if takes_scores else ".")
+        )
+    ranking = _Ranking(session, chosen, scored)
+    total = session.one(sa.select(f.count()).select_from(ranking.source))[0]
+    notes = [_CAUTION, *chosen.notes]
+    if options.output is not None:
+        ranking.write(options.output)
+        notes.append(
+            Note(
+                "review_suspects",
+                "Correct the file's truth column where a label is wrong, and then give the file to `evalstore truth "
+                "NAME FILE`. The suggested column is never read.",
+            )
+        )
+    path = None if options.output is None else str(options.output)
+    found = Rows(ranking.first(options.limit))
+    return Suspects(
+        Rows(run.run for run in runs), "scores" if scored else "agreement", total, found, path, tuple(notes)
+    )

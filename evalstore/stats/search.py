@@ -1,0 +1,234 @@
+"""A search for subgroups with a high loss, among the values and ranges of features and their crossings.
+
+Every candidate is paid for by a weighted Bonferroni correction. Single features share half of the 5% and crossings
+the other half, so a crossing is preferred to one of its parts only where it is clearly the better account. Each
+finding's examples are then taken out, and with them the significance of its overlapping variants.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalstore.stats.arrays import Floats, Ints
+from evalstore.stats.inference import ALPHA
+from evalstore.stats.subgroups import Losses, Mask
+
+SMALLEST = 5
+# Only so many of a feature's values, the first ones, are crossed with another's.
+_CROSSED = 100
+# No subgroup under this many standard deviations is worth the full test.
+_LEAST_Z = 1.9
+# The full test reads every row, so a round gives it to this many candidates at most.
+_TRIES = 100
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A code under `size` for each row, or `size` itself for a row that no subgroup of this feature holds."""
+
+    # Features of one column are not crossed.
+    column: str
+    codes: NDArray[Any]
+    size: int
+    # Whether subgroups are ranges of codes, and not single ones.
+    ordered: bool = False
+
+
+class Part(NamedTuple):
+    """The codes of one feature from `first` to `last`."""
+
+    feature: int
+    first: int
+    last: int
+
+
+class Finding(NamedTuple):
+    parts: tuple[Part, ...]
+    # The logarithms of the corrected p-value, and of the factor that corrected it.
+    log_p: float
+    log_factor: float
+
+
+class _Family:
+    """The subgroups of one feature, or of one crossing, and a table of sums from which all of theirs follow."""
+
+    def __init__(self, features: Sequence[Feature], numbers: tuple[int, ...]) -> None:
+        self.numbers, self.features = numbers, [features[number] for number in numbers]
+        self.sizes = [it.size if len(numbers) == 1 else min(it.size, _CROSSED) for it in self.features]
+        self.shape = tuple(size + 1 for size in self.sizes)
+        self.table = np.zeros(0)
+
+    @cached_property
+    def spans(self) -> list[tuple[Ints, Ints]]:
+        """Along each axis, every subgroup's first and last code. Narrow ones come first, and so win ties."""
+        found = []
+        for axis, (feature, size) in enumerate(zip(self.features, self.sizes, strict=True)):
+            first, last = np.triu_indices(size) if feature.ordered else (np.arange(size), np.arange(size))
+            order = np.argsort(last - first, kind="stable")
+            # The widest range says nothing where it holds every row.
+            if feature.ordered and not self.table[0].take(-1, axis=axis).any():
+                order = order[:-1]
+            found.append((first[order], last[order]))
+        return found
+
+    def count(self, rows: Mask | slice, columns: Sequence[Floats | None]) -> Floats:
+        """A table for each column of values, where None counts the rows."""
+        cell: Any = 0
+        for feature, size in zip(self.features, self.sizes, strict=True):
+            codes = feature.codes[rows]
+            cell = cell * (size + 1) + (codes if size == feature.size else np.minimum(codes, size)).astype(np.int32)
+        cell = cell.astype(np.intp)
+        tables = [np.bincount(cell, values, math.prod(self.shape)).reshape(self.shape) for values in columns]
+        return np.array(tables, dtype=np.float64)
+
+    def sums(self) -> Floats:
+        """The same sums for each subgroup, flat."""
+        found = self.table
+        for axis, (feature, (first, last)) in enumerate(zip(self.features, self.spans, strict=True), 1):
+            if feature.ordered:
+                upto = np.cumsum(found, axis=axis)
+                found = upto.take(last, axis=axis) - (upto - found).take(first, axis=axis)
+            else:
+                found = found.take(first, axis=axis)
+        return found.reshape(len(found), -1)
+
+    def parts(self, index: int) -> tuple[Part, ...]:
+        places = np.unravel_index(index, [len(first) for first, _ in self.spans])
+        return tuple(
+            Part(number, int(first[place]), int(last[place]))
+            for number, (first, last), place in zip(self.numbers, self.spans, places, strict=True)
+        )
+
+
+def members(features: Sequence[Feature], parts: Sequence[Part]) -> Mask:
+    inside = ((features[number].codes >= first) & (features[number].codes <= last) for number, first, last in parts)
+    found: Mask = np.logical_and.reduce(list(inside))
+    return found
+
+
+def _hull(features: Sequence[Feature], one: Sequence[Part], other: Sequence[Part]) -> tuple[Part, ...] | None:
+    """The subgroup that covers both, where they differ only by ranges that touch."""
+    if [part.feature for part in one] != [part.feature for part in other]:
+        return None
+    pairs = list(zip(one, other, strict=True))
+    if any(max(a.first, b.first) > min(a.last, b.last) + features[a.feature].ordered for a, b in pairs):
+        return None
+    return tuple(Part(a.feature, min(a.first, b.first), max(a.last, b.last)) for a, b in pairs)
+
+
+class Search:
+    """`looks` are ways to give the same rows a loss. A subgroup may stand out by any, and the search pays for each."""
+
+    def __init__(self, features: Sequence[Feature], looks: Sequence[Losses]) -> None:
+        self.features, self.whole, self.looks = features, looks, looks
+        self.left = np.ones(len(looks[0].loss), dtype=bool)
+        pairs = itertools.combinations(range(len(features)), 2)
+        crossings = [pair for pair in pairs if features[pair[0]].column != features[pair[1]].column]
+        families = [_Family(features, numbers) for numbers in [*((n,) for n in range(len(features))), *crossings]]
+        sums, counts = self._summed(slice(None)), {}
+        for family in families:
+            family.table = family.count(slice(None), sums)
+            counts[family] = int(np.count_nonzero(self._is_sizeable(family.sums()[0])))
+        self.candidates = sum(counts.values())
+        tiers = [len(family.numbers) for family in families if counts[family]]
+        # The last factor makes the test two-sided, as every other is.
+        self.log_factors = {
+            family: math.log(count * tiers.count(len(family.numbers)) * len(set(tiers)) * len(looks) * 2)
+            for family, count in counts.items()
+            if count
+        }
+
+    def _summed(self, rows: Mask | slice) -> list[Floats | None]:
+        """The number of examples, their weight and each look's loss. The weight is left out where it is the number."""
+        first = self.whole[0]
+        weight = [first.mass[rows]] if (first.weight != 1).any() else []
+        count = first.count[rows] if (first.count != 1).any() else None
+        return [count, *weight, *(look.loss[rows] * look.mass[rows] for look in self.whole)]
+
+    def _is_sizeable(self, sizes: Floats) -> Mask:
+        return (sizes >= SMALLEST) & (sizes <= self.looks[0].size - SMALLEST)
+
+    def _promising(self, family: _Family) -> Iterator[tuple[int, int, float, float]]:
+        """The look, place, size and total of the worst subgroup of each order of size.
+
+        Between subgroups of one size the normal approximation gives the right order, however skewed the loss is.
+        """
+        sums = family.sums()
+        sizes, weights = sums[0], sums[-len(self.looks) - 1]
+        sizeable = np.flatnonzero(self._is_sizeable(sizes))
+        shares = sizes[sizeable] / self.looks[0].size
+        for number, (look, losses) in enumerate(zip(self.looks, sums[-len(self.looks) :], strict=True)):
+            if not look.squares:
+                continue
+            totals = losses - look.mean * weights
+            z = totals[sizeable] / np.sqrt(shares * (1 - shares) * look.squares)
+            high = np.flatnonzero(z > _LEAST_Z)
+            places = sizeable[high[np.argsort(-z[high].astype(np.float32), kind="stable")]]
+            # One cluster can fill the first places, so where there are clusters each single value gets its turn.
+            if look.cluster is None or len(family.numbers) > 1 or family.features[0].ordered:
+                places = places[np.unique((2 * np.log2(sizes[places])).astype(np.intp), return_index=True)[1]]
+            yield from ((number, int(place), sizes[place], totals[place]) for place in places)
+
+    def _shortlist(self) -> list[tuple[Finding, int]]:
+        """Candidates that pass the permutation test, the best first, each with its look."""
+        rows = [(family, *found) for family in self.log_factors for found in self._promising(family)]
+        passed = []
+        for number, look in enumerate(self.looks):
+            own = [row for row in rows if row[1] == number]
+            screened = look.screen(*(np.array([row[column] for row in own], dtype=np.float64) for column in (3, 4)))
+            for (family, _, place, _, _), log_p in zip(own, screened, strict=True):
+                factor = self.log_factors[family]
+                # An exact test may be a little surer than this approximation.
+                if log_p + factor < (0.0 if look.cluster is None else math.log(ALPHA)):
+                    passed.append((Finding(family.parts(place), log_p + factor, factor), number))
+        return sorted(passed, key=lambda item: round(item[0].log_p, 6))
+
+    def _best(self) -> Finding | None:
+        shortlist = self._shortlist()
+        clustered = self.looks[0].cluster is not None
+        if clustered:
+            # The permutation test took examples to be independent, so its order is only a guide.
+            singles, crossings = ([it for it in shortlist if len(it[0].parts) == n][:_TRIES] for n in (1, 2))
+            shortlist = singles + crossings
+        tested = (
+            found._replace(
+                log_p=self.looks[look].log_p(members(self.features, found.parts)[self.left]) + found.log_factor
+            )
+            for found, look in shortlist[: 2 * _TRIES if clustered else _TRIES]
+        )
+        significant = (found for found in tested if found.log_p < math.log(ALPHA))
+        return min(significant, key=lambda found: found.log_p, default=None) if clustered else next(significant, None)
+
+    def _take_out(self, parts: Sequence[Part]) -> None:
+        rows = members(self.features, parts) & self.left
+        sums = self._summed(rows)
+        for family in self.log_factors:
+            family.table = family.table - family.count(rows, sums)
+        self.left = self.left & ~rows
+        self.looks = [look.of(self.left) for look in self.whole]
+
+    def _widened(self, earlier: Finding, later: Finding) -> Finding | None:
+        """Two findings as one, where the later only carries on the earlier one's range."""
+        if (parts := _hull(self.features, earlier.parts, later.parts)) is None:
+            return None
+        inside = members(self.features, parts)
+        log_p = min(look.log_p(inside) for look in self.whole) + earlier.log_factor
+        return Finding(parts, log_p, earlier.log_factor) if log_p < math.log(ALPHA) else None
+
+    def findings(self, most: int) -> list[Finding]:
+        found: list[Finding] = []
+        while len(found) < most and self.left.any() and (best := self._best()):
+            for place, earlier in enumerate(found):
+                if wider := self._widened(earlier, best):
+                    found[place] = best = wider
+                    break
+            else:
+                found.append(best)
+            self._take_out(best.parts)
+        return found
