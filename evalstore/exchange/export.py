@@ -20,7 +20,7 @@ from evalstore.metrics.averages import ACROSS_RUNS, Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability
 from evalstore.options.ingest import IngestOptions
-from evalstore.readers.align import REPEAT_MARK
+from evalstore.readers.examples import REPEAT_MARK
 from evalstore.readers.writing import free_name, write_rows
 from evalstore.results.runs import Written
 from evalstore.scoring.columns import merged, slice_columns

@@ -28,7 +28,7 @@ from evalstore.readers.table import Engine
 from evalstore.scoring.cache import summarise
 from evalstore.tasks import TASKS
 from evalstore.tasks.base import RunDataset
-from evalstore.tasks.rows import ParsedRun, RunInput
+from evalstore.tasks.rows import ParsedRun, RunInput, parse
 from evalstore.text.notes import Note
 from evalstore.text.wording import listing, plural, quoted
 
@@ -144,7 +144,7 @@ def _prepare_part(
 ) -> Prepared:
     name, options = part.name, part.options
     task = TASKS[options.task]
-    parsed = task.parse(RunInput(session, engine, part.run, part.truths, options))
+    parsed = parse(task, RunInput(session, engine, part.run, part.truths, options))
     log.info("Counting %s", name)
     capabilities = frozenset({*task.capabilities, *parsed.capabilities})
     if run.table.graded:

@@ -81,6 +81,10 @@ class IngestOptions(Options):
     )
 
     truth_file: Any = option(SOURCE, "FILE", "The truth, matched by id or else by position.", group=_TRUTH)
+    test_set: str | None = option(TEXT, "NAME", "Score against this stored test set. See `truth`.", group=_TRUTH)
+    partial: bool = option(
+        SWITCH, "", "Cover only the run's own ids. Those with no truth yet are pending.", False, group=_TRUTH
+    )
     skip_unlabelled: bool = option(SWITCH, "", "Leave out rows with an empty truth.", False, group=_TRUTH)
 
     encoding: str | None = option(TEXT, "NAME", "Such as cp1252 or utf-16. Default: UTF-8.", group=_FILE)
@@ -150,7 +154,7 @@ class IngestOptions(Options):
     )
 
     def check(self) -> None:
-        for name in ("name", "experiment"):
+        for name in ("name", "experiment", "test_set"):
             if (value := getattr(self, name)) is not None and not value.strip():
                 raise EvalstoreError(f"{self.flag(name)} can't be empty.")
         if self.name and self.name[0] == "@" and self.name[1:].isdecimal():
@@ -160,6 +164,8 @@ class IngestOptions(Options):
                 raise EvalstoreError(f"Give --{name} or --{name}-from, not both.")
         if both := [name for name in self.tag_from if name in self.tag]:
             raise EvalstoreError(f"--tag and --tag-from both set the tag {quoted(both[0])}. Give one of them.")
+        if self.test_set is not None and (other := next((n for n in ("truth_file", "spark") if self.is_set(n)), None)):
+            raise EvalstoreError(f"Give --test-set or {self.flag(other)}, not both.")
         if self.score and self.confidence:
             raise EvalstoreError("Give --score or --confidence, not both. The top score is the winner's confidence.")
         if self.threshold is not None and self.prediction:

@@ -152,6 +152,10 @@ class IngestKeywords(TypedDict, total=False):
     """single-label (the default), multi-label, spans, segmentation or ranking."""
     truth_file: PathLike | Values | None
     """The truth, matched by id or else by position."""
+    test_set: str | None
+    """Score against this stored test set. See `truth`."""
+    partial: bool | None
+    """Cover only the run's own ids. Those with no truth yet are pending."""
     skip_unlabelled: bool | None
     """Leave out rows with an empty truth."""
     encoding: str | None

@@ -1,4 +1,4 @@
-"""One row per example: match the run with its truth, and refuse what would give a wrong number.
+"""Match a run's rows with their truth, by id or by position.
 
 These queries run on DuckDB and on Spark.
 """
@@ -9,11 +9,11 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from evalstore.db.catalog import RunSchema
-from evalstore.db.sql import Expr, Relation, constant, double, each, f, hashed, trimmed, when
+from evalstore.db.sql import Expr, Relation, constant, each, f, hashed, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
 from evalstore.readers import roles
-from evalstore.readers.extras import check_amounts, check_clusters, check_measures, extra_fields
+from evalstore.readers.extras import extra_fields
 from evalstore.readers.staging import FILLED, Aligned, Input, MatchRules, Staged, stage
 from evalstore.readers.table import Engine
 from evalstore.text.notes import Note
@@ -21,8 +21,6 @@ from evalstore.text.wording import plural, quoted
 
 # Columns that both files have, and that the matched rows keep one of.
 _OWN = ("place", "example_id", "state", "frame_index")
-# An example that is one repeat of an id is known by both, as in "q7 #2".
-REPEAT_MARK = " #"
 
 
 def _joined(run: Relation, truths: Relation, on: Expr, *, outer: bool) -> Relation:
@@ -44,7 +42,8 @@ def _match_ids(engine: Engine, run: Staged, truths: Staged, rules: MatchRules, w
         if not rules.drop_unknown or count == run.size - run.empty:
             raise EvalstoreError(
                 f"{run.table.at(found.place)}, has the id {quoted(found.example_id)}, which {truths.table.name} lacks "
-                f"({count:,} in all). Check that this is the run's truth file, and that both spell ids alike."
+                f"({count:,} in all). Check that this is the run's truth, and that both spell ids alike. "
+                "If their truth comes later, give --partial."
             )
         warnings.append(
             Note(
@@ -55,6 +54,19 @@ def _match_ids(engine: Engine, run: Staged, truths: Staged, rules: MatchRules, w
         )
     rows = _joined(ours, theirs, same, outer=True)
     return _with_missing_repeats(engine, rows) if "repeat" in ours.c and "repeat" not in theirs.c else rows
+
+
+def _match_known_ids(run: Staged, truths: Staged) -> Relation:
+    """Every row of the run, with its truth where there is one yet."""
+    ours, theirs = run.filled(), truths.filled()
+    keys = [key for key in ("example_id", "repeat") if key in theirs.c]
+    true = [column for column in theirs.c if column.name not in (*_OWN, *keys)]
+    query = sa.select(
+        *(column for column in ours.c if column.name not in _OWN[2:]), theirs.c.place.label("truth_place"), *true
+    )
+    return query.select_from(
+        ours.outerjoin(theirs, sa.and_(*(ours.c[key] == theirs.c[key] for key in keys)))
+    ).subquery()
 
 
 def _with_missing_repeats(engine: Engine, rows: Relation) -> Relation:
@@ -117,50 +129,19 @@ def _check_order(aligned: Aligned, number: int, name: str) -> None:
             )
 
 
-def _finish(aligned: Aligned, options: IngestOptions, rules: MatchRules, unlabelled: Expr, *, gaps: bool) -> Aligned:
-    """Leave out unlabelled and weightless rows, and give the rest their positions."""
-    engine, rows, warnings = aligned.engine, aligned.rows, aligned.warnings
-    amounts = [rows.c[key] for key in ("weight", "copies") if key in rows.c]
-    counts = sa.and_(sa.true(), *(amount > constant(0) for amount in amounts))
-    wanted = sa.and_(counts, ~unlabelled)
-    found = engine.one(
-        sa.select(
-            f.count(rows.c.truth_place).label("size"),
-            f.count(when(sa.and_(counts, unlabelled), constant(1))).label("unlabelled"),
-            f.count(when(wanted, constant(1))).label("wanted"),
-        )
+def schema_for(options: IngestOptions, *, has_ids: bool, shuffle: str | None = None) -> RunSchema:
+    return RunSchema(
+        has_rows=options.spark is None,
+        has_ids=has_ids,
+        weighted=options.weight is not None,
+        counted=options.count is not None,
+        slices=options.slice,
+        kept=options.keep,
+        shuffle=shuffle,
+        cluster=options.cluster or (options.repeat and (options.id or "id")),
+        repeat=options.repeat,
+        measures=options.measure,
     )
-    if found.unlabelled and not options.skip_unlabelled:
-        first = aligned.find(sa.and_(counts, unlabelled))
-        assert first is not None
-        raise EvalstoreError(
-            f"{aligned.at(first, 'truth')}, has an empty truth ({plural(found.unlabelled, 'such row')} in all). "
-            "Fill it in, or leave such rows out with --skip-unlabelled."
-        )
-    if not found.wanted:
-        raise EvalstoreError(f"{aligned.run.name} has no {rules.unit} left with a truth and a weight above 0.")
-    if found.unlabelled:
-        warnings.append(Note("unlabelled_rows", f"Left out {plural(found.unlabelled, rules.unit)} with no truth."))
-
-    dropping = found.wanted < found.size
-    position: Expr = rows.c.truth_place
-    if (gaps or dropping) and not aligned.schema.has_ids and aligned.schema.has_rows:
-        position = f.row_number().over(order_by=rows.c.truth_place) - constant(1)
-    standard = {
-        "position": position,
-        "example_id": rows.c.get("example_id", sa.cast(sa.null(), sa.String)),
-        "weight": rows.c.get("weight", double(sa.null())),
-        "copies": sa.cast(rows.c.get("copies", sa.null()), sa.BigInteger),
-    }
-    if aligned.schema.cluster:
-        standard["cluster"] = f.coalesce(rows.c.get("cluster"), standard["example_id"])
-    if aligned.schema.repeat:
-        standard["position"] = f.row_number().over(order_by=[rows.c.truth_place, rows.c.repeat]) - constant(1)
-        standard["example_id"] = f.concat(rows.c.example_id, REPEAT_MARK, rows.c.repeat)
-    standard |= {name: f.coalesce(rows.c[name], "") for name in rows.c.keys() if name.startswith("slice")}  # noqa: SIM118
-    rest = [column for column in rows.c if column.name not in (*standard, *_OWN[2:], "weight_text", "copies_text")]
-    final = sa.select(*(value.label(name) for name, value in standard.items()), *rest)
-    return replace(aligned, rows=(final.where(wanted) if dropping else final).subquery())
 
 
 def align(engine: Engine, run: Input, truths: Input | None, options: IngestOptions, rules: MatchRules) -> Aligned:
@@ -179,18 +160,7 @@ def align(engine: Engine, run: Input, truths: Input | None, options: IngestOptio
             truth_extra["repeat"] = f.coalesce(trimmed(again.text), "")
     ours = stage(engine, run, run_extra, options, rules)
     theirs = stage(engine, truths, truth_extra, options, rules) if truths else ours
-    schema = RunSchema(
-        has_rows=options.spark is None,
-        has_ids=ours.has_ids,
-        weighted=options.weight is not None,
-        counted=options.count is not None,
-        slices=options.slice,
-        kept=options.keep,
-        shuffle=ours.shuffle,
-        cluster=options.cluster or (options.repeat and (options.id or "id")),
-        repeat=options.repeat,
-        measures=options.measure,
-    )
+    schema = schema_for(options, has_ids=ours.has_ids, shuffle=ours.shuffle)
     warnings = [*ours.table.warnings, *(theirs.table.warnings if truths else ())]
 
     def aligned(rows: Relation) -> Aligned:
@@ -206,6 +176,13 @@ def align(engine: Engine, run: Input, truths: Input | None, options: IngestOptio
             "matched safely. "
             "Give both ids (--id names the column), or neither to match by position."
         )
+    elif ours.has_ids and options.partial:
+        rows = _match_known_ids(ours, theirs)
+    elif options.partial:
+        raise EvalstoreError(
+            f"--partial matches predictions with their truth by id, and {run.table.name} has no ids. "
+            "Name their column with --id."
+        )
     elif ours.has_ids:
         rows = _match_ids(engine, ours, theirs, rules, warnings)
     elif not schema.has_rows:
@@ -214,9 +191,4 @@ def align(engine: Engine, run: Input, truths: Input | None, options: IngestOptio
         rows = _match_positions(ours, theirs, rules, aligned)
         for number, (own, _) in enumerate(witnesses):
             _check_order(aligned(rows), number, own.name)
-    check_amounts(aligned(rows), truth_extra)
-    check_measures(aligned(rows))
-    check_clusters(aligned(rows))
-    return _finish(
-        aligned(rows), options, rules, trimmed(rows.c.truth).is_(None), gaps=bool(ours.empty or theirs.empty)
-    )
+    return replace(aligned(rows), from_truth=frozenset(truth_extra), gaps=bool(ours.empty or theirs.empty))

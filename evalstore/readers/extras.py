@@ -1,8 +1,5 @@
 """Weights, counts, clusters, measures, slices and kept columns, which any task may have."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, constant, f, is_finite, trimmed, when
@@ -62,13 +59,13 @@ def check_clusters(aligned: Aligned) -> None:
         )
 
 
-def check_amounts(aligned: Aligned, weighed_in_truth: Mapping[str, Any]) -> None:
+def check_amounts(aligned: Aligned) -> None:
     rows = aligned.rows
     for key, what in (("weight", "weight"), ("copies", "count")):
         if key not in rows.c:
             continue
         value, text = rows.c[key], rows.c[f"{key}_text"]
-        side = "truth" if key in weighed_in_truth else "prediction"
+        side = "truth" if key in aligned.from_truth else "prediction"
         # Beyond these bounds, products of four counts leave the range of a double.
         fine = sa.or_(value == constant(0), value.between(constant(1e-50), constant(1e50)))
         if key == "copies":

@@ -53,6 +53,15 @@ class Aligned:
     truths: Table
     schema: RunSchema
     warnings: list[Note] = field(default_factory=list)
+    # Which weights, slices and the like come from the truth's file.
+    from_truth: frozenset[str] = frozenset()
+    # Whether empty rows were passed over, and whether examples keep their places even so, as those of a test set do.
+    gaps: bool = False
+    fixed_places: bool = False
+    # Once examples have been selected: how many rows they are, and how many more wait for their truth.
+    size: int = 0
+    pending: int = 0
+    may_be_empty: bool = False
 
     def find(self, condition: Expr, rows: Relation | None = None) -> Row | None:
         """The first row that meets a condition."""

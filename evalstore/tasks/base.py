@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import sqlalchemy as sa
 
@@ -17,7 +17,7 @@ from evalstore.metrics.registry import Capability, Kind, Summary
 from evalstore.results.examples import Piece
 
 if TYPE_CHECKING:
-    from evalstore.tasks.rows import ParsedRun, RunInput
+    from evalstore.tasks.rows import TaskLayout
 
 # An example's truth and its prediction, each in pieces that hold their own spaces.
 Marked = tuple[tuple[Piece, ...], tuple[Piece, ...]]
@@ -75,10 +75,10 @@ class Task(ABC):
     # How a page sets out what `mark` gives: on one line, as lines under each other, or as lists side by side.
     set_as: Literal["inline", "lines", "lists"] = "inline"
 
-    def parse(self, job: "RunInput") -> "ParsedRun":
-        """From a file's columns to this task's rows, by the `layout` module beside the task. Only ingest loads it."""
-        layout = importlib.import_module(".layout", type(self).__module__.rpartition(".")[0])
-        return layout.parse(job)  # type: ignore[no-any-return]
+    @property
+    def layout(self) -> "TaskLayout":
+        """How this task's files become rows: the `layout` module beside the task. Most commands never load it."""
+        return cast("TaskLayout", importlib.import_module(".layout", type(self).__module__.rpartition(".")[0]))
 
     def is_proportion(self, spec: MetricSpec) -> bool:
         """Whether the value is a share of independent trials, each example giving one at most."""

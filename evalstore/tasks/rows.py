@@ -3,23 +3,28 @@
 import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import sqlalchemy as sa
 
-from evalstore.db.catalog import RunSchema
+from evalstore.db.catalog import Class, RunSchema
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f, hashed, integers, is_finite, when
 from evalstore.db.tables import WHOLE_RUN, item_examples
 from evalstore.metrics.registry import Capability
 from evalstore.options.ingest import IngestOptions
 from evalstore.readers import limits
+from evalstore.readers.align import align
+from evalstore.readers.examples import select_examples
 from evalstore.readers.labels import Labels
-from evalstore.readers.staging import Aligned
+from evalstore.readers.scores import Scores
+from evalstore.readers.staging import Aligned, Input, MatchRules
 from evalstore.readers.table import Engine, Table
-from evalstore.tasks.base import with_sums
+from evalstore.tasks.base import Task, with_sums
 from evalstore.tasks.summaries import summed
 from evalstore.text.notes import Note
+from evalstore.text.spelling import key_of
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,35 @@ class RunInput:
     run: Table
     truths: Table | None
     options: IngestOptions
+    # Where the rows are only some of a test set's: its labels, none of which need occur in them.
+    known_labels: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class Sides:
+    """What a layout finds in a run's file and in its truth's, before any row is read.
+
+    A run on a test set stores the `fields` of `run`, and is scored again from them when the truth changes. So what
+    depends on the truth's labels belongs in a layout's `to_rows`, and not in its `read`.
+    """
+
+    run: Input
+    truths: Input | None
+    rules: MatchRules
+    scores: Scores | None = None
+    # For each side that is known to hold lists of labels, as 0/1 columns do: the labels that it declares.
+    label_lists: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    warnings: Sequence[Note] = ()
+    hints: Sequence[Note] = ()
+
+
+class TaskLayout(Protocol):
+    """The `layout` module of a task."""
+
+    RULES: MatchRules
+
+    def read(self, job: RunInput) -> Sides: ...
+    def to_rows(self, job: RunInput, sides: Sides, aligned: Aligned) -> "ParsedRun": ...
 
 
 @dataclass(frozen=True)
@@ -50,6 +84,36 @@ class ParsedRun:
     test_set: str
     warnings: Sequence[Note]
     hints: Sequence[Note] = ()
+    pending: int = 0
+
+
+def parse(task: Task, job: RunInput) -> ParsedRun:
+    """From a file's columns to a task's rows."""
+    sides = task.layout.read(job)
+    return parse_matched(task, job, sides, align(job.engine, sides.run, sides.truths, job.options, sides.rules))
+
+
+def parse_matched(task: Task, job: RunInput, sides: Sides, matched: Aligned) -> ParsedRun:
+    matched.warnings.extend(sides.warnings)
+    aligned = select_examples(matched, job.options, sides.rules)
+    if job.options.partial and job.known_labels is None:
+        job = replace(job, known_labels=())
+    parsed = task.layout.to_rows(job, sides, aligned) if aligned.size else _unscored(job, sides, aligned)
+    return replace(parsed, pending=aligned.pending, hints=[*sides.hints, *parsed.hints])
+
+
+def _unscored(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
+    """A run with no example to score yet. It offers the metrics of scores, so that they are null and not unknown."""
+    types = {"slice_id": "INTEGER", "name": "VARCHAR", "value": "VARCHAR", "counted": "BOOLEAN"}
+    whole = job.session.upload([(WHOLE_RUN, None, None, True, 0, 0, 0)], **types, n="BIGINT", w="DOUBLE", w2="DOUBLE")
+    offered = {Capability.CONFIDENCE} if sides.scores else set()
+    if sides.scores and not job.options.confidence:
+        offered |= {Capability.SCORES, Capability.PROBABILITIES}
+        offered |= {Capability.CLASS_SCORES} if len(sides.scores.names or ()) != 1 else set()
+    positive = job.options.positive
+    labels = Labels([] if positive is None else [Class(0, positive, key_of(positive), False, True)], {}, ())
+    rows, nothing = aligned.rows, fingerprint(job.engine, ())
+    return ParsedRun(rows, rows, {}, [], whole, labels, aligned.schema, offered, 0, nothing, aligned.warnings)
 
 
 def slice_columns(schema: RunSchema, rows: Relation) -> list[Expr]:

@@ -11,17 +11,17 @@ from evalstore.metrics.registry import Capability
 from evalstore.options.ingest import IngestOptions
 from evalstore.readers import labels as label_rules
 from evalstore.readers import lists, roles, scores, vectors
-from evalstore.readers.align import align
 from evalstore.readers.staging import Aligned, Input, MatchRules
 from evalstore.readers.table import Column, Table
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import match_items
 from evalstore.tasks.multi_label.task import reaching
-from evalstore.tasks.rows import ParsedRun, RunInput
+from evalstore.tasks.rows import ParsedRun, RunInput, Sides
 from evalstore.text.notes import Note
 from evalstore.text.spelling import clean
 from evalstore.text.wording import quoted, quoted_listing
 
+RULES = MatchRules()
 SIDES = ("truth", "prediction")
 _SEPARATORS = "|;,"
 
@@ -167,8 +167,8 @@ def _items(rows: Relation, values: Expr) -> Relation:
     return sa.select(rows.c.position, f.unnest(values).label("spelling")).subquery()
 
 
-def parse(job: RunInput) -> ParsedRun:
-    session, options, name = job.session, job.options, job.run.name
+def read(job: RunInput) -> Sides:
+    session, options = job.session, job.options
     truth = _truth_side(job)
     prediction = _prediction_side(job, truth)
     scored = scores.find(session, job.run, options, [*truth.columns, *(prediction.columns if prediction else ())])
@@ -179,16 +179,24 @@ def parse(job: RunInput) -> ParsedRun:
     ours = Input(job.run, fields if job.truths else truth.fields("truth") | fields)
     theirs = Input(job.truths, truth.fields("truth")) if job.truths else None
     rules = MatchRules(keep_empty_rows=any(side.blank_is_a_set for side in given.values()))
-    aligned = _parsed(session, align(session, ours, theirs, options, rules), list(given), options)
+    label_lists = {name: side.labels for name, side in given.items() if side.labels is not None}
+    return Sides(ours, theirs, rules, scored, label_lists)
+
+
+def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
+    session, options, name, scored = job.session, job.options, job.run.name, sides.scores
+    given = [side for side in SIDES if side in aligned.rows.c]
+    aligned = _parsed(session, aligned, given, options)
+
     width = 0
     if scored:
-        lacks = aligned.rows.c.prediction.is_(None) if prediction else sa.false()
+        lacks = aligned.rows.c.prediction.is_(None) if "prediction" in given else sa.false()
         aligned, width = scores.check(aligned, scored, lacks)
 
     rows = aligned.rows
-    declared = next((side.labels for side in given.values() if side.labels), None)
+    declared = next((list(labels) for labels in sides.label_lists.values() if labels), None)
     sets: dict[str, Expr] = {side: rows.c[f"{side}_set"] for side in given}
-    listed = {side: sets[side] for side in given if given[side].labels is None}
+    listed = {side: sets[side] for side in given if side not in sides.label_lists}
     for side, places in vectors.places(aligned, listed, list(options.classes) or declared).items():
         declared, sets[side] = places, vectors.present(sets[side], places)
     true = label_rules.survey(session, _items(rows, sets["truth"]).c.spelling)
@@ -207,14 +215,13 @@ def parse(job: RunInput) -> ParsedRun:
     predicted = label_rules.survey(session, _items(rows, sets["prediction"]).c.spelling)
     label_rules.refuse_scores(true, predicted, name)
     labels = label_rules.resolve(true, predicted, options, name, also=[*(declared or ()), *names, *options.classes])
-    if not labels.classes:
+    if not labels.classes and job.known_labels is None:
         raise EvalstoreError(f"{name} has no label in any truth or prediction. Check the columns, or give --class.")
     capabilities = set[Capability]()
     if scored:
         codes = [labels.codes[label] for label in names]
-        schema, capabilities = scores.assess(
-            aligned, codes, exclusive=False, decides=prediction is None, options=options
-        )
+        decides = "prediction" not in given
+        schema, capabilities = scores.assess(aligned, codes, exclusive=False, decides=decides, options=options)
         aligned = replace(aligned, schema=schema)
 
     spellings = labels.upload(session)

@@ -13,16 +13,16 @@ from evalstore.db.sql import Expr, Relation, collect, constant, each, f, is_fini
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
 from evalstore.readers import lists, roles
-from evalstore.readers.align import align
 from evalstore.readers.labels import Labels
 from evalstore.readers.staging import Aligned, Input, MatchRules
 from evalstore.readers.table import Column, Table
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.ranking.task import RELEVANT, ranked_outcomes
-from evalstore.tasks.rows import ParsedRun, RunInput
+from evalstore.tasks.rows import ParsedRun, RunInput, Sides
 from evalstore.text.notes import Note
 from evalstore.text.wording import plural, quoted
 
+RULES = MatchRules("query", drop_unknown=True)
 _TREC = {"prediction": ("query", "", "item", "", "score", ""), "truth": ("query", "", "item", "relevance")}
 # A column of larger numbers, such as times, holds no grades.
 _HIGHEST_GRADE = 100
@@ -271,7 +271,7 @@ def _items(session: Session, rows: Relation) -> tuple[Relation, Relation, Expr]:
     return session.stage(relevant), retrieved.subquery(), found
 
 
-def parse(job: RunInput) -> ParsedRun:
+def read(job: RunInput) -> Sides:
     session, options = job.session, job.options
     if job.run.lines and job.truths is None:
         raise EvalstoreError(f"{job.run.name} is taken as a TREC run, which needs its judgements: give --truth-file.")
@@ -281,7 +281,11 @@ def parse(job: RunInput) -> ParsedRun:
     fields, true_fields = {"prediction": trimmed(prediction.text)}, {"truth": trimmed(truth.text)}
     ours = Input(run, fields if truths else true_fields | fields, _identity(run, options))
     theirs = Input(truths, true_fields, _identity(truths, options)) if truths else None
-    aligned = align(session, ours, theirs, options, MatchRules("query", drop_unknown=True))
+    return Sides(ours, theirs, RULES)
+
+
+def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
+    session, options = job.session, job.options
     aligned = _with_lists(session, aligned, options)
 
     relevant, retrieved, found = _items(session, aligned.rows)

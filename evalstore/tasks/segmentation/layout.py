@@ -7,17 +7,18 @@ import sqlalchemy as sa
 from evalstore.db.catalog import Class
 from evalstore.db.sql import Expr, f, when
 from evalstore.readers import lists, roles
-from evalstore.readers.align import align
 from evalstore.readers.labels import Labels
-from evalstore.readers.staging import Input, MatchRules
+from evalstore.readers.staging import Aligned, Input, MatchRules
 from evalstore.readers.table import Column, Table
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import match_items
-from evalstore.tasks.rows import ParsedRun, RunInput
+from evalstore.tasks.rows import ParsedRun, RunInput, Sides
 from evalstore.tasks.segmentation.task import WORD, words_of
 from evalstore.text.notes import Note
 from evalstore.text.spelling import SPACES
 from evalstore.text.wording import plural, quoted
+
+RULES = MatchRules("sentence")
 
 
 def _spaced(table: Table, column: Column) -> Expr:
@@ -30,15 +31,19 @@ def _spaced(table: Table, column: Column) -> Expr:
     return f.nullif(f.array_to_string(words, " "), "")  # type: ignore[no-any-return]
 
 
-def parse(job: RunInput) -> ParsedRun:
-    session, options = job.session, job.options
+def read(job: RunInput) -> Sides:
+    options = job.options
     # A blank line in both files parts paragraphs, and is no sentence.
     run, truths = (table and replace(table, sheet=table.sheet or table.lines) for table in (job.run, job.truths))
     assert run is not None
     truth, prediction = roles.truth_and_prediction(run, truths, options)
     fields, true_fields = {"prediction": _spaced(run, prediction)}, {"truth": _spaced(truths or run, truth)}
     ours = Input(run, fields if truths else true_fields | fields)
-    aligned = align(session, ours, Input(truths, true_fields) if truths else None, options, MatchRules("sentence"))
+    return Sides(ours, Input(truths, true_fields) if truths else None, RULES)
+
+
+def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
+    session, run = job.session, aligned.run
     aligned = replace(aligned, rows=(rows := session.stage(sa.select(aligned.rows))))
 
     differ = f.replace(rows.c.truth, " ", "") != f.replace(rows.c.prediction, " ", "")

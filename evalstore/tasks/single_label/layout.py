@@ -15,18 +15,17 @@ from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
 from evalstore.readers import labels as label_rules
 from evalstore.readers import limits, lists, roles, scores
-from evalstore.readers.align import align
 from evalstore.readers.labels import Labels
 from evalstore.readers.staging import Aligned, Input, MatchRules
-from evalstore.readers.table import Column
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import with_sums
-from evalstore.tasks.rows import ParsedRun, RunInput
+from evalstore.tasks.rows import ParsedRun, RunInput, Sides
 from evalstore.tasks.single_label.task import table_for, top_index, with_cells
 from evalstore.tasks.summaries import SUMS, summed
 from evalstore.text.notes import Note
 from evalstore.text.wording import quoted, quoted_listing
 
+RULES = MatchRules()
 _MOST_CELLS_FROM_A_CLUSTER = 2_000_000
 _ONLY_MARKS = Note(
     "only_right_or_wrong",
@@ -35,7 +34,7 @@ _ONLY_MARKS = Note(
 )
 
 
-def _read(job: RunInput) -> tuple[Aligned, Column | None, scores.Scores | None, list[Note]]:
+def read(job: RunInput) -> Sides:
     run, truths, options = job.run, job.truths, job.options
     truth = roles.find_truth(truths or run, options, own_file=truths is not None)
     if truth is None:
@@ -58,10 +57,18 @@ def _read(job: RunInput) -> tuple[Aligned, Column | None, scores.Scores | None, 
 
     fields = ({"prediction": prediction.text} if prediction else {}) | (scored.fields if scored else {})
     ours = Input(run, fields if truths else {"truth": truth.text, **fields})
-    aligned = align(job.engine, ours, Input(truths, {"truth": truth.text}) if truths else None, options, MatchRules())
-    aligned.warnings.extend(warnings)
     used = [truth, prediction, *(scored.columns if scored else ())]
-    return aligned, prediction, scored, [] if options.spark else scores.hints(job.session, run, used, options)
+    hints = [] if options.spark else scores.hints(job.session, run, used, options)
+    theirs = Input(truths, {"truth": truth.text}) if truths else None
+    return Sides(ours, theirs, RULES, scored, warnings=warnings, hints=[_ONLY_MARKS] if run.graded else hints)
+
+
+def _expected(job: RunInput) -> list[str]:
+    """Where the rows are only some of a test set's, the two classes that a threshold decides between may be absent."""
+    if job.known_labels is None:
+        return []
+    named = [] if job.options.positive is None else [job.options.positive]
+    return [*named, *(job.known_labels if len(job.known_labels) <= 2 else ())]
 
 
 def _decided(job: RunInput, aligned: Aligned, names: Sequence[str], truths: label_rules.Counts) -> Expr:
@@ -69,7 +76,7 @@ def _decided(job: RunInput, aligned: Aligned, names: Sequence[str], truths: labe
     options, values = job.options, aligned.rows.c.scores
     if len(names) > 1 and options.threshold is None:
         return f.list_extract(f.list_value(*names), top_index(values))  # type: ignore[no-any-return]
-    known = label_rules.resolve(truths, {}, options, job.run.name, also=names, two_sided=True)
+    known = label_rules.resolve(truths, {}, options, job.run.name, also=[*names, *_expected(job)], two_sided=True)
     positive = _positive(job, known)
     others = [found.label for found in known.classes if not found.positive]
     if len(others) > 1:
@@ -126,16 +133,16 @@ def _encoded(rows: Relation, spellings: Relation) -> Select:
     )
 
 
-def parse(job: RunInput) -> ParsedRun:
+def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
     session, options, name = job.session, job.options, job.run.name
-    aligned, prediction, scored, hints = _read(job)
+    scored, predicted = sides.scores, "prediction" in aligned.rows.c
     names: list[str] = []
     if scored:
-        unanswered = trimmed(aligned.rows.c.prediction).is_(None) if prediction else sa.false()
+        unanswered = trimmed(aligned.rows.c.prediction).is_(None) if predicted else sa.false()
         aligned, width = scores.check(aligned, scored, unanswered)
         true = label_rules.survey(session, aligned.rows.c.truth)
         names = scores.class_names(scored, width, true, options, name) if width > 1 else []
-        if prediction is None:
+        if not predicted:
             decided = _decided(job, aligned, names, true).label("prediction")
             aligned = replace(aligned, rows=sa.select(aligned.rows, decided).subquery())
 
@@ -143,15 +150,16 @@ def parse(job: RunInput) -> ParsedRun:
     truths, predictions = (label_rules.survey(session, tally.c[side], tally.c.n) for side in ("truth", "prediction"))
     label_rules.refuse_lists(truths, predictions, name)
     label_rules.refuse_scores(truths, predictions, name)
-    labels = label_rules.resolve(truths, predictions, options, name, also=names, two_sided=bool(options.score))
+    labels = label_rules.resolve(
+        truths, predictions, options, name, also=[*names, *_expected(job)], two_sided=bool(options.score)
+    )
     if job.run.graded:
         # The targets are no classes, so none is positive and their spelling doesn't matter.
         labels = Labels([found._replace(positive=False) for found in labels.classes], labels.codes, ())
-        hints = [_ONLY_MARKS]
     schema, capabilities = aligned.schema, set[Capability]()
     if scored:
         codes = [labels.codes[label] for label in names] or ([] if options.confidence else [_positive(job, labels)])
-        decides = prediction is None and not names
+        decides = not predicted and not names
         schema, capabilities = scores.assess(aligned, codes, exclusive=True, decides=decides, options=options)
         if len(codes) == 1 and scores.named_after(scored.columns[0], labels.classes) not in (None, codes[0]):
             aligned.warnings.append(
@@ -185,6 +193,4 @@ def parse(job: RunInput) -> ParsedRun:
         digested += [examples] if scored or schema.kept or schema.cluster or schema.measures else []
     warnings = [*aligned.warnings, *labels.warnings]
     missing = sum(row[2] for row in by_class)
-    return ParsedRun(
-        rows, cells, contents, digested, slices, labels, schema, capabilities, missing, test_set, warnings, hints
-    )
+    return ParsedRun(rows, cells, contents, digested, slices, labels, schema, capabilities, missing, test_set, warnings)

@@ -10,18 +10,18 @@ from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
 from evalstore.readers import labels as label_rules
 from evalstore.readers import limits, lists, roles
-from evalstore.readers.align import align
 from evalstore.readers.staging import Aligned, Input, MatchRules
 from evalstore.readers.table import Column, Table
 from evalstore.readers.tools.suffix_tags import split_tags
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import match_items
-from evalstore.tasks.rows import ParsedRun, RunInput
+from evalstore.tasks.rows import ParsedRun, RunInput, Sides
 from evalstore.tasks.spans.task import SAME_PREFIX, SCHEMES, spans_of_tags
 from evalstore.text.notes import Note
 from evalstore.text.spelling import clean
 from evalstore.text.wording import listing, plural, quoted
 
+RULES = MatchRules("sentence")
 SIDES = ("truth", "prediction")
 UNTYPED = "span"
 
@@ -78,7 +78,7 @@ def _check_lengths(aligned: Aligned) -> None:
         )
 
 
-def _read(job: RunInput) -> Aligned:
+def read(job: RunInput) -> Sides:
     session, options = job.session, job.options
     run = _sentences(session, job.run, ["prediction"] if job.truths else list(SIDES))
     truths = _sentences(session, job.truths, ["truth"]) if job.truths else None
@@ -92,9 +92,8 @@ def _read(job: RunInput) -> Aligned:
     fields: dict[str, Expr] = {"prediction": trimmed(prediction.text), **words(run, "")}
     true_fields: dict[str, Expr] = {"truth": trimmed(truth.text), **words(truths or run, "true_")}
     ours = Input(run, fields if truths else true_fields | fields)
-    rules = MatchRules("sentence", explain_lengths=_check_lengths if job.run.lines else MatchRules.explain_lengths)
-    aligned = align(session, ours, Input(truths, true_fields) if truths else None, options, rules)
-    return replace(aligned, rows=session.stage(sa.select(aligned.rows)))
+    rules = replace(RULES, explain_lengths=_check_lengths) if job.run.lines else RULES
+    return Sides(ours, Input(truths, true_fields) if truths else None, rules)
 
 
 @dataclass(frozen=True)
@@ -208,25 +207,25 @@ def _warn_of_tokens(aligned: Aligned) -> None:
         )
 
 
-def parse(job: RunInput) -> ParsedRun:
+def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
     session, options = job.session, job.options
-    aligned = _read(job)
+    aligned = replace(aligned, rows=session.stage(sa.select(aligned.rows)))
     rows = aligned.rows
-    sides = [_side(session, aligned, side, options.scheme) for side in SIDES]
-    tagged = all(side.tagged for side in sides)
+    both = [_side(session, aligned, side, options.scheme) for side in SIDES]
+    tagged = all(side.tagged for side in both)
     if tagged:
         _check_lengths(aligned)
-    elif sides[0].tagged or sides[1].tagged:
-        _check_offsets(aligned, *((SIDES[0], sides[1]) if sides[0].tagged else (SIDES[1], sides[0])))
+    elif both[0].tagged or both[1].tagged:
+        _check_offsets(aligned, *((SIDES[0], both[1]) if both[0].tagged else (SIDES[1], both[0])))
     if job.truths:
         _warn_of_tokens(aligned)
-    true, predicted = (label_rules.survey(session, side.items.c.spelling) for side in sides)
+    true, predicted = (label_rules.survey(session, side.items.c.spelling) for side in both)
     labels = label_rules.resolve(true, predicted, options, job.run.name)
     spellings = labels.upload(session)
     names = sa.select(spellings.c.code, spellings.c.label).distinct().subquery()
 
     coded, spans, texts = [], [], []
-    for side in sides:
+    for side in both:
         rest = (column for column in side.items.c if column.name != "spelling")
         same = spellings.c.spelling == side.items.c.spelling
         coded.append(sa.select(*rest, spellings.c.code).join_from(side.items, spellings, same).subquery())
@@ -239,7 +238,7 @@ def parse(job: RunInput) -> ParsedRun:
         )
         listed = sa.select(found.c.position, lists.as_json(text).label("text"))
         texts.append(listed.join_from(found, names, names.c.code == found.c.code).group_by(found.c.position).subquery())
-    if not labels.classes or not any(session.count(found) for found in spans):
+    if job.known_labels is None and not (labels.classes and any(session.count(found) for found in spans)):
         raise EvalstoreError(f"{job.run.name} has no span in any truth or prediction. Check its columns and --scheme.")
 
     matched = match_items(*spans).subquery()
@@ -265,7 +264,7 @@ def parse(job: RunInput) -> ParsedRun:
 
 
 def _wrong_tags(true: Relation, predicted: Relation) -> Relation:
-    """How many of each sentence's tags differ. Tokens that are O on both sides are in neither relation."""
+    """How many of each sentence's tags differ. Tokens that are O on both both are in neither relation."""
     same_token = sa.and_(true.c.position == predicted.c.position, true.c.token == predicted.c.token)
     differ = sa.or_(true.c.prefix.is_distinct_from(predicted.c.prefix), true.c.code.is_distinct_from(predicted.c.code))
     position = f.coalesce(true.c.position, predicted.c.position).label("position")

@@ -1,0 +1,79 @@
+"""From matched rows to the examples that are scored. These queries run on DuckDB and on Spark."""
+
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from evalstore.db.sql import Expr, constant, double, f, trimmed, when
+from evalstore.errors import EvalstoreError
+from evalstore.options.ingest import IngestOptions
+from evalstore.readers.extras import check_amounts, check_clusters, check_measures
+from evalstore.readers.staging import Aligned, MatchRules
+from evalstore.text.notes import Note
+from evalstore.text.wording import plural
+
+# An example that is one repeat of an id is known by both, as in "q7 #2".
+REPEAT_MARK = " #"
+
+
+def _without_pending(aligned: Aligned) -> Aligned:
+    rows = aligned.rows
+    waits = trimmed(rows.c.truth).is_(None)
+    pending = aligned.engine.one(sa.select(f.count(when(waits, constant(1)))))[0]
+    return replace(aligned, rows=sa.select(rows).where(~waits).subquery(), pending=pending, may_be_empty=True)
+
+
+def select_examples(aligned: Aligned, options: IngestOptions, rules: MatchRules) -> Aligned:
+    """Leave out unlabelled and weightless rows, and give the rest their positions."""
+    if options.partial:
+        aligned = _without_pending(aligned)
+    check_amounts(aligned)
+    check_measures(aligned)
+    check_clusters(aligned)
+    engine, rows, warnings = aligned.engine, aligned.rows, aligned.warnings
+    unlabelled = trimmed(rows.c.truth).is_(None)
+    amounts = [rows.c[key] for key in ("weight", "copies") if key in rows.c]
+    counts = sa.and_(sa.true(), *(amount > constant(0) for amount in amounts))
+    wanted = sa.and_(counts, ~unlabelled)
+    found = engine.one(
+        sa.select(
+            f.count(rows.c.truth_place).label("size"),
+            f.count(when(sa.and_(counts, unlabelled), constant(1))).label("unlabelled"),
+            f.count(when(wanted, constant(1))).label("wanted"),
+        )
+    )
+    if found.unlabelled and not options.skip_unlabelled:
+        first = aligned.find(sa.and_(counts, unlabelled))
+        assert first is not None
+        raise EvalstoreError(
+            f"{aligned.at(first, 'truth')}, has an empty truth ({plural(found.unlabelled, 'such row')} in all). "
+            "Fill it in, or leave such rows out with --skip-unlabelled."
+        )
+    if not (found.wanted or aligned.may_be_empty):
+        raise EvalstoreError(f"{aligned.run.name} has no {rules.unit} left with a truth and a weight above 0.")
+    if found.unlabelled:
+        warnings.append(Note("unlabelled_rows", f"Left out {plural(found.unlabelled, rules.unit)} with no truth."))
+
+    dropping = found.wanted < found.size
+    position: Expr = rows.c.truth_place
+    if (aligned.gaps or dropping) and not (aligned.schema.has_ids or aligned.fixed_places) and aligned.schema.has_rows:
+        position = f.row_number().over(order_by=rows.c.truth_place) - constant(1)
+    standard = {
+        "position": position,
+        "example_id": rows.c.get("example_id", sa.cast(sa.null(), sa.String)),
+        "weight": rows.c.get("weight", double(sa.null())),
+        "copies": sa.cast(rows.c.get("copies", sa.null()), sa.BigInteger),
+    }
+    if aligned.schema.cluster:
+        standard["cluster"] = f.coalesce(rows.c.get("cluster"), standard["example_id"])
+    if aligned.schema.repeat:
+        standard["position"] = f.row_number().over(order_by=[rows.c.truth_place, rows.c.repeat]) - constant(1)
+        standard["example_id"] = f.concat(rows.c.example_id, REPEAT_MARK, rows.c.repeat)
+    standard |= {name: f.coalesce(rows.c[name], "") for name in rows.c.keys() if name.startswith("slice")}  # noqa: SIM118
+    rest = [
+        column
+        for column in rows.c
+        if column.name not in (*standard, "state", "frame_index", "weight_text", "copies_text")
+    ]
+    final = sa.select(*(value.label(name) for name, value in standard.items()), *rest)
+    return replace(aligned, rows=(final.where(wanted) if dropping else final).subquery(), size=found.wanted)
