@@ -1,5 +1,6 @@
 """What the formats share."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,6 +24,11 @@ def start_of(source: InputFile) -> str:
             return file.read(_START_BYTES).removeprefix("\ufeff")
         except UnicodeError:
             return ""
+
+
+def is_json_lines(source: InputFile, start: str) -> bool:
+    """Whether a file that begins with an object goes on with another."""
+    return source.suffix in (".jsonl", ".ndjson") or re.search(r"\}\s*\n\{", start) is not None
 
 
 @dataclass(frozen=True)

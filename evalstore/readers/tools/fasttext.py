@@ -13,17 +13,14 @@ from evalstore.readers.tools.base import ToolTable
 
 _PREFIX = "__label__"
 _LABELLED = re.compile(rf"(?:^|\s){_PREFIX}\S")
-
-
-def _is_fasttext(lines: list[str]) -> bool:
-    """A table of such labels has a header, which holds none."""
-    return bool(lines) and _LABELLED.search(lines[0]) is not None
+_PREDICTED = re.compile(rf"{_PREFIX}\S+(?:\s+(?:{_PREFIX}\S+|[\d.e+-]+))*")
 
 
 def read(source: InputFile, start: str) -> Table | None:
-    """As plain lines, since a sentence's words and commas could be taken for a header."""
-    lines = start.strip().splitlines()[:1]
-    return text.read_lines(source) if _is_fasttext(lines) and not start.lstrip().startswith(("{", "[")) else None
+    """As plain lines, since a sentence's words and commas could be taken for a header. A real header has no label."""
+    first = start.lstrip().partition("\n")[0]
+    is_text = "\0" not in start and not first.startswith(("{", "["))
+    return text.read_lines(source) if is_text and _LABELLED.search(first) else None
 
 
 def _labels(words: Expr) -> Expr:
@@ -79,11 +76,14 @@ def adapt(given: ToolTable) -> Table | None:
     if not given.table.lines or given.options.task not in ("single-label", "multi-label"):
         return None
     line = given.table.columns[0].text
-    if not _is_fasttext(first := given.first(line)):
+    first = given.first(line)
+    if 2 * sum(1 for line in first if _LABELLED.search(line)) <= len(first):
         return None
     words = lists.words_in(f.coalesce(trimmed(line), ""), r"[ \t\v\f]")
     # With no text, these are ordinary files of a label a line, and the labels stay as they are spelled.
     bare = all(len(line.split()) == 1 for line in first)
     if given.is_truth:
         return None if bare else _test_file(given, words)
-    return None if bare and _truth_has_prefix(given) else _predictions(given, words, first[0])
+    if not all(map(_PREDICTED.fullmatch, first)) or (bare and _truth_has_prefix(given)):
+        return None
+    return _predictions(given, words, first[0])

@@ -14,12 +14,14 @@ from evalstore.readers import limits, paths
 from evalstore.readers.formats import json_bounds, json_text
 from evalstore.readers.table import Column, InputFile, Table, unreadable
 from evalstore.readers.tools import marks
-from evalstore.readers.tools.base import ToolTable
+from evalstore.readers.tools.base import ToolTable, is_json_lines
 from evalstore.readers.tools.rows import ToolRows, as_number, inside
 from evalstore.text.notes import Note
 from evalstore.text.wording import number, plural, quoted
 
-_START = re.compile(r'\s*\{(\s*"\w+"\s*:\s*("\w*"|\d+)\s*,)+\s*"eval"\s*:\s*\{')
+_START = re.compile(r'\s*\{(?:\s*"\w+"\s*:[^,{\[]*,)*\s*"eval"\s*:\s*\{')
+# Most of a log's bytes, and read only where an option names them.
+_BULKY = ("events", "events_data", "messages", "attachments", "timelines")
 _HEADERS = ("header.json", "_journal/start.json")
 # What the log says of itself travels with its samples, in a column of this name.
 _LOG = "log"
@@ -34,7 +36,7 @@ def _no_samples(source: InputFile) -> EvalstoreError:
 
 def _described(source: InputFile, samples: Table, header: Expr) -> Table:
     about = f.json_object(*(part for name, path in _ABOUT.items() for part in (name, f.json_extract(header, path))))
-    (text,) = source.session.one(sa.select(sa.cast(about, sa.String)))
+    (text,) = source.session.one(sa.select(sa.cast(about, sa.String)).limit(1))
     return replace(samples, columns=[*samples.columns, Column(_LOG, sa.literal(text))])
 
 
@@ -90,15 +92,12 @@ def _read_zip(source: InputFile) -> Table | None:
 def read(source: InputFile, start: str) -> Table | None:
     if start.startswith("PK\x03\x04"):
         return _read_zip(source)
-    if not _START.match(start) or source.suffix in (".jsonl", ".ndjson"):
+    if not _START.match(start) or not re.search(r'"(version|status)"', start) or is_json_lines(source, start):
         return None
     samples = json_text.records(source, "samples", optional=True)
     if samples is None:
         raise _no_samples(source)
-    documents = json_text.documents_of(source, 2)
-    if source.session.count(documents) > 1:
-        raise EvalstoreError(f"{source.name} holds several Inspect logs. Keep each in a file of its own.")
-    return _described(source, samples, documents.c.document)
+    return _described(source, samples, json_text.documents_of(source, 2).c.document)
 
 
 def _scorers(rows: ToolRows) -> dict[str, list[str]]:
@@ -152,7 +151,9 @@ def _differences(rows: ToolRows, log: dict[str, Any], way: list[str]) -> list[No
 def adapt(given: ToolTable) -> Table | None:
     if not given.has(_LOG, "id", "epoch", "target"):
         return None
-    rows = ToolRows.of(given)
+    named = {name.partition(".")[0] for name in given.options.named_columns}
+    wanted = [column for column in given.table.columns if column.name in named or column.name not in _BULKY]
+    rows = ToolRows.of(replace(given, table=replace(given.table, columns=wanted)))
     first, last = rows.one(f.min(rows[_LOG]), f.max(rows[_LOG]))
     if not str(first).startswith('{"status":'):
         return None

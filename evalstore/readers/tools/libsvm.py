@@ -13,8 +13,7 @@ from evalstore.readers.tools.rows import ToolRows
 from evalstore.text.wording import plural
 
 _NUMBER = r"[+-]?[\d.]+(?:[eE][+-]?\d+)?"
-_FEATURES = rf"(?:\s*\b(?:qid|\d+):{_NUMBER})+\s*(?:#.*)?"
-_EXAMPLE = re.compile(rf"{_NUMBER}(?:,{_NUMBER})*\s{_FEATURES}")
+_EXAMPLE = re.compile(rf"{_NUMBER}(?:,{_NUMBER})*(?:\s+(?:qid|\d+):{_NUMBER})+(?:\s*#.*)?")
 # With -b 1, the first line gives the order of the probabilities.
 _HEADER = re.compile(rf"labels(?: {_NUMBER}){{2,}}\s*")
 

@@ -137,5 +137,8 @@ def adapt(given: ToolTable) -> Table | None:
         return None
     rows = ToolRows.of(given)
     by_doc_id = given.truths is not None and roles.lookup(given.truths, "doc_id") is not None
-    table = _table(rows.adding(id=rows["doc_id"]), ["id"], **({"id": "doc_id"} if by_doc_id else {}))
+    # A group such as MMLU has a file for each task, and each counts its documents from 0.
+    size, distinct = rows.one(f.count(), f.count(f.row(rows["doc_id"], rows["filter"]).distinct()))
+    identity = f.concat_ws(":", rows["doc_id"], f.left(rows["doc_hash"], 8)) if distinct < size else rows["doc_id"]
+    table = _table(rows.adding(id=identity), ["id"], **({"id": "doc_id"} if by_doc_id else {}))
     return replace(table, runs_by=("filter",)) if given.has("filter") else table

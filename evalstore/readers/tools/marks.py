@@ -117,6 +117,6 @@ def marked_table(rows: ToolRows, fields: Sequence[str], notes: Sequence[Note] = 
     graded = not _are_labels(rows)
     # Brackets would make a list of targets look like a set of labels.
     truth = f.coalesce(trimmed(f.regexp_replace(rows.c.target, r"(?s)^\[+(.*?)\]+$", r"\1")), NO_TARGET)
-    wrong = sa.literal(WRONG) if graded else f.coalesce(rows.c.known, rows.c.answer, WRONG)
+    wrong = sa.literal(WRONG) if graded else f.coalesce(rows.c.known, rows.c.answer)
     prediction = sa.case((rows.c.mark == constant(1), truth), (rows.c.mark.is_not(None) & rows.c.answered, wrong))
     return replace(answers_table(rows, truth, prediction, fields, notes, **defaults), graded=graded)

@@ -10,6 +10,7 @@ from evalstore.errors import EvalstoreError
 from evalstore.readers import limits, paths, roles
 from evalstore.readers.formats import json_bounds, json_text
 from evalstore.readers.table import Column, InputFile, Table, no_rows, row_number
+from evalstore.readers.tools.base import is_json_lines
 from evalstore.text.wording import plural
 
 _START = re.compile(r'\s*\{\s*"(columns|data|index)"\s*:\s*\[')
@@ -17,11 +18,7 @@ _START = re.compile(r'\s*\{\s*"(columns|data|index)"\s*:\s*\[')
 
 def read(source: InputFile, start: str) -> Table | None:
     found = _START.match(start)
-    if (
-        not found
-        or source.suffix in (".jsonl", ".ndjson")
-        or not re.search(r'"columns"\s*:|"data"\s*:\s*\[\s*\[', start)
-    ):
+    if not found or is_json_lines(source, start) or not re.search(r'"columns"\s*:|"data"\s*:\s*\[\s*\[', start):
         return None
     session, documents = source.session, json_text.documents_of(source, 2)
     document = documents.c.document

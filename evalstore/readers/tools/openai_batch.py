@@ -5,57 +5,60 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, each, f, only, when
-from evalstore.readers import roles
+from evalstore.readers import lists, roles
 from evalstore.readers.table import Column, Table
 from evalstore.readers.tools.base import ToolTable
-from evalstore.readers.tools.rows import inside
+from evalstore.readers.tools.rows import ToolRows, inside
 from evalstore.text.notes import Note
 from evalstore.text.wording import plural, quoted
 
+_PATHS = {
+    "status": "$.status_code",
+    "complaint": "$.body.error.message",
+    "message": "$.body.choices[0].message.content",
+    "completion": "$.body.choices[0].text",
+    "items": "$.body.output",
+    "tokens": "$.body.usage.total_tokens",
+}
 
-def _text_parts(response: Expr) -> Expr:
+
+def _said(items: Expr) -> Expr:
     """The Responses API gives a list of items, in which reasoning may come before the message."""
-    parts = f.json_extract(when(f.json_valid(response), response), "$.body.output[*].content[*]")
+    parts = f.json_extract(sa.try_cast(items, sa.JSON), "$[*].content[*]")
     said = only(parts, lambda part: f.json_extract_string(part, "$.type") == "output_text")
     return f.array_to_string(each(said, lambda part: f.json_extract_string(part, "$.text")), "")  # type: ignore[no-any-return]
 
 
-def _failure(given: ToolTable) -> Expr:
-    """Why a request failed, or null."""
-    response, error = given["response"], given["error"]
-    status = inside(response, "$.status_code")
-    failed = error.is_not(None) | response.is_(None) | (status != "200")
-    causes = (inside(error, "$.code"), inside(error, "$.message"), inside(response, "$.body.error.message"))
-    return when(failed, f.coalesce(*causes, error, status, "no response"))
+def _is_batch(given: ToolTable) -> bool:
+    if given.is_truth or not given.has("custom_id", "response"):
+        return False
+    responses = given.first(given["response"])
+    return any('"body"' in text or '"status_code"' in text for text in responses) if responses else given.has("error")
 
 
 def adapt(given: ToolTable) -> Table | None:
-    if given.is_truth or not given.has("custom_id", "response"):
+    if not _is_batch(given):
         return None
-    response = given["response"]
-    bodies = given.first(f.coalesce(inside(response, "$.body"), inside(response, "$.status_code")))
-    if not bodies and (given.first(response) or not given.has("error")):
-        return None
-    rows = given.table.stage(given.session, {"failure": _failure(given)})
-    by_cause = sa.select(rows.c.failure, f.count()).where(rows.c.failure.is_not(None)).group_by(rows.c.failure)
-    causes = given.session.rows(by_cause.order_by(f.count().desc(), rows.c.failure))
+    # The responses are most of the file. They are parsed once, and kept only if an option names a path into them.
+    named = {name.partition(".")[0] for name in given.options.named_columns}
+    own = [column for column in given.table.columns if column.name != "response" or column.name in named]
+    found = inside(given["response"], f.list_value(*_PATHS.values()))
+    rows = ToolRows.of(replace(given, table=replace(given.table, columns=own)), found=found)
+    part = {name: lists.item(rows.c.found, index) for index, name in enumerate(_PATHS, 1)}
+    error = rows["error"]
+    failed = error.is_not(None) | rows.c.found.is_(None) | (part["status"] != "200")
+    causes = (inside(error, "$.code"), inside(error, "$.message"), part["complaint"], error, part["status"])
+    failure = when(failed, f.coalesce(*causes, "no response"))
+    failures, commonest, counted = rows.one(f.count(failure), f.mode(failure), f.count(part["tokens"]))
 
-    texts = (inside(response, "$.body.choices[0].message.content"), inside(response, "$.body.choices[0].text"))
-    output = f.coalesce(*texts, _text_parts(response))
-    columns = [
-        Column("id", given["custom_id"]),
-        Column("output", when(_failure(given).is_(None), output)),
-        Column("tokens", inside(response, "$.body.usage.total_tokens")),
-    ]
+    output = when(failure.is_(None), f.coalesce(part["message"], part["completion"], _said(part["items"])))
+    columns = [Column("id", rows["custom_id"]), Column("output", output), Column("tokens", part["tokens"])]
     has_prediction = given.options.prediction or given.options.score or roles.find(given.table, roles.PREDICTION)
     defaults: dict[str, object] = {} if has_prediction else {"prediction": "output"}
-    if given.truths is not None and roles.lookup(given.truths, "custom_id"):
-        defaults["id"] = "custom_id"
-    if given.first(columns[-1].text):
-        defaults["measure"] = ("tokens",)
-    table = given.with_columns(columns, **defaults)
-    if not causes:
+    defaults |= {"id": "custom_id"} if given.truths and roles.lookup(given.truths, "custom_id") else {}
+    defaults |= {"measure": ("tokens",)} if counted else {}
+    table = rows.view().with_columns(columns, **defaults)
+    if not failures:
         return table
-    failed = plural(sum(count for _, count in causes), "request")
-    note = Note("failed_requests", f"{failed} failed, most often with {quoted(causes[0].failure)}.")
+    note = Note("failed_requests", f"{plural(failures, 'request')} failed, most often with {quoted(commonest)}.")
     return replace(table, warnings=[*table.warnings, note])

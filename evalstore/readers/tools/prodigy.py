@@ -17,9 +17,13 @@ _HASH = "_input_hash"
 def _annotation(given: ToolTable) -> str | None:
     """The column that holds what was accepted, or None if this is no export or the truth is elsewhere in it."""
     names = ["spans"] if given.options.task == "spans" else ["accept", "label"]
-    wanted = given.options.truth
+    options, own_keys = given.options, any(map(given.has, (_HASH, "_task_hash", "_view_id")))
+    wanted = options.truth and options.truth.removesuffix(".0")
     name = next((name for name in names if given.has(name) and wanted in (None, name)), None)
-    if name is None or not given.has("answer") or not any(map(given.has, (_HASH, "_task_hash", "_view_id", "text"))):
+    if name is None or not given.has("answer") or options.prediction == "answer":
+        return None
+    # In an ordinary table, accept and reject may be the classes.
+    if not own_keys and (given.table.sheet or not given.has("text") or _ANSWERS & set(given.first(given[name]))):
         return None
     answers = set(given.first(given["answer"]))
     return name if answers and answers <= _ANSWERS else None
@@ -90,6 +94,6 @@ def adapt(given: ToolTable) -> Table | None:
     rows = rows.adding(first=f.min(rows.c.place).over(partition_by=rows.c.example))
     rows = rows.where(rows.c.place == rows.c.first)
     # Spans count characters, and its tokens are objects.
-    columns = {name: rows.c.truth} | ({"tokens": sa.null()} if name == "spans" else {})
+    columns = {options.truth or name: rows.c.truth} | ({"tokens": sa.null()} if name == "spans" else {})
     kept = {"keep": ("text",)} if given.has("text") and name != "spans" else {}
     return rows.table(columns, notes, truth=name, skip_unlabelled=True, **kept)

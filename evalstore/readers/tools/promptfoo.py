@@ -12,7 +12,8 @@ from evalstore.readers.tools import marks
 from evalstore.readers.tools.base import ToolTable
 from evalstore.readers.tools.rows import ToolRows, as_number, inside
 
-_START = re.compile(r'\s*\{\s*(?:"evalId"\s*:[^,{]*,\s*)?"results"\s*:\s*\{\s*"version"\s*:\s*\d')
+_START = re.compile(r'\s*\{(?:\s*"\w+"\s*:[^,{\[]*,)*\s*"results"\s*:\s*\{')
+_OWN_KEYS = re.compile(r'"(evalId|testIdx|testPassCount|gradingResult)"')
 # The assertions whose value is the answer that was wanted.
 _WITH_TARGET = ["equals", "contains", "icontains", "starts-with"]
 # The `failureReason` of a test that could not be run. 1 is an assertion that failed.
@@ -21,7 +22,8 @@ _LONGEST_LABEL = 40
 
 
 def read(source: InputFile, start: str) -> Table | None:
-    return json_text.records(source, "results.results") if _START.match(start) else None
+    is_promptfoo = _START.match(start) and _OWN_KEYS.search(start)
+    return json_text.records(source, "results.results", optional=True) if is_promptfoo else None
 
 
 def _target(rows: ToolRows) -> Expr:
@@ -50,7 +52,7 @@ def _with_runs(rows: ToolRows) -> ToolRows:
 def _with_ids(rows: ToolRows) -> ToolRows:
     """`--repeat` numbers each repeat as a test of its own, so tests are told apart by what they ask."""
     number = f.coalesce(as_number(rows["testIdx"]), rows.c.place)
-    variables = f.nullif(inside(rows["testCase"], "$.vars"), "{}")
+    variables = f.nullif(f.coalesce(inside(rows["testCase"], "$.vars"), rows["vars"]), "{}")
     test = when(
         variables.is_(None), sa.cast(number, sa.String), f.concat(variables, inside(rows["testCase"], "$.assert"))
     )

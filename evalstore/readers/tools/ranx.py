@@ -10,7 +10,7 @@ from evalstore.errors import EvalstoreError
 from evalstore.readers import limits, roles
 from evalstore.readers.formats import json_bounds, json_text
 from evalstore.readers.table import Column, InputFile, Table
-from evalstore.readers.tools.base import ToolTable
+from evalstore.readers.tools.base import ToolTable, is_json_lines
 from evalstore.readers.tools.rows import ToolRows, as_text
 from evalstore.text.notes import Note
 from evalstore.text.wording import plural, quoted
@@ -24,10 +24,16 @@ _BEIR = ("query-id", "corpus-id", "score")
 def read(source: InputFile, start: str) -> Table | None:
     found = _START.match(start)
     is_a_column = found and any(source.plain_name(found[1]) in names for names in source.header_names)
-    if not found or is_a_column or source.suffix in (".jsonl", ".ndjson") or re.search(r"\}\s*\n\{", start):
+    if not found or is_a_column or is_json_lines(source, start):
         return None
     if source.options.task != "ranking":
-        return None
+        # pandas' own default has each column as an object of rows, from 0.
+        if found[2] == "0":
+            return None
+        raise EvalstoreError(
+            f"{source.name} is one JSON object of objects. If those are queries and their items, give --task ranking. "
+            "Otherwise, name the array that holds the examples with --records."
+        )
     session, document = source.session, json_text.documents_of(source, 1).c.document
     items = as_text(f.unnest(f.json_extract(document, raw("'$.*'")))).label("found")
     queries = session.stage_numbered(sa.select(f.unnest(f.json_keys(document)).label("query"), items))

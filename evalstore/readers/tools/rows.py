@@ -37,9 +37,9 @@ class ToolRows:
     relation: Relation
 
     @classmethod
-    def of(cls, given: ToolTable) -> Self:
+    def of(cls, given: ToolTable, **fields: Expr) -> Self:
         texts = {f"column{index}": column.text for index, column in enumerate(given.table.columns)}
-        return cls(given, given.table.stage(given.session, texts))
+        return cls(given, given.table.stage(given.session, texts | fields))
 
     @property
     def c(self) -> Any:

@@ -229,3 +229,10 @@ def test_promptfoo_s_cost_is_a_measure_and_its_repeats_are_not_independent(ready
     assert (found.measures["cost"]["total"], labels(found)) == (close(0.014), LABELS)
     ready.export(ready.ingest(PROMPTFOO / "repeated.json"), output="rows.csv")
     assert [line.split(",")[0] for line in Path("rows.csv").read_text().splitlines()[1:]] == list("001122")
+
+
+def test_a_folder_of_lm_eval_tasks_is_one_run(scored):
+    rows = lines(LM_EVAL / "text_target.jsonl")
+    write_lines("group/samples_a.jsonl", rows[:10])
+    write_lines("group/samples_b.jsonl", [row | {"doc_id": number} for number, row in enumerate(rows[10:])])
+    assert scored("group").metrics["accuracy"] == reported(LM_EVAL)["text_target"]["acc,none"]

@@ -236,3 +236,18 @@ def test_prodigy_s_yes_or_no_question_says_how_to_count_the_noes(scored):
     assert "only_accepted_label" in codes(scored(write_lines("spam.jsonl", rows)))
     found = scored("spam.jsonl", truth="answer", map={"accept": "SPAM", "reject": "HAM"}, ignore_label="ignore")
     assert found.metrics["accuracy"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("row", "options"),
+    [
+        ({"text": "a paper", "label": "reject", "answer": "reject", "prediction": "reject"}, {}),
+        ({"custom_id": "t1", "response": "yes", "label": "yes"}, {"prediction": "response"}),
+        ({"cats": "two", "prediction": "two"}, {"truth": "cats"}),
+        ({"version": 1, "eval": {"set": "dev"}, "truth": "a", "prediction": "a"}, {}),
+        ({"columns": ["a"], "data": [[1]], "truth": "a", "prediction": "a"}, {}),
+    ],
+)
+def test_an_ordinary_table_that_resembles_a_format_is_left_alone(scored, row, options):
+    found = scored(write_lines("run.json", [row, row]), **options)
+    assert (found.run.examples, found.metrics["accuracy"]) == (2, 1)
