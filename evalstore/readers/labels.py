@@ -1,8 +1,6 @@
 """From the spellings found in a run to its classes. This works on distinct labels, never on rows."""
 
 import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -13,16 +11,15 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, f
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
-from evalstore.readers import limits
+from evalstore.readers import label_checks, limits
+from evalstore.readers.label_checks import Counts as Counts
 from evalstore.text.notes import Note
 from evalstore.text.spelling import AS_DIGIT, NUMBER, clean, key_of, sort_key
-from evalstore.text.wording import listing, nearest, quoted, quoted_listing
+from evalstore.text.wording import nearest, quoted, quoted_listing
 
-Counts = Mapping[str, float]
-
+OBJECT = r"""(?s)\{\s*(?:'[^']*'|"[^"]*")\s*:.*\}"""
 DIGITS = frozenset(AS_DIGIT.values())
 _LIST = re.compile(r"""\[\s*(['"].*|[-\d.e]+[, ].*)?\]""", re.DOTALL)
-_MISSING_WORDS = {"na", "n/a", "none", "nan", "null", "<na>", "#n/a"}
 
 
 @dataclass(frozen=True)
@@ -67,7 +64,14 @@ def refuse_scores(truths: Counts, predictions: Counts, name: str) -> None:
 
 def refuse_lists(truths: Counts, predictions: Counts, name: str) -> None:
     """Scoring label sets or tag lists as single labels would count only exact matches. `[0, 10)` is a label."""
+    label_checks.refuse_tags(truths, predictions, name)
     for side in (truths, predictions):
+        if side and all(re.fullmatch(OBJECT, clean(text)) for text in side):
+            raise EvalstoreError(
+                f"{name} holds objects, such as {quoted(min(side))}, where one label should be. Name the label's key "
+                "with a path, as in --prediction 'output.label'. For labels with 0 or 1 each, give --task multi-label; "
+                "for labels with scores, --score 'output.*'."
+            )
         found = [label for label in map(clean, side) if re.fullmatch(r"(?s)\[.*\]", label)]
         if len(found) == sum(1 for text in side if clean(text)) and any(_LIST.fullmatch(label) for label in found):
             raise EvalstoreError(
@@ -126,7 +130,8 @@ def resolve(
         side = "truth" if len(truths) >= len(predictions) else "prediction"
         raise EvalstoreError(
             f"{name} has more than {limits.CLASSES:,} classes in its {side}, which is the limit. "
-            f"Is that column an id or free text? Name the right one with --{side}."
+            f"Is that column an id or free text? Name the right one with --{side}, or read labels out of text with "
+            "--find-label."
         )
     key = _key_function(truths, predictions, options.ignore_case)
     labels: dict[str, str] = {}
@@ -153,76 +158,5 @@ def resolve(
     ]
     code_of = {found: code for code, found in enumerate(ordered)}
     codes = {label: code_of[found] for found, label in labels.items()} | {text: code_of[k] for text, k in keys.items()}
-    return Labels(
-        classes,
-        codes,
-        _doubts([labels[k] for k in ordered if k in true], [labels[k] for k in ordered if k in predicted]),
-    )
-
-
-def _plain(label: str) -> str:
-    return unicodedata.normalize("NFKC", label).casefold()
-
-
-def _doubts(true: Sequence[str], predicted: Sequence[str]) -> list[Note]:
-    """Warnings about labels that were probably meant to match."""
-    known = set(true)
-    strays = [label for label in predicted if label not in known]
-    warnings = []
-    if true and strays and len(strays) == len(predicted):
-        warnings.append(
-            Note(
-                "no_shared_label",
-                f"Truth and predictions share no label: the truth has {quoted_listing(true, 3)}, "
-                f"the predictions {quoted_listing(predicted, 3)}. Every prediction counts as wrong.",
-            )
-        )
-    by_case = defaultdict(list)
-    for label in [*true, *strays]:
-        by_case[label.casefold()].append(label)
-    if twins := [" / ".join(map(quoted, group)) for group in by_case.values() if len(group) > 1]:
-        warnings.append(
-            Note(
-                "labels_differ_in_case",
-                f"Labels that differ only in case are kept apart: {listing(twins, 3)}. --ignore-case merges them.",
-            )
-        )
-
-    def bare(label: str) -> str:
-        return label if NUMBER.fullmatch(label) and label[0] in "+-" else re.sub(r"[\W_]+", "", _plain(label))
-
-    by_letters = {bare(label): label for label in true} if strays else {}
-    if near := [
-        f"{quoted(label)} for {quoted(by_letters[bare(label)])}"
-        for label in strays
-        if bare(label) and bare(label) in by_letters and len(by_case[label.casefold()]) == 1
-    ]:
-        warnings.append(
-            Note(
-                "labels_differ_in_punctuation",
-                "Predicted labels differ from true ones only in punctuation or spacing, and count as wrong: "
-                f"{listing(near, 3)}.",
-            )
-        )
-    # C and C# are two true labels, but "dog." beside "dog" is likely a slip.
-    by_word = defaultdict(list)
-    for label in true:
-        by_word[_plain(label).strip(".,;:'\"\0")].append(label)
-    if slips := [
-        " / ".join(map(quoted, g)) for word, g in by_word.items() if word and len({x.casefold() for x in g}) > 1
-    ]:
-        warnings.append(
-            Note(
-                "truths_differ_in_punctuation",
-                f"True labels that differ only in punctuation or width are kept apart: {listing(slips, 3)}.",
-            )
-        )
-    if words := [label for label in strays if label.casefold() in _MISSING_WORDS]:
-        warnings.append(
-            Note(
-                "missing_value_word",
-                f"Only the predictions hold {quoted_listing(words)}, which is taken as a label. "
-                "If it means no answer, leave those cells empty.",
-            )
-        )
-    return warnings
+    doubts = label_checks.of_spellings(*([labels[k] for k in ordered if k in side] for side in (true, predicted)))
+    return Labels(classes, codes, [*label_checks.of_counts(truths, predictions), *doubts])

@@ -14,6 +14,9 @@ from evalstore.readers.sources import Opened, is_path
 from evalstore.readers.table import Table
 from evalstore.text.wording import quoted
 
+_NOT_ON_A_CLUSTER = ["records", "columns", "query", "name_from", "at_from", "tag_from"]
+_NOT_ON_A_CLUSTER += ["extract", "map", "find_label", "ignore_label"]
+
 
 def _open(cluster: SparkEngine, source: Any) -> Opened:
     if not is_path(source):
@@ -40,6 +43,9 @@ def open_on_spark(source: Any, options: IngestOptions) -> Iterator[tuple[SparkEn
             raise EvalstoreError(
                 f"{options.flag(name)} can't be used with --spark, which brings back only counts of labels."
             )
+    for name in _NOT_ON_A_CLUSTER:
+        if options.is_set(name):
+            raise EvalstoreError(f"{options.flag(name)} can't be used with --spark. Do that step in Spark first.")
     assert options.spark is not None
     with connect(options.spark) as cluster:
         yield (

@@ -1,8 +1,9 @@
 """One table that holds many runs, by model, day or fold, as a table for each."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
@@ -33,6 +34,13 @@ class Part:
     options: IngestOptions
     # Whether it is only some of its source's rows, so that the source's digest doesn't stand for it.
     is_split: bool = False
+
+
+def _time(text: str) -> datetime:
+    """ISO 8601, or Unix time in seconds or, as pandas writes it to JSON, milliseconds."""
+    if re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", text, re.ASCII):
+        return datetime.fromtimestamp(float(text) / (1000 if text.isdigit() and len(text) == 13 else 1), UTC)
+    return parse_time(text)
 
 
 class _Groups:
@@ -83,7 +91,7 @@ class _Groups:
         try:
             if name == options.name_from:
                 replace(options, name=text, name_from=None).check()
-            return parse_time(text) if name == options.at_from else clean(text)
+            return _time(text) if name == options.at_from else clean(text)
         except EvalstoreError as error:
             raise EvalstoreError(f"{self._table.at(place)}, in {quoted(name)}: {error.with_flags}") from None
 

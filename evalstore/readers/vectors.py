@@ -48,7 +48,7 @@ def _survey(aligned: Aligned, values: Expr) -> Row:
 
 def _doubts(even: Mapping[str, Row], sides: int) -> list[Note]:
     """About equally long lists that are taken as sets."""
-    if len(even) == sides and all(row.width == 1 and not row.others for row in even.values()):
+    if len(even) == sides > 0 and all(row.width == 1 and not row.others for row in even.values()):
         return [
             Note(
                 "flags_as_labels",

@@ -14,8 +14,9 @@ AS_DIGIT = {"true": "1", "false": "0"}
 
 FORMULA = re.compile(r"^(?:[=@\t\r]|[+-][\s\S])")
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
-# A whole number as a float prints: 1.0, or 1.000e+00 from numpy.savetxt. Not 007.0 or 1e3, which may be codes.
-_FLOAT = re.compile(r"-?(0|[1-9]\d*)\.0+|-?\d\.\d+[eE][+-]\d\d", re.ASCII)
+# A whole number as a float prints: 1.0, or 1.000e+00 from numpy.savetxt; or with a sign, as libsvm's +1.
+# Not 007.0 or 1e3, which may be codes.
+_FLOAT = re.compile(r"[+-]?(0|[1-9]\d*)\.0+|[+-]?\d\.\d+[eE][+-]\d\d|\+(0|[1-9]\d{0,17})", re.ASCII)
 
 
 def clean(text: str | None) -> str:

@@ -31,6 +31,18 @@ FILL_RUNS = """
         warning_codes = list_resize(CAST([] AS VARCHAR[]), len(warnings), 'uncoded')
 """
 
+# +1 and 1 are now one label, and runs match their classes by key. A run that holds both was scored with them apart,
+# which no change of key can mend, so it is told to its readers.
+UNSIGNED = r"regexp_replace(key, '^\+(0|[1-9][0-9]{0,17})(\.0+)?$', '\1')"
+BOTH_SPELLINGS = f"SELECT run_id FROM classes GROUP BY run_id HAVING count(DISTINCT {UNSIGNED}) < count(DISTINCT key)"
+DROP_SIGNS = f"UPDATE classes SET key = {UNSIGNED} WHERE key LIKE '+%' AND run_id NOT IN ({BOTH_SPELLINGS})"
+WARN_OF_SIGNS = f"""
+    UPDATE runs SET
+        warnings = list_append(warnings, 'Labels such as +1 and 1 were scored as two classes. Ingest the file again.'),
+        warning_codes = list_append(warning_codes, 'signed_labels')
+    WHERE run_id IN ({BOTH_SPELLINGS})
+"""
+
 
 def upgrade() -> None:
     for table, columns in COLUMNS.items():
@@ -39,3 +51,5 @@ def upgrade() -> None:
     for name, definition in TABLES.items():
         op.execute(f"CREATE TABLE {name} ({definition})")
     op.execute(FILL_RUNS)
+    op.execute(WARN_OF_SIGNS)
+    op.execute(DROP_SIGNS)

@@ -5,7 +5,9 @@ import json
 import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime, time
+from dataclasses import replace
+from datetime import UTC, datetime, time
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -40,10 +42,18 @@ def cell_text(value: Any) -> str | None:
         return None if math.isnan(value) else str(int(value) if whole else value)
     if isinstance(value, list | tuple | set | frozenset | dict | np.ndarray):
         return json.dumps(value, default=_jsonable, ensure_ascii=False)
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
+    if isinstance(value, bytes | memoryview):
+        return bytes(value).decode(errors="backslashreplace")
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
+    if isinstance(value, Decimal):
+        return (
+            None
+            if value.is_nan()
+            else f"{value.to_integral_value() if value == value.to_integral_value() else value:f}"
+        )
+    if isinstance(value, datetime) and value.tzinfo is not None:
+        return f"{value.astimezone(UTC):%Y-%m-%d %H:%M:%S.%f}".rstrip("0").rstrip(".") + "+00"
     if isinstance(value, datetime) and value.time() == time():
         return str(value.date())
     return cell_text(value.tolist()) if hasattr(value, "tolist") else str(value)
@@ -123,7 +133,7 @@ def columns_from(session: Session, name: str, data: Sequence[tuple[str, Any]]) -
     for index, ((column, _), array) in enumerate(zip(data, arrays, strict=True)):
         if array.ndim == 1:
             part = next(parts)
-            columns.append(Column(column, part.text, part.typed_number))
+            columns.append(replace(part, name=column))
             continue
         if index in matrices:
             numbers = f.list_value(*itertools.islice(doubles, array.shape[1]))
@@ -187,7 +197,9 @@ def read_frame(session: Session, name: str, frame: Any) -> Table:
             return Table(name, _pandas_columns(session, frame))
         if hasattr(frame, "read_all"):  # A reader gives its batches only once.
             frame = frame.read_all()
-        return Table(name, registered_columns(session, _Stream(frame)))
+        # DuckDB would rename the second of `Label` and `label`.
+        names = getattr(frame.schema, "names", None)
+        return Table(name, registered_columns(session, _Stream(frame), names() if callable(names) else names))
     except QueryError as error:
         raise unreadable(name, error) from error
 

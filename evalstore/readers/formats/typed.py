@@ -1,12 +1,15 @@
 """Columns that have types: Parquet, and whatever DuckDB reads from memory."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from evalstore.db.session import QueryError, Session
 from evalstore.db.sql import Expr, constant, double, f, raw, text_literal, when
+from evalstore.readers.paths import scalar
 from evalstore.readers.table import Column, InputFile, Table, pattern_for, positional, unreadable
 
 _INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "INT", "BIGINT", "HUGEINT")
@@ -14,6 +17,12 @@ _INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "INT", "BIGINT", "HUGEINT")
 
 def typed_column(name: str, value: Expr, kind: str) -> Column:
     """`kind` is the engine's name for the type. A whole float is spelled as an integer, and NaN is missing."""
+    return replace(_spelled(name, value, kind), value=value)
+
+
+def _spelled(name: str, value: Expr, kind: str) -> Column:
+    if kind == "JSON":
+        return Column(name, scalar(value))
     text: Expr = sa.cast(value, sa.String)
     if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")):
         # Single precision goes through text, where 0.7 stays 0.7 and so still reaches a threshold of 0.7.
@@ -50,11 +59,26 @@ def registered_columns(session: Session, data: Any, names: Sequence[str] | None 
     ]
 
 
+def _names_in(session: Session, pattern: str) -> list[str]:
+    """The columns' own names. DuckDB would rename the second of `Label` and `label`, and take both for the first."""
+    schema = f.parquet_schema(pattern).table_valued("name", "num_children")
+    names, nested = [], 0
+    for name, children in session.rows(sa.select(schema))[1:]:
+        names += [] if nested else [name]
+        nested = max(nested - 1, 0) + (children or 0)
+    return names
+
+
+def parquet_columns(session: Session, path: Path, names: Sequence[str] | None = None) -> list[Column]:
+    pattern, settings = pattern_for(path), "hive_partitioning = false"
+    found = describe(session, f"read_parquet({text_literal(pattern)}, {settings})")
+    values = positional(f.read_parquet(pattern, raw(settings)), len(found)).c
+    named = zip(names or _names_in(session, pattern), values, found, strict=True)
+    return [typed_column(name, value, kind) for name, value, (_, kind) in named]
+
+
 def read_parquet(source: InputFile) -> Table:
-    pattern, settings = pattern_for(source.path), "hive_partitioning = false"
     try:
-        found = describe(source.session, f"read_parquet({text_literal(pattern)}, {settings})")
+        return Table(source.name, parquet_columns(source.session, source.path))
     except QueryError as error:
         raise unreadable(source.name, error) from error
-    values = positional(f.read_parquet(pattern, raw(settings)), len(found)).c
-    return Table(source.name, [typed_column(name, values[index], kind) for index, (name, kind) in enumerate(found)])

@@ -1,0 +1,147 @@
+"""Signs, among a run's distinct labels, that its file was not read as it was meant."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from evalstore.errors import EvalstoreError
+from evalstore.text.notes import Note
+from evalstore.text.spelling import NUMBER, clean, key_of
+from evalstore.text.wording import listing, plural, quoted, quoted_listing
+
+# How often each spelling occurs.
+Counts = Mapping[str, float]
+
+TAG = r"(?:O|[BIESLU][-_]\S+|\S+-[BIESLU])"
+# What PyTorch's losses pass over, and so what padding and unlabelled examples are given as their truth.
+IGNORE_INDEX = "-100"
+
+_MISSING_WORDS = {"na", "n/a", "none", "nan", "null", "<na>", "#n/a"}
+# From this many examples, a file in which nearly every label is unique holds something other than labels.
+_SIZEABLE, _NEARLY_ALL = 50, 0.9
+
+
+def refuse_tags(truths: Counts, predictions: Counts, name: str) -> None:
+    """As one label, a sentence's tags would be right only where every one of them is."""
+    for side in (truths, predictions):
+        for form in (rf"{TAG}(?:\s+{TAG})*", rf"\S+(?:\s+\S+){{0,8}}\s+{TAG}"):
+            found = {label: n for text, n in side.items() if re.fullmatch(form, label := clean(text))}
+            words = [label.split() for label in found]
+            shows_it = any(len(w) > 1 and "O" in w for w in words) and any(re.search(r"\b[BI][-_]\w", t) for t in found)
+            if shows_it and sum(found.values()) > _NEARLY_ALL * sum(side.values()):
+                raise EvalstoreError(
+                    f"{name} holds the tags of sentences, such as {quoted(max(found, key=len))}, where one label "
+                    "should "
+                    "be. Give --task spans."
+                )
+
+
+def of_counts(truths: Counts, predictions: Counts) -> list[Note]:
+    warnings = []
+    if ignored := sum(n for text, n in truths.items() if key_of(clean(text)) == IGNORE_INDEX):
+        warnings.append(
+            Note(
+                "ignore_index",
+                f"The truth is {IGNORE_INDEX} in {plural(ignored, 'example')}, and that is scored as a class. "
+                f"If it marks examples to leave out, add --ignore-label={IGNORE_INDEX}.",
+            )
+        )
+    true = {clean(text) for text in truths}
+    longest = max((len(label.split()) for label in true), default=0)
+
+    def is_sentence(text: str) -> bool:
+        words = text.split()
+        return len(words) > longest + 1 or (len(words) > 1 and re.search(r":\s|[.!?]$|\n", text) is not None)
+
+    sentences = {text: n for text, n in predictions.items() if clean(text) not in true and is_sentence(clean(text))}
+    if sentences and not any(label.endswith((".", "!", "?")) and " " in label for label in true):
+        warnings.append(
+            Note(
+                "free_text_predictions",
+                f"Sentences where a label should be count as wrong: {plural(sum(sentences.values()), 'prediction')}, "
+                f"such as {quoted(max(sorted(sentences), key=sentences.__getitem__))}. "
+                "To read the label out of them, use --find-label or --extract.",
+            )
+        )
+    for side, counts in (("truth", truths), *([] if sentences else [("predictions", predictions)])):
+        if (size := sum(counts.values())) >= _SIZEABLE and len(counts) > _NEARLY_ALL * size:
+            warnings.append(
+                Note(
+                    "unique_labels",
+                    f"Nearly every label of the {side} is unique ({len(counts):,} in {size:,.0f}), such as "
+                    f"{quoted(min(counts))}. If that is an id or a text, name the right column; if it is a line with "
+                    "several columns, name them with --columns.",
+                )
+            )
+            break
+    return warnings
+
+
+def _plain(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold()
+
+
+def of_spellings(true: Sequence[str], predicted: Sequence[str]) -> list[Note]:
+    """Warnings about labels that were probably meant to match."""
+    known = set(true)
+    strays = [label for label in predicted if label not in known]
+    warnings = []
+    if true and strays and len(strays) == len(predicted):
+        warnings.append(
+            Note(
+                "no_shared_label",
+                f"Truth and predictions share no label: the truth has {quoted_listing(true, 3)}, "
+                f"the predictions {quoted_listing(predicted, 3)}. Every prediction counts as wrong. "
+                "--map FROM=TO renames labels.",
+            )
+        )
+    by_case = defaultdict(list)
+    for label in [*true, *strays]:
+        by_case[label.casefold()].append(label)
+    if twins := [" / ".join(map(quoted, group)) for group in by_case.values() if len(group) > 1]:
+        warnings.append(
+            Note(
+                "labels_differ_in_case",
+                f"Labels that differ only in case are kept apart: {listing(twins, 3)}. --ignore-case merges them.",
+            )
+        )
+
+    def bare(label: str) -> str:
+        return label if NUMBER.fullmatch(label) and label[0] in "+-" else re.sub(r"[\W_]+", "", _plain(label))
+
+    by_letters = {bare(label): label for label in true} if strays else {}
+    if near := [
+        f"{quoted(label)} for {quoted(by_letters[bare(label)])}"
+        for label in strays
+        if bare(label) and bare(label) in by_letters and len(by_case[label.casefold()]) == 1
+    ]:
+        warnings.append(
+            Note(
+                "labels_differ_in_punctuation",
+                "Predicted labels differ from true ones only in punctuation or spacing, and count as wrong: "
+                f"{listing(near, 3)}. --find-label, --extract or --map can mend them.",
+            )
+        )
+    # C and C# are two true labels, but "dog." beside "dog" is likely a slip.
+    by_word = defaultdict(list)
+    for label in true:
+        by_word[_plain(label).strip(".,;:'\"\0")].append(label)
+    if slips := [
+        " / ".join(map(quoted, g)) for word, g in by_word.items() if word and len({x.casefold() for x in g}) > 1
+    ]:
+        warnings.append(
+            Note(
+                "truths_differ_in_punctuation",
+                f"True labels that differ only in punctuation or width are kept apart: {listing(slips, 3)}.",
+            )
+        )
+    if words := [label for label in strays if label.casefold() in _MISSING_WORDS]:
+        warnings.append(
+            Note(
+                "missing_value_word",
+                f"Only the predictions hold {quoted_listing(words)}, which is taken as a label. "
+                "If it means no answer, leave those cells empty.",
+            )
+        )
+    return warnings
