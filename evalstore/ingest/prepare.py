@@ -22,6 +22,7 @@ from evalstore.metrics.registry import Capability
 from evalstore.options.ingest import IngestOptions
 from evalstore.options.values import flat
 from evalstore.readers import limits, sources
+from evalstore.readers.databases import is_url
 from evalstore.readers.formats.memory import is_frame
 from evalstore.readers.split import Part, split
 from evalstore.readers.table import Engine
@@ -61,7 +62,7 @@ def checked_options(given: Mapping[str, Any]) -> IngestOptions:
 
 def gather(given: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[list[tuple[Any, str]], IngestOptions]:
     """Each source with its run's name, and the options. Lists and arrays among the options make one source."""
-    found = flat(given)
+    found = [url for source in given for url in ([source] if is_url(source) else flat([source]))]
     if not given:
         columns, keywords = inline.as_table(keywords)
         found = [columns] if columns else []
@@ -75,7 +76,7 @@ def gather(given: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[list[tupl
     options = checked_options(keywords)
     if name := options.name or options.name_from:
         return [(source, name) for source in found], options
-    if any(is_frame(source) or source == sources.STANDARD_INPUT for source in found):
+    if any(is_frame(source) or is_url(source) or source == sources.STANDARD_INPUT for source in found):
         raise EvalstoreError("A run that comes from no file needs a name: give --name, or name= in Python.")
     names = sources.run_names([Path(source if sources.is_path(source) else "-") for source in found])
     return list(zip(found, names, strict=True)), options

@@ -162,7 +162,7 @@ def require_column(options: IngestOptions, name: str, *, has_one: bool) -> None:
 def extract(session: Session, aligned: Aligned, options: IngestOptions) -> Aligned:
     """Keep each answer as it was given, in `answer` and as a kept column, and apply --extract to the prediction."""
     rows, kept = aligned.rows, aligned.schema.kept
-    values = {"answer": trimmed(rows.c.prediction)}
+    values: dict[str, Expr] = {"answer": trimmed(rows.c.prediction)}
     if RAW_COLUMN not in kept:
         values[f"kept{len(kept)}"], kept = f.nullif(rows.c.prediction, ""), (*kept, RAW_COLUMN)
     if options.extract is not None:

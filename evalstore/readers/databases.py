@@ -55,7 +55,9 @@ def _shown(url: str) -> str:
     ):
         before = rest
     login, mark, place = before.rpartition("@")
-    return f"{scheme}://{login.partition(':')[0]}{mark}{re.split('[?;]', place)[0]}"
+    # What follows a colon is a port, or else a password whose host was left out.
+    place = re.sub(r"^([^:/\[]*):(?!\d+(/|$)).*", r"\1", re.split("[?;]", place)[0])
+    return f"{scheme}://{login.partition(':')[0]}{mark}{place}"
 
 
 def _scrubbed(text: str, url: sa.URL) -> str:

@@ -16,16 +16,18 @@ import sqlalchemy as sa
 import xxhash
 
 from evalstore.db.session import Session
-from evalstore.db.sql import Select, f
+from evalstore.db.sql import Select, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
-from evalstore.readers import paths, roles, tools
+from evalstore.readers import answers, databases, paths, query, roles, tools
 from evalstore.readers.formats import delimited, headless, json_text, memory, typed
 from evalstore.readers.table import Column, InputFile, Table, no_rows, unreadable
 from evalstore.readers.tools.base import ToolTable
 from evalstore.text.wording import quoted_listing
 
 STANDARD_INPUT = "-"
+# The tasks that have their own way to split a line of plain text.
+_OWN_LINES = ("spans", "segmentation", "ranking")
 _UNREAD = {".xls": "xlsx", ".npz": "npy", ".pkl": "Parquet", ".pickle": "Parquet", ".pt": "npy", ".zip": "a plain file"}
 _UNREAD |= dict.fromkeys([".feather", ".arrow", ".orc"], "Parquet") | dict.fromkeys([".zst", ".bz2", ".xz"], "gzip")
 
@@ -130,7 +132,7 @@ def _open_file(session: Session, path: Path, options: IngestOptions, *, must_fit
         options.encoding,
         options.sheet,
         unix_lines=unix,
-        lines_by_default=options.task in ("spans", "segmentation", "ranking") and suffix != ".csv",
+        lines_by_default=options.task in _OWN_LINES and suffix != ".csv",
         options=options,
     )
     shaped = _shaped(source, must_fit=must_fit)
@@ -188,11 +190,11 @@ def _read(source: InputFile) -> Table:
 def _with_partitions(table: Table, folders: Sequence[str]) -> Table:
     """Add the columns that Spark and Hive write as folders named key=value."""
     pairs = [folder.partition("=") for folder in folders if "=" in folder and not table.headless]
-    added = [
-        Column(unquote(key), sa.cast(None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value), sa.String))
+    texts = {
+        unquote(key): sa.cast(None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value), sa.String)
         for key, _, value in pairs
-        if roles.lookup(table, unquote(key)) is None
-    ]
+    }
+    added = [Column(name, text, value=text) for name, text in texts.items() if roles.lookup(table, name) is None]
     return replace(table, columns=[*table.columns, *added])
 
 
@@ -207,6 +209,20 @@ def _open_folder(session: Session, folder: Path, options: IngestOptions, *, must
     def names(part: Table) -> list[str]:
         return [roles.plain_name(column.name) for column in part.columns]
 
+    def in_order(part: Table) -> list[Column]:
+        return sorted(part.columns, key=lambda column: (roles.plain_name(column.name), column.name))
+
+    def values(columns: Sequence[Column]) -> list[Any]:
+        """Only a query needs the files' own types, which the parts must then agree in."""
+        return [
+            column.value.label(f"v{index}")
+            for index, column in enumerate(columns)
+            if with_types and column.value is not None
+        ]
+
+    with_types = options.query is not None and all(
+        column.value is not None for part in parts for column in part.columns
+    )
     # A file's end ends its last sentence, as a blank line does.
     breaks = options.task == "spans" and first.lines
     selects: list[Select] = []
@@ -216,11 +232,11 @@ def _open_folder(session: Session, folder: Path, options: IngestOptions, *, must
                 f"A folder is one run, but {part.name} has the columns {quoted_listing(names(part), 12)} and "
                 f"{first.name} has {quoted_listing(names(first), 12)}. To ingest each file as a run, name the files."
             )
-        ordered = (
-            part.columns if names(part) == names(first) else [part.columns[names(part).index(n)] for n in names(first)]
-        )
+        own = dict(zip(in_order(first), in_order(part), strict=True))
+        ordered = [own[column] for column in first.columns]
         texts = (column.text.label(f"c{index}") for index, column in enumerate(ordered))
-        selects.append(sa.select(*texts, *(column.number.label(f"n{index}") for index, column in enumerate(ordered))))
+        numbers = (column.number.label(f"n{index}") for index, column in enumerate(ordered))
+        selects.append(sa.select(*texts, *numbers, *values(ordered)))
         selects += [sa.select(sa.literal(""), sa.null())] if breaks else []
     whole = sa.union_all(*selects).subquery()
 
@@ -237,7 +253,16 @@ def _open_folder(session: Session, folder: Path, options: IngestOptions, *, must
     def mend() -> bool:
         return sum(part.mend() for part in parts) > 0
 
-    columns = [Column(column.name, whole.c[f"c{i}"], whole.c[f"n{i}"]) for i, column in enumerate(first.columns)]
+    columns = [
+        Column(
+            column.name,
+            whole.c[f"c{i}"],
+            whole.c[f"n{i}"],
+            value=whole.c.get(f"v{i}"),
+            is_json=with_types and column.is_json,
+        )
+        for i, column in enumerate(first.columns)
+    ]
     warnings = [warning for part in parts for warning in part.warnings]
     table = replace(first, name=str(folder), columns=columns, locate=locate, mend=mend, warnings=warnings)
     return Opened(table, str(folder.resolve()), _combined([part.digest for part in opened]))
@@ -263,6 +288,31 @@ def _open(session: Session, source: Any, options: IngestOptions, frame_name: str
         raise EvalstoreError(f"Can't read {path}: {error.strerror}.") from error
 
 
+def _refuse_columns(session: Session, table: Table, options: IngestOptions, *, as_truth: bool) -> None:
+    """A line such as label<TAB>text would be taken as one label."""
+    tabs_are_meant = "\t" in (options.separator or "") or (answers.is_free_text(options) and not as_truth)
+    if table.lines and options.task not in _OWN_LINES and not tabs_are_meant:
+        lines = table.stage(
+            session, {"line": when(f.contains(table.columns[0].text, "\t"), trimmed(table.columns[0].text))}
+        )
+        if bad := session.first(sa.select(lines).where(f.contains(lines.c.line, "\t")).order_by(lines.c.place)):
+            raise EvalstoreError(
+                f"{table.at(bad.place)}, has columns and no header: {quoted_listing(bad.line.split(chr(9)), 4)}. "
+                "Name them with --columns, as in --columns 'label,text'. For a token and its tags, give --task spans."
+            )
+
+
+def _open_database(session: Session, source: Any, options: IngestOptions) -> Opened | None:
+    if databases.is_url(source):
+        table = databases.read_url(session, source, options.query)
+        return Opened(table, table.name)
+    try:
+        found = databases.read_file(session, Path(source), options.query) if is_path(source) else None
+    except OSError as error:
+        raise EvalstoreError(f"Can't read {source}: {error.strerror}.") from error
+    return None if found is None else Opened(found, str(Path(source).resolve()))
+
+
 def open_source(
     session: Session,
     source: Any,
@@ -276,7 +326,15 @@ def open_source(
     beside_run = as_truth and options.truth_file is not None
     if as_truth or options.truth_file is not None:
         options = replace(options, columns=headless.names_for_side(options, as_truth=as_truth))
-    opened = _open(session, source, options, frame_name, must_fit=not (beside_run or (truths and truths.shaped)))
+    if beside_run:
+        options = replace(options, query=None)
+    opened = _open_database(session, source, options)
+    if opened is None:
+        opened = _open(session, source, options, frame_name, must_fit=not (beside_run or (truths and truths.shaped)))
+        if options.query is not None:
+            # The same query on the same file can give other rows, as where it asks for today's.
+            opened = Opened(query.on_table(session, opened.table, options.query), opened.path)
     table = tools.adapt(ToolTable(session, replace(opened.table, session=session), options, as_truth, truths))
+    _refuse_columns(session, table, options, as_truth=as_truth)
     table = paths.with_paths(session, replace(table, session=session), table.options(options).named_columns)
     return replace(opened, table=table)
