@@ -19,6 +19,14 @@ def _note(spec: MetricSpec, examples: str) -> Note:
     return Note(tally.name, tally.meaning.format(examples=examples, metric=spec.name, measure=spec.measure))
 
 
+def thin_tails(examples: int, specs: Sequence[MetricSpec]) -> list[Note]:
+    """For percentiles with so few examples beyond them that resampling can't show how far they might move."""
+    levels = {spec.name: spec.metric.level for spec in specs if spec.metric.level is not None}
+    thin = [name for name, level in levels.items() if examples * min(level, 1 - level) < metric_values.THIN - 1e-9]
+    text = f"Under {metric_values.THIN} examples lie beyond {listing(thin)}, so an interval may be too narrow."
+    return [Note("thin_tail", text)] if thin else []
+
+
 def of_run(run: StoredRun, specs: Sequence[MetricSpec], values: Mapping[str, float | None]) -> list[Note]:
     """`values` include those of the specs' caveats."""
     counts = [(spec, values[spec.caveat.name]) for spec in specs if spec.caveat]
@@ -28,6 +36,7 @@ def of_run(run: StoredRun, specs: Sequence[MetricSpec], values: Mapping[str, flo
 def of_runs(session: Session, runs: Sequence[StoredRun], spec: MetricSpec, names: Mapping[int, str]) -> list[Note]:
     """For a metric across runs, which go by `names`."""
     notes = [] if spec.costs is None else cost_notes(session, runs, spec.costs)
+    notes += thin_tails(min(run.run.examples for run in runs), [spec])
     if (tally := spec.caveat) is None:
         return notes
     found = metric_values.whole_runs(session, runs, [tally], Averaging())

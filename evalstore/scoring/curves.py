@@ -1,7 +1,5 @@
 """Precision and recall against the threshold: the best point, and curves thinned for drawing."""
 
-import sys
-
 import sqlalchemy as sa
 
 from evalstore.db.catalog import Class, StoredRun
@@ -30,7 +28,7 @@ _DRAWN_STEPS = 60
 def _with_none_flagged(session: Session, groups: Relation) -> Relation:
     """Score groups with an empty one above the highest score, since it can be cheapest to flag nothing."""
     staged = session.stage(sa.select(groups))
-    top = sa.select(f.nextafter(f.max(staged.c.score), constant(sys.float_info.max)), constant(0.0), constant(0.0))
+    top = sa.select(f.floor(f.max(staged.c.score)) + constant(1), constant(0.0), constant(0.0))
     return sa.union_all(sa.select(staged), top.where(is_finite(staged.c.score))).subquery()
 
 

@@ -47,12 +47,17 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean {' or '.join(map(quoted, close))}?" if close else ""
 
 
+def _decimals(value: float, digits: int) -> int:
+    """A latency or a total trades its decimals for its whole digits."""
+    return max(digits - sum(abs(value) >= power for power in (10, 100, 1000, 10_000)), 0)
+
+
 def number(value: float | None, digits: int = 4) -> str:
     """A metric's value. An imperfect one never rounds to a perfect 0 or 1."""
     if value is None:
         return "–"
-    if abs(value) >= 1000:
-        return f"{value:,.{max(digits - 3, 0)}f}".replace("-", "−")
+    if abs(value) >= 10:
+        return f"{value:,.{_decimals(value, digits)}f}".replace("-", "−")
     # A cost per request can be millionths of a dollar, and needs two significant digits all the same.
     while digits >= 4 and 1e-12 < abs(value) < 10.0 ** (1 - digits):
         digits += 1
@@ -70,8 +75,8 @@ def signed(value: float | None, digits: int = 4) -> str:
         return "–"
     if abs(value) < 1e-12:
         return f"{0:.{digits}f}"
-    if abs(value) >= 1000:
-        return f"{value:+,.{max(digits - 3, 0)}f}".replace("-", "−")
+    if abs(value) >= 10:
+        return f"{value:+,.{_decimals(value, digits)}f}".replace("-", "−")
     while not round(value, digits):
         digits += 1
     return f"{value:+.{digits}f}".replace("-", "−")
