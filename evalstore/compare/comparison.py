@@ -19,7 +19,7 @@ from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
-from evalstore.metrics.registry import PER_CLASS
+from evalstore.metrics.registry import PER_CLASS, Capability
 from evalstore.options.compare import CompareOptions
 from evalstore.results.base import Record, Rows
 from evalstore.results.compare import (
@@ -60,9 +60,9 @@ def _has_examples(found: Contrast) -> bool:
 
 
 def explain(session: Session, found: Contrast, spec: MetricSpec, averaging: Averaging) -> Explained:
-    confusions = (
-        changed_examples.confusion_changes(session, found.datasets) if found.datasets[0].task.has_confusion else []
-    )
+    has_classes = all(Capability.CLASSES in run.capabilities for run in found.runs)
+    confused = has_classes and found.datasets[0].task.has_confusion
+    confusions = changed_examples.confusion_changes(session, found.datasets) if confused else []
     if not _has_examples(found):
         return Explained(found, confusions=confusions)
     changes, shown = changed_examples.between(session, found.runs, found.datasets, spec, averaging)

@@ -104,7 +104,7 @@ class Reader:
         sliced: bool = True,
     ) -> None:
         self.session, self.spec, self.averaging = session, spec, averaging
-        self.per_class = per_class if Capability.CLASSES in runs[-1].capabilities else ()
+        self.per_class = per_class if all(Capability.CLASSES in run.capabilities for run in runs) else ()
         self.datasets = {run.id: dataset_of(session, run) for run in runs}
         source = metric_values.source_for(session, runs, [spec], sliced=sliced)
         found = sorted(metric_values.values(session, source, [spec], averaging, runs).items())

@@ -148,7 +148,7 @@ def _prepare_part(
     parsed = parse(task, RunInput(session, engine, part.run, part.truths, options))
     log.info("Counting %s", name)
     capabilities = frozenset({*task.capabilities, *parsed.capabilities})
-    if run.table.graded:
+    if parsed.graded:
         capabilities -= {Capability.CLASSES, Capability.NEGATIVES}
     dataset = RunDataset(task, capabilities, parsed.schema, parsed.labels.classes, parsed.rows, parsed.cells)
     contents = {**summarise(session, dataset, parsed.slices), **parsed.contents}

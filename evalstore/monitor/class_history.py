@@ -37,7 +37,8 @@ def read_classes(session: Session, runs: Sequence[StoredRun]) -> ClassHistory:
     if len(runs) < 2 or Capability.CLASSES not in runs[-1].capabilities:
         return ClassHistory(0, [], np.zeros((len(runs), 0)), {})
     names = ["recall", "precision"]
-    classes = queries.class_summary(Summaries([run.id for run in runs]), ACROSS_RUNS, curves=False)
+    with_classes = [run.id for run in runs if Capability.CLASSES in run.capabilities]
+    classes = queries.class_summary(Summaries(with_classes), ACROSS_RUNS, curves=False)
     rows = session.stage(
         sa.select(
             classes.c.run_id,

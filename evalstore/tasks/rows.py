@@ -85,6 +85,8 @@ class ParsedRun:
     warnings: Sequence[Note]
     hints: Sequence[Note] = ()
     pending: int = 0
+    # Whether all that is known is which examples were right, so that the labels are no classes.
+    graded: bool = False
 
 
 def parse(task: Task, job: RunInput) -> ParsedRun:

@@ -42,6 +42,10 @@ class ToolTable:
     # For a run, the truth that it will be matched with, where that is not in its own table.
     truths: Table | None = None
 
+    @property
+    def truth_is_elsewhere(self) -> bool:
+        return not self.is_truth and (self.truths is not None or self.options.test_set is not None)
+
     def has(self, *names: str) -> bool:
         return set(names) <= {column.name for column in self.table.columns}
 

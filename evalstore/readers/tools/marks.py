@@ -36,7 +36,7 @@ def _has_prediction(given: ToolTable) -> bool:
 def is_rescored(given: ToolTable) -> bool:
     """Whether the user has said how to score the answers, so that the harness's marks don't count."""
     options = given.options
-    other_truth = given.is_truth or given.truths is not None or options.truth or options.task != "single-label"
+    other_truth = given.is_truth or given.truth_is_elsewhere or options.truth or options.task != "single-label"
     rescored = bool(other_truth or _reads_free_text(given) or _has_prediction(given) or options.map or options.score)
     if rescored and options.scorer and _reads_free_text(given):
         raise EvalstoreError(
@@ -73,7 +73,7 @@ def answers_table(
         else {"prediction": prediction}
     )
     # The log's own `target` would be a second candidate.
-    defaults |= {"truth": "truth"} if given.truths is None else {}
+    defaults |= {} if given.truth_is_elsewhere else {"truth": "truth"}
     if measures := defaults.pop("measure", ()):
         counts = rows.one(*(f.count(rows.c[name]) for name in measures))
         defaults["measure"] = tuple(name for name, count in zip(measures, counts, strict=True) if count)

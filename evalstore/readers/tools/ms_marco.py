@@ -11,10 +11,10 @@ from evalstore.text.wording import plural, quoted
 
 
 def adapt(given: ToolTable) -> Table | None:
-    if given.is_truth or not given.table.lines or given.options.task != "ranking":
+    if not given.truth_is_elsewhere or not given.table.lines or given.options.task != "ranking":
         return None
     first = [line for line in given.first(given.table.columns[0].text) if not line.startswith("#")]
-    if not first or len(first[0].split()) != 3 or given.truths is None:
+    if not first or len(first[0].split()) != 3:
         return None
     rows = ToolRows.of(given)
     rows = rows.adding(cells=lists.words_in(rows[""]))

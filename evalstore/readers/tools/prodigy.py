@@ -69,9 +69,9 @@ def _truth(rows: ToolRows, name: str) -> ToolRows:
 
 def adapt(given: ToolTable) -> Table | None:
     options, truths = given.options, given.truths
-    if truths is not None:
+    if given.truth_is_elsewhere:
         # A run that was made from the export keeps its hashes, which are then the ids.
-        hashed = given.has(_HASH) and roles.lookup(truths, _HASH) and not roles.find(truths, roles.ID)
+        hashed = truths and given.has(_HASH) and roles.lookup(truths, _HASH) and not roles.find(truths, roles.ID)
         return given.with_columns([], id=_HASH) if hashed and not given.has("cats") else None
     name = _annotation(given) if options.task in ("single-label", "multi-label", "spans") else None
     if name is None:

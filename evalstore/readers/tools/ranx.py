@@ -72,7 +72,7 @@ def adapt(given: ToolTable) -> Table | None:
         return None
     if given.truths is not None and tuple(column.name for column in given.truths.columns) == _BEIR:
         return _without_themselves(given)
-    if given.truths is None and not given.is_truth:
+    if not (given.is_truth or given.truth_is_elsewhere):
         raise EvalstoreError(f"{given.table.name} is a ranking, which needs its judgements: give --truth-file.")
     columns = [given.table.columns[0], Column("truth" if given.is_truth else "prediction", given[_ITEMS])]
     return replace(given.table, columns=columns)

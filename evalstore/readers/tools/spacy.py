@@ -65,7 +65,7 @@ def _columns(given: ToolTable) -> tuple[str | None, str | None]:
     if not named:
         return None, None
     truth = prediction = None
-    if given.truths is None:
+    if not given.truth_is_elsewhere:
         column = roles.lookup(table, options.truth) if options.truth else roles.find(table, roles.TRUTH)
         likely = [
             name for name in named if not _PREDICTED.search(name) and name not in (options.prediction, *options.score)

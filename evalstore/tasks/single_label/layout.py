@@ -17,6 +17,7 @@ from evalstore.readers import labels as label_rules
 from evalstore.readers import limits, lists, roles, scores
 from evalstore.readers.labels import Labels
 from evalstore.readers.staging import Aligned, Input, MatchRules
+from evalstore.readers.tools.marks import WRONG
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import with_sums
 from evalstore.tasks.rows import ParsedRun, RunInput, Sides
@@ -153,7 +154,9 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
     labels = label_rules.resolve(
         truths, predictions, options, name, also=[*names, *_expected(job)], two_sided=bool(options.score)
     )
-    if job.run.graded:
+    # The second is such a run, exported and read again.
+    graded = job.run.graded or set(predictions) - set(truths) == {WRONG}
+    if graded:
         # The targets are no classes, so none is positive and their spelling doesn't matter.
         labels = Labels([found._replace(positive=False) for found in labels.classes], labels.codes, ())
     schema, capabilities = aligned.schema, set[Capability]()
@@ -193,4 +196,17 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
         digested += [examples] if scored or schema.kept or schema.cluster or schema.measures else []
     warnings = [*aligned.warnings, *labels.warnings]
     missing = sum(row[2] for row in by_class)
-    return ParsedRun(rows, cells, contents, digested, slices, labels, schema, capabilities, missing, test_set, warnings)
+    return ParsedRun(
+        rows,
+        cells,
+        contents,
+        digested,
+        slices,
+        labels,
+        schema,
+        capabilities,
+        missing,
+        test_set,
+        warnings,
+        graded=graded,
+    )

@@ -173,6 +173,15 @@ def test_runs_marked_right_or_wrong_have_accuracy_and_paired_tests_and_no_class_
         assert shown.exit_code == 0, words
 
 
+def test_no_class_is_tested_against_a_run_that_has_none_or_made_up_by_an_export(ready):
+    marked = ready.ingest(INSPECT / "includes.eval", name="model", scorer="includes")
+    labelled = ready.ingest(INSPECT / "errored.eval", name="model")
+    assert [rule.metric for rule in ready.check(labelled, baseline=marked).checks] == ["accuracy"]
+    ready.export(marked, output="again.csv")
+    again = ready.metrics(ready.ingest("again.csv"))
+    assert (again.metrics["accuracy"], labels(again)) == (7 / 8, [])
+
+
 def rezipped(name, **members):
     with zipfile.ZipFile(INSPECT / "deflate.eval") as old, zipfile.ZipFile(name, "w", zipfile.ZIP_DEFLATED) as new:
         for member, content in ({member: old.read(member) for member in old.namelist()} | members).items():
