@@ -105,9 +105,9 @@ class Session:
             else:
                 self.connection.execute(statement)
 
-    def rows(self, query: Query) -> Sequence[Row]:
+    def rows(self, query: Query, parameters: Mapping[str, Any] | None = None) -> Sequence[Row]:
         with self.driver():
-            return self.connection.execute(query).all()
+            return self.connection.execute(query, parameters).all()
 
     def first(self, query: Select) -> Row | None:
         return next(iter(self.rows(query.limit(1))), None)

@@ -53,14 +53,15 @@ def integers(values: Iterable[int]) -> Expr:
 
 
 def among(value: Expr, choices: Iterable[int]) -> Expr:
-    """`value IN (...)`, with the range beside it so that DuckDB skips other runs' blocks."""
-    numbers = sorted(set(choices))
+    """`value IN (...)`, with the range beside it so that DuckDB skips other runs' blocks.
+
+    The numbers are parameters, so that a query is compiled once for all runs.
+    """
+    numbers = sorted(set(map(int, choices)))
     if not numbers:
         return sa.false()
-    inside = value.between(constant(numbers[0]), constant(numbers[-1]))
-    if len(numbers) == numbers[-1] - numbers[0] + 1:
-        return inside
-    return sa.and_(inside, value.op("IN", is_comparison=True)(sa.literal_column(f"({', '.join(map(str, numbers))})")))
+    inside = value.between(numbers[0], numbers[-1])
+    return inside if len(numbers) == numbers[-1] - numbers[0] + 1 else sa.and_(inside, value.in_(numbers))
 
 
 class _Lambda(FunctionElement[Any]):

@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from evalstore.db.sql import Relation, constant
+from evalstore.db.sql import Relation
 
 metadata = sa.MetaData()
 
@@ -212,4 +212,4 @@ PER_RUN = tuple(table for table in metadata.tables.values() if "run_id" in table
 
 
 def rows_of(table: sa.Table, run_id: int) -> Relation:
-    return sa.select(table).where(table.c.run_id == constant(run_id)).subquery()
+    return sa.select(table).where(table.c.run_id == run_id).subquery()

@@ -12,7 +12,6 @@ import sqlalchemy as sa
 from evalstore.db import catalog, tables
 from evalstore.db.database import Database, read_info, write_info
 from evalstore.db.session import Session
-from evalstore.db.sql import constant
 from evalstore.ingest.prepare import Prepared, gather, git_commit, prepare
 from evalstore.readers import sources
 from evalstore.results.runs import IngestedRun
@@ -55,7 +54,7 @@ def _store(session: Session, prepared: Prepared, commit: str | None) -> Ingested
         )
         for table, relation in prepared.contents.items():
             columns = (column for column in relation.c if column.name in table.c)
-            session.insert(table, sa.select(constant(run_id).label("run_id"), *columns))
+            session.insert(table, sa.select(sa.literal(run_id).label("run_id"), *columns))
     return IngestedRun(**vars(catalog.find_run(session, run_id).run), retry=retried is not None)
 
 

@@ -1,6 +1,6 @@
 """From a per-class or per-example expression to one number."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,19 +42,70 @@ def _pooled(metric: Metric, classes: Summary) -> Summary:
     return Summary(**{name: f.sum(getattr(classes, name)).filter(pooled) for name in ("tp", "fp", "fn", "tn")})
 
 
+def _micro(metric: Metric, pooled: Summary, averaging: Averaging) -> Any:
+    return averaging.filled(class_value(metric, pooled, averaging))
+
+
+def _averaged(spec: MetricSpec, value: Any, weight: Any, classes: Summary, averaging: Averaging) -> Any:
+    if spec.of_one_class:
+        return f.max(value).filter(classes.positive if spec.scope == "positive" else classes.chosen(spec.key))
+    if spec.scope == "macro":
+        return f.avg(averaging.filled(value)).filter(classes.averaged)
+    return weighted_mean(averaging.filled(value), weight)
+
+
+def _weight(classes: Summary) -> Expr:
+    return when(classes.averaged, classes.tp + classes.fn)
+
+
 def over_classes(spec: MetricSpec, classes: Summary, averaging: Averaging) -> Any:
     """An aggregate over rows that are classes, flagged as `listed`, `picked`, `averaged`, `positive` and `chosen`."""
     metric = spec.metric
     if spec.scope == "run":
         return metric.expression(classes)
     if spec.scope == "micro":
-        return averaging.filled(class_value(metric, _pooled(metric, classes), averaging))
-    value = class_value(metric, classes, averaging)
-    if spec.of_one_class:
-        return f.max(value).filter(classes.positive if spec.scope == "positive" else classes.chosen(spec.key))
-    if spec.scope == "macro":
-        return f.avg(averaging.filled(value)).filter(classes.averaged)
-    return weighted_mean(averaging.filled(value), when(classes.averaged, classes.tp + classes.fn))
+        return _micro(metric, _pooled(metric, classes), averaging)
+    return _averaged(spec, class_value(metric, classes, averaging), _weight(classes), classes, averaging)
+
+
+def all_over_classes(
+    specs: Mapping[str, MetricSpec],
+    classes: Relation,
+    summary_of: Callable[[Relation], Summary],
+    keys: Sequence[str],
+    averaging: Averaging,
+) -> Relation:
+    """A row for each group of `keys`, with `over_classes` of each spec under its name in `specs`.
+
+    Planning a query costs more than running it on a few classes, so a formula is written once for all its averages.
+    """
+    counts = summary_of(classes)
+    averaged = {spec.metric.name: spec.metric for spec in specs.values() if spec.scope not in ("run", "micro")}
+    formulas = (class_value(metric, counts, averaging).label(f"of_{name}") for name, metric in averaged.items())
+    rows = sa.select(*classes.c, _weight(counts).label("class_weight"), *formulas).subquery()
+
+    summary, groups = summary_of(rows), [rows.c[key] for key in keys]
+    micro = {column: spec.metric for column, spec in specs.items() if spec.scope == "micro"}
+    pools = {Capability.NEGATIVES in metric.needs: metric for metric in micro.values()}
+    aggregates = {
+        f"{name}_{pool}": total
+        for pool, metric in pools.items()
+        for name, total in vars(_pooled(metric, summary)).items()
+    }
+    for column, spec in specs.items():
+        if spec.scope == "run":
+            aggregates[column] = spec.metric.expression(summary)
+        elif column not in micro:
+            value = rows.c[f"of_{spec.metric.name}"]
+            aggregates[column] = _averaged(spec, value, rows.c.class_weight, summary, averaging)
+    sums = sa.select(*groups, *(value.label(name) for name, value in aggregates.items())).group_by(*groups).subquery()
+
+    def pooled(metric: Metric) -> Summary:
+        pool = Capability.NEGATIVES in metric.needs
+        return Summary(**{name: sums.c[f"{name}_{pool}"] for name in ("tp", "fp", "fn", "tn")})
+
+    micros = (_micro(metric, pooled(metric), averaging).label(column) for column, metric in micro.items())
+    return sa.select(*sums.c, *micros).subquery()
 
 
 def trials(spec: MetricSpec, classes: Summary) -> Any:

@@ -11,11 +11,12 @@ import sqlalchemy as sa
 
 from evalstore.db import sql, tables
 from evalstore.db.sql import Expr, Query, Relation, Select, among, constant, f, when
-from evalstore.metrics.averages import Averaging, class_value, example_value, over_classes, weighted_mean
+from evalstore.metrics.averages import Averaging, all_over_classes, class_value, example_value, weighted_mean
 from evalstore.metrics.names import MetricSpec, all_specs
 from evalstore.metrics.registry import CURVES, FIRST_RELEASE, HAS_COUNTS, METRICS, PER_CLASS, Capability, Kind, Summary
 
 COUNTS = ("tp", "fp", "fn", "tn")
+RUN = "wanted_run"
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,13 @@ class Summaries:
     confusion: Relation = tables.confusion
     slices: Relation = tables.slices
     classes: Relation = tables.classes
+    # Whether the query is for one run, which is named when it is run by the parameter `RUN`.
+    any_run: bool = False
 
     def covers(self, relation: Relation) -> Expr:
         conditions = [] if self.run_ids is None else [among(relation.c.run_id, self.run_ids)]
+        if self.any_run:
+            conditions.append(relation.c.run_id == sa.bindparam(RUN))
         if not self.sliced and "slice_id" in relation.c:
             conditions.append(relation.c.slice_id == constant(tables.WHOLE_RUN))
         return sa.and_(sa.true(), *conditions)
@@ -121,8 +126,7 @@ def values(source: Summaries, specs: Sequence[MetricSpec], averaging: Averaging,
     parts: dict[str, Relation] = {}
     if by_class:
         classes = class_summary(source, averaging, curves=any(m.metric.kind is Kind.CURVE for m in by_class.values()))
-        summary = columns_of(classes)
-        parts["class"] = _per_slice(classes, {c: over_classes(m, summary, averaging) for c, m in by_class.items()})
+        parts["class"] = all_over_classes(by_class, classes, columns_of, ["run_id", "slice_id"], averaging)
     if by_example:
         examples = source.example_counts
         means = {
@@ -134,10 +138,12 @@ def values(source: Summaries, specs: Sequence[MetricSpec], averaging: Averaging,
     if stored:
         parts["stored"] = _pivot(source, pivoted, per_class=False)
 
-    runs, slices = tables.runs, source.slices
+    asked = {Capability.RANKS, *HAS_COUNTS, *(need for spec in specs for need in spec.needs)}
+    flags = (f.list_contains(tables.runs.c.features, need.value).label(need.value) for need in sorted(asked))
+    runs, slices = sa.select(tables.runs.c.run_id, *flags).subquery(), source.slices
 
     def has(capability: Capability) -> Any:
-        return f.list_contains(runs.c.features, sa.literal_column(f"'{capability.value}'"))
+        return runs.c[capability.value]
 
     def value(column: str, spec: MetricSpec) -> Any:
         if column in stored:

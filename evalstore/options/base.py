@@ -1,6 +1,7 @@
 """How an option is declared: once, as a field of its command's options class."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -38,6 +39,15 @@ def option(
     return dataclasses.field(default_factory=lambda: default, metadata=declared | {"default": default})
 
 
+@functools.cache
+def _declared(options: type) -> dict[str, Option]:
+    found = {}
+    for field in dataclasses.fields(options):
+        flags = field.metadata["flags"] or ("--" + field.name.replace("_", "-"),)
+        found[field.name] = Option(field.name, **{**field.metadata, "flags": flags})
+    return found
+
+
 @dataclass(frozen=True)
 class Options:
     """The checked options of one command."""
@@ -46,11 +56,7 @@ class Options:
 
     @classmethod
     def declared(cls) -> dict[str, Option]:
-        found = {}
-        for field in dataclasses.fields(cls):
-            flags = field.metadata["flags"] or ("--" + field.name.replace("_", "-"),)
-            found[field.name] = Option(field.name, **{**field.metadata, "flags": flags})
-        return found
+        return dict(_declared(cls))
 
     @classmethod
     def flag(cls, name: str) -> str:

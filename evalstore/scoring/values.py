@@ -1,7 +1,8 @@
 """Metric values, class by class and run by run, read from summaries."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,7 +10,7 @@ import sqlalchemy as sa
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session
-from evalstore.db.sql import Relation, constant, divide
+from evalstore.db.sql import Relation, Select, constant, divide
 from evalstore.metrics import averages, queries
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
@@ -36,12 +37,28 @@ def source_for(
     return Summaries([run.id for run in runs], sliced, stored_values=cache.stored_values(session, runs, specs))
 
 
+@lru_cache(32)
+def _for_any_run(build: Callable[..., Select], sliced: bool, *arguments: Any, **options: Any) -> Select:
+    return build(Summaries(sliced=sliced, any_run=True), *arguments, **options)
+
+
+def _read(
+    session: Session, build: Callable[..., Select], source: Summaries, *arguments: Any, **options: Any
+) -> Sequence[Row]:
+    """Building a query of many metrics takes longer than running it, so that on one stored run is kept."""
+    stored = vars(Summaries(source.run_ids, source.sliced))
+    if source.run_ids and len(source.run_ids) == 1 and all(value is stored[key] for key, value in vars(source).items()):
+        query = _for_any_run(build, source.sliced, *arguments, **options)
+        return session.rows(query, {queries.RUN: source.run_ids[0]})
+    return session.rows(build(source, *arguments, **options))
+
+
 def values(
     session: Session, source: Summaries, specs: Sequence[MetricSpec], averaging: Averaging, runs: Sequence[StoredRun]
 ) -> dict[Place, tuple[Row, dict[str, float | None]]]:
     """For each run and slice, its row in `slices` and the value of each spec."""
     rankings = any(Capability.RANKS in run.capabilities for run in runs)
-    rows = session.rows(queries.values(source, specs, averaging, rankings=rankings))
+    rows = _read(session, queries.values, source, tuple(specs), averaging, rankings=rankings)
     first = len(tables.slices.c)
     names = [spec.name for spec in specs]
     return {(row.run_id, row.slice_id): (row, dict(zip(names, row[first:], strict=True))) for row in rows}
@@ -83,8 +100,11 @@ def class_rows(
     session: Session, source: Summaries, names: Sequence[str], averaging: Averaging, *, sizes: bool = False
 ) -> Sequence[Row]:
     """The whole runs' classes in label order, with the metrics `names` and, for proportions, `NAME_size`."""
-    curves = any(name in CURVES for name in names)
-    classes = queries.class_summary(replace(source, sliced=False), averaging, curves=curves)
+    return _read(session, _class_query, replace(source, sliced=False), tuple(names), averaging, sizes)
+
+
+def _class_query(source: Summaries, names: Sequence[str], averaging: Averaging, sizes: bool) -> Select:
+    classes = queries.class_summary(source, averaging, curves=any(name in CURVES for name in names))
     plain, squared = queries.columns_of(classes), queries.columns_of(classes, squared=True)
     hits, misses = (sa.func.coalesce(_effective(classes.c[name], classes.c[f"{name}2"]), 0) for name in ("tp", "fn"))
     columns = [classes.c[name] for name in ("run_id", "code", "label", "key", "support", *queries.COUNTS)]
@@ -94,4 +114,4 @@ def class_rows(
         if (trials := PER_CLASS[name].trials) is not None:
             columns.append(_effective(trials(plain), trials(squared)).label(f"{name}_size"))
     query = sa.select(*columns, *queries.class_values(classes, names, averaging))
-    return session.rows(query.order_by(classes.c.run_id, classes.c.code))
+    return query.order_by(classes.c.run_id, classes.c.code)
