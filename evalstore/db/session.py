@@ -25,6 +25,8 @@ from evalstore.text.wording import quoted
 
 Row = sa.Row[*tuple[Any, ...]]
 
+_SMALL_BYTES = 2**20
+
 
 class QueryError(EvalstoreError):
     """The engine refused a query. Callers that know the cause give a better message."""
@@ -73,6 +75,10 @@ class Session:
         self.caching = True
         # Summaries that were worked out while reading. They are stored before the lock is let go, or never.
         self.to_keep: list[tuple[sa.Table, Relation]] = []
+
+    def expect_bytes(self, size: int) -> None:
+        """Say how much there is to read. Handing a little work to other threads takes longer than doing it."""
+        self.run("SET threads = 1" if size < _SMALL_BYTES else "RESET threads")
 
     def warn_once(self, note: Note) -> None:
         if note not in self._warned:
@@ -203,7 +209,7 @@ def open_session(memory_limit: str | None = None, *, own_engine: bool = False) -
         session = Session(driver, Path(scratch))
         with session.connection:
             session.run(f"SET temp_directory = {text_literal(Path(scratch, 'spill'))}")
-            session.run("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            session.run("SET enable_progress_bar = false; SET TimeZone = 'UTC'; RESET threads")
             if memory_limit is not None:
                 try:
                     session.run(f"SET memory_limit = {text_literal(memory_limit)}")

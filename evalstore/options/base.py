@@ -56,7 +56,7 @@ class Options:
 
     @classmethod
     def declared(cls) -> dict[str, Option]:
-        return dict(_declared(cls))
+        return dict(_declared(cls))  # type: ignore[arg-type]
 
     @classmethod
     def flag(cls, name: str) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
@@ -18,6 +19,7 @@ _SAMPLE_WIDTH = 24
 _LIKE_AN_ID = re.compile(r"(id|idx|index|key|name|file|path|image|img|url|text|sentence)$")
 
 
+@lru_cache(4096)
 def plain_name(name: str) -> str:
     """A header without its case and spacing, so that `True Label ` is `true_label`."""
     return re.sub(r"[\s._-]+", "_", clean(name).casefold()).strip("_")
