@@ -43,6 +43,7 @@ class Format(StrEnum):
     json = "json"
     csv = "csv"
     markdown = "markdown"
+    latex = "latex"
 
 
 def option(metavar: str, help: str, *names: str) -> Any:
@@ -94,6 +95,10 @@ def _print(result: "Result", format: Format, everything: bool) -> None:
         from evalstore.reports.terminal import print_result
 
         print_result(Console(highlight=False), result, everything)
+    elif format is Format.latex:
+        from evalstore.reports import latex
+
+        typer.echo(latex.render(result, everything), nl=False)
     else:
         typer.echo(
             spreadsheet.render(result) if format is Format.csv else markdown.render(result, everything), nl=False

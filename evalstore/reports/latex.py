@@ -1,0 +1,216 @@
+"""Results as booktabs tables, to `\\input` in a paper. They need no other package."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import singledispatch
+from typing import Any
+
+from evalstore.db.catalog import display_names
+from evalstore.metrics import names
+from evalstore.metrics.names import MetricSpec
+from evalstore.reports.blocks import Grid, blocks_of
+from evalstore.reports.blocks.base import first_metrics, span
+from evalstore.results.base import Record, Result, Rows
+from evalstore.results.compare import Comparison, Difference, Group, Pair
+from evalstore.results.report import Report
+from evalstore.results.runs import ScoredRun
+from evalstore.text.wording import inert, listing, number, p_value, signed
+
+_METRICS = 4
+_TIE = r"\rlap{$^\dagger$}"
+_TIES = r" A dagger ($\dagger$) marks a value that is not significantly behind it (Holm-corrected $p \geq 0.05$)."
+
+# Brackets and stars would be read as arguments of the line break before them.
+_SIGNS = (
+    {sign: "\\" + sign for sign in "#$%&_{}"}
+    | {sign: f"{{{sign}}}" for sign in "[]*"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", '"': r"\texttt{\char34}", "`": r"\textasciigrave{}"}
+    | {"−": "$-$", "±": r"$\pm$", "–": "--", "—": "---", "…": r"\dots{}", "×": r"$\times$", "β": r"$\beta$"}
+    | {"▲": r"$\uparrow$", "▼": r"$\downarrow$", "◀": r"$\leftarrow$", "’": "'", "\xa0": "~", "ß": r"\ss{}"}
+    | {"æ": r"\ae{}", "Æ": r"\AE{}", "œ": r"\oe{}", "ø": r"\o{}", "Ø": r"\O{}", "ł": r"\l{}", "Ł": r"\L{}"}
+)
+_ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
+)
+
+
+def _character(sign: str) -> str:
+    if sign in _SIGNS or sign.isascii():
+        return _SIGNS.get(sign, sign)
+    letter, *marks = unicodedata.normalize("NFD", sign)
+    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
+    # pdflatex stops at a character that it has no font for. XeLaTeX and LuaLaTeX, which know \Umathchar, take any.
+    return rf"\ifdefined\Umathchar {sign}\else{{[U+{ord(sign):04X}]}}\fi{{}}"
+
+
+def escape(text: str) -> str:
+    pieces = (_character(sign) for sign in unicodedata.normalize("NFC", inert(text)))
+    # A pair of hyphens or quotes would be set as one sign.
+    return "".join(f"{piece}{{}}" if piece in ("-", "'") and piece * 2 in text else piece for piece in pieces)
+
+
+def _tabular(grid: Grid) -> str:
+    """Of cells that are already escaped."""
+    align = "".join("r" if grid.is_right(column) else "l" for column in range(len(grid.header or grid.rows[0])))
+    header = [" & ".join(grid.header) + r" \\", r"\midrule"] if grid.header else []
+    rows = [" & ".join(row) + r" \\" for row in grid.rows]
+    return "\n".join([rf"\begin{{tabular}}{{{align}}}", r"\toprule", *header, *rows, r"\bottomrule", r"\end{tabular}"])
+
+
+def _table(grid: Grid, caption: str) -> str:
+    return "\n".join([r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", _tabular(grid), r"\end{table}"])
+
+
+def _spec(name: str) -> MetricSpec:
+    return names.parse(name, lambda label: (label, label))
+
+
+def _title(name: str) -> str:
+    title = _spec(name).title
+    return escape(title if title[1:2].isupper() else title[:1].upper() + title[1:])
+
+
+@dataclass(frozen=True)
+class _Row:
+    name: str
+    values: Record
+    # The test against the best row, where one was made.
+    against_best: Difference | Pair | None = None
+    spread: Record = field(default_factory=Record)
+    more: Sequence[str] = ()
+
+
+def _is_tie(row: _Row) -> bool:
+    test = row.against_best
+    return test is not None and test.p_adjusted is not None and test.verdict == "inconclusive"
+
+
+def _best(rows: Sequence[_Row], metric: str) -> list[_Row]:
+    defined = [row for row in rows if row.values.get(metric) is not None]
+    pick = max if _spec(metric).metric.higher_is_better else min
+    top = pick((row.values[metric] for row in defined), default=0)
+    return [row for row in defined if abs(row.values[metric] - top) <= 1e-12]
+
+
+def _ranking(what: str, rows: Sequence[_Row], metrics: Sequence[str], more: Sequence[str], caption: str) -> str:
+    """Each column's best in bold, and in the first column its ties marked. `more` follow that column."""
+    best = {metric: _best(rows, metric) if len(rows) > 1 else [] for metric in metrics}
+    behind = [row for row in rows if row not in best[metrics[0]]]
+
+    def cell(row: _Row, metric: str) -> str:
+        text, spread = escape(number(row.values.get(metric))), row.spread.get(metric)
+        text = rf"\textbf{{{text}}}" if row in best[metric] else text
+        text += "" if spread is None else rf" $\pm$ {escape(number(spread))}"
+        return text + _TIE * (metric == metrics[0] and row in behind and _is_tie(row))
+
+    cells = [
+        [escape(row.name), cell(row, metrics[0]), *map(escape, row.more), *(cell(row, name) for name in metrics[1:])]
+        for row in rows
+    ]
+    if len(rows) > 1:
+        caption += " The best value of each metric is in bold." if metrics[1:] else " The best value is in bold."
+        untested = [row.name for row in behind if row.against_best is None or row.against_best.p_adjusted is None]
+        caption += _TIES * (len(untested) < len(behind))
+        caption += f" Not tested against the best: {escape(listing(untested))}." * (0 < len(untested) < len(behind))
+    header = [escape(what), _title(metrics[0]), *more, *map(_title, metrics[1:])]
+    return _table(Grid(header, cells), caption)
+
+
+def _group_table(groups: Sequence[Group]) -> str:
+    rows = [
+        _Row(it.name, it.metrics, it.against_leader, it.spread, [span(it.low, it.high), str(it.runs)]) for it in groups
+    ]
+    over = "folds" if any(member.fold for group in groups for member in group.members) else "runs"
+    caption = rf"Mean $\pm$ standard deviation over {over}, and the 95\% interval of the mean."
+    metrics = first_metrics((group.metrics for group in groups), 2)
+    return _ranking(groups[0].by, rows, metrics, [r"95\% interval", "Runs"], caption)
+
+
+@singledispatch
+def _tables(result: Result, everything: bool) -> list[str]:
+    """What the terminal shows: its tables as they are, and its sentences as paragraphs."""
+    return [
+        _tabular(Grid([*map(escape, block.header)], [[*map(escape, row)] for row in block.rows], block.align))
+        if isinstance(block, Grid)
+        else escape(block.text)
+        for block in blocks_of(result, everything)
+    ]
+
+
+@_tables.register(Rows)
+def _rows(rows: Rows[Any], everything: bool) -> list[str]:
+    if rows and isinstance(rows[0], Group):
+        return [_group_table(rows)]
+    if not (rows and isinstance(rows[0], ScoredRun)):
+        return _tables.dispatch(Result)(rows, everything)
+    metrics = first_metrics((run.metrics for run in rows), 99 if everything else _METRICS)
+    shown = display_names(rows)
+    ranked = [
+        _Row(shown[run.id], Record({**run.metrics, **({} if run.value is None else {metrics[0]: run.value})}))
+        for run in rows
+    ]
+    return [_ranking("Run", ranked, metrics, [], "Metrics of each run. No differences were tested.")]
+
+
+@_tables.register
+def _report(result: Report, everything: bool) -> list[str]:
+    if result.groups:
+        return [_group_table(result.groups)]
+    rows = [
+        _Row(
+            entry.name,
+            Record({**entry.metrics.metrics, result.metric: entry.value}),
+            entry.against_leader,
+            more=[span(*entry.metrics.intervals.get(result.metric, (None, None)))],
+        )
+        for entry in result.entries
+    ]
+    metrics = list(dict.fromkeys([result.metric, *result.entries[0].metrics.headline]))
+    caption = f"{_title(result.metric)} of each run, with its 95\\% interval."
+    return [_ranking("Run", rows, metrics[: None if everything else _METRICS - 1], [r"95\% interval"], caption)]
+
+
+def _tested(item: Difference | Pair) -> list[str]:
+    return [signed(item.delta), span(item.low, item.high, sign=True), p_value(item.p_adjusted)]
+
+
+@_tables.register
+def _comparison(result: Comparison, everything: bool) -> list[str]:
+    baseline, metric = result.names[str(result.baseline.id)], result.metric
+    items = {result.names[str(item.run.id)]: item for item in result.comparisons}
+    tests: dict[tuple[str, str], Difference | Pair] = {(baseline, name): item for name, item in items.items()}
+    tests |= {(pair.baseline, pair.run): pair for pair in result.pairs}
+    # On shared examples each test has values of its own, and only those of the entire runs can stand in one column.
+    values = {baseline: result.comparisons[0].whole.baseline_value} | {n: it.whole.value for n, it in items.items()}
+    spreads = {group.name: group.spread for group in result.groups}
+    rows = [_Row(name, Record({metric: value})) for name, value in values.items()]
+    best = next((row.name for row in _best(rows, metric)), baseline)
+    rows = [
+        _Row(
+            row.name,
+            row.values,
+            tests.get((best, row.name)) or tests.get((row.name, best)),
+            spreads.get(row.name, Record()),
+            _tested(items[row.name]) if row.name in items else [""] * 3,
+        )
+        for row in rows
+    ]
+    used = listing(dict.fromkeys(item.test for item in result.comparisons if item.test)) or "no test"
+    caption = f"{_title(metric)}, and the difference from {escape(baseline)} ({escape(used)}, Holm-corrected)."
+    if any(item.pairing == "shared" for item in result.comparisons):
+        caption += " Differences are taken on what the two have in common."
+    header = ["Difference", r"95\% interval", "$p$"]
+    tables = [_ranking(result.groups[0].by if result.groups else "Run", rows, [metric], header, caption)]
+    if result.pairs:
+        pairs = [[*map(escape, [pair.baseline, pair.run, *_tested(pair)])] for pair in result.pairs]
+        caption = f"{_title(metric)} of the second minus the first, Holm-corrected over all pairs."
+        tables.append(_table(Grid(["First", "Second", *header], pairs, "llr"), caption))
+    return tables
+
+
+def render(result: Result, everything: bool = False) -> str:
+    notes = [f"% {inert(note)}" for note in getattr(result, "notes", ())]
+    return "\n\n".join(["\n".join([r"% Needs \usepackage{booktabs}.", *notes]), *_tables(result, everything)]) + "\n"
