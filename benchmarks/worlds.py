@@ -5,7 +5,7 @@ and tests. Observed and true values come from the plain NumPy formulas here, whi
 """
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -20,6 +20,26 @@ from evalstore.tasks import TASKS
 from evalstore.tasks.base import RunDataset
 
 TASK = TASKS["single-label"]
+# A quarter of the default, which only adds noise, and so counts against the product.
+RESAMPLES = 500
+SHARES = {"balanced": [0.25] * 4, "skewed": [0.6, 0.25, 0.12, 0.03]}
+
+
+def share(flags):
+    return float(np.mean(flags)) if len(flags) else None
+
+
+def outcome(tests, true_gap=0.0):
+    """How often tests are significant, and how often their intervals hold the true gap."""
+    made = [test for test in tests if test.p_value is not None]
+    return {
+        "significant": share([test.p_value < 0.05 for test in made]),
+        "coverage": share([test.low <= true_gap <= test.high for test in made]),
+    }
+
+
+def binary(recall, false_alarms):
+    return np.array([[1 - false_alarms, false_alarms], [1 - recall, recall]])
 
 
 def model(recalls):
@@ -102,3 +122,17 @@ class Cells:
         held = np.flatnonzero(counts)
         counts = counts.ravel()[held].astype(float)
         return self.sample.part(held, counts, counts, counts)
+
+    def in_clusters(self, counts):
+        """`counts` has a row of cells for each cluster."""
+        counts, sides = counts.reshape(len(counts), -1).astype(float), []
+        for side in self.sample.sides:
+            by_cell = np.zeros((counts.shape[1], len(side.klass), 3))
+            by_cell[side.unit, side.key] = side.values
+            values = np.tensordot(counts, by_cell, 1)
+            unit, key = np.nonzero(values.any(axis=2))
+            sides.append(replace(side, unit=unit, key=key, values=values[unit, key]))
+        sizes = counts.sum(axis=1)
+        return replace(
+            self.sample, n=sizes, w=sizes, w2=sizes, sides=sides, blocks=np.arange(len(sizes)), clusters=len(sizes)
+        )

@@ -211,7 +211,12 @@ class GapTest:
         # The typical change of one unit, among those seen and one more that is as large as can be.
         size = max(min(sizes), 1)
         squares = error**2 + gap**2 / size + (span / (size + Z**2)) ** 2
-        return Z * math.sqrt(squares / (self._changed(question) + 1))
+        change = math.sqrt(squares / (self._changed(question) + 1))
+        # In a mean over classes, a change in the smallest counts for most, and is the least likely to have been seen.
+        supports = evidence.class_sizes(self.samples[0], 0) if question.spec.mean_of_classes else np.zeros(0)
+        if len(held := supports[supports > 0]):
+            change = max(change, span / len(held) / (held.min() + Z**2))
+        return Z * change
 
     def _permuted(self, column: int, gap: float, error: float) -> float:
         null = self.gaps.null[:, column]

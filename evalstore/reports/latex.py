@@ -39,7 +39,7 @@ _ACCENTS = dict(
 def _character(sign: str) -> str:
     if sign in _SIGNS or sign.isascii():
         return _SIGNS.get(sign, sign)
-    letter, *marks = unicodedata.normalize("NFD", sign)
+    letter, *marks = list(unicodedata.normalize("NFD", sign))
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
     # pdflatex stops at a character that it has no font for. XeLaTeX and LuaLaTeX, which know \Umathchar, take any.

@@ -30,17 +30,19 @@ def class_trials(sample: Sample, side: int, metric: Metric) -> Floats:
     return np.asarray(metric.trials(Summary(tp=tp, fp=fp, fn=fn, tn=sample.w.sum() - tp - fp - fn)))
 
 
-def class_sizes(sample: Sample, side: int, metric: Metric) -> Floats:
-    """The effective number of units behind each class's value of `metric`."""
+def class_sizes(sample: Sample, side: int, metric: Metric | None = None) -> Floats:
+    """The effective number of units behind each class's value of `metric`, or else of those that truly hold it."""
     cell, klass, values = _by_cell_and_class(sample, side)
     w, w2 = (1.0, 1.0) if sample.summed else (sample.w[cell], sample.w2[cell])
 
     def effective(held: Floats) -> Floats:
-        total, squares = (np.bincount(klass, part, len(sample.keys)) for part in (held * w, held**2 * w2))
+        total, squares = (np.bincount(klass, part, len(sample.keys) + 1)[:-1] for part in (held * w, held**2 * w2))
         sizes: Floats = np.divide(total**2, squares, out=np.zeros(len(total)), where=squares > 0)
         return sizes
 
     tp, fp, fn = values.T
+    if metric is None:
+        return effective(tp + fn)
     if metric.kind is Kind.CURVE:
         return np.minimum(effective(tp), effective(fp))
     if Capability.NEGATIVES not in metric.needs:
@@ -55,7 +57,8 @@ def class_sizes(sample: Sample, side: int, metric: Metric) -> Floats:
 def whole_size(sample: Sample, side: int, metric: Metric) -> float:
     """The same for a value of the whole run."""
     if metric.kind is Kind.CURVE:
-        return min(float(class_sizes(sample, side, metric).sum()), sample.effective_units)
+        # A pooled curve has no classes.
+        return min(float(class_sizes(sample, side, metric).sum()) or np.inf, sample.effective_units)
     if metric.kind is Kind.RUN and metric.low < 0:
         # A correlation learns nothing from the largest class alone.
         cell, klass, values = _by_cell_and_class(sample, side)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from evalstore.db.catalog import Class
 from evalstore.db.session import Session
 from evalstore.db.sql import Select
 from evalstore.sampling.cells import Entries, Sample
-from evalstore.sampling.scorers import FLAGS, REPLICATES
+from evalstore.sampling.scorers import FLAGS, REPLICATES, Scorer
 from evalstore.stats.arrays import Floats, Ints
 
 FEWEST_RESAMPLES = 200
@@ -47,6 +48,17 @@ def _key_codes(entries: Entries) -> Ints:
     return ((entries.klass + 1) << 32) + entries.step
 
 
+@lru_cache(maxsize=32)
+def _queries(
+    scorer: Scorer, capabilities: frozenset[str], index: tuple[tuple[str, int], ...]
+) -> tuple[Select | None, Select | None]:
+    """Kept, because building them takes longer than running them, and every slice and pair of runs has the same."""
+    return (
+        scorer.score(capabilities, dict(index)) if scorer.specs else None,
+        scorer.score_classes(capabilities, dict(index)) if scorer.per_class else None,
+    )
+
+
 class Replicates:
     """The runs of one paired sample, or of independent ones, laid over the same keys so that they can be mixed.
 
@@ -80,8 +92,8 @@ class Replicates:
         index = {key: number for number, key in enumerate(self.class_keys)}
         self._flags = [self._flags_of(side, it.classes, index) for side, it in zip(sides, datasets, strict=True)]
         self._flags.append(np.logical_or.reduce(self._flags))
-        self._query = self.scorer.score(datasets[0], index) if self.scorer.specs else None
-        self._class_query = self.scorer.score_classes(datasets[0], index) if self.scorer.per_class else None
+        named = tuple((spec.key, index[spec.key]) for spec in self.scorer.specs if spec.key and spec.key in index)
+        self._query, self._class_query = _queries(self.scorer, datasets[0].capabilities, named)
 
     def column(self, metric: str, klass: int) -> int:
         number = [found.name for found in self.scorer.per_class].index(metric)

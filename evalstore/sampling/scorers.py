@@ -63,21 +63,21 @@ class Scorer(ABC):
         """`unit`, `code`, `step`, `a`, `b` and `c`, for one example of each cell."""
 
     @abstractmethod
-    def score(self, dataset: RunDataset, index: dict[str, int]) -> Select:
+    def score(self, capabilities: Set[str], index: dict[str, int]) -> Select:
         """`replicate` and a column for each spec. `index` gives each class key's `klass`."""
 
-    def score_classes(self, dataset: RunDataset, index: dict[str, int]) -> Select:
+    def score_classes(self, capabilities: Set[str], index: dict[str, int]) -> Select:
         """`replicate`, `klass` and a column for each per-class metric."""
-        classes = self._classes(dataset)
+        classes = self._classes(capabilities)
         summary = Summary.of(classes)
         values = (class_value(metric, summary, self.averaging).label(metric.name) for metric in self.per_class)
         return sa.select(classes.c.replicate, classes.c.klass, *values)
 
-    def _classes(self, dataset: RunDataset) -> Relation:
+    def _classes(self, capabilities: Set[str]) -> Relation:
         raise NotImplementedError
 
-    def _over_classes(self, dataset: RunDataset, index: dict[str, int]) -> Select:
-        classes = self._classes(dataset)
+    def _over_classes(self, capabilities: Set[str], index: dict[str, int]) -> Select:
+        classes = self._classes(capabilities)
         # A class that a replicate happens to lack leaves its averages, as it would those of a real test set.
         occurs = classes.c.tp + classes.c.fn + (constant(0) if self.averaging.truth_only else classes.c.fp)
         summary = Summary.of(
@@ -104,13 +104,13 @@ class CountScorer(Scorer):
         found = dataset.task.outcomes(cells, ["unit"]).subquery().c
         return _entries(found.unit, found.code, constant(0), found.tp, found.fp, found.fn)
 
-    def _classes(self, dataset: RunDataset) -> Relation:
+    def _classes(self, capabilities: Set[str]) -> Relation:
         r = REPLICATES.c
-        tn = remainder(r.total, r.a + r.b + r.c) if Capability.NEGATIVES in dataset.capabilities else double(sa.null())
+        tn = remainder(r.total, r.a + r.b + r.c) if Capability.NEGATIVES in capabilities else double(sa.null())
         return sa.select(*r, r.a.label("tp"), r.b.label("fp"), r.c.label("fn"), tn.label("tn")).subquery()
 
-    def score(self, dataset: RunDataset, index: dict[str, int]) -> Select:
-        return self._over_classes(dataset, index)
+    def score(self, capabilities: Set[str], index: dict[str, int]) -> Select:
+        return self._over_classes(capabilities, index)
 
 
 class ExampleScorer(Scorer):
@@ -131,7 +131,7 @@ class ExampleScorer(Scorer):
         step = f.unnest(f.range(constant(len(numbers))))
         return _entries(cells.c.unit, constant(NO_CLASS), step, value, size, constant(0))
 
-    def score(self, dataset: RunDataset, index: dict[str, int]) -> Select:
+    def score(self, capabilities: Set[str], index: dict[str, int]) -> Select:
         r = REPLICATES.c
         values = (f.max(m.metric.combine(r.a, r.b)).filter(r.step == constant(n)) for n, m in enumerate(self.specs))
         return _by_replicate(REPLICATES, values)
@@ -170,7 +170,7 @@ class QuantileScorer(Scorer):
             parts.append(entries.join_from(cells, steps, steps.c.value == value))
         return sa.select(sa.union_all(*parts).subquery())
 
-    def score(self, dataset: RunDataset, index: dict[str, int]) -> Select:
+    def score(self, capabilities: Set[str], index: dict[str, int]) -> Select:
         r = REPLICATES.c
         spec = r.step.op("//")(constant(_BINS)).label("spec")
         groups = sa.select(r.replicate, spec, divide(r.b, r.a).label("value"), r.a.label("weight")).subquery()
@@ -192,7 +192,7 @@ class BinScorer(_ScoreScorer):
         said = dataset.task.forecasts(dataset, cells, ["unit"]).subquery().c
         return _entries(said.unit, constant(NO_CLASS), calibration_bin(said.score), constant(1), said.hit, said.score)
 
-    def score(self, dataset: RunDataset, index: dict[str, int]) -> Select:
+    def score(self, capabilities: Set[str], index: dict[str, int]) -> Select:
         bins = Summary(weight=REPLICATES.c.a, hits=REPLICATES.c.b, confidence=REPLICATES.c.c)
         return _by_replicate(REPLICATES, (spec.metric.expression(bins) for spec in self.specs))
 
@@ -217,7 +217,7 @@ class CurveScorer(_ScoreScorer):
         entries = _entries(scored.c.unit, scored.c.code, steps.c.step, scored.c.hit, ~scored.c.hit, constant(0))
         return entries.join_from(scored, steps, sa.and_(steps.c.code == scored.c.code, steps.c.score == scored.c.score))
 
-    def _classes(self, dataset: RunDataset) -> Relation:
+    def _classes(self, capabilities: Set[str]) -> Relation:
         r = REPLICATES.c
         groups = sa.select(*r, (-r.step).label("score"), r.a.label("pos"), r.b.label("neg")).subquery()
         curves = accumulate(groups, "replicate", "klass").subquery()
@@ -226,15 +226,15 @@ class CurveScorer(_ScoreScorer):
         support = [f.sum(curves.c.pos).label("tp"), constant(0).label("fp"), constant(0).label("fn")]
         return sa.select(*keys, *support, *areas).group_by(*keys).subquery()
 
-    def score(self, dataset: RunDataset, index: dict[str, int]) -> Select:
-        return self._over_classes(dataset, index)
+    def score(self, capabilities: Set[str], index: dict[str, int]) -> Select:
+        return self._over_classes(capabilities, index)
 
 
 class PooledCurveScorer(CurveScorer):
     pooled = True
 
-    def score(self, dataset: RunDataset, index: dict[str, int]) -> Select:
-        pooled = self._classes(dataset)
+    def score(self, capabilities: Set[str], index: dict[str, int]) -> Select:
+        pooled = self._classes(capabilities)
         return _by_replicate(pooled, (f.max(pooled.c[spec.metric.name]) for spec in self.specs))
 
 
