@@ -1,11 +1,11 @@
-"""Pages to files. The file's ending chooses between HTML and Markdown."""
+"""Pages to files. The file's ending chooses between HTML, Markdown and LaTeX."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from evalstore.reports import history_page, markdown, report_page
+from evalstore.reports import history_page, latex, markdown, report_page
 from evalstore.results.monitor import History
 from evalstore.results.report import Report
 from evalstore.text.notes import Note
@@ -32,7 +32,7 @@ def is_page(path: Path) -> bool:
 
 
 def write_report(path: Path, report: Report) -> Report:
-    return _write(path, report, report_page.render, _MARKDOWN)
+    return _write(path, report, report_page.render, {**_MARKDOWN, ".tex": latex.render})
 
 
 def write_history(path: Path, history: History) -> History:
