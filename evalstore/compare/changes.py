@@ -9,12 +9,12 @@ from evalstore.compare import outcomes
 from evalstore.compare.outcomes import example_name
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session
-from evalstore.db.sql import Expr, Relation, Select, among, constant, f, when
+from evalstore.db.sql import Expr, Relation, Select, constant, f, when
 from evalstore.metrics.averages import ACROSS_RUNS, Averaging
 from evalstore.metrics.names import MetricSpec, parse
 from evalstore.results.base import Record
 from evalstore.results.compare import ConfusionChange
-from evalstore.results.examples import Example, MarkedExample
+from evalstore.results.examples import Example
 from evalstore.sampling.cells import identity
 from evalstore.scoring.columns import kept_columns
 from evalstore.tasks.base import RunDataset
@@ -177,24 +177,3 @@ def confusion_changes(session: Session, datasets: Sequence[RunDataset]) -> list[
     changes.sort(key=lambda change: (-round(abs(change.delta), 9), change.truth, change.predicted or ""))
     grew, shrank = ([change for change in changes if (change.delta > 0) == up][:SHOWN] for up in (True, False))
     return sorted(grew + shrank, key=changes.index)
-
-
-def marked_mistakes(session: Session, dataset: RunDataset) -> tuple[Record, list[MarkedExample]]:
-    """How often each kind of mistake occurs, and two examples of each, where the task tells kinds apart."""
-    query = dataset.task.mistakes(dataset.rows)
-    if query is None:
-        return Record(), []
-    found = session.stage(query)
-    firsts = f.list_slice(f.list_sort(f.list_distinct(f.list(found.c.position))), constant(1), constant(2))
-    kinds = session.rows(sa.select(found.c.kind, f.sum(found.c.w), firsts).where(found.c.counts).group_by(found.c.kind))
-    positions = {position for _, _, some in kinds for position in some}
-    mistakes = session.rows(sa.select(found).where(among(found.c.position, positions)))
-    rows = dataset.rows
-    chosen = sa.select(rows, example_name(dataset, rows).label("id")).where(among(rows.c.position, positions))
-    examples = [
-        MarkedExample(row.id, *pieces)
-        for row in session.rows(chosen.order_by(rows.c.position))
-        if (pieces := dataset.task.mark(row, [wrong for wrong in mistakes if wrong.position == row.position]))
-    ]
-    counts = {kind: weight for kind, weight, _ in kinds}
-    return Record((kind, counts.get(kind, 0.0)) for kind in dataset.task.mistake_kinds), examples

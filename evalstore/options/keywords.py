@@ -264,6 +264,8 @@ class ReportKeywords(TypedDict, total=False):
     """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
     beta: float | None
     """The beta of fbeta: how many times as important recall is."""
+    examples: int | None
+    """Examples in the page for each class, confusion and slice. 0 leaves out all their text. Default: up to 5."""
     output: PathLike | None
     """The HTML page to write, or Markdown for .md."""
 

@@ -10,6 +10,7 @@ from evalstore.options.shared import NamesRuns, Resampling
 from evalstore.options.values import (
     RUN,
     RunRef,
+    integer,
 )
 
 
@@ -20,4 +21,9 @@ class ReportOptions(Resampling, Grouping, NamesRuns):
     baseline: RunRef | None = option(RUN, "RUN", "The run that differences are from. Default: the first.")
     metric: str | None = shared.metric()
     beta: float | None = shared.beta()
+    examples: int | None = option(
+        integer(0, 1000),
+        "N",
+        "Examples in the page for each class, confusion and slice. 0 leaves out all their text. Default: up to 5.",
+    )
     output: Path | None = shared.output("The HTML page to write, or Markdown for .md.")

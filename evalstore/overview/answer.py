@@ -1,163 +1,215 @@
-"""A report's findings in plain words: which run leads, whether that is real, and what to be careful of."""
+"""A report's findings in plain words: which run or group leads, whether that is real, and where it is weak."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from evalstore.metrics.names import MetricSpec
-from evalstore.results.compare import RunComparison
+from evalstore.metrics.registry import PER_CLASS
+from evalstore.overview.order import merit
+from evalstore.overview.pairs import PairTests
+from evalstore.results.compare import Difference, Group, RunComparison
+from evalstore.results.diagnose import Slices
 from evalstore.results.report import Entry
-from evalstore.results.runs import Run
-from evalstore.text.wording import amount, listing, number, p_clause, plural, quoted, quoted_listing, signed
-
-# Accuracy hides a class whose recall is under the first and is more than the second below it.
-_FAILING_RECALL, _HIDDEN_BY = 0.5, 0.25
-# A run barely beats the majority guess if it removes less than this share of that guess's mistakes.
-_BARELY = 0.1
+from evalstore.text.wording import amount, listing, number, p_clause, plural, quoted, signed
 
 
-def _single(entry: Entry, spec: MetricSpec, unit: str) -> list[str]:
+def _slice_name(by: str, value: str) -> str:
+    return f"{by} = {quoted(value)}"
+
+
+def _worse_slice(item: RunComparison, spec: MetricSpec) -> str | None:
+    row = max((row for row in item.slices if row.verdict == "worse"), key=lambda row: abs(row.delta or 0), default=None)
+    if row is None:
+        return None
+    return (
+        f"the slice {_slice_name(row.by, row.value)}, whose {spec.title} goes from {number(row.baseline_value)} to "
+        f"{number(row.run_value)}"
+    )
+
+
+def _explained_by_classes(spec: MetricSpec) -> bool:
+    """No other class can be to blame for a metric of one class, and none for a cost."""
+    return not spec.of_one_class and spec.measure is None
+
+
+def _worse_class(item: RunComparison, spec: MetricSpec) -> str | None:
+    if not _explained_by_classes(spec) or len(item.classes) < 2:
+        return None
+    worse = (row for row in item.classes if row.verdict == "worse")
+    row = max(worse, key=lambda row: abs(row.delta or 0), default=None)
+    if row is None:
+        return None
+    return (
+        f"class {quoted(row.label)}, whose {PER_CLASS[row.metric].title} goes from {number(row.baseline_value)} to "
+        f"{number(row.value)}"
+    )
+
+
+def _worse_parts(item: RunComparison, spec: MetricSpec) -> str:
+    """The slice and the class that got significantly worse by the most. Neither may hide the other."""
+    return ", and in ".join(filter(None, (_worse_slice(item, spec), _worse_class(item, spec))))
+
+
+def _lone_class(entry: Entry, spec: MetricSpec) -> Iterator[str]:
+    classes = [row for row in entry.metrics.classes if row.support]
+    if own := next((row for row in classes if row.label == entry.focus), None):
+        yield (
+            f"It finds {amount(own.tp)} of the {amount(own.support)} that are {quoted(own.label)}, with "
+            f"{plural(own.fp, 'false positive')}."
+        )
+    elif _explained_by_classes(spec) and len(classes) > 1:
+        metric = PER_CLASS[spec.class_metric]
+        weakest = min(classes, key=lambda row: merit(metric, row.get(metric.name)))
+        value = number(weakest.get(metric.name))
+        yield f"Its weakest class is {quoted(weakest.label)}, whose {metric.title} is {value}."
+
+
+def _lone(entry: Entry, spec: MetricSpec, unit: str) -> Iterator[str]:
     band = entry.metrics.intervals.get(spec.name)
     interval = f" (95% interval {number(band[0])} to {number(band[1])})" if band else ""
-    found = [
-        f"{entry.name} scores {number(entry.value)} {spec.name}{interval} on "
-        f"{plural(entry.metrics.run.examples, unit)}."
-    ]
-    classes = [row for row in entry.metrics.classes if row.support]
-    if len(classes) > 1:
-        weakest = min(classes, key=lambda row: row.f1)
-        found.append(f"Its weakest class is {quoted(weakest.label)}, with an F1 of {number(weakest.f1)}.")
-    return found
+    yield f"{entry.name} scores {number(entry.value)} {spec.title}{interval} on {plural(entry.run.examples, unit)}."
+    yield from _lone_class(entry, spec)
+    slices = [part for part in entry.metrics.slices if not part.small and part.metrics.get(spec.name) is not None]
+    if len(slices) > 1:
+        part = min(slices, key=lambda part: merit(spec.metric, part.metrics[spec.name]))
+        yield f"Its weakest slice is {_slice_name(part.by, part.value)}, at {number(part.metrics[spec.name])}."
 
 
-def _worst_part(item: RunComparison, spec: MetricSpec) -> str | None:
-    """The class or slice that got significantly worse by the most."""
-    parts = [
-        (abs(row.delta or 0), f"class {quoted(row.label)}, whose {row.metric}", row.baseline_value, row.value)
-        for row in item.classes
-        if row.verdict == "worse" and len(item.classes) > 1
-    ]
-    parts += [
-        (
-            abs(row.delta or 0),
-            f"the slice {row.by} = {quoted(row.value)}, whose {spec.name}",
-            row.baseline_value,
-            row.run_value,
-        )
-        for row in item.slices
-        if row.verdict == "worse"
-    ]
-    if not parts:
-        return None
-    _, what, before, after = max(parts, key=lambda part: part[0])
-    return f"{what} goes from {number(before)} to {number(after)}"
+def _lead(leader: str, second: str, value: str, gap: Difference) -> str:
+    if abs(gap.delta or 0) < 1e-12:
+        return f"{leader} and {second} tie for the lead, with {value}."
+    lead = f"{leader} leads with {value}, {number(abs(gap.delta or 0))} ahead of {second}"
+    if gap.p_adjusted is None:
+        return f"{lead}, but that gap can't be tested."
+    if gap.verdict == "inconclusive":
+        return f"{lead}, but that gap could be noise ({p_clause(gap.p_adjusted)})."
+    if gap.verdict == "better":
+        return f"{leader} leads with {value}, but {second} is better on the examples that they share."
+    return f"{lead}, and the gap is real ({p_clause(gap.p_adjusted)})."
 
 
-def _regression(entries: Sequence[Entry], baseline: Entry, spec: MetricSpec) -> str:
+def _against_baseline(entries: Sequence[Entry], baseline: Entry, tests: PairTests, spec: MetricSpec) -> Iterator[str]:
     leader = entries[0]
-    if leader.against_baseline is not None:
-        gain = f"{leader.name} is {signed(leader.against_baseline.delta)} from the baseline, {baseline.name}"
-        if part := _worst_part(leader.against_baseline, spec):
-            return f"{gain}; its worst regression is {part}."
-        has_parts = len(leader.against_baseline.classes) > 1 or leader.against_baseline.slices
-        return f"{gain}, and no class or slice is significantly worse." if has_parts else f"{gain}."
-    worse = [(entry, item) for entry in entries if (item := entry.against_baseline) and item.verdict == "worse"]
-    if not worse:
-        return f"{baseline.name} is also the baseline, and no run is significantly worse than it."
-    entry, item = worse[-1]
-    part = _worst_part(item, spec)
-    if len(entries) == 2 and not part:
-        return f"{baseline.name} is also the baseline."
-    return (
-        f"{baseline.name} is also the baseline. The worst regression from it is {entry.name} ({signed(item.delta)})"
-        + (f", above all in {part}." if part else ".")
-    )
+    others = [(entry, item) for entry in entries[1:] if (item := entry.against_baseline)]
+    if item := leader.against_baseline:
+        gain = f"{leader.name} is {signed(item.delta)} from the baseline, {baseline.name}"
+        classes = _explained_by_classes(spec) and len(item.classes) > 1
+        tested = " or ".join(["class"] * classes + ["slice"] * bool(item.slices))
+        if parts := _worse_parts(item, spec):
+            yield f"{gain}, but is worse in {parts}."
+        else:
+            yield f"{gain}, and no {tested} is significantly worse." if tested else f"{gain}."
+    else:
+        yield f"{baseline.name} is also the baseline."
+        if worse := [(entry, item) for entry, item in others if item.verdict == "worse"]:
+            entry, item = worse[-1]
+            if (parts := _worse_parts(item, spec)) or len(entries) > 2:
+                where = f", above all in {parts}" if parts else ""
+                yield f"The worst regression from it is {entry.name} ({signed(item.delta)}){where}."
+        if (item := tests.between(entries[1].run.id, leader.run.id)) and (part := _worse_slice(item, spec)):
+            yield f"Against {entries[1].name}, {leader.name} is worse in {part}."
+    held = [(e.name, parts) for e, item in others if item.verdict != "worse" and (parts := _worse_parts(item, spec))]
+    if held:
+        more = f" A slice or class is worse in {listing(name for name, _ in held[1:])} too." if held[1:] else ""
+        yield f"{held[0][0]} is not shown to be worse than the baseline overall, but it is in {held[0][1]}.{more}"
 
 
-def sentences(entries: Sequence[Entry], baseline: Run, spec: MetricSpec, unit: str) -> list[str]:
+def about_runs(
+    entries: Sequence[Entry], baseline: Entry, tests: PairTests, spec: MetricSpec, unit: str
+) -> Iterator[str]:
     """`entries` are best first. The first sentence is the answer."""
-    leader, name = entries[0], spec.name
+    leader = entries[0]
     if leader.value is None:
-        return [
-            f"{name} is undefined for {listing(entry.name for entry in entries)}. Choose another metric with --metric."
-        ]
+        names = listing(entry.name for entry in entries)
+        if all(entry.pending and not entry.run.examples for entry in entries):
+            yield f"{names} can't be scored yet: no {unit} has its truth."
+        else:
+            yield f"{spec.title} is undefined for {names}. Choose another metric with --metric."
+        return
     rivals = [(entry, item) for entry in entries[1:] if (item := entry.against_leader) and item.delta is not None]
     if not rivals:
-        return _single(leader, spec, unit)
-    (second, gap), tied = rivals[0], [(entry, item) for entry, item in rivals if item.verdict == "inconclusive"]
-    lead = (
-        f"{leader.name} leads with {name} {number(leader.value)}, {number(abs(gap.delta or 0))} ahead of {second.name}"
-    )
-    if abs(gap.delta or 0) < 1e-12:
-        found = [f"{leader.name} and {second.name} tie for the lead, with {name} {number(leader.value)}."]
-    elif gap.verdict == "inconclusive":
-        found = [f"{lead}, but that gap could be noise ({p_clause(gap.p_adjusted)})."]
-    else:
-        found = [f"{lead}, and the gap is real ({p_clause(gap.p_adjusted)})."]
-    if tied:
+        yield from _lone(leader, spec, unit)
+        return
+    yield _lead(leader.name, rivals[0][0].name, f"{spec.title} {number(leader.value)}", rivals[0][1])
+    if tied := [(entry, item) for entry, item in rivals if entry.beaten_by is None and item.verdict == "inconclusive"]:
         limit = tied[0][1].detectable
-        power = f" This test set would reliably show a gap of about {number(limit)} or more." if limit else ""
-        found.append(f"{listing(entry.name for entry, _ in tied)} can't be told apart from it.{power}")
-    elif len(rivals) > 1:
-        found.append("Every other run is significantly behind it.")
-    if not all(item.paired for _, item in rivals):
-        found.append("These runs were not all matched on one test set, so a gap may come from the data.")
-    return [
-        *found,
-        _regression(entries, next(entry for entry in entries if entry.metrics.run.id == baseline.id), spec),
-    ]
+        if len(rivals) > 1:
+            yield f"{listing(entry.name for entry, _ in tied)} can't be told apart from it."
+        if limit:
+            yield f"This test set would reliably show a gap of about {number(limit)} or more."
+    elif len(rivals) > 1 and all(item.verdict == "worse" for _, item in rivals):
+        yield "Every other run is significantly behind it."
+    if any(item.pairing == "none" for _, item in rivals):
+        yield "These runs were not all matched on one test set, so a gap may come from the data."
+    elif rivals[0][1].pairing == "shared":
+        yield f"The gap is that on the {plural(rivals[0][1].shared or 0, unit)} that both have."
+    yield from _against_baseline(entries, baseline, tests, spec)
 
 
-def _hidden_classes(entry: Entry) -> str | None:
-    accuracy = entry.metrics.metrics.get("accuracy") or 0
-    failing = [
-        row for row in entry.metrics.classes if row.support and row.recall < min(_FAILING_RECALL, accuracy - _HIDDEN_BY)
-    ]
-    if not failing:
-        return None
-    worst = min(failing, key=lambda row: (row.recall, -row.support))
-    more = (
-        f" {plural(len(failing) - 1, 'more class')} {'is' if len(failing) == 2 else 'are'} far behind too."
-        if len(failing) > 1
-        else ""
-    )
-    return (
-        f"Accuracy hides a failing class in {entry.name}: it is {number(accuracy)}, but the recall of "
-        f"{quoted(worst.label)} is {number(worst.recall)} (support {amount(worst.support)}).{more}"
-    )
+def about_groups(groups: Sequence[Group], best_run: Entry, spec: MetricSpec) -> Iterator[str]:
+    """`groups` are best first, and the first has a mean."""
 
+    def name(group: Group) -> str:
+        return group.name if group.by in ("name", "experiment") else f"{group.by} = {group.name}"
 
-def _near_majority(entry: Entry) -> str | None:
-    accuracy, majority = (entry.metrics.metrics.get(name) for name in ("accuracy", "majority_accuracy"))
-    if accuracy is None or majority is None or accuracy - majority > _BARELY * (1 - majority):
-        return None
-    how = "barely beats" if accuracy > majority + 1e-12 else "does no better than"
-    return (
-        f"{entry.name} {how} always guessing the largest class: its accuracy is {number(accuracy)}, against "
-        f"the majority guess's {number(majority)}."
-    )
-
-
-def _strays(entry: Entry) -> str | None:
-    labels = [row.label for row in entry.metrics.classes if row.fp and not row.support]
-    if not labels:
-        return None
-    return (
-        f"{entry.name} predicts labels that the truth lacks: {quoted_listing(labels)}. They count as mistakes, "
-        "but not as classes in macro averages."
-    )
-
-
-def cautions(entries: Sequence[Entry]) -> list[str]:
-    found = []
-    unpaired = [entry for entry in entries if entry.against_baseline and not entry.against_baseline.paired]
-    if differing := [
-        entry.name for entry in unpaired if entry.against_baseline and entry.against_baseline.shared is not None
-    ]:
-        found.append(
-            f"The runs were scored on different test sets: the baseline's is not that of {listing(differing)}."
+    leader = groups[0]
+    unit = "fold" if any(member.fold for member in leader.members) else "run"
+    value = f"a mean {spec.title} of {number(leader.mean)} over {plural(leader.runs, unit)}"
+    rivals = [(group, gap) for group in groups[1:] if (gap := group.against_leader) and gap.delta is not None]
+    if not rivals:
+        interval = "" if leader.low is None else f" (95% interval {number(leader.low)} to {number(leader.high)})"
+        yield f"{name(leader)} has {value}{interval}."
+        return
+    yield _lead(name(leader), name(rivals[0][0]), value, rivals[0][1])
+    tied = [group for group, gap in rivals if gap.verdict == "inconclusive" and gap.p_adjusted is not None]
+    if tied and len(rivals) > 1:
+        yield f"{listing(map(name, tied))} can't be told apart from it."
+    elif len(rivals) > 1 and all(gap.verdict == "worse" for _, gap in rivals):
+        yield "Every other group is significantly behind it."
+    if single := [group for group in groups if group.runs == 1]:
+        has = "each have" if single[1:] else "has"
+        yield f"A group needs two runs to be tested, and {listing(map(name, single))} {has} one."
+    home = next(group for group in groups if any(member.run_id == best_run.run.id for member in group.members))
+    if home is not leader:
+        yield (
+            f"The best single run, {best_run.name} at {number(best_run.value)}, belongs to {name(home)}, whose mean "
+            f"is {number(home.mean)}."
         )
-    for check in (_near_majority, _hidden_classes, _strays):
-        flagged = [(entry.name, text) for entry in entries if (text := check(entry))]
-        if flagged:
-            others = listing(name for name, _ in flagged[1:])
-            found.append(flagged[0][1] + (f" The same goes for {others}." if others else ""))
-    return found + [f"{entry.name}: {warning}" for entry in entries for warning in entry.metrics.run.warnings]
+
+
+def about_pair(baseline: str, run: str, item: RunComparison, spec: MetricSpec, unit: str, pairs: int) -> Iterator[str]:
+    """The verdict on one of a report's `pairs` pairs, and then what qualifies it."""
+    if item.delta is None:
+        yield f"{run} and {baseline} can't be compared: {spec.title} is undefined for at least one of them."
+        return
+    values = f"{spec.title} is {number(item.value)} against {number(item.baseline_value)}"
+    if item.verdict == "inconclusive":
+        yield f"{run} can't be told apart from {baseline}: {values}."
+        if item.p_value is not None and item.p_value < 0.05:
+            yield (
+                f"Tested alone the gap would be significant ({p_clause(item.p_value)}), but among {pairs:,} pairs "
+                "one as large could be chance."
+            )
+    else:
+        yield f"{run} is {item.verdict} than {baseline}: {values}."
+    if parts := _worse_parts(item, spec):
+        yield f"It loses most in {parts}." if item.verdict == "worse" else f"It is worse in {parts}."
+    if item.pairing == "shared":
+        yield f"These values are those on the {plural(item.shared or 0, unit)} that both runs have."
+    elif item.pairing == "none":
+        yield "Their examples could not be matched, so the test is unpaired and the gap may come from the data."
+
+
+def about_discoveries(
+    searches: Sequence[Slices], entries: Mapping[int, Entry], spec: MetricSpec, unit: str
+) -> list[str]:
+    """The first finding that is not one of the declared slices, which other sentences cover."""
+    for search in searches:
+        declared = {part.by for part in entries[search.run.id].metrics.slices}
+        for found in [it for it in search.slices if len(it.where) > 1 or declared.isdisjoint(it.where)][:1]:
+            where = " and ".join(_slice_name(*condition) for condition in found.where.items())
+            start = f"A search found that where {where} ({plural(found.examples, unit)}), {entries[search.run.id].name}"
+            if search.baseline is None:
+                return [f"{start} has {spec.title} {number(found.value)}, against {number(found.rest)} elsewhere."]
+            before = f"{number(found.baseline_value)} for {entries[search.baseline.id].name}"
+            return [f"{start} has {spec.title} {number(found.value)}, against {before}."]
+    return []

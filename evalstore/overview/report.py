@@ -1,149 +1,178 @@
-"""Everything that a comparison report shows."""
+"""Everything that a report shows."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from evalstore.compare import changes as changed_examples
-from evalstore.compare import comparison, contrast, groups
+from evalstore.compare import groups, notes
 from evalstore.compare.ranking import rank_key
-from evalstore.compare.significance import corrected
 from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
-from evalstore.errors import EvalstoreError
 from evalstore.metrics.averages import Averaging
+from evalstore.metrics.names import MetricSpec
 from evalstore.options.report import ReportOptions
-from evalstore.options.scoring import MetricsOptions
 from evalstore.options.values import RunRef
-from evalstore.overview import answer
+from evalstore.overview import answer, cautions
+from evalstore.overview.details import Details, contrasts_of, read_details
+from evalstore.overview.limits import MOST_RUNS as MOST_RUNS
+from evalstore.overview.measures import tradeoffs
+from evalstore.overview.pairs import PairTests, chosen_pairs
+from evalstore.overview.runs import chosen_runs, median_runs
+from evalstore.overview.runs import newest_runs as newest_runs
 from evalstore.results.base import Record, Rows
 from evalstore.results.compare import Group
 from evalstore.results.report import Entry, Report
-from evalstore.scoring import curves, evaluation, intervals
-from evalstore.scoring import values as metric_values
-from evalstore.scoring.datasets import dataset_of, resolve_metric, same_task
-from evalstore.stats.inference import detectable
+from evalstore.scoring import evaluation, intervals
+from evalstore.scoring.datasets import resolve_metric
 from evalstore.tasks import TASKS
 from evalstore.text.notes import Note
-from evalstore.text.wording import quoted
-
-MOST_RUNS = 50
+from evalstore.text.spelling import key_of
 
 
-def newest_runs(runs: Sequence[StoredRun]) -> list[StoredRun]:
-    """The newest run of each series in the order ingested, or the last two of a lone series."""
-    newest = {run.run.name: run for run in runs}
-    return list(runs[-2:]) if len(newest) == 1 else sorted(newest.values(), key=lambda run: run.id)
+@dataclass(frozen=True)
+class _Plan:
+    """A report that has been read from the store, but for the tests of its pairs."""
 
+    options: ReportOptions
+    spec: MetricSpec
+    baseline: StoredRun
+    # Best first. `details` has those that the page shows in detail.
+    entries: Sequence[Entry]
+    groups: Rows[Group]
+    opening: tuple[int | None, int]
+    details: Details
+    notes: Sequence[Note]
 
-def _chosen(session: Session, named: Sequence[RunRef], options: ReportOptions) -> tuple[list[StoredRun], list[Note]]:
-    """The runs to report, the baseline first."""
-    runs, notes = [catalog.find_run(session, name, options.experiment) for name in named], []
-    first = [] if options.baseline is None else [catalog.find_run(session, options.baseline, options.experiment)]
-    if not runs:
-        known = catalog.select_runs(session, options.experiment)
-        if not known:
-            if options.experiment is not None:
-                raise catalog.unknown(session, "experiment", options.experiment)
-            raise EvalstoreError("The store has no runs. Ingest one first.")
-        experiment = (first[0] if first else max(known, key=lambda run: run.id)).run.experiment
-        runs = [run for run in known if run.run.experiment == experiment]
-        if len(runs) < len(known):
-            notes.append(
-                Note(
-                    "one_experiment", f"This covers the experiment {quoted(experiment)}. --experiment chooses another."
-                )
-            )
-        runs = runs if options.group_by else newest_runs(runs)
-        if len(runs) > MOST_RUNS - len(first):
-            notes.append(
-                Note(
-                    "runs_left_out",
-                    f"This covers the newest {MOST_RUNS - len(first)} of {len(runs):,} runs. Name runs to choose "
-                    "others.",
-                )
-            )
-            runs = runs[len(first) - MOST_RUNS :]
-    runs = list({run.id: run for run in [*first, *runs]}.values())
-    if len(runs) > MOST_RUNS:
-        raise EvalstoreError(f"A report holds up to {MOST_RUNS} runs, not {len(runs):,}. Name fewer, or use `history`.")
-    same_task(runs)
-    return runs, notes
-
-
-def plan(session: Session, named: Sequence[RunRef], options: ReportOptions) -> Callable[[], Report]:
-    """Read what is needed. The function that is returned does the resampling, and needs the store no longer."""
-    runs, notes = _chosen(session, named, options)
-    baseline, names = runs[0], catalog.display_names(run.run for run in runs)
-    spec = resolve_metric(session, runs, options.metric, beta=options.beta)
-    averaging = Averaging(options.beta or 1.0, truth_only=True)
-    values = {
-        run_id: found[spec.name] for run_id, found in metric_values.whole_runs(session, runs, [spec], averaging).items()
-    }
-    bands = intervals.bands(session, runs, spec, values) if spec.metric.name != "fbeta" else {}
-    ranked = sorted(runs, key=lambda run: rank_key(spec, values[run.id]))
-    leader = ranked[0]
-
-    entries = []
-    for run in ranked:
-        metrics = evaluation.plan(
-            session, run, MetricsOptions(beta=options.beta, by=tuple(run.schema.slices)), truth_only=True
-        )()
-        if band := bands.get(run.id):
-            metrics = replace(metrics, intervals=Record({spec.name: band}))
-        drawn = curves.for_drawing(session, run, metrics, averaging.beta)
-        mistakes, marked = changed_examples.marked_mistakes(session, dataset_of(session, run))
-        entries.append(Entry(names[run.id], metrics, values[run.id], None, None, drawn, mistakes, tuple(marked)))
-    against_baseline = comparison.gather(session, baseline, runs[1:], spec, averaging) if len(runs) > 1 else None
-    # The baseline's test against the leader is among those above, seen from the other side.
-    rivals = [] if leader is baseline else [run for run in ranked[1:] if run is not baseline]
-    against_leader = [
-        comparison.Explained(contrast.gather(session, (leader, run), spec, averaging, sliced=False)) for run in rivals
-    ]
-    if against_baseline is None:
-        notes += comparison.averaging_notes(session, runs, spec, averaging, names)
-
-    grouped = groups.gather(session, runs, options, spec, averaging) if options.group_by else None
-
-    def finish() -> Report:
-        compared = against_baseline.finish(session, options.resamples, options.seed) if against_baseline else None
-        to_baseline = {item.run.id: item for item in (compared.comparisons if compared else ())}
-        to_leader = list(to_baseline.values())
-        if leader is not baseline:
-            to_leader = comparison.conclude(session, against_leader, spec, options.resamples, options.seed)
-            to_leader.append(comparison.reversed_view(to_baseline[leader.id], baseline.run))
+    def finish(self, session: Session) -> Report:
+        spec, options, details, unit = self.spec, self.options, self.details, TASKS[self.baseline.run.task].unit
         # The leader was picked for being ahead, so the correction is over every pair that could have been tested.
-        pairs = math.comb(len(runs), 2)
-        by_run = {
-            item.run.id: replace(item, detectable=detectable(item.standard_error, pairs, item.run.examples))
-            for item in corrected(to_leader, spec.metric, pairs)
-        }
-        done = [
-            replace(entry, against_baseline=to_baseline.get(run.id), against_leader=by_run.get(run.id))
-            for run, entry in zip(ranked, entries, strict=True)
-        ]
-        by_group = Rows[Group]() if grouped is None else grouped.finish(session, options.resamples, options.seed)
-        unit = TASKS[baseline.run.task].unit
+        among = math.comb(len(self.entries), 2)
+        tested = details.pairs.finish(session, options.resamples, options.seed, among)
+        tests = PairTests(tested, {entry.run.id: entry.run for entry in self.entries})
+        entries = [self._judged(details.entries.get(entry.run.id, entry), tests) for entry in self.entries]
+        by_id, found = {entry.run.id: entry for entry in entries}, list(self.notes)
+        if tested:
+            contrasts = [item.contrast for item in details.pairs.explained]
+            found += notes.evidence_notes(contrasts, list(tested.values()), spec, options.resamples)
+        if grouped := bool(self.groups and self.groups[0].mean is not None):
+            words = [*answer.about_groups(self.groups, entries[0], spec)]
+        else:
+            words = [*answer.about_runs(entries, by_id[self.baseline.id], tests, spec, unit)]
+            words += answer.about_discoveries(details.findings.discoveries, by_id, spec, unit)
         return Report(
-            spec.name,
-            baseline.run,
-            leader.run,
-            tuple(answer.sentences(done, baseline.run, spec, unit)),
-            tuple(answer.cautions(done)),
-            Rows(_leaderboard_row(rank, entry, spec.name) for rank, entry in enumerate(done, 1)),
-            Rows(by_group),
-            (*notes, *by_group.notes, *(compared.notes if compared else ())),
-            tuple(done),
-            compared,
-            unit,
-            averaging.beta,
+            metric=spec.name,
+            baseline=self.baseline.run,
+            leader=by_id[self.opening[1]].run if grouped else entries[0].run,
+            answer=tuple(words),
+            cautions=(
+                *cautions.cautions(entries, spec, by_fold=bool(options.fold)),
+                *cautions.warnings(entries, quoting=options.examples != 0),
+            ),
+            leaderboard=Rows(_leaderboard_row(rank, entry, spec.name) for rank, entry in enumerate(entries, 1)),
+            groups=Rows(self.groups),
+            notes=tuple(found),
+            entries=tuple(entries),
+            detailed=tuple(entry for entry in entries if entry.run.id in details.entries),
+            pairs=tested,
+            pair_answers={
+                (first, second): tuple(
+                    answer.about_pair(by_id[first].name, by_id[second].name, item, spec, unit, among)
+                )
+                for (first, second), item in tests.both_ways.items()
+            },
+            opening=self.opening,
+            tradeoffs=tuple(tradeoffs(entries, self.groups, spec)),
+            discoveries=details.findings.discoveries,
+            suspects=details.findings.suspects,
+            examples=details.examples,
+            flags=_flags(options, spec),
+            unit=unit,
+            beta=options.beta or 1.0,
         )
 
-    return finish
+    def _judged(self, entry: Entry, tests: PairTests) -> Entry:
+        own = entry.run.id
+        beats = (it.name for it in self.entries if (item := tests.between(it.run.id, own)) and item.verdict == "worse")
+        return replace(
+            entry,
+            against_baseline=tests.between(self.baseline.id, own),
+            against_leader=tests.between(self.entries[0].run.id, own),
+            beaten_by=next(beats, None),
+        )
+
+
+def _flags(options: ReportOptions, spec: MetricSpec) -> tuple[str, ...]:
+    """What another command needs to ask the report's question."""
+    metric = ("--metric", spec.name) if options.metric or options.beta else ()
+    return metric + (("--beta", f"{options.beta:g}") if options.beta else ())
 
 
 def _leaderboard_row(rank: int, entry: Entry, metric: str) -> Record:
     keys = ("delta", "low", "high", "p_adjusted", "verdict")
-    row = {"rank": rank, "run": entry.name, "run_id": entry.metrics.run.id, "metric": metric, "value": entry.value}
+    row = {"rank": rank, "run": entry.name, "run_id": entry.run.id, "metric": metric, "value": entry.value}
     return Record(row | {key: getattr(entry.against_baseline, key, None) for key in keys})
+
+
+def _entries(
+    session: Session, runs: Sequence[StoredRun], names: Mapping[int, str], spec: MetricSpec, beta: float | None
+) -> list[Entry]:
+    found, entries = evaluation.across_runs(session, runs, beta, [spec]), []
+    for run in runs:
+        metrics = found[run.id]
+        value = metrics.metrics[spec.name]
+        # Runs are set against each other by the interval of their gap. Only a lone run shows its own.
+        if len(runs) == 1 and value is not None and not spec.metric.takes_beta:
+            band = intervals.bands(session, runs, spec, {run.id: value}).get(run.id)
+            metrics = replace(metrics, intervals=Record({spec.name: band} if band else {}))
+        label = run.run.positive if spec.scope == "positive" else spec.name.partition("[")[2][:-1]
+        focus = next((row.label for row in metrics.classes if key_of(row.label) == key_of(label or "")), label)
+        entries.append(Entry(names[run.id], metrics, value, focus if spec.of_one_class else None))
+    return entries
+
+
+def plan(
+    session: Session, named: Sequence[RunRef], options: ReportOptions, *, page: bool = True, discover: bool = True
+) -> Callable[[], Report]:
+    """Read what is needed. The function that is returned does the resampling, and needs the store no longer.
+
+    Without `page`, what only a page shows is left out. `discover` searches for weak slices and suspect labels.
+    """
+    runs, found = chosen_runs(session, named, options)
+    spec = resolve_metric(session, runs, options.metric, beta=options.beta)
+    averaging = Averaging(options.beta or 1.0, truth_only=True)
+    grouped = Rows[Group]()
+    if options.group_by:
+        grouped = groups.gather(session, runs, options, spec, averaging).finish(
+            session, options.resamples, options.seed
+        )
+        counted = {member.run_id for group in grouped for member in group.members}
+        runs = [run for run in runs if run.id in counted or (options.baseline is not None and run is runs[0])]
+    baseline, names = runs[0], catalog.display_names(run.run for run in runs)
+    ranked = sorted(
+        zip(runs, _entries(session, runs, names, spec, options.beta), strict=True),
+        key=lambda both: rank_key(spec, both[1].value),
+    )
+
+    order = [run.id for run, _ in ranked]
+    typical = median_runs(grouped) if grouped else []
+    if typical:
+        opening = (typical[1] if typical[1:] else None, typical[0])
+    else:
+        opening = (None, baseline.id) if len(runs) == 1 else (baseline.id, order[order[0] == baseline.id])
+    detailed = [both for both in ranked if len(runs) <= MOST_RUNS or both[0].id in (baseline.id, *typical)]
+    testable = [run.id for run, _ in detailed if run.run.examples]
+    opening = opening if {*opening} <= {*testable} else (None, typical[0] if typical else order[0])
+    pairs = [
+        pair for pair in chosen_pairs([run.id for run, _ in detailed], baseline.id, opening) if {*pair} <= {*testable}
+    ]
+    contrasts = contrasts_of(session, [run for run, _ in detailed], pairs, spec, averaging)
+    details = read_details(session, detailed, contrasts, opening, spec, options, page=page, discover=discover)
+
+    # Groups have their own notes on differing test sets, and folds are meant to differ.
+    from_baseline = [it for it in contrasts if it.runs[0].id == baseline.id and (it.pairing.matched or not grouped)]
+    found += [*grouped.notes, *notes.pairing_notes(from_baseline, names)]
+    found += notes.averaging_notes(session, runs, spec, averaging, names)
+    entries = [entry for _, entry in ranked]
+    prepared = _Plan(options, spec, baseline, entries, grouped, opening, details, list(dict.fromkeys(found)))
+    return lambda: prepared.finish(session)

@@ -20,10 +20,3 @@ class Example(Result):
     baseline_prediction: str | None
     prediction: str | None
     kept: Record
-
-
-@result
-class MarkedExample(Result):
-    id: str
-    truth: tuple[Piece, ...]
-    prediction: tuple[Piece, ...]

@@ -80,13 +80,3 @@ class Thresholds(Result):
 
     def to_rows(self) -> list[dict[str, Any]]:
         return [plain(point) | {"best": point == self.best} for point in self.curve]
-
-
-@result
-class Curves(Result):
-    """A run's scores, thinned for drawing. `label` is None where all classes are pooled."""
-
-    label: str | None
-    points: Rows[OperatingPoint]
-    operating: tuple[float, float] | None
-    reliability: tuple[tuple[float, float, float], ...]

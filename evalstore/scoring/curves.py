@@ -1,4 +1,4 @@
-"""Precision and recall against the threshold: the best point, and curves thinned for drawing."""
+"""Precision and recall against the threshold, and the best point."""
 
 import sqlalchemy as sa
 
@@ -11,18 +11,17 @@ from evalstore.metrics.names import Costs
 from evalstore.metrics.registry import PER_CLASS, WHAT_IT_TAKES, Capability, Summary
 from evalstore.options.scoring import ThresholdsOptions
 from evalstore.results.base import Rows
-from evalstore.results.scoring import Curves, Metrics, OperatingPoint, Thresholds
+from evalstore.results.scoring import OperatingPoint, Thresholds
 from evalstore.scoring.costs import cost_notes, read_costs
 from evalstore.scoring.datasets import dataset_of, find_class
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.single_label.costs import outcome_cost
-from evalstore.tasks.summaries import calibration_bins, score_groups
+from evalstore.tasks.summaries import score_groups
 from evalstore.text.notes import Note
 from evalstore.text.wording import number, plural, quoted
 
 _COLUMNS = ("precision", "recall", "fbeta", "fpr")
 _MOST_POINTS = 10_000
-_DRAWN_STEPS = 60
 
 
 def _with_none_flagged(session: Session, groups: Relation) -> Relation:
@@ -150,28 +149,3 @@ def thresholds(session: Session, run: StoredRun, options: ThresholdsOptions) -> 
             )
         )
     return Thresholds(run.run, chosen.label, beta, best, Rows(points), tuple(notes))
-
-
-def for_drawing(session: Session, run: StoredRun, metrics: Metrics, beta: float) -> Curves | None:
-    """The positive class's curves, or those of all classes pooled, and the reliability diagram."""
-    if not run.capabilities & {Capability.SCORES, Capability.CONFIDENCE}:
-        return None
-    dataset = dataset_of(session, run)
-    positive = next((known for known in dataset.classes if known.positive), None)
-    points: list[OperatingPoint] = []
-    if Capability.SCORES in run.capabilities:
-        points = thinned(
-            session, threshold_curve(session, dataset, positive.code if positive else None, beta), _DRAWN_STEPS
-        )
-    reliability = []
-    if Capability.CONFIDENCE in run.capabilities:
-        bins = calibration_bins(dataset.task.forecasts(dataset, dataset.rows, ["w"]).subquery())
-        shares = (
-            divide(bins.c.confidence, bins.c.weight),
-            divide(bins.c.hits, bins.c.weight),
-            divide(bins.c.weight, f.sum(bins.c.weight).over()),
-        )
-        reliability = [(row[0], row[1], row[2]) for row in session.rows(sa.select(*shares).order_by(bins.c.bin))]
-    recall, precision = (metrics.metrics[name if positive else f"micro_{name}"] for name in ("recall", "precision"))
-    operating = None if recall is None or precision is None else (recall, precision)
-    return Curves(positive.label if positive else None, Rows(points), operating, tuple(reliability))

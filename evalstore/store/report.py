@@ -17,12 +17,12 @@ class ReportMethods(StoreBase):
     def report(self, *runs: RunRef | Sequence[RunRef], **options: Unpack[ReportKeywords]) -> Report:
         """Compare runs, by default the newest of each name, and write the page to `output`."""
         from evalstore.overview.report import plan
-        from evalstore.reports.output import write_report
+        from evalstore.reports.output import is_page, write_report
 
         given = ReportOptions.parse(options)
         with open_session(self._memory_limit) as session:
             with self._database.reading(session):
                 path = None if given.output is None else self._output(session, given.output)
-                finish = plan(session, flat(runs), given)
+                finish = plan(session, flat(runs), given, page=path is not None and is_page(path))
             result = finish()
         return result if path is None else replace(write_report(path, result), output=str(path))

@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 
 from evalstore.text import wording
 
-_IMPORT = re.compile(r'^import [^;]*"\./([\w-]+)\.js";\n', re.MULTILINE)
+_IMPORT = re.compile(r'^import [^;]*?"\./([\w-]+)\.js";\n', re.MULTILINE)
 
 
 @cache
@@ -48,6 +48,11 @@ def _prose(text: str) -> Markup:
     return escape(wording.inert(text, keep="\n\t"))
 
 
+def _breakable(name: str) -> Markup:
+    """A name that a narrow column may break after its underscores, slashes and dots."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_/.])(?=\D)", wording.inert(name)))
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -60,7 +65,7 @@ def _environment() -> jinja2.Environment:
     )
     for name in ("amount", "day", "listing", "number", "p_clause", "p_value", "plural", "shorten", "signed"):
         environment.filters[name] = getattr(wording, name)
-    environment.filters["prose"] = _prose
+    environment.filters |= {"prose": _prose, "breakable": _breakable}
     environment.globals |= {"styles": _styles, "script": _script}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False, "allow_nan": False}
     return environment

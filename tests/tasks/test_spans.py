@@ -89,7 +89,14 @@ def test_bad_input_is_named(store):
 
 def test_the_report_tells_kinds_of_mistake_apart(store):
     lines = "a B-X B-Y\nb O O\nc B-X B-X\nd I-X O\ne O O\nf B-X O\ng O O\nh O B-X\ni B-Y B-Y\n"
-    report = store.report(store.ingest(write("run.txt", lines), task="spans"))
-    assert report.entries[0].mistakes == {"wrong type": 1, "wrong boundary": 1, "missed": 1, "spurious": 1}
-    marked = [(piece.text, piece.mistake) for piece in report.entries[0].marked[0].truth if piece.label]
+    report = store.report(store.ingest(write("run.txt", lines), task="spans"), output="report.html")
+    assert {found.kind: found.times for found in report.entries[0].mistakes} == {
+        "wrong type": 1,
+        "wrong boundary": 1,
+        "missed": 1,
+        "spurious": 1,
+    }
+    ((example,),) = next(iter(report.examples.values())).examples
+    assert "".join(piece.text for piece in example.truth) == "a b c d e f g h i"
+    marked = [(piece.text, piece.mistake) for piece in example.truth if piece.label]
     assert marked == [("a", "wrong type"), ("c d", "wrong boundary"), ("f", "missed"), ("i", None)]

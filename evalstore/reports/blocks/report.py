@@ -5,6 +5,8 @@ from evalstore.reports.blocks.compare import TESTED, group_grid, tested_cells
 from evalstore.results.report import Report
 from evalstore.text.wording import number
 
+_RUNS_UNDER_GROUPS = 12
+
 
 @blocks_of.register
 def _report(result: Report, everything: bool) -> list[Block]:
@@ -12,16 +14,21 @@ def _report(result: Report, everything: bool) -> list[Block]:
         Line(result.answer[0], True),
         *([Line(" ".join(result.answer[1:]))] if result.answer[1:] else []),
     ]
-    if len(result.entries) > 1:
+    blocks += [group_grid(result.groups, 3)] if result.groups else []
+    # Under their groups, many single runs would bury the answer.
+    if len(result.entries) > 1 and (everything or not result.groups or len(result.entries) <= _RUNS_UNDER_GROUPS):
         rows = [
             [
                 e.name,
                 number(e.value),
-                *(tested_cells(e.against_baseline) if e.against_baseline else ["", "", "", "baseline"]),
+                *(
+                    tested_cells(e.against_baseline)
+                    if e.against_baseline
+                    else ["", "", "", "baseline" if e.run.id == result.baseline.id else ""]
+                ),
             ]
             for e in result.entries
         ]
         blocks.append(Grid(["run", result.metric, *TESTED], rows, "lrrrrl"))
-    blocks += [group_grid(result.groups, 3)] if result.groups else []
     blocks += [Line(caution) for caution in result.cautions]
     return blocks + ([Line(f"Wrote {result.output}.")] if result.output else [])

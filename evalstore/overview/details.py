@@ -1,0 +1,91 @@
+"""What a report reads from the rows of the runs that it shows in detail."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from evalstore.compare import changes
+from evalstore.compare.comparison import Explained
+from evalstore.compare.contrast import Contrast, Reader
+from evalstore.compare.pairs import PreparedPairs
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Session
+from evalstore.metrics.averages import Averaging
+from evalstore.metrics.names import MetricSpec
+from evalstore.options.report import ReportOptions
+from evalstore.overview.calibration import calibration_of
+from evalstore.overview.findings import Findings, find
+from evalstore.overview.mistakes import count_mistakes, stage_mistakes
+from evalstore.overview.sample import sample
+from evalstore.overview.scores import curves_of
+from evalstore.overview.subsets import GradedRuns
+from evalstore.results.report import Entry, ExampleList, Subset
+from evalstore.scoring.datasets import dataset_of
+
+
+@dataclass(frozen=True)
+class Details:
+    entries: Mapping[int, Entry]
+    pairs: PreparedPairs
+    findings: Findings
+    examples: Mapping[Subset, ExampleList]
+
+
+def contrasts_of(
+    session: Session,
+    runs: Sequence[StoredRun],
+    pairs: Sequence[tuple[int, int]],
+    spec: MetricSpec,
+    averaging: Averaging,
+) -> list[Contrast]:
+    if not pairs:
+        return []
+    reader, by_id = Reader(session, runs, spec, averaging, [spec.class_metric]), {run.id: run for run in runs}
+    return [reader.contrast((by_id[first], by_id[second])) for first, second in pairs]
+
+
+def read_details(
+    session: Session,
+    runs: Sequence[tuple[StoredRun, Entry]],
+    contrasts: Sequence[Contrast],
+    opening: tuple[int | None, int],
+    spec: MetricSpec,
+    options: ReportOptions,
+    *,
+    page: bool,
+    discover: bool,
+) -> Details:
+    averaging = Averaging(options.beta or 1.0, truth_only=True)
+    entries = {run.id: entry for run, entry in runs}
+    stored = [(run, dataset_of(session, run)) for run, _ in runs if run.schema.has_rows and run.run.examples]
+    mistakes = {run.id: stage_mistakes(session, dataset) for run, dataset in stored}
+    for run, dataset in stored:
+        entry = entries[run.id]
+        entries[run.id] = replace(
+            entry,
+            curves=curves_of(session, dataset, entry.metrics, spec, averaging.beta) if page else None,
+            calibration=calibration_of(session, dataset) if page else None,
+            mistakes=count_mistakes(session, dataset, mistakes[run.id]),
+        )
+    ids = [(found.runs[0].id, found.runs[1].id) for found in contrasts]
+    matched = [both for both, it in zip(ids, contrasts, strict=True) if it.pairing.matched and {*both} <= {*mistakes}]
+    with_examples = page and options.examples != 0
+    wanted = stored and (with_examples or (page and matched))
+    graded = GradedRuns(session, stored, mistakes, matched, spec, averaging) if wanted else None
+    counts = graded.changes() if graded else {}
+    explained = [
+        Explained(
+            found,
+            counts.get(both),
+            confusions=changes.confusion_changes(session, found.datasets)
+            if page and found.datasets[0].task.has_confusion
+            else (),
+        )
+        for both, found in zip(ids, contrasts, strict=True)
+    ]
+    findings = find(session, [run for run, _ in stored] if discover else [], opening, matched, options, page=page)
+    examples = {}
+    if graded and with_examples:
+        changed = {(cell.truth, cell.predicted or "") for item in explained for cell in item.confusions}
+        sides = [(run, entries[run.id], mistakes[run.id]) for run, _ in stored]
+        examples = sample(session, graded, sides, findings.examples, changed, set(opening), options.examples)
+    return Details(entries, PreparedPairs(spec, explained), findings, examples)
