@@ -84,9 +84,10 @@ def is_ignored_label(label: str, options: IngestOptions) -> bool:
     return _spellings(label, options)[0] in before or _spellings(mapped_label(label, options), options)[0] in after
 
 
-def truth_fields(text: Expr, options: IngestOptions) -> dict[str, Expr]:
-    """What `align` needs of a column with one true label in each cell."""
-    return {"truth": mapped(text, options)} | ({"ignored": is_ignored(text, options)} if options.ignore_label else {})
+def wanted(labels: Iterable[str], options: IngestOptions) -> list[str]:
+    """Labels as a file, a test set or an option declares them, after --ignore-label and --map."""
+    kept = (mapped_label(label, options) for label in labels if not is_ignored_label(label, options))
+    return list(dict.fromkeys(filter(None, kept)))
 
 
 def _with_unicode(pattern: str) -> str:
@@ -172,7 +173,7 @@ def extract(session: Session, aligned: Aligned, options: IngestOptions) -> Align
 
 def find_labels(session: Session, aligned: Aligned, true: Iterable[str], options: IngestOptions) -> Aligned:
     """The rows with `found`: the labels that each prediction names, after --map."""
-    labels = [*true, *(mapped_label(label, options) for label in options.classes)]
+    labels = [*true, *wanted(options.classes, options)]
     found = _labels_in(session, mapped(aligned.rows.c.prediction, options), labels, options)
     aligned = replace(aligned, rows=(rows := session.stage(with_columns(aligned.rows, found=found))))
     article = sa.and_(f.list_contains(rows.c.found, "A"), ~f.regexp_matches(rows.c.prediction, r"\bA\b"))

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from evalstore.db.sql import Expr, constant, double, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
+from evalstore.readers import answers
 from evalstore.readers.extras import check_amounts, check_clusters, check_measures
 from evalstore.readers.staging import Aligned, MatchRules
 from evalstore.text.notes import Note
@@ -23,8 +24,25 @@ def _without_pending(aligned: Aligned) -> Aligned:
     return replace(aligned, rows=sa.select(rows).where(~waits).subquery(), pending=pending, may_be_empty=True)
 
 
+def _without_ignored(aligned: Aligned, options: IngestOptions, rules: MatchRules) -> Aligned:
+    rows, truth = aligned.rows, aligned.rows.c.truth
+    if rules.one_label and (options.map or options.ignore_label):
+        kept = answers.with_columns(rows, truth=answers.mapped(truth, options)).where(
+            ~answers.is_ignored(truth, options)
+        )
+        return replace(aligned, rows=kept.subquery(), gaps=aligned.gaps or bool(options.ignore_label))
+    unjudged = f.coalesce(f.regexp_full_match(truth, rules.unjudged), sa.false())
+    if rules.unjudged is None or (first := aligned.find(unjudged)) is None:
+        return aligned
+    count = aligned.engine.one(sa.select(f.count(truth)).where(unjudged))[0]
+    text = f"Left out {plural(count, rules.unit)} with no judgement, as in {aligned.at(first, 'truth')}."
+    aligned.warnings.append(Note("unjudged_queries", text))
+    return replace(aligned, rows=sa.select(rows).where(~unjudged).subquery(), gaps=True)
+
+
 def select_examples(aligned: Aligned, options: IngestOptions, rules: MatchRules) -> Aligned:
-    """Leave out unlabelled and weightless rows, and give the rest their positions."""
+    """Leave out ignored, unlabelled and weightless rows, and give the rest their positions."""
+    aligned = _without_ignored(aligned, options, rules)
     if options.partial:
         aligned = _without_pending(aligned)
     check_amounts(aligned)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,7 +14,8 @@ from evalstore.db.sql import Expr, constant, each, f, is_finite, only, trimmed, 
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
 from evalstore.options.ingest import IngestOptions
-from evalstore.readers import lists, roles
+from evalstore.readers import answers, lists, roles
+from evalstore.readers.labels import Labels
 from evalstore.readers.staging import Aligned
 from evalstore.readers.table import Column, Table
 from evalstore.text.notes import Note
@@ -22,6 +24,8 @@ from evalstore.text.wording import plural, quoted, quoted_listing
 
 # Probabilities that were rounded to two decimals can miss 1 by this much for each class.
 _ROUNDING = 0.005
+# Scores are held against the predictions of this many rows, and of a class that has at least so many.
+_MOST_HELD, _FEWEST_HELD = 200_000, 5
 
 
 @dataclass(frozen=True)
@@ -134,7 +138,7 @@ def class_names(scores: Scores, width: int, true: Collection[str], options: Inge
         # Columns that are named after the classes keep their names, whatever the order of --class.
         named = [way for way in ways if scores.names and set(map(key, way)) == set(map(key, options.classes))]
         ways = named or [list(options.classes)]
-    for way in ways:
+    for way in ([answers.mapped_label(text, options) for text in way] for way in ways):
         # A header's case is free, unless the truth has labels that differ in nothing else.
         names = [spelled.get(key(text)) or folded.get(key(text).casefold(), text) for text in way]
         covered = {key(text).casefold() if options.ignore_case else key(text) for text in names}
@@ -155,6 +159,56 @@ def named_after(column: Column, classes: Sequence[Class]) -> int | None:
         if re.search(rf"(^|_|(?<=[a-z])(?=\d)){re.escape(roles.plain_name(found.label))}$", name):
             return found.code
     return None
+
+
+def contradictions(aligned: Aligned, labels: Labels, codes: Sequence[int]) -> list[Note]:
+    """A warning where scores disagree with the prediction column in a way that no threshold explains."""
+    given = sa.select(aligned.rows.c.prediction, aligned.rows.c.scores).where(aligned.rows.c.scores.is_not(None))
+    rows = given.limit(_MOST_HELD).subquery()
+    if len(codes) == 1:
+        means = sa.select(rows.c.prediction, f.sum(lists.item(rows.c.scores, 1)), f.count()).group_by(rows.c.prediction)
+        found = [row for row in aligned.engine.rows(means) if row.prediction in labels.codes]
+        sides = [[row for row in found if (labels.codes[row[0]] == codes[0]) == side] for side in (True, False)]
+        (total, size), (other_total, others) = ((sum(r[1] for r in side), sum(r[2] for r in side)) for side in sides)
+        if min(size, others) < _FEWEST_HELD or total / size >= other_total / others:
+            return []
+        label = quoted(labels.classes[codes[0]].label)
+        text = f"The score is taken as that of {label}, but is lower where {label} is predicted than elsewhere."
+        return [
+            Note(
+                "scores_contradict",
+                f"{text} If it is another class's, name that with --positive; if it is the winner's, use --confidence.",
+            )
+        ]
+    top = f.list_max(rows.c.scores)
+    place = f.list_position(rows.c.scores, top)
+    is_alone = place + f.list_position(f.list_reverse(rows.c.scores), top) == constant(len(codes) + 1)
+    tops: defaultdict[int, Counter[int]] = defaultdict(Counter)
+    for text, index, size in aligned.engine.rows(
+        sa.select(rows.c.prediction, place, f.count()).where(is_alone).group_by(rows.c.prediction, place)
+    ):
+        if text in labels.codes:
+            tops[labels.codes[text]][codes[index - 1]] += size
+    usual = {code: found.most_common(1)[0][0] for code, found in tops.items() if found[code] * 2 < found.total()}
+    against = sum(found.total() - found[code] for code, found in tops.items())
+    size = sum(found.total() for found in tops.values())
+    # Thresholds can favour rare classes over a common one, but they don't make two classes change places.
+    swapped = [
+        code for code, other in usual.items() if other != code and other in usual and tops[code].total() >= _FEWEST_HELD
+    ]
+    if not (swapped or against * 2 > size > 1):
+        return []
+    code = max(swapped or usual, key=lambda code: tops[code].total())
+    predicted, highest = (quoted(labels.classes[found].label) for found in (code, usual[code]))
+    return [
+        Note(
+            "scores_contradict",
+            f"The highest score is not the predicted class's in {against:,} of {plural(size, 'row')}: where "
+            f"{predicted} "
+            f"is predicted, it is mostly that of {highest}. If the scores are in another order, list their classes "
+            "with --class.",
+        )
+    ]
 
 
 def assess(

@@ -36,6 +36,10 @@ class MatchRules:
     keep_empty_rows: bool = False
     # An id that the truth lacks is left out with a warning, as trec_eval does with an unjudged query.
     drop_unknown: bool = False
+    # So is one whose truth has this form, as a query with an empty list of judgements has.
+    unjudged: str | None = None
+    # The truth is one label, to which --map and --ignore-label apply as it stands.
+    one_label: bool = False
     # Given the rows matched so far, raises a better error than that the files differ in length.
     explain_lengths: Callable[["Aligned"], None] = lambda aligned: None
 

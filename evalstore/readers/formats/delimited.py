@@ -102,6 +102,9 @@ def _has_row_names(guess: _Guess, lines: Sequence[str]) -> bool:
 
 def read(source: InputFile) -> Table:
     lines = text.head(source)
+    if source.lines_by_default and source.options.task == "ranking":
+        # A comment in a TREC file may well name its columns.
+        lines = ["\n" if line.lstrip().startswith("#") else line for line in lines]
     guess = _guess(source, lines)
     if guess is None and source.suffix in SUFFIXES:
         raise no_rows(source.name)

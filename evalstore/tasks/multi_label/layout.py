@@ -1,5 +1,6 @@
 """Label sets: as lists, as delimited cells, as 0/1 columns or vectors, or from a score for each label."""
 
+import re
 from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
@@ -9,12 +10,13 @@ from evalstore.db.sql import Expr, Relation, collect, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
 from evalstore.options.ingest import IngestOptions
+from evalstore.readers import answers, lists, roles, scores, vectors
 from evalstore.readers import labels as label_rules
-from evalstore.readers import lists, roles, scores, vectors
 from evalstore.readers.staging import Aligned, Input, MatchRules
 from evalstore.readers.table import Column, Table
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import match_items
+from evalstore.tasks.multi_label import cells
 from evalstore.tasks.multi_label.task import reaching
 from evalstore.tasks.rows import ParsedRun, RunInput, Sides
 from evalstore.text.notes import Note
@@ -121,8 +123,8 @@ def _same_columns(job: RunInput, truth: _Side, prediction: _Side) -> _Side:
 def _separator(aligned: Aligned, sides: list[str], options: IngestOptions) -> str:
     if options.separator:
         return options.separator
-    cells = f.concat(*(when(~lists.is_list(aligned.rows.c[side]), aligned.rows.c[side]) for side in sides), "")
-    seen = aligned.engine.one(sa.select(*(f.bool_or(f.contains(cells, mark)) for mark in _SEPARATORS + " ")))
+    texts = f.concat(*(when(~lists.is_list(aligned.rows.c[side]), aligned.rows.c[side]) for side in sides), "")
+    seen = aligned.engine.one(sa.select(*(f.bool_or(f.contains(texts, mark)) for mark in _SEPARATORS + " ")))
     used = [mark for mark, occurs in zip(_SEPARATORS, seen, strict=False) if occurs]
     if len(used) > 1:
         raise EvalstoreError(
@@ -149,6 +151,7 @@ def _parsed(session: Session, aligned: Aligned, sides: list[str], options: Inges
             )
     sets = {
         side: sa.case(
+            (cells.is_object(rows.c[side]), cells.flagged(rows.c[side])),
             (lists.is_list(rows.c[side]), lists.texts_in(rows.c[side])),
             (rows.c[side].is_not(None), lists.split(rows.c[side], separator)),
         ).label(f"{side}_set")
@@ -157,6 +160,11 @@ def _parsed(session: Session, aligned: Aligned, sides: list[str], options: Inges
     aligned = replace(aligned, rows=session.stage(sa.select(rows, *sets.values())))
     for side in sides:
         if bad := aligned.find(sa.and_(aligned.rows.c[side].is_not(None), aligned.rows.c[f"{side}_set"].is_(None))):
+            if re.fullmatch(label_rules.OBJECT, getattr(bad, side)):
+                raise EvalstoreError(
+                    f"{aligned.at(bad, side)}, has {quoted(getattr(bad, side))}, but an object of labels holds 0 or 1 "
+                    "for each. For scores, name the column with .* after it, as in --score 'cats.*'."
+                )
             raise EvalstoreError(
                 f'{aligned.at(bad, side)}: {quoted(getattr(bad, side))} is no list such as ["a", "b"].'
             )
@@ -174,6 +182,9 @@ def read(job: RunInput) -> Sides:
     scored = scores.find(session, job.run, options, [*truth.columns, *(prediction.columns if prediction else ())])
     if prediction and scored and prediction.columns[0] in scored.columns:
         prediction = None
+    answers.require_column(options, job.run.name, has_one=prediction is not None and prediction.labels is None)
+    if prediction and answers.is_free_text(options):
+        prediction = _Side(prediction.columns[0].text, prediction.columns)
     given = {"truth": truth} | ({"prediction": _same_columns(job, truth, prediction)} if prediction else {})
     fields = (given["prediction"].fields("prediction") if prediction else {}) | (scored.fields if scored else {})
     ours = Input(job.run, fields if job.truths else truth.fields("truth") | fields)
@@ -183,23 +194,41 @@ def read(job: RunInput) -> Sides:
     return Sides(ours, theirs, rules, scored, label_lists)
 
 
+def _sets(session: Session, aligned: Aligned, sides: Sides, options: IngestOptions) -> tuple[Aligned, list[str] | None]:
+    """The rows with each side's `_set` as labels, and the labels that the file declares, before --map."""
+    rows = aligned.rows
+    declared = next((list(labels) for labels in sides.label_lists.values() if labels), None)
+    sets: dict[str, Expr] = {side: rows.c[f"{side}_set"] for side in SIDES if f"{side}_set" in rows.c}
+    keys = {side: cells.keys_in(session, rows.c[side]) for side in sets if side not in sides.label_lists}
+    declared = declared or list(dict.fromkeys(key for found in keys.values() for key in found)) or None
+    listed = {side: sets[side] for side, found in keys.items() if not found}
+    for side, places in vectors.places(aligned, listed, list(options.classes) or declared).items():
+        declared, sets[side] = places, vectors.present(sets[side], places)
+    labelled = {f"{side}_set": cells.relabelled(labels, options) for side, labels in sets.items()}
+    return replace(aligned, rows=answers.with_columns(rows, **labelled).subquery()), declared
+
+
 def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
     session, options, name, scored = job.session, job.options, job.run.name, sides.scores
     given = [side for side in SIDES if side in aligned.rows.c]
-    aligned = _parsed(session, aligned, given, options)
+    if answers.is_free_text(options):
+        aligned = answers.extract(session, aligned, options)
+    aligned = _parsed(session, aligned, ["truth"] if options.find_label else given, options)
 
     width = 0
     if scored:
         lacks = aligned.rows.c.prediction.is_(None) if "prediction" in given else sa.false()
         aligned, width = scores.check(aligned, scored, lacks)
 
-    rows = aligned.rows
-    declared = next((list(labels) for labels in sides.label_lists.values() if labels), None)
-    sets: dict[str, Expr] = {side: rows.c[f"{side}_set"] for side in given}
-    listed = {side: sets[side] for side in given if side not in sides.label_lists}
-    for side, places in vectors.places(aligned, listed, list(options.classes) or declared).items():
-        declared, sets[side] = places, vectors.present(sets[side], places)
-    true = label_rules.survey(session, _items(rows, sets["truth"]).c.spelling)
+    aligned, declared = _sets(session, aligned, sides, options)
+    true = label_rules.survey(session, _items(aligned.rows, aligned.rows.c.truth_set).c.spelling)
+    known = answers.wanted(declared or (), options)
+    if options.find_label:
+        aligned = cells.with_found_labels(
+            session, aligned, [*true, *known, *answers.wanted(job.known_labels or (), options)], options
+        )
+    if answers.is_free_text(options):
+        answers.warn_of_unparsed(aligned, aligned.rows.c.prediction_set, options)
     names: list[str] = []
     if scored:
         named = (
@@ -207,14 +236,19 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
             if declared and scored.names is None and not options.classes
             else options
         )
-        names = scores.class_names(scored, width, {*true, *(declared or ())}, named, name)
-        sets.setdefault(
-            "prediction",
-            when(rows.c.scores.is_not(None), reaching(rows.c.scores, f.list_value(*names), options.cutoff)),
+        names = scores.class_names(scored, width, {*true, *known}, named, name)
+        aligned, names = cells.without_ignored_scores(aligned, names, options)
+    rows = aligned.rows
+    sets: dict[str, Expr] = {side: rows.c[f"{side}_set"] for side in SIDES if f"{side}_set" in rows.c}
+    if "prediction" not in sets:
+        sets["prediction"] = when(
+            rows.c.scores.is_not(None), reaching(rows.c.scores, f.list_value(*names), options.cutoff)
         )
     predicted = label_rules.survey(session, _items(rows, sets["prediction"]).c.spelling)
     label_rules.refuse_scores(true, predicted, name)
-    labels = label_rules.resolve(true, predicted, options, name, also=[*(declared or ()), *names, *options.classes])
+    labels = label_rules.resolve(
+        true, predicted, options, name, also=[*known, *names, *answers.wanted(options.classes, options)]
+    )
     if not labels.classes and job.known_labels is None:
         raise EvalstoreError(f"{name} has no label in any truth or prediction. Check the columns, or give --class.")
     capabilities = set[Capability]()
@@ -228,8 +262,8 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
     coded, texts = [], []
     for side in SIDES:
         items = _items(rows, sets[side])
-        known = sa.select(items.c.position, spellings.c.code, spellings.c.label).distinct()
-        found = session.stage(known.join_from(items, spellings, spellings.c.spelling == items.c.spelling))
+        distinct = sa.select(items.c.position, spellings.c.code, spellings.c.label).distinct()
+        found = session.stage(distinct.join_from(items, spellings, spellings.c.spelling == items.c.spelling))
         coded.append(sa.select(found.c.position, found.c.code).subquery())
         text = lists.as_json(collect(found.c.label, found.c.code)).label("text")
         texts.append(sa.select(found.c.position, text).group_by(found.c.position).subquery())

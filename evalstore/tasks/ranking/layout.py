@@ -12,7 +12,7 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, collect, constant, each, f, is_finite, only, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
-from evalstore.readers import lists, roles
+from evalstore.readers import answers, lists, roles
 from evalstore.readers.labels import Labels
 from evalstore.readers.staging import Aligned, Input, MatchRules
 from evalstore.readers.table import Column, Table
@@ -22,7 +22,9 @@ from evalstore.tasks.rows import ParsedRun, RunInput, Sides
 from evalstore.text.notes import Note
 from evalstore.text.wording import plural, quoted
 
-RULES = MatchRules("query", drop_unknown=True)
+# Parquet gives an object the keys of every other row too, each with a null.
+_NO_JUDGEMENTS = r"""\s*(\[\s*\]|\(\)|set\(\)|\{(\s*"(\\.|[^"\\])*"\s*:\s*null\s*,?)*\s*\})\s*"""
+RULES = MatchRules("query", drop_unknown=True, unjudged=_NO_JUDGEMENTS)
 _TREC = {"prediction": ("query", "", "item", "", "score", ""), "truth": ("query", "", "item", "relevance")}
 # A column of larger numbers, such as times, holds no grades.
 _HIGHEST_GRADE = 100
@@ -36,6 +38,13 @@ def _number(text: Expr) -> Expr:
     return f.coalesce(sa.try_cast(text, sa.Double), switch)  # type: ignore[no-any-return]
 
 
+def _grade(column: Column, options: IngestOptions) -> Expr:
+    """--map turns judgements in words into numbers."""
+    text = answers.mapped(column.text, options)
+    number = f.coalesce(column.number, _number(text))
+    return when(text != column.text, _number(text), number) if options.map else number
+
+
 def _name(text: Expr) -> Expr:
     return f.nfc_normalize(trimmed(text))  # type: ignore[no-any-return]
 
@@ -47,7 +56,8 @@ def _best_first(pairs: Expr) -> Expr:
 
 def _from_trec(session: Session, table: Table, side: str) -> Table:
     names = _TREC[side]
-    lines = table.stage(session, {"cells": lists.words_in(table.columns[0].text)})
+    # Only a whole line is a comment, since items such as MS MARCO's passages have # in their names.
+    lines = table.stage(session, {"cells": lists.words_in(f.regexp_replace(table.columns[0].text, r"^\s*#.*", ""))})
     count = f.len(lines.c.cells)
     # A run's last column is its name, which may hold spaces.
     fits = count >= constant(len(names)) if side == "prediction" else count == constant(len(names))
@@ -62,7 +72,20 @@ def _from_trec(session: Session, table: Table, side: str) -> Table:
             f"A TREC {form}. Any other table needs a header."
         )
     columns = [Column(name, lists.item(lines.c.cells, index)) for index, name in enumerate(names, 1) if name]
-    return Table(table.name, columns, table.locate, sheet=True)
+    warnings = []
+    grade = sa.try_cast(lists.item(lines.c.cells, len(names)), sa.Double)
+    if side == "truth" and (
+        bad := session.first(sa.select(lines).where(grade != f.trunc(grade)).order_by(lines.c.place))
+    ):
+        columns[-1] = replace(columns[-1], typed_number=f.trunc(grade))
+        warnings.append(
+            Note(
+                "fractional_grades",
+                f"Grades such as {quoted(bad.cells[-1])} ({table.locate(bad.place)}) were cut to whole numbers, as "
+                "trec_eval does, so one under 1 is not relevant. To keep fractions, give the judgements a header.",
+            )
+        )
+    return Table(table.name, columns, table.locate, sheet=True, warnings=warnings)
 
 
 def _order_field(table: Table, options: IngestOptions) -> tuple[str, Column]:
@@ -116,7 +139,8 @@ def _doubt_ungraded(session: Session, table: Table, rows: Relation, unused: list
         are_words = least is None and 1 < values <= _MOST_GRADE_WORDS
         if are_words and denies:
             raise EvalstoreError(
-                f"{table.name}: {quoted(column.name)} looks like judgements in words. Turn them into numbers, with 0 "
+                f"{table.name}: {quoted(column.name)} looks like judgements in words. Turn them into numbers with "
+                "--map, 0 "
                 "for not relevant, and name the column with --truth or, if every row is relevant, with --keep."
             )
         if least is not None and least <= 0 and most <= _HIGHEST_GRADE:
@@ -155,7 +179,7 @@ def _by_query(session: Session, table: Table, sides: list[str], options: IngestO
 
     fields: dict[str, Expr] = {"query": _name(query.text), "item": _name(item.text)}
     for name, column in numbers.items():
-        fields[name] = f.coalesce(column.number, _number(column.text)) if name == "relevance" else column.number
+        fields[name] = _grade(column, options) if name == "relevance" else column.number
         fields[f"{name}_text"] = when(~is_finite(fields[name]), trimmed(column.text))
     fields |= {f"carried{index}": column.text for index, (_, column) in enumerate(carried)}
     unused = [c for c in table.named if c not in (query, item, *(found for _, found in carried))] if not numbers else []

@@ -13,8 +13,8 @@ from evalstore.db import tables
 from evalstore.db.sql import Expr, Relation, Select, constant, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
+from evalstore.readers import answers, limits, lists, roles, scores
 from evalstore.readers import labels as label_rules
-from evalstore.readers import limits, lists, roles, scores
 from evalstore.readers.labels import Labels
 from evalstore.readers.staging import Aligned, Input, MatchRules
 from evalstore.readers.tools.marks import WRONG
@@ -26,7 +26,7 @@ from evalstore.tasks.summaries import SUMS, summed
 from evalstore.text.notes import Note
 from evalstore.text.wording import quoted, quoted_listing
 
-RULES = MatchRules()
+RULES = MatchRules(one_label=True)
 _MOST_CELLS_FROM_A_CLUSTER = 2_000_000
 _ONLY_MARKS = Note(
     "only_right_or_wrong",
@@ -56,6 +56,7 @@ def read(job: RunInput) -> Sides:
     if prediction is None and (scored is None or options.confidence):
         raise roles.missing(run, roles.PREDICTION, options)
 
+    answers.require_column(options, run.name, has_one=prediction is not None)
     fields = ({"prediction": prediction.text} if prediction else {}) | (scored.fields if scored else {})
     ours = Input(run, fields if truths else {"truth": truth.text, **fields})
     used = [truth, prediction, *(scored.columns if scored else ())]
@@ -69,7 +70,8 @@ def _expected(job: RunInput) -> list[str]:
     if job.known_labels is None:
         return []
     named = [] if job.options.positive is None else [job.options.positive]
-    return [*named, *(job.known_labels if len(job.known_labels) <= 2 else ())]
+    known = answers.wanted(job.known_labels, job.options)
+    return [*named, *(known if len(known) <= 2 else ())]
 
 
 def _decided(job: RunInput, aligned: Aligned, names: Sequence[str], truths: label_rules.Counts) -> Expr:
@@ -137,6 +139,14 @@ def _encoded(rows: Relation, spellings: Relation) -> Select:
 def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
     session, options, name = job.session, job.options, job.run.name
     scored, predicted = sides.scores, "prediction" in aligned.rows.c
+    if answers.is_free_text(options):
+        known = answers.wanted(job.known_labels or (), options)
+        aligned = answers.one_label_each(
+            session, aligned, [*label_rules.survey(session, aligned.rows.c.truth), *known], options
+        )
+    elif options.map and predicted:
+        prediction = answers.mapped(aligned.rows.c.prediction, options)
+        aligned = replace(aligned, rows=answers.with_columns(aligned.rows, prediction=prediction).subquery())
     names: list[str] = []
     if scored:
         unanswered = trimmed(aligned.rows.c.prediction).is_(None) if predicted else sa.false()
@@ -164,6 +174,8 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
         codes = [labels.codes[label] for label in names] or ([] if options.confidence else [_positive(job, labels)])
         decides = not predicted and not names
         schema, capabilities = scores.assess(aligned, codes, exclusive=True, decides=decides, options=options)
+        if predicted and codes:
+            aligned.warnings.extend(scores.contradictions(aligned, labels, codes))
         if len(codes) == 1 and scores.named_after(scored.columns[0], labels.classes) not in (None, codes[0]):
             aligned.warnings.append(
                 Note(
@@ -177,7 +189,9 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
     cells = session.stage(task_rows.with_slice_ids(_encoded(tally, spellings), schema, tally, slices))
     unanswered = f.sum(when(cells.c.prediction.is_(None), cells.c.n, constant(0)))
     by_class = session.rows(sa.select(cells.c.truth, f.sum(cells.c.mark), unanswered).group_by(cells.c.truth))
-    test_set = task_rows.fingerprint(job.engine, ((labels.classes[code].key, mark) for code, mark, _ in by_class))
+    # Stored fingerprints have the sign of a truth such as +1 in them, and the same truth must give the same one.
+    keys = [found.label if found.label.startswith("+") else found.key for found in labels.classes]
+    test_set = task_rows.fingerprint(job.engine, ((keys[code], mark) for code, mark, _ in by_class))
 
     rows: Relation = cells.alias()
     contents: dict[sa.Table, Relation] = {}

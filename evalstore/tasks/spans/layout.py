@@ -8,14 +8,17 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, collect, constant, each, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
+from evalstore.options.ingest import IngestOptions
+from evalstore.readers import answers, limits, lists, roles
 from evalstore.readers import labels as label_rules
-from evalstore.readers import limits, lists, roles
+from evalstore.readers.label_checks import IGNORE_INDEX
 from evalstore.readers.staging import Aligned, Input, MatchRules
 from evalstore.readers.table import Column, Table
 from evalstore.readers.tools.suffix_tags import split_tags
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import match_items
 from evalstore.tasks.rows import ParsedRun, RunInput, Sides
+from evalstore.tasks.spans.tag_lines import has_a_sentence_a_line, relabelled, tag_list
 from evalstore.tasks.spans.task import SAME_PREFIX, SCHEMES, spans_of_tags
 from evalstore.text.notes import Note
 from evalstore.text.spelling import clean
@@ -26,12 +29,19 @@ SIDES = ("truth", "prediction")
 UNTYPED = "span"
 
 
-def _sentences(session: Session, table: Table, sides: list[str]) -> Table:
+def _sentences(session: Session, table: Table, sides: list[str], options: IngestOptions) -> Table:
     """CoNLL lines as one row for each sentence. The last columns are the tags of `sides`."""
     if not table.lines:
         return table
     lines = table.stage(session, {"cells": lists.words_in(table.columns[0].text)})
     cells = lines.c.cells
+    if has_a_sentence_a_line(session, lines, options, own_file=len(sides) == 1):
+        if len(sides) > 1:
+            raise EvalstoreError(
+                f"{table.name} has a sentence's tags on each line. Give the true ones with --truth-file."
+            )
+        tags = when(f.len(cells) > constant(0), lists.as_json(cells))
+        return Table(table.name, [Column(sides[0], tags)], table.locate, sheet=True)
     is_break = sa.or_(f.len(cells) == constant(0), lists.item(cells, 1) == "-DOCSTART-")
     if bad := session.first(
         sa.select(lines).where(~is_break, f.len(cells) < constant(len(sides))).order_by(lines.c.place)
@@ -64,12 +74,8 @@ def _sentences(session: Session, table: Table, sides: list[str]) -> Table:
     return Table(table.name, [Column(name, part(name)) for name in parts], locate)
 
 
-def _tag_list(text: Expr) -> Expr:
-    return when(lists.is_list(text), lists.texts_in(text), lists.words_in(text))
-
-
 def _check_lengths(aligned: Aligned) -> None:
-    true, predicted = (f.len(_tag_list(aligned.rows.c[side])) for side in SIDES)
+    true, predicted = (f.len(tag_list(aligned.rows.c[side])) for side in SIDES)
     rows = sa.select(aligned.rows, true.label("true"), predicted.label("predicted")).subquery()
     if bad := aligned.find(rows.c.true != rows.c.predicted, rows):
         raise EvalstoreError(
@@ -80,8 +86,8 @@ def _check_lengths(aligned: Aligned) -> None:
 
 def read(job: RunInput) -> Sides:
     session, options = job.session, job.options
-    run = _sentences(session, job.run, ["prediction"] if job.truths else list(SIDES))
-    truths = _sentences(session, job.truths, ["truth"]) if job.truths else None
+    run = _sentences(session, job.run, ["prediction"] if job.truths else list(SIDES), options)
+    truths = _sentences(session, job.truths, ["truth"], options) if job.truths else None
     truth, prediction = roles.truth_and_prediction(run, truths, options)
 
     def words(table: Table, prefix: str) -> dict[str, Expr]:
@@ -106,7 +112,7 @@ class _Side:
 
 def _from_tags(session: Session, aligned: Aligned, side: str, scheme: str | None) -> _Side:
     rows = aligned.rows
-    listed = session.stage(sa.select(rows.c.position, _tag_list(rows.c[side]).label("tags")))
+    listed = session.stage(sa.select(rows.c.position, tag_list(rows.c[side]).label("tags")))
     tags = sa.select(
         listed.c.position,
         (f.generate_subscripts(listed.c.tags, constant(1)) - constant(1)).label("token"),
@@ -121,10 +127,12 @@ def _from_tags(session: Session, aligned: Aligned, side: str, scheme: str | None
             parsed.append((tag, prefix, found[1] or UNTYPED))
         elif found:
             wrong[tag] = f"whose prefix is not one of --scheme {scheme} ({listing(SCHEMES[scheme or ''])})"
+        elif clean(tag) == IGNORE_INDEX:
+            wrong[tag] = f"which marks a token to pass over. Leave such tokens out with --ignore-label={IGNORE_INDEX}"
         elif clean(tag) != "O":
             wrong[tag] = (
                 "which is not O and has no prefix such as B- or I-. For one label a token, as with parts of speech, "
-                "use --task single-label"
+                "use --task single-label; for tags that are numbers, --map 1=B-PER and so on"
             )
     if wrong:
         first = sa.select(rows, tags.c.token, tags.c.tag).join_from(tags, rows, rows.c.position == tags.c.position)
@@ -146,7 +154,7 @@ def _from_tags(session: Session, aligned: Aligned, side: str, scheme: str | None
     return _Side(True, session.stage(inside.join_from(tags, known, known.c.tag == tags.c.tag)))
 
 
-def _from_spans(session: Session, aligned: Aligned, side: str) -> _Side:
+def _from_spans(session: Session, aligned: Aligned, side: str, options: IngestOptions) -> _Side:
     rows = aligned.rows
     document = lists.json_in(rows.c[side])
     if bad := aligned.find(sa.and_(rows.c[side].is_not(None), f.json_type(document).is_distinct_from("ARRAY"))):
@@ -170,21 +178,28 @@ def _from_spans(session: Session, aligned: Aligned, side: str) -> _Side:
             "with those keys, and its start is a whole number that is not past its end."
         )
     whole = (sa.cast(found.c[name], sa.BigInteger).label(name) for name in ("start", "end"))
-    return _Side(False, sa.select(found.c.position, *whole, found.c.spelling).subquery())
+    spelling = answers.mapped(found.c.spelling, options).label("spelling")
+    return _Side(False, sa.select(found.c.position, *whole, spelling).where(spelling != "").subquery())
 
 
-def _side(session: Session, aligned: Aligned, side: str, scheme: str | None) -> _Side:
+def _has_tags(session: Session, aligned: Aligned, side: str) -> bool:
     text = aligned.rows.c[side]
     nested, flat = session.one(
         sa.select(f.bool_or(f.regexp_matches(text, r"^\[\s*[\[({]")), f.bool_or(~f.regexp_full_match(text, r"\[\s*\]")))
     )
-    return _from_tags(session, aligned, side, scheme) if flat and not nested else _from_spans(session, aligned, side)
+    return bool(flat and not nested)
+
+
+def _side(session: Session, aligned: Aligned, side: str, options: IngestOptions) -> _Side:
+    if _has_tags(session, aligned, side):
+        return _from_tags(session, aligned, side, options.scheme)
+    return _from_spans(session, aligned, side, options)
 
 
 def _check_offsets(aligned: Aligned, tagged: str, spans: _Side) -> None:
     """Beside tags, offsets must count tokens."""
     rows, items = aligned.rows, spans.items
-    both = sa.select(rows, items.c.end, f.len(_tag_list(rows.c[tagged])).label("size"))
+    both = sa.select(rows, items.c.end, f.len(tag_list(rows.c[tagged])).label("size"))
     found = both.join_from(rows, items, items.c.position == rows.c.position).subquery()
     if bad := aligned.find(found.c.end > found.c.size, found):
         raise EvalstoreError(
@@ -195,7 +210,7 @@ def _check_offsets(aligned: Aligned, tagged: str, spans: _Side) -> None:
 
 def _warn_of_tokens(aligned: Aligned) -> None:
     rows = aligned.rows
-    differ = sa.and_(rows.c.tokens != rows.c.true_tokens, _tag_list(rows.c.tokens) != _tag_list(rows.c.true_tokens))
+    differ = sa.and_(rows.c.tokens != rows.c.true_tokens, tag_list(rows.c.tokens) != tag_list(rows.c.true_tokens))
     if first := aligned.find(differ):
         count = aligned.engine.one(sa.select(f.count(rows.c.position)).where(differ))[0]
         aligned.warnings.append(
@@ -210,8 +225,10 @@ def _warn_of_tokens(aligned: Aligned) -> None:
 def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
     session, options = job.session, job.options
     aligned = replace(aligned, rows=session.stage(sa.select(aligned.rows)))
+    if options.map or options.ignore_label:
+        aligned = relabelled(session, aligned, [side for side in SIDES if _has_tags(session, aligned, side)], options)
     rows = aligned.rows
-    both = [_side(session, aligned, side, options.scheme) for side in SIDES]
+    both = [_side(session, aligned, side, options) for side in SIDES]
     tagged = all(side.tagged for side in both)
     if tagged:
         _check_lengths(aligned)
@@ -243,7 +260,7 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
 
     matched = match_items(*spans).subquery()
     detail: dict[str, Expr] = {
-        "tokens": _tag_list(f.coalesce(rows.c.true_tokens, rows.c.tokens)),
+        "tokens": tag_list(f.coalesce(rows.c.true_tokens, rows.c.tokens)),
         "text": f.coalesce(rows.c.true_text, rows.c.text),
     }
     columns = {name: matched.c[name] for name in ("hits", "extras", "misses")} | {
@@ -252,7 +269,7 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
     }
     parts: list[Relation] = [matched, *texts]
     if tagged:
-        detail |= {side: _tag_list(rows.c[side]) for side in SIDES}
+        detail |= {side: tag_list(rows.c[side]) for side in SIDES}
         wrong = _wrong_tags(*coded)
         tokens = f.len(detail["truth"])
         right = when(rows.c.prediction.is_not(None), tokens - f.coalesce(wrong.c.wrong, constant(0)), constant(0))
@@ -264,7 +281,7 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
 
 
 def _wrong_tags(true: Relation, predicted: Relation) -> Relation:
-    """How many of each sentence's tags differ. Tokens that are O on both both are in neither relation."""
+    """How many of each sentence's tags differ. Tokens that are O on both sides are in neither relation."""
     same_token = sa.and_(true.c.position == predicted.c.position, true.c.token == predicted.c.token)
     differ = sa.or_(true.c.prefix.is_distinct_from(predicted.c.prefix), true.c.code.is_distinct_from(predicted.c.code))
     position = f.coalesce(true.c.position, predicted.c.position).label("position")
