@@ -46,12 +46,13 @@ class Dimension:
 
 
 def _roundest(start: float, limit: float) -> Decimal:
-    """The number with the fewest digits from `start` towards `limit`, which it may not reach."""
+    """The roundest number from `start` towards `limit`, which it may not reach."""
     exact, rising = Decimal(repr(float(start))), limit > start
     if start == 0 or (start * limit < 0 and math.isfinite(limit)):
         return Decimal(0)
-    for exponent in range(exact.adjusted() + 1, exact.adjusted() - 17, -1):
-        found = exact.quantize(Decimal(1).scaleb(exponent), ROUND_CEILING if rising else ROUND_FLOOR)
+    exponents = range(exact.adjusted() + 1, exact.adjusted() - 17, -1)
+    for step in (Decimal(digit).scaleb(exponent) for exponent in exponents for digit in (5, 1)):
+        found = ((exact / step).to_integral_value(ROUND_CEILING if rising else ROUND_FLOOR) * step).normalize()
         if float(found) < limit if rising else float(found) > limit:
             return found
     return exact

@@ -1,0 +1,184 @@
+import json
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import fisher_exact
+from sklearn.metrics import f1_score, roc_auc_score
+
+from evalstore import Store
+from tests.helpers import cli, close, noisy, refused
+
+SIZE = 4000
+
+
+def world(seed=0):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "id": range(SIZE),
+            "truth": rng.choice(list("abc"), SIZE),
+            "os": rng.choice(["android", "ios", "it's; web"], SIZE),
+            "region": rng.choice(["asia", "europe", "", "america"], SIZE),
+            "price": rng.integers(0, 1000, SIZE),
+            "text": ["word " * count + chr(0x4E00 + n) for n, count in enumerate(rng.integers(1, 60, SIZE))],
+            "row": range(SIZE),
+        }
+    )
+
+
+def predicted(data, weak, seed=1, usual=0.9, low=0.5):
+    return data.assign(prediction=noisy(data.truth.to_numpy(), np.where(weak, low, usual), seed))
+
+
+def wheres(result):
+    return [dict(row.where) for row in result.slices]
+
+
+DATA = world()
+CROSSING = (DATA.os == "it's; web") & (DATA.region == "")
+WEAK = predicted(DATA, CROSSING)
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    store = Store(tmp_path_factory.mktemp("slices") / "store.duckdb")
+    frames = {
+        "healthy": predicted(DATA, False),
+        "crossing": WEAK,
+        "two": predicted(DATA, DATA.price.between(100, 249) | (DATA.text.str.len() > 250), seed=2),
+        "sorted": predicted(DATA, DATA.row < 400),
+        "evenly worse": predicted(DATA, False, seed=3, usual=0.8),
+        "better but for one": predicted(DATA, DATA.os == "ios", seed=4, usual=0.99, low=0.9),
+    }
+    for name, frame in frames.items():
+        store.ingest(frame, name=name, slice=["os", "region"], keep=["price", "text", "row"])
+    return store
+
+
+def test_a_crossing_is_found_once_with_the_metric_s_own_values(runs):
+    found = runs.slices("crossing", discover=True)
+    assert wheres(found) == [{"os": "it's; web", "region": ""}]
+    (row,), parts = found.slices, (WEAK[CROSSING], WEAK[~CROSSING])
+    assert [row.value, row.rest] == close([f1_score(it.truth, it.prediction, average="macro") for it in parts])
+    assert row.low < row.value < row.high < row.rest
+    listed = json.loads(cli(*shlex.split(row.command)[1:], "--format=json").stdout)
+    assert listed["total"] == row.examples == CROSSING.sum()
+
+
+def test_ranges_of_numbers_and_of_length_are_round_and_list_their_examples(runs):
+    found = runs.slices("two", discover=True, metric="accuracy")
+    assert sorted(name for where in wheres(found) for name in where) == ["length(text)", "price"]
+    assert {"price": "100 to 249"} in wheres(found)
+    assert [runs.examples("two", where=row.where).total for row in found.slices] == [r.examples for r in found.slices]
+    assert [note.code for note in runs.slices("two", discover=True, limit=1).notes][-1] == "more_findings"
+
+
+@pytest.mark.parametrize("name", ["healthy", "sorted"])
+def test_luck_and_row_numbers_are_no_findings(runs, name):
+    found = runs.slices(name, discover=True)
+    assert found.slices == ()
+    assert [note.code for note in found.notes] == ["nothing_found", "skipped_columns"]
+    assert "'row'" in found.notes[1]
+
+
+def test_against_a_baseline_a_finding_lost_and_lost_more_than_the_rest(runs):
+    (row,) = runs.slices("crossing", baseline="healthy", discover=True, metric="accuracy").slices
+    assert dict(row.where) == {"os": "it's; web", "region": ""}
+    assert row.low < row.delta == close(row.value - row.baseline_value)
+    assert (row.high < 0, row.rest_delta) == (True, 0)
+    for name in ("evenly worse", "better but for one"):
+        assert runs.slices(name, baseline="healthy", discover=True, metric="accuracy").slices == ()
+
+
+def test_declared_slices_come_weakest_first_with_fisher_s_test(runs):
+    rows = runs.slices("crossing", metric="accuracy").slices
+    assert len(rows) == 7
+    assert [row.value for row in rows] == sorted(row.value for row in rows)
+    right, inside = WEAK.truth == WEAK.prediction, WEAK.region == ""
+    exact = fisher_exact(pd.crosstab(inside, right), alternative="less").pvalue
+    assert (dict(rows[0].where), rows[0].verdict) == ({"region": ""}, "worse")
+    assert rows[0].p_adjusted == sorted(row.p_adjusted for row in rows)[1]
+    assert [rows[0].value, rows[0].rest] == close([right[inside].mean(), right[~inside].mean()])
+    assert rows[0].p_adjusted == pytest.approx((7 - 1) * 2 * exact, rel=1e-6, abs=0)
+    losses = [row.value for row in runs.slices("crossing", metric="fnr[a]", limit=3).slices]
+    assert losses == sorted(losses, reverse=True)
+    assert len(losses) == 3
+
+
+def test_declared_slices_against_a_baseline_are_those_of_compare(runs):
+    theirs = runs.compare("healthy", "crossing").comparisons[0].slices
+    ours = runs.slices("crossing", baseline="healthy").slices
+    assert [(dict(it.where), it.value, it.low, it.p_adjusted) for it in ours] == [
+        ({it.by: it.value}, it.run_value, it.low, it.p_adjusted)
+        for it in sorted(theirs, key=lambda it: (it.delta, -it.examples))
+    ]
+
+
+def test_a_few_bad_customers_are_no_finding_but_a_bad_region_is(store):
+    rng = np.random.default_rng(0)
+    customer = np.repeat(np.arange(200), 20)
+    data = DATA.assign(customer=customer, plan=customer % 10 == 0, region=np.array(list("nesw"))[customer // 50])
+    few = predicted(data, np.isin(customer, [0, 10, 20]), low=0.0)
+    store.ingest(few, name="as rows", keep=["plan"])
+    store.ingest(few, name="few", keep=["plan", "customer"], cluster="customer")
+    many = predicted(data, data.region == "e", usual=rng.uniform(0.8, 1, 200)[customer], low=0.6)
+    store.ingest(many, name="many", keep=["plan", "region"], cluster="customer")
+    found = [wheres(store.slices(name, discover=True, metric="accuracy")) for name in ("as rows", "few", "many")]
+    assert found == [[{"plan": "true"}], [], [{"region": "e"}]]
+
+
+def test_a_slice_of_hard_classes_is_weak_only_under_a_metric_that_feels_the_mix(store):
+    data = DATA.assign(truth=np.where((DATA.os == "ios") & (DATA.price < 700), "c", DATA.truth))
+    store.ingest(predicted(data, data.truth == "c"), name="run", keep="os")
+    found = store.slices("run", discover=True, metric="accuracy")
+    assert (wheres(found), [note.code for note in found.notes]) == ([{"os": "ios"}], ["class_mix"])
+    assert store.slices("run", discover=True, metric="balanced_accuracy").slices == ()
+
+
+def test_metrics_of_scores_and_measures(store):
+    rng, weak = np.random.default_rng(0), DATA.region == "asia"
+    truth = rng.integers(0, 2, SIZE)
+    score = 1 / (1 + np.exp(-rng.normal(np.where(weak, 0.3, 2) * (2 * truth - 1), 2)))
+    data = DATA.assign(truth=truth, score=score, latency=rng.exponential(np.where(DATA.os == "ios", 3, 1)))
+    store.ingest(data, name="run", score="score", keep=["os", "region"], measure="latency")
+    (row,) = store.slices("run", discover=True, metric="roc_auc").slices
+    assert (dict(row.where), row.value) == ({"region": "asia"}, close(roc_auc_score(truth[weak], score[weak])))
+    assert wheres(store.slices("run", discover=True, metric="log_loss")) == [{"region": "asia"}]
+    assert wheres(store.slices("run", discover=True, metric="p95[latency]")) == [{"os": "ios"}]
+    with refused("grows with a slice's size"):
+        store.slices("run", metric="total[latency]")
+
+
+@pytest.mark.parametrize(
+    ("task", "truth", "wrong"),
+    [
+        ("multi-label", ["a", "b"], ["a", "c"]),
+        ("spans", ["B-P", "O", "B-L"], ["B-P", "B-L", "O"]),
+        ("segmentation", "a b c", "a bc"),
+        ("ranking", ["x", "y"], ["z", "y"]),
+    ],
+)
+def test_every_task(store, task, truth, wrong):
+    data = DATA[:600]
+    fails = np.random.default_rng(0).random(600) < np.where(data.os == "ios", 0.6, 0.1)
+    frame = data.assign(truth=[truth] * 600, prediction=[wrong if it else truth for it in fails])
+    store.ingest(frame[["id", "truth", "prediction", "os", "region"]], task=task, name="run", slice="os", keep="region")
+    (found,), declared = store.slices("run", discover=True).slices, store.slices("run").slices
+    assert (dict(found.where), found.value, found.rest) == ({"os": "ios"}, declared[0].value, declared[0].rest)
+
+
+def test_counts_stand_for_their_rows(store):
+    merged = WEAK.groupby(["truth", "prediction", "os", "region"]).size().reset_index(name="n")
+    store.ingest(merged, name="merged", count="n", keep=["os", "region"])
+    store.ingest(WEAK, name="rows", keep=["os", "region"])
+    first, second = (store.slices(name, discover=True).slices[0] for name in ("merged", "rows"))
+    assert (first.where, first.examples, first.value) == (second.where, second.examples, close(second.value))
+    assert first.p_adjusted == pytest.approx(second.p_adjusted, rel=1e-3, abs=0)
+
+
+def test_a_run_with_no_columns_says_so(store):
+    store.ingest(truth=["a", "b"], prediction=["a", "a"], name="bare")
+    assert store.slices("bare").notes[0].code == "no_slices"
+    assert store.slices("bare", discover=True).notes[0].code == "nothing_to_search"
