@@ -3,7 +3,8 @@
 python -m benchmarks.suspects [--trials 10] [FILE:TRUTH:COLUMN,COLUMN...]...
 
 The built-in case is scikit-learn's handwritten digits (Alpaydin and Kaynak, UCI), with probabilities from five-fold
-cross-validation on the flipped labels. A FILE brings a model's own out-of-sample probabilities, in a column for each class.
+cross-validation on the flipped labels. A FILE brings a model's own out-of-sample probabilities, in a column
+for each class.
 """
 
 import argparse
@@ -21,7 +22,6 @@ from evalstore import Store
 
 FIRST = 100
 FLIPPED = 0.05
-# The first is the order that cleanlab's own tutorials and Datalab use.
 ORDERS = ("self_confidence", "normalized_margin")
 
 

@@ -63,7 +63,7 @@ class _Ranking:
 
     def selecting(self, columns: dict[str, Expr]) -> Select:
         found = self.found.c
-        order = [found.score.desc(), *([found.adds.desc()] if "adds" in found else []), self.rows.c.position]
+        order = [found.score.desc(), *([found.tiebreak.desc()] if "tiebreak" in found else []), self.rows.c.position]
         return (
             sa.select(*(value.label(name) for name, value in columns.items())).select_from(self.source).order_by(*order)
         )

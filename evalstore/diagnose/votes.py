@@ -1,7 +1,8 @@
 """How strongly runs back another label than an example's own. Builds queries and runs none.
 
 Each function gives one row for each doubted `example`: the `suggested` truth as the task stores it, the same as it is
-`written` in a file, a `score` up to 1, and the number of runs that are `agreed` on it.
+`written` in a file, a `score` up to 1, and the number of runs that are `agreed` on it. Of equal scores, the
+higher `tiebreak` comes first, where there is one.
 """
 
 from collections.abc import Callable, Sequence
@@ -71,9 +72,9 @@ def _tally(
     chosen: Selection,
     sides: Sequence[Relation],
     doubts: Callable[[RunDataset, Relation], Select],
-    vote: Callable[[RunDataset, Relation, Expr], Any],
+    vote: Callable[[RunDataset, Relation, Expr], tuple[Any, Any]],
 ) -> Relation:
-    """For each `example` and class `key` that any run doubts, the mean of all the runs' votes, from -1 to 1."""
+    """Each `example` and class `key` that any run doubts. `vote` is a run's belief in the change and in the truth."""
     classes = [tables.rows_of(tables.classes, run.id) for run in chosen.runs]
     proposed = []
     for dataset, rows, known in zip(chosen.datasets, sides, classes, strict=True):
@@ -84,39 +85,39 @@ def _tally(
     every = sa.union_all(*proposed).subquery()
     keys = [every.c.example, every.c.key]
     asked = sa.select(*keys, f.min(every.c.label).label("label")).group_by(*keys).cte()
-    votes = sa.union_all(
-        *(
-            sa.select(asked, vote(dataset, rows, known.c.code).label("vote")).select_from(
-                asked.join(rows, rows.c.example == asked.c.example).outerjoin(known, known.c.key == asked.c.key)
-            )
-            for dataset, rows, known in zip(chosen.datasets, sides, classes, strict=True)
-        )
-    ).subquery()
-    keys = [votes.c.example, votes.c.key, votes.c.label]
-    score = f.round(divide(f.sum(votes.c.vote), constant(len(sides))), constant(12))
-    agreed = f.count().filter(votes.c.vote > constant(0))
-    return (
-        sa.select(*keys, score.label("score"), agreed.label("agreed"))
-        .group_by(*keys)
-        .having(score > constant(0))
-        .subquery()
-    )
+    parts = []
+    for dataset, rows, known in zip(chosen.datasets, sides, classes, strict=True):
+        source = asked.join(rows, rows.c.example == asked.c.example).outerjoin(known, known.c.key == asked.c.key)
+        other, given = vote(dataset, rows, known.c.code)
+        parts.append(sa.select(asked, other.label("other"), given.label("given")).select_from(source))
+    votes = sa.union_all(*parts).subquery()
+    keys, other, given = [votes.c.example, votes.c.key, votes.c.label], f.sum(votes.c.other), f.sum(votes.c.given)
+    # A given label at 0.001 is far likelier to be wrong than one at 0.1, though their plain margins hardly differ.
+    is_relative = all(dataset.schema.score_codes and has_scores(dataset) for dataset in chosen.datasets)
+    score = f.round(divide(other - given, other + given if is_relative else constant(len(sides))), constant(12))
+    columns = {
+        "score": score,
+        "agreed": f.count().filter(votes.c.other > votes.c.given),
+        "tiebreak": f.list_value(-divide(given, other), other),
+    }
+    query = sa.select(*keys, *(value.label(name) for name, value in columns.items()))
+    return query.group_by(*keys).having(score > constant(0)).subquery()
 
 
 def on_labels(chosen: Selection) -> Select:
-    """The score is the belief in the best other class minus that in the given one."""
+    """Each run proposes the class that it believes in most, and all of them weigh it against the given one."""
 
     def doubts(dataset: RunDataset, rows: Relation) -> Select:
         top = f.list_max(rows.c.beliefs)
         code = f.list_extract(rows.c.believed, f.list_position(rows.c.beliefs, top))
         return sa.select(rows.c.example, code.label("code")).where(top > _belief(rows, rows.c.truth))
 
-    def vote(dataset: RunDataset, rows: Relation, code: Expr) -> Any:
-        return _belief(rows, code) - _belief(rows, rows.c.truth)
+    def vote(dataset: RunDataset, rows: Relation, code: Expr) -> tuple[Any, Any]:
+        return _belief(rows, code), _belief(rows, rows.c.truth)
 
     found = _tally(chosen, [_with_beliefs(dataset) for dataset in chosen.datasets], doubts, vote)
     label = found.c.label
-    return sa.select(found.c.example, label.label("suggested"), label.label("written"), found.c.score, found.c.agreed)
+    return sa.select(found, label.label("suggested"), label.label("written"))
 
 
 def on_label_sets(chosen: Selection) -> Select:
@@ -131,17 +132,17 @@ def on_label_sets(chosen: Selection) -> Select:
         code = f.unnest(f.list_concat(rows.c.extras, rows.c.misses))
         return sa.select(rows.c.example, code.label("code")).where(rows.c.prediction.is_not(None))
 
-    def vote(dataset: RunDataset, rows: Relation, code: Expr) -> Any:
+    def vote(dataset: RunDataset, rows: Relation, code: Expr) -> tuple[Any, Any]:
         disagrees = f.coalesce(f.list_contains(f.list_concat(rows.c.extras, rows.c.misses), code), sa.false())
-        cast: Any = when(disagrees, constant(1.0), constant(-1.0))
+        other: Any = double(disagrees)
         if dataset.schema.score_codes:
             score = _score_of(dataset, rows.c.scores, code)
-            # The hyperbolic tangent of half a logit is twice its probability, less 1.
-            leaning = (
-                f.tanh(score * constant(0.5)) if dataset.schema.not_probabilities else constant(2) * score - constant(1)
-            )
-            cast = f.coalesce(when(dataset.task.holds(rows, code), -leaning, leaning), cast)
-        return when(rows.c.prediction.is_not(None), cast, constant(0.0))
+            if dataset.schema.not_probabilities:
+                # The logistic function, in a form that can't overflow.
+                score = (f.tanh(score * constant(0.5)) + constant(1)) * constant(0.5)
+            other = f.coalesce(when(dataset.task.holds(rows, code), constant(1) - score, score), other)
+        answered = double(rows.c.prediction.is_not(None))
+        return answered * other, answered * (constant(1) - other)
 
     sides = [outcomes(dataset) for dataset in chosen.datasets]
     votes, rows = _tally(chosen, sides, doubts, vote), sides[0]
@@ -205,7 +206,7 @@ def on_whole_answers(chosen: Selection) -> Select:
     return (
         sa.select(counted.c.example, counted.c.answer.label("suggested"), f.min(counted.c.written).label("written"))
         # Runs that all miss a hard item are common. Runs that all find the same unmarked one are not.
-        .add_columns(score.label("score"), f.count().label("agreed"), f.bool_or(counted.c.adds).label("adds"))
+        .add_columns(score.label("score"), f.count().label("agreed"), f.bool_or(counted.c.adds).label("tiebreak"))
         .where(counted.c.is_right == constant(0), counted.c.answer.is_not(None))
         .group_by(counted.c.example, counted.c.answer)
         .having(score > constant(0))
