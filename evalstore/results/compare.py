@@ -171,7 +171,13 @@ class Comparison(Result):
     detect: float | None = None
 
     def to_rows(self) -> list[dict[str, Any]]:
-        keys = "paired baseline_value value delta low high p_value p_adjusted verdict fixed broken".split()  # noqa: SIM905
+        """A row for each run against the baseline, or for each pair where all were asked for."""
+        if self.pairs:
+            return [
+                {"baseline": pair.baseline, "run": pair.run, "metric": self.metric} | vars(pair) for pair in self.pairs
+            ]
+        keys = "paired baseline_value value delta low high p_value p_adjusted verdict fixed broken pairing".split()  # noqa: SIM905
+        keys += ["within_margin"] * (self.margin is not None) + ["examples_needed"] * (self.detect is not None)
         return [
             {"baseline": self.names[str(self.baseline.id)], "run": self.names[str(item.run.id)], "metric": self.metric}
             | {key: getattr(item, key) for key in keys}
