@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -120,11 +120,15 @@ def _offer(document: Any) -> str:
 
 def records(source: InputFile, path: str, *, optional: bool = False) -> Table | None:
     """The examples in the array at `path`, in each of a file's documents. None if it is `optional` and not there."""
-    session, documents = source.session, documents_of(source, path.count(".") + 2)
+    documents = documents_of(source, path.count(".") + 2)
     document = documents.c.document
-    steps = paths.steps_in(session, Table(source.name, [Column("", document)]), document, path)
-    if steps is None and optional:
-        return None
+    steps = paths.steps_in(source.session, Table(source.name, [Column("", document)]), document, path)
+    return None if steps is None and optional else examples_in(source, documents, path, steps)
+
+
+def examples_in(source: InputFile, documents: Relation, path: str, steps: Sequence[paths.Step] | None) -> Table:
+    """`steps` are those of `path`, or None where no document has it."""
+    session, document = source.session, documents.c.document
     value = paths.value_at(document, *steps) if steps else sa.cast(sa.null(), sa.JSON)
     arrays = session.stage(sa.select(documents.c.place, value.label("items")))
     items = arrays.c["items"]

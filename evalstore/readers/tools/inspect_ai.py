@@ -1,5 +1,6 @@
 """Inspect's logs: one JSON document, or a .eval file, which is a zip with a JSON document for each sample."""
 
+import itertools
 import json
 import re
 import sys
@@ -10,12 +11,12 @@ import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, constant, f, is_finite, trimmed, when
 from evalstore.errors import EvalstoreError
-from evalstore.readers import limits, paths
+from evalstore.readers import limits, lists, paths
 from evalstore.readers.formats import json_bounds, json_text
 from evalstore.readers.table import Column, InputFile, Table, unreadable
 from evalstore.readers.tools import marks
 from evalstore.readers.tools.base import ToolTable, is_json_lines
-from evalstore.readers.tools.rows import ToolRows, as_number, inside
+from evalstore.readers.tools.rows import ToolRows, as_number, as_text, inside
 from evalstore.text.notes import Note
 from evalstore.text.wording import number, plural, quoted
 
@@ -25,7 +26,13 @@ _BULKY = ("events", "events_data", "messages", "attachments", "timelines")
 _HEADERS = ("header.json", "_journal/start.json")
 # What the log says of itself travels with its samples, in a column of this name.
 _LOG = "log"
-_ABOUT = {"status": "$.status", "model": "$.eval.model", "task": "$.eval.task", "scores": "$.results.scores"}
+_ABOUT = {
+    "status": "$.status",
+    "model": "$.eval.model",
+    "task": "$.eval.task",
+    "scores": "$.results.scores",
+    "samples": "$.samples[0].id",
+}
 _MARKS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _MEASURES = ("seconds", "tokens")
 
@@ -34,10 +41,15 @@ def _no_samples(source: InputFile) -> EvalstoreError:
     return EvalstoreError(f"{source.name} is an Inspect log with no samples. Run the task without --no-log-samples.")
 
 
-def _described(source: InputFile, samples: Table, header: Expr) -> Table:
-    about = f.json_object(*(part for name, path in _ABOUT.items() for part in (name, f.json_extract(header, path))))
-    (text,) = source.session.one(sa.select(sa.cast(about, sa.String)).limit(1))
-    return replace(samples, columns=[*samples.columns, Column(_LOG, sa.literal(text))])
+def _about(source: InputFile, log: Expr) -> str:
+    """What a log says of itself, as a small JSON object. `samples` is the first one's id."""
+    found = sa.select(f.json_extract(log, f.list_value(*_ABOUT.values())).label("parts")).subquery()
+    pairs = ((name, lists.item(found.c.parts, index)) for index, name in enumerate(_ABOUT, 1))
+    return str(source.session.one(sa.select(as_text(f.json_object(*itertools.chain(*pairs)))).limit(1))[0])
+
+
+def _described(samples: Table, about: str) -> Table:
+    return replace(samples, columns=[*samples.columns, Column(_LOG, sa.literal(about))])
 
 
 def _unpack(source: InputFile, archive: Any) -> Table | None:
@@ -70,7 +82,7 @@ def _unpack(source: InputFile, archive: Any) -> Table | None:
     json_bounds.check_pieces(f"{source.name}, {header.filename}", [about])
     table = json_text.read(replace(source, path=lines, suffix=".jsonl", unix_lines=True))
     table = replace(table, locate=lambda place: str(samples[place].filename))
-    return _described(source, table, sa.try_cast(sa.literal(about.decode(errors="replace")), sa.JSON))
+    return _described(table, _about(source, sa.try_cast(sa.literal(about.decode(errors="replace")), sa.JSON)))
 
 
 def _read_zip(source: InputFile) -> Table | None:
@@ -94,10 +106,11 @@ def read(source: InputFile, start: str) -> Table | None:
         return _read_zip(source)
     if not _START.match(start) or not re.search(r'"(version|status)"', start) or is_json_lines(source, start):
         return None
-    samples = json_text.records(source, "samples", optional=True)
-    if samples is None:
+    documents = json_text.documents_of(source, 2)
+    about = _about(source, documents.c.document)
+    if json.loads(about)["samples"] is None:
         raise _no_samples(source)
-    return _described(source, samples, json_text.documents_of(source, 2).c.document)
+    return _described(json_text.examples_in(source, documents, "samples", ["samples"]), about)
 
 
 def _scorers(rows: ToolRows) -> dict[str, list[str]]:

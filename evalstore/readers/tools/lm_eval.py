@@ -11,7 +11,7 @@ from evalstore.readers import lists, roles
 from evalstore.readers.table import Table
 from evalstore.readers.tools import marks
 from evalstore.readers.tools.base import ToolTable
-from evalstore.readers.tools.rows import ToolRows, as_number, inside
+from evalstore.readers.tools.rows import ToolRows, as_number, as_text, inside
 from evalstore.text.notes import Note
 
 _NO_METRICS = ("doc_id", "doc", "target", "arguments", "resps", "filtered_resps", "filter", "metrics")
@@ -113,11 +113,13 @@ def _table(rows: ToolRows, fields: list[str], **defaults: Any) -> Table:
     if _is_choice(rows):
         rows = _with_choices(rows)
         rows = rows.adding(picked=_picked(rows, scorer))
-        if rows.always(rows.c.size > constant(1)) and (found := _with_gold(rows)):
-            return _choice_table(found, fields, notes, **defaults)
-        rows = rows.adding(
-            response=sa.cast(sa.null(), sa.String), answer=sa.cast(sa.null(), sa.String), answered=sa.true()
-        )
+        rows = rows.adding(choice=as_text(rows.c.picked - constant(1)))
+        # An `acc` that is a fraction, as in TruthfulQA's mc2, is not the share of right choices.
+        is_countable = scorer is not None or marks.is_rescored(given) or not given.has("acc")
+        if is_countable and rows.always(rows.c.size > constant(1)) and (found := _with_gold(rows)):
+            return _choice_table(found, [*fields, "choice"], notes, **defaults)
+        rows = rows.adding(response=rows.c.choice, answer=as_text(sa.null()), answered=sa.true())
+        fields = [*fields, "choice"]
     else:
         # Without `take_first`, a filter leaves a list.
         response = f.coalesce(inside(rows["filtered_resps"], "$[0][0]"), inside(rows["filtered_resps"], "$[0]"))
@@ -127,7 +129,7 @@ def _table(rows: ToolRows, fields: list[str], **defaults: Any) -> Table:
     if scorer is None and not marks.is_rescored(given):
         raise EvalstoreError(
             f"{given.table.name} has no metric that marks each example right or wrong, as acc and exact_match do. "
-            "To compare the answers with their targets, give --prediction response or --find-label."
+            f"To compare its answers with their targets, give --prediction {fields[-1]} or --find-label."
         )
     return marks.marked_table(rows, fields, notes, **defaults)
 

@@ -113,6 +113,8 @@ def test_an_lm_eval_log_with_no_marks_is_refused(scored):
     write_lines("log.jsonl", [{"doc_id": 0, "target": "a b", "filtered_resps": ["a"], "f1": 0.67}])
     with refused("no metric that marks", "--find-label"):
         scored("log.jsonl")
+    with refused("no metric that marks"):
+        scored(write_lines("mc2.jsonl", [row | {"acc": 0.4} for row in lines(LM_EVAL / "text_target.jsonl")]))
     with refused("no scorer 'acc_nrom'", "'acc_norm'"):
         scored(LM_EVAL / "choice.jsonl", scorer="acc_nrom")
     with refused("--scorer", "harness"):
@@ -176,7 +178,7 @@ def test_runs_marked_right_or_wrong_have_accuracy_and_paired_tests_and_no_class_
 def test_no_class_is_tested_against_a_run_that_has_none_or_made_up_by_an_export(ready):
     marked = ready.ingest(INSPECT / "includes.eval", name="model", scorer="includes")
     labelled = ready.ingest(INSPECT / "errored.eval", name="model")
-    assert [rule.metric for rule in ready.check(labelled, baseline=marked).checks] == ["accuracy"]
+    assert [rule.rule for rule in ready.check(labelled, baseline=marked).rules] == ["accuracy is no worse"]
     ready.export(marked, output="again.csv")
     again = ready.metrics(ready.ingest("again.csv"))
     assert (again.metrics["accuracy"], labels(again)) == (7 / 8, [])
