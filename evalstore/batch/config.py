@@ -83,7 +83,9 @@ def _read(table: Any, schema: type[msgspec.Struct], what: str) -> dict[str, Any]
 
 def _rules(check: Mapping[str, Any], folder: Path) -> GateRules:
     declared = GateRules.declared()
-    files = {key: folder / Path(item).expanduser() for key, item in check.items() if declared[key].type is PATH}
+    files = {
+        key: folder / Path(item).expanduser() for key, item in check.items() if declared[key].type in (PATH, SOURCE)
+    }
     rules = GateRules.parse({**check, **files})
     for name in [*(name for _, name, _ in rules.limits), *filter(None, [rules.metric])]:
         names.parse(name, lambda label: (label, label))

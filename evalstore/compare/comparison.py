@@ -35,7 +35,7 @@ from evalstore.results.compare import (
 from evalstore.results.examples import Example
 from evalstore.results.runs import Run
 from evalstore.scoring import values as metric_values
-from evalstore.scoring.costs import read_costs
+from evalstore.scoring.costs import read_costs, require_use
 from evalstore.scoring.datasets import resolve_metric, same_task
 from evalstore.stats.inference import detectable
 from evalstore.tasks.base import RunDataset
@@ -230,7 +230,9 @@ def requested_metric(
     session: Session, runs: Sequence[StoredRun], options: CompareOptions
 ) -> tuple[MetricSpec, Averaging]:
     same_task(runs)
-    spec = resolve_metric(session, runs, options.metric, beta=options.beta, costs=read_costs(session, options.costs))
+    costs = read_costs(session, options.costs)
+    spec = resolve_metric(session, runs, options.metric, beta=options.beta, costs=costs)
+    require_use(costs, [spec])
     return spec, Averaging(options.beta or 1.0, truth_only=True)
 
 

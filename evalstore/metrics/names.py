@@ -88,7 +88,7 @@ class MetricSpec:
         return replace(self, name=self.name.replace(self.metric.name, other, 1), metric=PER_CLASS[other])
 
     @property
-    def needs(self) -> frozenset[Capability]:
+    def needs(self) -> frozenset[str]:
         needs = set(self.metric.needs)
         if self.scope == "samples":
             needs.add(Capability.LABEL_SETS)
@@ -109,7 +109,7 @@ class MetricSpec:
     def lacks(self, capabilities: Set[str]) -> str | None:
         """What a run would need to have a value, in words, or None where it has one."""
         if missing := sorted(self.needs - capabilities):
-            return WHAT_IT_TAKES[missing[0]]
+            return WHAT_IT_TAKES.get(missing[0], f"a run with {missing[0]}")
         if self.metric.kind is Kind.CLASS and capabilities.isdisjoint(HAS_COUNTS):
             return WHAT_IT_TAKES[Capability.CLASSES]
         if self.measure is not None and measure_capability(self.measure) not in capabilities:

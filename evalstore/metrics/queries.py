@@ -139,11 +139,11 @@ def values(source: Summaries, specs: Sequence[MetricSpec], averaging: Averaging,
         parts["stored"] = _pivot(source, pivoted, per_class=False)
 
     asked = {Capability.RANKS, *HAS_COUNTS, *(need for spec in specs for need in spec.needs)}
-    flags = (f.list_contains(tables.runs.c.features, need.value).label(need.value) for need in sorted(asked))
+    flags = (f.list_contains(tables.runs.c.features, str(need)).label(str(need)) for need in sorted(asked))
     runs, slices = sa.select(tables.runs.c.run_id, *flags).subquery(), source.slices
 
-    def has(capability: Capability) -> Any:
-        return runs.c[capability.value]
+    def has(capability: str) -> Any:
+        return runs.c[str(capability)]
 
     def value(column: str, spec: MetricSpec) -> Any:
         if column in stored:

@@ -43,7 +43,7 @@ class Capability(StrEnum):
 # Either of these gives a run the four counts. A ranking has them for each query.
 HAS_COUNTS = (Capability.CLASSES, Capability.RANKS)
 
-WHAT_IT_TAKES = {
+WHAT_IT_TAKES: dict[str, str] = {
     Capability.CLASSES: "classes, which rankings and runs marked only right or wrong don't have",
     Capability.NEGATIVES: "true negatives, which spans, words and rankings don't have",
     Capability.ONE_LABEL: "a single-label run",
@@ -79,7 +79,8 @@ class Metric:
     expression: Formula
     formula: str
     meaning: str
-    needs: tuple[Capability, ...] = ()
+    # A task from outside the package may give its runs capabilities of its own, as plain text.
+    needs: tuple[str, ...] = ()
     higher_is_better: bool = True
     low: float = 0.0
     high: float = 1.0
@@ -371,7 +372,7 @@ _METRICS = [
            "How surprised the model is by the truth.", (Capability.PROBABILITIES,), higher_is_better=False,
            high=math.inf, headline=True, caveat=_CLIPPED),
     Metric("brier", Kind.EXAMPLE,
-           lambda s: divide(total(each(s.errors, lambda error: error * error)), constant(s.questions)),
+           lambda s: divide(s.squared_error, constant(s.questions)),
            "mean of (probability − outcome)²",
            "The squared error of the probabilities; summed over classes where there are over two.",
            (Capability.PROBABILITIES,), higher_is_better=False, high=2, written="Brier score"),

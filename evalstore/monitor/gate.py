@@ -13,7 +13,7 @@ from evalstore.db.catalog import StoredRun
 from evalstore.db.database import Database
 from evalstore.db.session import Session
 from evalstore.metrics.averages import ACROSS_RUNS
-from evalstore.metrics.names import MetricSpec
+from evalstore.metrics.names import Costs, MetricSpec
 from evalstore.monitor import baselines
 from evalstore.monitor.log import Log, read_log, write_check
 from evalstore.monitor.regression import judge
@@ -21,6 +21,7 @@ from evalstore.options.monitor import GateRules
 from evalstore.results.base import Rows
 from evalstore.results.monitor import Acceptance, Check, Rule, RuleKind
 from evalstore.scoring import values as metric_values
+from evalstore.scoring.costs import read_costs, require_use
 from evalstore.scoring.datasets import resolve_metric, same_task
 from evalstore.text.notes import Note
 from evalstore.text.wording import day, number, signed
@@ -102,13 +103,19 @@ class PreparedCheck:
 
 
 def _limits(
-    session: Session, runs: Sequence[StoredRun], series: Sequence[StoredRun], rules: GateRules
+    session: Session, runs: Sequence[StoredRun], series: Sequence[StoredRun], rules: GateRules, costs: Costs | None
 ) -> tuple[list[Rule], list[MetricSpec]]:
     """`runs` are the baseline, if there is one, and the run."""
     run = runs[-1]
     # A class that has vanished from the series is undefined, and fails. One that it never had is a slip.
     limits = [
-        (flag, resolve_metric(session, runs if flag == "max-drop" else [run], name, classes_of=[*series, *runs]), bound)
+        (
+            flag,
+            resolve_metric(
+                session, runs if flag == "max-drop" else [run], name, classes_of=[*series, *runs], costs=costs
+            ),
+            bound,
+        )
         for flag, name, bound in rules.limits
     ]
     specs = list({spec.name: spec for _, spec, _ in limits}.values())
@@ -144,13 +151,15 @@ def gather(session: Session, run: StoredRun, rules: GateRules, *, lenient: bool 
     runs = [baseline, run] if baseline else [run]
     same_task(runs)
     notes += [] if lenient else hidden_runs(session, runs)
-    results, specs = _limits(session, runs, series, rules)
+    costs = read_costs(session, rules.costs)
+    results, specs = _limits(session, runs, series, rules, costs)
     names, tested = catalog.display_names(other.run for other in runs), None
-    main = resolve_metric(session, runs, rules.metric)
+    main = resolve_metric(session, runs, rules.metric, costs=costs)
     if baseline:
         tested = (contrast.gather(session, (baseline, run), main, ACROSS_RUNS, ["recall", "precision"]), main)
         notes += pairing_notes([tested[0]], names)
         specs.insert(0, main)
+    require_use(costs, specs)
     for spec in {spec.name: spec for spec in specs}.values():
         notes += averaging_notes(session, runs, spec, ACROSS_RUNS, names)
     acceptance = _acceptance(run, baseline, log, lenient) if baseline else None

@@ -9,6 +9,7 @@ from typing import Any
 from evalstore.errors import EvalstoreError
 from evalstore.options import values
 from evalstore.options.base import Options, ValueType, option
+from evalstore.options.shapes import SHAPES, Shape
 from evalstore.options.values import (
     COLUMN,
     COLUMNS,
@@ -175,6 +176,10 @@ class IngestOptions(Options):
                 "".encode(self.encoding)
             except LookupError:
                 raise EvalstoreError(f"--encoding {quoted(self.encoding)} is unknown. Try cp1252 or utf-16.") from None
+
+    @property
+    def shape(self) -> Shape:
+        return SHAPES[self.task]
 
     @property
     def cutoff(self) -> float:

@@ -39,6 +39,8 @@ class CheckKeywords(TypedDict, total=False):
     """Fail if a metric is over a value."""
     max_drop: Pairs | None
     """Fail if a metric is worse than the baseline's by more than this."""
+    costs: PathLike | Values | None
+    """A table of truth, prediction and cost, for expected_cost."""
     junit: PathLike | None
     """Write the outcome as JUnit XML."""
     markdown: PathLike | None

@@ -1,9 +1,11 @@
 """The options of `check`, `history` and `batch`."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from evalstore.errors import EvalstoreError
 from evalstore.options import shared, values
@@ -44,6 +46,7 @@ class GateRules(Options):
     max_drop: Limits = option(
         values.limits(0), "M=V", "Fail if a metric is worse than the baseline's by more than this.", ()
     )
+    costs: Any = shared.costs()
 
     @property
     def limits(self) -> list[tuple[str, str, float]]:
@@ -68,6 +71,11 @@ class GateRules(Options):
         settings = {name: getattr(self, name) for name in ("baseline", "metric", "alpha", "tolerance", "limits")}
         # Left out where unused, so that checks recorded without it still count as the same settings.
         settings |= {} if self.margin is None else {"margin": self.margin}
+        if self.costs is not None:
+            # By content, so that a batch checks again when the table changes.
+            is_file = isinstance(self.costs, str | Path) and Path(self.costs).is_file()
+            content = Path(self.costs).read_bytes() if is_file else repr(self.costs).encode()
+            settings["costs"] = hashlib.sha256(content).hexdigest()
         return json.dumps(plain(settings), sort_keys=True)
 
 

@@ -11,6 +11,7 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, f
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
+from evalstore.options.shapes import Shape
 from evalstore.readers import label_checks, limits
 from evalstore.readers.label_checks import Counts as Counts
 from evalstore.text.notes import Note
@@ -98,7 +99,7 @@ def _key_function(truths: Collection[str], predictions: Collection[str], ignore_
 def _positive_key(
     options: IngestOptions, key: Callable[[str], str], true: set[str], known: set[str], name: str
 ) -> str | None:
-    binary = options.task == "single-label" and true <= DIGITS
+    binary = options.shape is Shape.LABEL and true <= DIGITS
     if options.positive is None:
         return "1" if binary and not any(NUMBER.fullmatch(other) for other in known - DIGITS) else None
     wanted = key(options.positive)
@@ -150,7 +151,7 @@ def resolve(
         labels[key(other)] = other
 
     ordered = sorted(labels, key=lambda found: sort_key(labels[found]))
-    declared = options.task == "multi-label"
+    declared = options.shape is Shape.LABEL_SET
     classes = [
         # Keys are compared across runs, which may differ in --ignore-case.
         Class(code, labels[found], found if found in DIGITS else key_of(labels[found]), declared, found == positive)

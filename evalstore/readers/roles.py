@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
+from evalstore.options.shapes import Shape
 from evalstore.readers import paths
 from evalstore.readers.table import Column, Table
 from evalstore.text.spelling import clean
@@ -62,7 +63,7 @@ RANK = Role("rank", "--rank", "rank")
 
 def header_names(options: IngestOptions) -> list[set[str]]:
     """For each role, the names that would show a row to be the header."""
-    roles = [TRUTH, PREDICTION, ID, *([QUERY, ITEM, GRADE, SCORE, RANK] if options.task == "ranking" else [])]
+    roles = [TRUTH, PREDICTION, ID, *([QUERY, ITEM, GRADE, SCORE, RANK] if options.shape is Shape.RANKING else [])]
     return [set(role.names()) for role in roles] + [{plain_name(name)} for name in options.named_columns]
 
 

@@ -19,6 +19,7 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Select, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
+from evalstore.options.shapes import Shape
 from evalstore.readers import answers, databases, paths, query, roles, tools
 from evalstore.readers.formats import delimited, headless, json_text, memory, typed
 from evalstore.readers.table import Column, InputFile, Table, no_rows, unreadable
@@ -26,8 +27,6 @@ from evalstore.readers.tools.base import ToolTable
 from evalstore.text.wording import quoted_listing
 
 STANDARD_INPUT = "-"
-# The tasks that have their own way to split a line of plain text.
-_OWN_LINES = ("spans", "segmentation", "ranking")
 _UNREAD = {".xls": "xlsx", ".npz": "npy", ".pkl": "Parquet", ".pickle": "Parquet", ".pt": "npy", ".zip": "a plain file"}
 _UNREAD |= dict.fromkeys([".feather", ".arrow", ".orc"], "Parquet") | dict.fromkeys([".zst", ".bz2", ".xz"], "gzip")
 
@@ -132,7 +131,7 @@ def _open_file(session: Session, path: Path, options: IngestOptions, *, must_fit
         options.encoding,
         options.sheet,
         unix_lines=unix,
-        lines_by_default=options.task in _OWN_LINES and suffix != ".csv",
+        lines_by_default=options.shape.splits_lines and suffix != ".csv",
         options=options,
     )
     shaped = _shaped(source, must_fit=must_fit)
@@ -224,7 +223,7 @@ def _open_folder(session: Session, folder: Path, options: IngestOptions, *, must
         column.value is not None for part in parts for column in part.columns
     )
     # A file's end ends its last sentence, as a blank line does.
-    breaks = options.task == "spans" and first.lines
+    breaks = options.shape is Shape.TAGS and first.lines
     selects: list[Select] = []
     for part in parts:
         if sorted(names(part)) != sorted(names(first)) or part.headless != first.headless:
@@ -291,7 +290,7 @@ def _open(session: Session, source: Any, options: IngestOptions, frame_name: str
 def _refuse_columns(session: Session, table: Table, options: IngestOptions, *, as_truth: bool) -> None:
     """A line such as label<TAB>text would be taken as one label."""
     tabs_are_meant = "\t" in (options.separator or "") or (answers.is_free_text(options) and not as_truth)
-    if table.lines and options.task not in _OWN_LINES and not tabs_are_meant:
+    if table.lines and not options.shape.splits_lines and not tabs_are_meant:
         lines = table.stage(
             session, {"line": when(f.contains(table.columns[0].text, "\t"), trimmed(table.columns[0].text))}
         )

@@ -9,13 +9,13 @@ from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
-from evalstore.metrics.names import Costs
+from evalstore.metrics.names import Costs, MetricSpec
 from evalstore.options.ingest import IngestOptions
 from evalstore.options.values import finite
 from evalstore.tasks.single_label.costs import codes_of, labels_of
 from evalstore.text.notes import Note
 from evalstore.text.spelling import clean, key_of
-from evalstore.text.wording import nearest, quoted, quoted_listing
+from evalstore.text.wording import listing, nearest, quoted, quoted_listing
 
 _MOST_ROWS = 1_000_000
 
@@ -76,6 +76,12 @@ def read_costs(session: Session, source: Any) -> Costs | None:
             "--costs has no rows. Give it one for each pair whose cost is not 0 if right or 1 if wrong."
         )
     return tuple(costs.values())
+
+
+def require_use(costs: Costs | None, specs: Sequence[MetricSpec]) -> None:
+    if costs is not None and all(spec.costs is None for spec in specs):
+        named = f" on {listing(dict.fromkeys(spec.name for spec in specs))}" if specs else ""
+        raise EvalstoreError(f"--costs has no bearing{named}. It is for the metric expected_cost.")
 
 
 def cost_notes(session: Session, runs: Sequence[StoredRun], costs: Costs) -> list[Note]:

@@ -322,7 +322,7 @@ def plan(
                 "Intervals of F-scores and averages that include them may be too narrow.",
             )
         )
-    notes += intervals.cluster_notes(pending.samples)
+    notes += [*intervals.cluster_notes(pending.samples), *caveats.thin_tails(run.run.examples, wanted)]
     places = {(row.name, row.value): row.slice_id for row, _ in found.values() if row.name in by}
     numbers = {slice_id: found[run.id, slice_id][1] for slice_id in places.values()}
     of_slices = intervals.gather_slices(session, dataset(), [s for s in specs if s.name in first], numbers, averaging)

@@ -11,9 +11,10 @@ import sqlalchemy as sa
 
 from evalstore.db import tables
 from evalstore.db.catalog import Class, RunSchema, StoredRun
-from evalstore.db.sql import Expr, Relation, Select, constant, double, each, f, integers, when
+from evalstore.db.sql import Expr, Relation, Select, constant, double, each, f, integers, total, when
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability, Kind, Summary
+from evalstore.options.shapes import Shape
 from evalstore.results.examples import Piece
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ class Task(ABC):
     name: str
     # What one example is called.
     unit = "example"
+    shape = Shape.OTHER
     capabilities: frozenset[Capability]
     # The options of `ingest` that this task reads and some others don't.
     options: frozenset[str] = frozenset()
@@ -138,7 +140,7 @@ class Task(ABC):
 
         return summary.given(
             chances=each_class(lambda score, happened: when(happened, score, constant(1) - score)),
-            errors=each_class(lambda score, happened: score - double(happened)),
+            squared_error=total(each_class(lambda score, happened: f.pow(score - double(happened), constant(2)))),
             questions=len(dataset.schema.score_codes),
         )
 

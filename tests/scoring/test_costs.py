@@ -82,3 +82,30 @@ def test_it_can_be_cheapest_to_flag_nothing(store):
     run = store.ingest(truth=[0, 1, 0], score=[0.9, 0.6, 0.1], name="run")
     best = store.thresholds(run, costs={(0, 1): 50}).best
     assert (best.threshold > 0.9, best.recall, best.expected_cost) == (True, 0, close(1 / 3))
+
+
+def test_compare_and_check_find_the_run_that_is_more_accurate_but_dearer(store):
+    truth = ["fraud"] * 40 + ["ok"] * 160
+    store.ingest(truth=truth, prediction=["fraud"] * 70 + ["ok"] * 130, name="wary")
+    store.ingest(truth=truth, prediction=["fraud"] * 25 + ["ok"] * 175, name="lax")
+    found = store.compare("wary", "lax", costs=COSTS)
+    (lax,) = found.comparisons
+    assert (found.metric, lax.verdict) == ("expected_cost", "worse")
+    assert [lax.baseline_value, lax.value] == close([30 * 2 / 200, 15 * 100 / 200])
+    assert store.check("wary", costs=COSTS, max={"expected_cost": 1})
+    failed = [rule.rule for rule in store.check("lax", costs=COSTS, baseline="wary").rules if not rule.passed]
+    assert any("expected_cost" in rule for rule in failed)
+    with refused("--costs has no bearing on accuracy"):
+        store.compare("wary", "lax", costs=COSTS, metric="accuracy")
+    with refused("needs a table of costs"):
+        store.check("lax", max={"expected_cost": 1})
+
+
+def test_a_batch_checks_again_when_its_table_changes(store):
+    write("job/runs/model.csv", "truth,prediction\nfraud,ok\nok,ok\n")
+    rules = 'costs = "costs.csv"\nmax = { expected_cost = 1 }'
+    config = write("job/batch.toml", f'[[job]]\nfiles = "runs/{{name}}.csv"\n[job.check]\n{rules}\n')
+    for cost in (2, 3):
+        write("job/costs.csv", f"truth,prediction,cost\nfraud,ok,{cost}\n")
+        store.batch(config)
+    assert [row.passed for row in store.sql("select passed from checks order by check_id")] == [True, False]

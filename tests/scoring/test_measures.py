@@ -109,4 +109,12 @@ def test_a_name_with_quotes_and_a_tiny_cost_are_shown_as_they_are():
     write("r.csv", 'truth,prediction,"$ \'""%s]"\na,a,0.000031\nb,a,0.000033\n')
     assert cli("ingest", "r.csv", "--measure", "$ '\"%s]").exit_code == 0
     assert "$ '\"%s] 0.000032 0.000064" in " ".join(cli("metrics", "r").stdout.split())
-    assert (number(12345.678), number(0.0123456)) == ("12,345.7", "0.0123")
+    assert (number(12345.678), number(0.0123456)) == ("12,346", "0.0123")
+
+
+def test_a_constant_measure_has_no_spread_and_a_thin_tail_is_named(scored):
+    found = scored(truth=[0, 1] * 20, prediction=[1] * 40, measure={"cost": [3] * 40}, show={"intervals": True})
+    assert found.intervals["mean[cost]"] == close((3, 3))
+    assert [note for note in found.notes if note.code == "thin_tail"] == [
+        "Under 10 examples lie beyond p95[cost], so an interval may be too narrow."
+    ]

@@ -8,6 +8,7 @@ from dataclasses import replace
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from evalstore.errors import EvalstoreError
+from evalstore.options.shapes import Shape
 from evalstore.readers import limits, roles
 from evalstore.readers.formats import headless, workbook_bounds
 from evalstore.readers.formats.header import find_header, skipped_data
@@ -64,7 +65,7 @@ def _without_errors(source: InputFile, name: str, cells: Sequence[str], locate: 
     given = {roles.ID: options.id, roles.TRUTH: options.truth, roles.PREDICTION: options.prediction}
     vital = [options.item, options.cluster, options.repeat, *options.splitting_columns]
     vital += [known for role, own in given.items() for known in ([own] if own else role.names())]
-    vital += [*roles.QUERY.names(), *roles.ITEM.names()] if options.task == "ranking" else []
+    vital += [*roles.QUERY.names(), *roles.ITEM.names()] if options.shape is Shape.RANKING else []
     if plain in {source.plain_name(known) for known in vital if known} and options.query is None:
         raise EvalstoreError(
             f"{source.name}, {locate(place)}, has the error {cells[place].removeprefix(ERROR_MARK)} in {quoted(name)}. "

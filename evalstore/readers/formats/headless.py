@@ -9,6 +9,7 @@ from evalstore.db.session import Session
 from evalstore.db.sql import constant, f
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
+from evalstore.options.shapes import Shape
 from evalstore.readers import paths, roles
 from evalstore.readers.table import Column, InputFile, Table
 from evalstore.text.wording import plural, quoted, quoted_listing
@@ -29,7 +30,7 @@ def names_for_side(options: IngestOptions, *, as_truth: bool) -> tuple[str, ...]
         if as_truth
         else (roles.PREDICTION, options.prediction, roles.TRUTH.names())
     )
-    if given or options.task == "ranking" or set(plain) & set(own.names()):
+    if given or options.shape is Shape.RANKING or set(plain) & set(own.names()):
         return options.columns
     return tuple(own.what if key in other else name for name, key in zip(options.columns, plain, strict=True))
 

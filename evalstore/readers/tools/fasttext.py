@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, constant, each, f, only, trimmed, when
 from evalstore.errors import EvalstoreError
+from evalstore.options.shapes import Shape
 from evalstore.readers import limits, lists, roles
 from evalstore.readers.formats import text
 from evalstore.readers.table import Column, InputFile, Table
@@ -31,7 +32,7 @@ def _labels(words: Expr) -> Expr:
 def _test_file(given: ToolTable, words: Expr) -> Table:
     labels = _labels(words)
     truth = when(f.len(labels) > constant(0), lists.as_json(labels))
-    if given.options.task == "single-label":
+    if given.options.shape is Shape.LABEL:
         rows = given.table.stage(given.session, {"labels": f.list_unique(labels)})
         if bad := given.session.first(sa.select(rows).where(rows.c.labels > constant(1)).order_by(rows.c.place)):
             raise EvalstoreError(f"{given.table.at(bad.place)}, has {bad.labels} labels. Give --task multi-label.")
@@ -52,7 +53,7 @@ def _number_column(name: str, number: Expr) -> Column:
 
 
 def _predictions(given: ToolTable, words: Expr, first: str) -> Table:
-    labels, single = _labels(words), given.options.task == "single-label"
+    labels, single = _labels(words), given.options.shape is Shape.LABEL
     columns = [Column("prediction", lists.item(labels, 1) if single else lists.as_json(labels))]
     if all(word.startswith(_PREFIX) for word in first.split()):
         return given.with_columns(columns)
@@ -73,7 +74,7 @@ def _truth_has_prefix(given: ToolTable) -> bool:
 
 
 def adapt(given: ToolTable) -> Table | None:
-    if not given.table.lines or given.options.task not in ("single-label", "multi-label"):
+    if not given.table.lines or not given.options.shape.is_labels:
         return None
     line = given.table.columns[0].text
     first = given.first(line)

@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from evalstore.db.session import QueryError
 from evalstore.db.sql import constant, f, only, trimmed, when
+from evalstore.options.shapes import Shape
 from evalstore.readers import roles, vectors
 from evalstore.readers.table import Column, Table
 from evalstore.readers.tools.base import ToolTable
@@ -36,7 +37,7 @@ def _solution(given: ToolTable) -> Table | None:
     names = [column.name for column in _class_columns(given, given.table)]
     if len(names) < 2:
         return None
-    if given.options.task == "multi-label":
+    if given.options.shape is Shape.LABEL_SET:
         return given.with_columns([], slice=(_USAGE,)) if given.has(_USAGE) else None
     rows = ToolRows.of(given)
     texts = f.list_value(*(rows[name] for name in names))
@@ -73,8 +74,8 @@ def _submission(given: ToolTable, truths: Table) -> Table | None:
 
 def adapt(given: ToolTable) -> Table | None:
     options, table = given.options, given.table
-    if table.headless or options.task not in ("single-label", "multi-label"):
+    if table.headless or not options.shape.is_labels:
         return None
     if not given.is_truth:
-        return _submission(given, given.truths) if given.truths and options.task == "single-label" else None
+        return _submission(given, given.truths) if given.truths and options.shape is Shape.LABEL else None
     return _solution(given) if options.truth is None and roles.find(table, roles.TRUTH) is None else None

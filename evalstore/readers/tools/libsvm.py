@@ -5,6 +5,7 @@ import re
 import sqlalchemy as sa
 
 from evalstore.db.sql import constant, each, f, trimmed
+from evalstore.options.shapes import Shape
 from evalstore.readers import lists
 from evalstore.readers.formats import text
 from evalstore.readers.table import InputFile, Table
@@ -30,7 +31,7 @@ def _data(given: ToolTable) -> Table:
     first = f.regexp_extract(trimmed(rows[""]), r"^([^\s:#]*)(?:[\s#]|$)", constant(1))
     labels = each(lists.words_in(first, "[,]"), lambda label: f.ltrim(label, "+"))
     rows = rows.adding(labels=labels)
-    if given.options.task == "multi-label":
+    if given.options.shape is Shape.LABEL_SET:
         return rows.table({"truth": lists.as_json(rows.c.labels)})
     several = f.len(rows.c.labels) > constant(1)
     rows.refuse(several, lambda row: f"has {len(row.labels)} labels. Give --task multi-label.")
@@ -50,7 +51,7 @@ def _probabilities(given: ToolTable, classes: list[str]) -> Table:
 
 
 def adapt(given: ToolTable) -> Table | None:
-    if not given.table.lines or given.options.task not in ("single-label", "multi-label"):
+    if not given.table.lines or not given.options.shape.is_labels:
         return None
     first = given.first(given.table.columns[0].text)
     if given.is_truth:

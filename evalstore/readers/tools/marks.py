@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, constant, f, trimmed, when
 from evalstore.errors import EvalstoreError
+from evalstore.options.shapes import Shape
 from evalstore.readers import roles
 from evalstore.readers.table import Table
 from evalstore.readers.tools.base import ToolTable
@@ -36,7 +37,7 @@ def _has_prediction(given: ToolTable) -> bool:
 def is_rescored(given: ToolTable) -> bool:
     """Whether the user has said how to score the answers, so that the harness's marks don't count."""
     options = given.options
-    other_truth = given.is_truth or given.truth_is_elsewhere or options.truth or options.task != "single-label"
+    other_truth = given.is_truth or given.truth_is_elsewhere or options.truth or options.shape is not Shape.LABEL
     rescored = bool(other_truth or _reads_free_text(given) or _has_prediction(given) or options.map or options.score)
     if rescored and options.scorer and _reads_free_text(given):
         raise EvalstoreError(

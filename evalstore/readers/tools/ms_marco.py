@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from evalstore.db.sql import constant, f
+from evalstore.options.shapes import Shape
 from evalstore.readers import lists
 from evalstore.readers.table import Table
 from evalstore.readers.tools.base import ToolTable
@@ -11,7 +12,7 @@ from evalstore.text.wording import plural, quoted
 
 
 def adapt(given: ToolTable) -> Table | None:
-    if not given.truth_is_elsewhere or not given.table.lines or given.options.task != "ranking":
+    if not given.truth_is_elsewhere or not given.table.lines or given.options.shape is not Shape.RANKING:
         return None
     first = [line for line in given.first(given.table.columns[0].text) if not line.startswith("#")]
     if not first or len(first[0].split()) != 3:

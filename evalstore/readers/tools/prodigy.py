@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, constant, f, trimmed, when
+from evalstore.options.shapes import Shape
 from evalstore.readers import lists, roles
 from evalstore.readers.table import Table
 from evalstore.readers.tools.base import ToolTable
@@ -16,7 +17,7 @@ _HASH = "_input_hash"
 
 def _annotation(given: ToolTable) -> str | None:
     """The column that holds what was accepted, or None if this is no export or the truth is elsewhere in it."""
-    names = ["spans"] if given.options.task == "spans" else ["accept", "label"]
+    names = ["spans"] if given.options.shape is Shape.TAGS else ["accept", "label"]
     options, own_keys = given.options, any(map(given.has, (_HASH, "_task_hash", "_view_id")))
     wanted = options.truth and options.truth.removesuffix(".0")
     name = next((name for name in names if given.has(name) and wanted in (None, name)), None)
@@ -38,7 +39,7 @@ def _identity(rows: ToolRows) -> Expr:
 
 def _truth(rows: ToolRows, name: str) -> ToolRows:
     """Adds `truth`, which is the same on all the lines of an example."""
-    task, accepted = rows.given.options.task, rows["answer"] == "accept"
+    shape, accepted = rows.given.options.shape, rows["answer"] == "accept"
     if name == "spans":
         rows = rows.adding(found=when(accepted, f.coalesce(rows[name], "[]")))
     else:
@@ -49,7 +50,7 @@ def _truth(rows: ToolRows, name: str) -> ToolRows:
         rows = rows.adding(found=when(accepted, f.list_sort(chosen)))
     same = {"partition_by": rows.c.example}
     # A line with one `label` answers a question about that label alone, so an example's lines add up.
-    if name == "label" and task == "multi-label":
+    if name == "label" and shape is Shape.LABEL_SET:
         together = f.list_sort(f.list_distinct(f.flatten(f.list(rows.c.found).over(**same))))
         return rows.adding(truth=when(f.count(rows.c.found).over(**same) > constant(0), lists.as_json(together)))
     rows = rows.adding(truth=f.max(rows.c.found).over(**same))
@@ -57,10 +58,10 @@ def _truth(rows: ToolRows, name: str) -> ToolRows:
         rows.c.found != rows.c.truth,
         lambda row: (
             "accepts something else than another line of the same example. Settle it with `prodigy review`"
-            + ("." if task != "single-label" else ", or give --task multi-label.")
+            + ("." if shape is not Shape.LABEL else ", or give --task multi-label.")
         ),
     )
-    if task == "single-label":
+    if shape is Shape.LABEL:
         several = f.len(rows.c.truth) > constant(1)
         rows.refuse(several, lambda row: f"accepts {len(row.truth)} labels. Give --task multi-label.")
         return rows.adding(truth=lists.item(rows.c.truth, 1))
@@ -73,7 +74,7 @@ def adapt(given: ToolTable) -> Table | None:
         # A run that was made from the export keeps its hashes, which are then the ids.
         hashed = truths and given.has(_HASH) and roles.lookup(truths, _HASH) and not roles.find(truths, roles.ID)
         return given.with_columns([], id=_HASH) if hashed and not given.has("cats") else None
-    name = _annotation(given) if options.task in ("single-label", "multi-label", "spans") else None
+    name = _annotation(given) if options.shape in (Shape.LABEL, Shape.LABEL_SET, Shape.TAGS) else None
     if name is None:
         return None
     rows = ToolRows.of(given)

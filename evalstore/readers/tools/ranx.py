@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from evalstore.db.sql import constant, f, raw
 from evalstore.errors import EvalstoreError
+from evalstore.options.shapes import Shape
 from evalstore.readers import limits, roles
 from evalstore.readers.formats import json_bounds, json_text
 from evalstore.readers.table import Column, InputFile, Table
@@ -26,7 +27,7 @@ def read(source: InputFile, start: str) -> Table | None:
     is_a_column = found and any(source.plain_name(found[1]) in names for names in source.header_names)
     if not found or is_a_column or is_json_lines(source, start):
         return None
-    if source.options.task != "ranking":
+    if source.options.shape is not Shape.RANKING:
         # pandas' own default has each column as an object of rows, from 0.
         if found[2] == "0":
             return None
@@ -62,7 +63,7 @@ def _without_themselves(given: ToolTable) -> Table:
 
 
 def adapt(given: ToolTable) -> Table | None:
-    if given.options.task != "ranking":
+    if given.options.shape is not Shape.RANKING:
         return None
     if given.has("q_id", "doc_id", "score") and not roles.find(given.table, roles.QUERY, given.options.id):
         # ranx's Parquet files.

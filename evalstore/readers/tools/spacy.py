@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, constant, each, f, only, trimmed, when
 from evalstore.errors import EvalstoreError
+from evalstore.options.shapes import Shape
 from evalstore.readers import limits, lists, roles
 from evalstore.readers.table import Table
 from evalstore.readers.tools.base import ToolTable
@@ -50,7 +51,7 @@ def _above(numbers: Expr, labels: list[str], least: float) -> Expr:
 def _truth(rows: ToolRows, labels: list[str]) -> tuple[Expr, list[Note]]:
     # spaCy takes any value above 0 as true.
     true = _above(rows.c.truth, labels, 1e-300)
-    if rows.given.options.task == "single-label":
+    if rows.given.options.shape is Shape.LABEL:
         rows.refuse(f.len(true) > constant(1), lambda row: "has several true labels. Give --task multi-label.")
         return lists.item(true, 1), []
     (partial,) = rows.one(f.count().filter(f.list_count(rows.c.truth) < constant(len(labels))))
@@ -85,10 +86,10 @@ def _columns(given: ToolTable) -> tuple[str | None, str | None]:
 
 def adapt(given: ToolTable) -> Table | None:
     options = given.options
-    truth, prediction = _columns(given) if options.task in ("single-label", "multi-label") else (None, None)
+    truth, prediction = _columns(given) if options.shape.is_labels else (None, None)
     if not (truth or prediction):
         return None
-    rows, single = ToolRows.of(given), options.task == "single-label"
+    rows, single = ToolRows.of(given), options.shape is Shape.LABEL
     true, predicted = list[str](), list[str]()
     if truth:
         rows, true = _read(rows, truth, "truth")

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, Relation, Select, constant, f, integers, only
 from evalstore.metrics.registry import Capability
+from evalstore.options.shapes import Shape
 from evalstore.results.examples import Piece
 from evalstore.tasks.base import ItemTask, Marked, RunDataset
 
@@ -19,6 +20,7 @@ def reaching(scores: Expr, names: Expr, threshold: float) -> Expr:
 
 class MultiLabel(ItemTask):
     name = "multi-label"
+    shape = Shape.LABEL_SET
     capabilities = frozenset(
         {Capability.CLASSES, Capability.NEGATIVES, Capability.LABEL_SETS, Capability.EXAMPLE_COUNTS}
     )

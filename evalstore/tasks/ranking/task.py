@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, Relation, Select, collect, constant, double, f, integers, raw
 from evalstore.metrics.registry import WHOLE_RUN, Capability, Summary
+from evalstore.options.shapes import Shape
 from evalstore.results.examples import Piece
 from evalstore.tasks.base import ItemTask, Marked
 from evalstore.text.wording import listing, number, plural
@@ -63,6 +64,7 @@ def ranked_outcomes(queries: Relation, relevant: Relation, retrieved: Relation) 
 
 class Ranking(ItemTask):
     name = "ranking"
+    shape = Shape.RANKING
     unit = "query"
     capabilities = frozenset({Capability.RANKS, Capability.EXAMPLE_COUNTS})
     options = frozenset({"score", "separator", "item", "rank"})

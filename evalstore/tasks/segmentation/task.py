@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, Relation, Select, constant, f
 from evalstore.metrics.registry import Capability
+from evalstore.options.shapes import Shape
 from evalstore.results.examples import Piece
 from evalstore.tasks.base import ItemTask, Marked
 
@@ -30,6 +31,7 @@ def words_of(rows: Relation, column: str) -> Select:
 
 class Segmentation(ItemTask):
     name = "segmentation"
+    shape = Shape.WORDS
     unit = "sentence"
     capabilities = frozenset({Capability.CLASSES})
     default_metric = "micro_f1"

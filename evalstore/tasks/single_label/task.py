@@ -11,6 +11,7 @@ from evalstore.db import tables
 from evalstore.db.catalog import RunSchema, StoredRun
 from evalstore.db.sql import Expr, Relation, Select, constant, double, each, f, integers, only, when
 from evalstore.metrics.registry import Capability, Summary
+from evalstore.options.shapes import Shape
 from evalstore.tasks.base import RunDataset, Task
 from evalstore.tasks.single_label.costs import outcome_cost
 
@@ -41,6 +42,7 @@ def with_cells(examples: Relation, cells: Relation) -> Relation:
 
 class SingleLabel(Task):
     name = "single-label"
+    shape = Shape.LABEL
     capabilities = frozenset({Capability.CLASSES, Capability.NEGATIVES, Capability.ONE_LABEL})
     options = frozenset({"score", "confidence", "threshold", "classes", "positive", "ignore_case", "spark"})
     default_metric = "macro_f1"
@@ -92,12 +94,14 @@ class SingleLabel(Task):
             counts = each(f.list_value(chance), lambda own: f.len(only(scores, lambda score: holds(score, own))))
             return f.list_extract(counts, constant(1))
 
+        of_the_rest = f.list_dot_product(rows.c.scores, rows.c.scores) - chance * chance
         # Ties go by label order, so that the order of the file's columns doesn't matter.
         in_order = f.list_select(rows.c.scores, integers(sorted(range(1, len(codes) + 1), key=lambda i: codes[i - 1])))
         place = f.list_position(integers(sorted(codes)), rows.c.truth)
         later = f.list_slice(in_order, place + constant(1), constant(len(codes)))
         return summary.given(
             chances=f.list_value(chance),
+            squared_error=f.abs(of_the_rest) + f.pow(constant(1) - chance, constant(2)),
             questions=2 if len(codes) == 2 else 1,
             outscored=count(rows.c.scores, operator.gt),
             tied=count(rows.c.scores, operator.eq),

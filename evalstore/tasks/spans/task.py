@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, Relation, Select, constant, f, when
 from evalstore.metrics.registry import Capability
+from evalstore.options.shapes import Shape
 from evalstore.results.examples import Piece
 from evalstore.tasks.base import ItemTask, Marked, RunDataset
 
@@ -90,6 +91,7 @@ def _words(detail: Mapping[str, Any]) -> tuple[Sequence[str], str] | None:
 
 class Spans(ItemTask):
     name = "spans"
+    shape = Shape.TAGS
     unit = "sentence"
     capabilities = frozenset({Capability.CLASSES})
     options = frozenset({"positive", "ignore_case", "scheme"})
