@@ -56,7 +56,7 @@ def test_each_task_s_worked_example():
 
 def test_the_batch_file():
     (job,) = load(write("nightly.toml", *blocks("docs/monitoring.md", "toml"))).jobs
-    assert (job.rules.baseline, job.max_age.total_seconds()) == ("last-pass", 36 * 3600)
+    assert (job.rules.baseline, job.max_age.total_seconds()) == ("last-pass", 29 * 3600)
 
 
 def test_every_command_is_listed_and_every_option_named_exists():

@@ -68,8 +68,8 @@ class _Site:
     def _report(self, runs: Sequence[Run], links: Sequence[Link], banner: Markup | None = None) -> str:
         with open_session(self.work.memory_limit) as session:
             with self.work.database.reading(session):
-                finish = overview.plan(session, runs, ReportOptions())
-            return report_page.render(finish(), links)
+                finish = overview.plan(session, runs, ReportOptions(), discover=len(runs) > 1)
+            return report_page.render(finish(), links, banner)
 
     def _write_report(
         self, name: str, runs: Sequence[Run], links: Sequence[Link], banner: Markup | None = None

@@ -1,0 +1,83 @@
+"""What the status says when checks, acceptances and changes of test set meet."""
+
+import numpy as np
+import pytest
+
+from tests.helpers import cli, noisy, refused
+
+
+def night(store, day, *, missed=10, wrong=10, extra=0, first_id=0, name="prod"):
+    truth = ["a"] * 200 + ["b"] * 200 + ["refund"] * extra
+    prediction = ["b"] * wrong + ["a"] * (200 - wrong + missed) + ["b"] * (200 - missed) + ["a"] * extra
+    ids = list(range(first_id, first_id + len(truth)))
+    return store.ingest(truth=truth, prediction=prediction, id=ids, name=name, at=f"2026-03-{day:02}")
+
+
+def status(store, **options):
+    found = store.history(**options).series[0].status
+    return found.health, found.reason, *(run and run.evaluated_at.day for run in (found.since, found.last_good))
+
+
+def test_an_acceptance_lifts_no_limit_and_covers_no_new_rival(store):
+    rival = night(store, 1, name="rival")
+    store.check(night(store, 1), min="accuracy=0.9")
+    worse = night(store, 2, missed=80)
+    assert not store.check(worse, baseline="last-pass", min="accuracy=0.9", max_drop="accuracy=0.01")
+    with refused("--note"):
+        store.accept(worse, note=" ")
+    assert [note.code for note in store.accept(worse, note="agreed").notes] == ["limit_still_fails"]
+    assert status(store) == ("failing", "limit", 2, 1)
+
+    again = store.check(worse, baseline="last-pass", min="accuracy=0.7", max_drop="accuracy=0.01")
+    assert (again.passed, again.rules[0].kind, "agreed" in again.rules[0].reason) == (True, "accepted", True)
+    assert status(store) == ("healthy", "accepted", 2, 2)
+    assert store.check(night(store, 3, missed=80), baseline="last-pass").baseline.id == worse.id
+    assert not store.check(worse, baseline=rival)
+    assert "@" not in " ".join(rule.reason for entry in store.history().series[0].checks for rule in entry.rules)
+
+
+def test_a_new_class_hides_no_fall_and_causes_none(store):
+    for day in range(1, 7):
+        night(store, day, wrong=10 + day % 3)
+    night(store, 7, extra=40)
+    (series,) = store.history().series
+    (change,) = series.test_set_changes
+    assert (series.status.reason, series.changes) == ("test_set_changed", ())
+    assert (change.shared, change.added, change.removed, change.added_classes) == (400, 40, 0, ("refund",))
+    assert (change.value, series.status.value) == (pytest.approx(0.95), pytest.approx((38 / 44 + 0.95) / 3))
+    assert store.check("prod", baseline="prod~1", max_drop="macro_f1=0.01")
+
+    store.delete("prod")
+    night(store, 7, extra=40, missed=120)
+    assert status(store) == ("degraded", "shift", 7, 6)
+    night(store, 8, missed=120)
+    assert status(store) == ("degraded", "shift", 7, 6)
+    store.accept("prod", note="so be it")
+    assert status(store) == ("healthy", "accepted", 8, 8)
+
+
+def test_fresh_examples_are_no_change_but_a_replaced_test_set_is(store):
+    for day in (1, 2, 3):
+        night(store, day, first_id=1000 * day, name="fresh")
+        night(store, day, first_id=100 * day, name="rolling")
+        night(store, day, first_id=1000 * (day == 3), name="swapped")
+    reasons = {series.name: series.status.reason for series in store.history().series}
+    assert reasons == {"fresh": "too_few_runs", "rolling": "too_few_runs", "swapped": "test_set_changed"}
+
+
+def test_a_failure_stands_until_an_unchecked_run_makes_it_up(store):
+    night(store, 1)
+    store.check(night(store, 2, missed=90), baseline="prod~1")
+    night(store, 3, missed=85)
+    assert status(store) == ("failing", "regression", 2, 1)
+    assert "no later run has been checked" in store.history().series[0].status.summary
+    night(store, 4)
+    assert status(store)[0] == "healthy"
+
+
+def test_a_series_is_judged_on_its_own_metric_whatever_stands_beside_it(store):
+    truth = np.arange(60) % 2
+    store.ingest(truth=truth, prediction=noisy(truth, 0.9, 0), name="binary")
+    night(store, 1)
+    assert store.history().series[0].status == store.history(name="binary").series[0].status
+    assert "binary (default): not enough to tell" in cli("history").stdout
