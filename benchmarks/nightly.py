@@ -51,7 +51,8 @@ def copy_runs(store, runs):
             f"""INSERT INTO checks SELECT c.* REPLACE (range AS check_id, range AS run_id, range - 1 AS baseline_id)
                 FROM checks c, range({REAL + 1}, {runs + 1}) WHERE run_id = {REAL};
             INSERT INTO batch_files SELECT f.* REPLACE (ingested_as + later AS ingested_as,
-                'in/prod/' || (DATE '{FIRST}' + (ingested_as + later - 1)) || '.csv' AS path) FROM batch_files f, {shifts};
+                'in/prod/' || (DATE '{FIRST}' + (ingested_as + later - 1)) || '.csv' AS path)
+                FROM batch_files f, {shifts};
             UPDATE evalstore_info SET value = '{runs}' WHERE key = 'last_run_id'"""
         )
 

@@ -32,7 +32,7 @@ def _dates(points: Sequence[Point]) -> Axis:
         starts = (datetime(month // 12, month % 12 + 1, 1, tzinfo=UTC) for month in months if month % step == 0)
         ticks = [(start, f"{start:%Y}" if start.month == 1 else f"{start:%b}") for start in starts]
     else:
-        sizes = (3600 * hours for hours in (1 / 60, 1 / 6, 1, 3, 6, 12, 24, 48, 96, 168, 336))
+        sizes = (3600 * hours for hours in (1 / 60, 1 / 6, 1, 3, 6, 12, 24, 48, 72, 96, 168, 336))
         step = round(next(size for size in sizes if (last - first).total_seconds() <= size * _MOST_TICKS))
         for count in range(int(first.timestamp() // step) + 1, int(last.timestamp() // step) + 1):
             moment = datetime.fromtimestamp(count * step, UTC)
@@ -121,7 +121,7 @@ def trend(series: Series, metric: str) -> Trend | None:
 
 
 def sparkline(series: Series, metric: str) -> Trend | None:
-    points = series.points[-_SPARK_RUNS:]
+    points = [replace(point, after_gap=False) for point in series.points[-_SPARK_RUNS:]]
     description = f"{metric} over the last {len(points)} runs"
     return _trend(points, description, metric) if len(points) > 1 else None
 

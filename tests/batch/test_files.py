@@ -84,7 +84,7 @@ def test_a_first_file_that_is_corrupt_fails_its_series_until_it_is_gone(store):
     assert store.batch(config).errors
     (series,) = store.history(name="prod", output="history.html").series
     assert (series.status.reason, series.points) == ("unreadable", ())
-    assert "prod is failing" in Path("site/index.html").read_text()
+    assert "✕ failing" in Path("site/index.html").read_text()
     file.unlink()
     assert store.batch(config).passed
     assert [path.name for path in Path("site").rglob("*")] == ["index.html"]

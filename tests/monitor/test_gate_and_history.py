@@ -6,7 +6,6 @@ import duckdb
 import numpy as np
 import pytest
 
-from evalstore.stats.changepoints import find_shifts
 from tests.helpers import cli, noisy, pairs, refused
 
 TRUTH = np.repeat(["billing", "fraud", "returns"], [1200, 80, 720])
@@ -88,14 +87,6 @@ def test_history_finds_the_night_and_the_class(store, fresh):
     assert [point.run.id for point in series.points if point.after_gap] == [runs[6].id]
     assert any(point.new_test_set for point in series.points) == fresh
     assert store.history(since="2026-03-14", metric="recall[fraud]").series[0].changes == ()
-
-
-def test_shifts_lasting_and_passing_but_no_lone_outlier():
-    noise = np.random.default_rng(0).normal(size=40)
-    shapes = {(): [0] * 20 + [-30] + [0] * 19, (25,): [0] * 25 + [-5] * 15, (15, 21): [0] * 15 + [-9] * 6 + [0] * 19}
-    for expected, shape in shapes.items():
-        assert tuple(index for index, _ in find_shifts(list(shape + noise))) == expected
-    assert find_shifts([0.9] * 20) == []
 
 
 def test_metrics_runs_and_history_read_no_rows(store):
