@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from evalstore.db.sql import Expr, f
 from evalstore.errors import EvalstoreError
+from evalstore.options.shapes import Shape
 from evalstore.readers import limits
 from evalstore.readers.formats import headless, text
 from evalstore.readers.formats.header import Header, find_header, skipped_data
@@ -102,7 +103,7 @@ def _has_row_names(guess: _Guess, lines: Sequence[str]) -> bool:
 
 def read(source: InputFile) -> Table:
     lines = text.head(source)
-    if source.lines_by_default and source.options.task == "ranking":
+    if source.lines_by_default and source.options.shape is Shape.RANKING:
         # A comment in a TREC file may well name its columns.
         lines = ["\n" if line.lstrip().startswith("#") else line for line in lines]
     guess = _guess(source, lines)
