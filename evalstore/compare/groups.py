@@ -236,6 +236,12 @@ def _fold_notes(members: Members, tag: str) -> list[Note]:
     test_sets: defaultdict[str, set[str]] = defaultdict(set)
     for run in (run for runs in members.values() for run in runs):
         test_sets[str(tag_of(run, tag))].add(run.run.test_set)
+    if len(test_sets) > 1 and len(set[str]().union(*test_sets.values())) == 1:
+        text = (
+            "Every fold seems to have the same test set. If these are models that were tested on one held-out set, "
+            "leave out --fold: they are then taken as seeds, and that set's own luck is allowed for."
+        )
+        notes.append(Note("folds_share_a_test_set", text))
     if mixed := sorted((fold for fold, found in test_sets.items() if len(found) > 1), key=sort_key):
         notes.append(
             Note(

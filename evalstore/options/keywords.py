@@ -269,7 +269,7 @@ class ReportKeywords(TypedDict, total=False):
     examples: int | None
     """Examples in the page for each class, confusion and slice. 0 leaves out all their text. Default: up to 5."""
     output: PathLike | None
-    """The HTML page to write, or Markdown for .md."""
+    """The HTML page to write, or Markdown for .md and a LaTeX table for .tex."""
 
 
 class RunsKeywords(TypedDict, total=False):

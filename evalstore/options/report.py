@@ -26,4 +26,4 @@ class ReportOptions(Resampling, Grouping, NamesRuns):
         "N",
         "Examples in the page for each class, confusion and slice. 0 leaves out all their text. Default: up to 5.",
     )
-    output: Path | None = shared.output("The HTML page to write, or Markdown for .md.")
+    output: Path | None = shared.output("The HTML page to write, or Markdown for .md and a LaTeX table for .tex.")

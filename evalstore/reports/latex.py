@@ -18,8 +18,8 @@ from evalstore.results.runs import ScoredRun
 from evalstore.text.wording import inert, listing, number, p_value, signed
 
 _METRICS = 4
+_TESTED = ["Difference", r"95\% interval", "$p$"]
 _TIE = r"\rlap{$^\dagger$}"
-_TIES = r" A dagger ($\dagger$) marks a value that is not significantly behind it (Holm-corrected $p \geq 0.05$)."
 
 # Brackets and stars would be read as arguments of the line break before them.
 _SIGNS = (
@@ -61,7 +61,8 @@ def _tabular(grid: Grid) -> str:
 
 
 def _table(grid: Grid, caption: str) -> str:
-    return "\n".join([r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", _tabular(grid), r"\end{table}"])
+    start = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", r"\smallskip\small"]
+    return "\n".join([*start, _tabular(grid), r"\end{table}"])
 
 
 def _spec(name: str) -> MetricSpec:
@@ -113,9 +114,13 @@ def _ranking(what: str, rows: Sequence[_Row], metrics: Sequence[str], more: Sequ
     if len(rows) > 1:
         caption += " The best value of each metric is in bold." if metrics[1:] else " The best value is in bold."
         untested = [row.name for row in behind if row.against_best is None or row.against_best.p_adjusted is None]
-        caption += _TIES * (len(untested) < len(behind))
+        of = f" in {escape(_spec(metrics[0]).title)}" if metrics[1:] else ""
+        if any(map(_is_tie, behind)):
+            caption += rf" $\dagger$: not significantly behind the best{of} (Holm-corrected $p \geq 0.05$)."
+        elif behind and not untested:
+            caption += rf" Every other is significantly behind the best{of} (Holm-corrected $p < 0.05$)."
         caption += f" Not tested against the best: {escape(listing(untested))}." * (0 < len(untested) < len(behind))
-    header = [escape(what), _title(metrics[0]), *more, *map(_title, metrics[1:])]
+    header = [escape(what[:1].upper() + what[1:]), _title(metrics[0]), *more, *map(_title, metrics[1:])]
     return _table(Grid(header, cells), caption)
 
 
@@ -159,21 +164,23 @@ def _rows(rows: Rows[Any], everything: bool) -> list[str]:
 def _report(result: Report, everything: bool) -> list[str]:
     if result.groups:
         return [_group_table(result.groups)]
+    entries, title = result.entries, _title(result.metric)
+    header, caption = _TESTED, f"{title} of each run, and its difference from the best."
+    more = [_tested(entry.against_leader) for entry in entries]
+    if len(entries) == 1:
+        header, caption = [r"95\% interval"], rf"{title}, with its 95\% interval."
+        more = [[span(*entries[0].metrics.intervals.get(result.metric, (None, None)))]]
     rows = [
-        _Row(
-            entry.name,
-            Record({**entry.metrics.metrics, result.metric: entry.value}),
-            entry.against_leader,
-            more=[span(*entry.metrics.intervals.get(result.metric, (None, None)))],
-        )
-        for entry in result.entries
+        _Row(entry.name, Record({**entry.metrics.metrics, result.metric: entry.value}), entry.against_leader, more=own)
+        for entry, own in zip(entries, more, strict=True)
     ]
-    metrics = list(dict.fromkeys([result.metric, *result.entries[0].metrics.headline]))
-    caption = f"{_title(result.metric)} of each run, with its 95\\% interval."
-    return [_ranking("Run", rows, metrics[: None if everything else _METRICS - 1], [r"95\% interval"], caption)]
+    metrics = list(dict.fromkeys([result.metric, *entries[0].metrics.headline]))
+    return [_ranking("Run", rows, metrics[: None if everything else _METRICS - len(header)], header, caption)]
 
 
-def _tested(item: Difference | Pair) -> list[str]:
+def _tested(item: Difference | Pair | None) -> list[str]:
+    if item is None:
+        return [""] * len(_TESTED)
     return [signed(item.delta), span(item.low, item.high, sign=True), p_value(item.p_adjusted)]
 
 
@@ -194,7 +201,7 @@ def _comparison(result: Comparison, everything: bool) -> list[str]:
             row.values,
             tests.get((best, row.name)) or tests.get((row.name, best)),
             spreads.get(row.name, Record()),
-            _tested(items[row.name]) if row.name in items else [""] * 3,
+            _tested(items.get(row.name)),
         )
         for row in rows
     ]
@@ -202,12 +209,11 @@ def _comparison(result: Comparison, everything: bool) -> list[str]:
     caption = f"{_title(metric)}, and the difference from {escape(baseline)} ({escape(used)}, Holm-corrected)."
     if any(item.pairing == "shared" for item in result.comparisons):
         caption += " Differences are taken on what the two have in common."
-    header = ["Difference", r"95\% interval", "$p$"]
-    tables = [_ranking(result.groups[0].by if result.groups else "Run", rows, [metric], header, caption)]
+    tables = [_ranking(result.groups[0].by if result.groups else "Run", rows, [metric], _TESTED, caption)]
     if result.pairs:
         pairs = [[*map(escape, [pair.baseline, pair.run, *_tested(pair)])] for pair in result.pairs]
         caption = f"{_title(metric)} of the second minus the first, Holm-corrected over all pairs."
-        tables.append(_table(Grid(["First", "Second", *header], pairs, "llr"), caption))
+        tables.append(_table(Grid(["First", "Second", *_TESTED], pairs, "llr"), caption))
     return tables
 
 

@@ -27,7 +27,9 @@ def upper_tail(draws: Floats, observed: float) -> float:
     if highest.std() <= 1e-9 * abs(observed):
         return counted
     quantiles = -scipy.special.ndtri((np.arange(top) + 0.5) / len(draws))
-    z = quantiles.mean() + (observed - highest.mean()) / highest.std() * quantiles.std()
+    further = (observed - highest.mean()) / highest.std() * quantiles.std()
+    # The tail's slope comes from few draws, and its error grows with the distance that it is continued over.
+    z = (quantiles.mean() + further) / math.hypot(1, further / math.sqrt(top))
     return min(counted, math.erfc(z / math.sqrt(2)) / 2)
 
 
