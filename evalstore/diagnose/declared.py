@@ -2,9 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 
 import sqlalchemy as sa
 
@@ -23,7 +22,7 @@ from evalstore.options.diagnose import SlicesOptions
 from evalstore.results.base import Record
 from evalstore.results.diagnose import SliceFinding
 from evalstore.scoring.datasets import dataset_of
-from evalstore.stats.inference import holm
+from evalstore.stats.inference import ALPHA, holm
 from evalstore.text.notes import Note
 from evalstore.text.wording import quoted_listing
 
@@ -55,27 +54,35 @@ def _counted_values(session: Session, run: StoredRun) -> tuple[Mapping[str, Sequ
     return values, [Note("uncounted_slices", text)] if crowded else []
 
 
+def _of_column(sheet: Sheet, name: str, texts: Sequence[str], options: SlicesOptions) -> Iterator[SliceFinding]:
+    """With p-values that are not yet corrected."""
+    cut, looks, draws = _cut(sheet, name, texts), sheet.looks, (min(options.resamples, FEW_RESAMPLES), options.seed)
+    (values, sizes), samples = sheet.values(0, cut), sheet.samples(cut, range(1, len(texts) + 1))
+    codes, gains = sheet.array(sa.func.coalesce(cut.key, 0))[looks.bears], [look.negated() for look in looks.losses]
+    for number, text in enumerate(texts, 1):
+        value, rest, p_value = values[number], values.get(-number), None
+        if (gap := gap_of((rest, value))) is not None:
+            tails = [
+                math.exp(it.log_p(codes == number)) for it in (looks.losses if sheet.spec.is_worse(gap) else gains)
+            ]
+            p_value, pooled = (
+                2 * len(tails) * min(part, default=1) for part in (tails[: looks.own], tails[looks.own :])
+            )
+            if pooled < ALPHA and pooled < p_value / 10:
+                p_value = min(p_value, max(pooled, sheet.p_against_the_rest(cut, number, (rest, value), *draws)))
+            p_value = min(p_value, 1.0) if gap else 1.0
+        low, high = sheet.interval(samples[number], value, *draws)
+        yield SliceFinding(Record({name: text}), sizes[number], value, rest, low, high, p_value, "inconclusive")
+
+
 def against_the_rest(
     session: Session, run: StoredRun, spec: MetricSpec, averaging: Averaging, options: SlicesOptions
 ) -> tuple[list[SliceFinding], list[Note]]:
     by_column, notes = _counted_values(session, run)
-    sheet_with, losses_of, rows = _sheets(session, run, spec, averaging), cache(Sheet.losses), []
-    for name, texts in by_column.items():
-        sheet = sheet_with(name)
-        cut, (looks, bears) = _cut(sheet, name, texts), losses_of(sheet)
-        (values, sizes), samples = sheet.values(0, cut), sheet.samples(cut, range(1, len(texts) + 1))
-        codes, gains = sheet.array(sa.func.coalesce(cut.key, 0))[bears], [look.negated() for look in looks]
-        for number, text in enumerate(texts, 1):
-            if number not in sizes:
-                continue
-            value, rest, p_value = values[number], values.get(-number), None
-            if (gap := gap_of((rest, value))) is not None:
-                log_p = min(look.log_p(codes == number) for look in (looks if spec.is_worse(gap) else gains))
-                p_value = min(1.0, 2 * len(looks) * math.exp(log_p)) if gap else 1.0
-            resamples = min(options.resamples, FEW_RESAMPLES)
-            low, high = sheet.interval(samples[number], value, resamples, options.seed)
-            where = Record({name: text})
-            rows.append(SliceFinding(where, sizes[number], value, rest, low, high, p_value, "inconclusive"))
+    if not by_column:
+        return [], notes
+    sheet_with = _sheets(session, run, spec, averaging)
+    rows = [row for name, texts in by_column.items() for row in _of_column(sheet_with(name), name, texts, options)]
     adjusted = holm([row.p_adjusted for row in rows])
     return [
         replace(row, p_adjusted=p, verdict=verdict(spec.metric, gap_of((row.rest, row.value)), p))

@@ -44,6 +44,10 @@ def _condition(sheet: Sheet, dimensions: Sequence[Dimension], finding: Finding) 
     return sa.and_(*conditions)
 
 
+def _inside(dimensions: Sequence[Dimension], finding: Finding) -> Mask:
+    return members([dimension.feature for dimension in dimensions], finding.parts)
+
+
 def _measured(
     sheet: Sheet, dimensions: Sequence[Dimension], found: Sequence[Finding], options: SlicesOptions
 ) -> list[SliceFinding]:
@@ -52,19 +56,27 @@ def _measured(
     cut = Cut.by_conditions([_condition(sheet, dimensions, finding) for finding in found])
     *earlier, (after, sizes) = (sheet.values(side, cut) for side in range(len(sheet.runs)))
     samples, measured = sheet.samples(cut, range(1, len(found) + 1)), []
+    looks = sheet.looks
     for number, finding in enumerate(found, 1):
         value, rest, p_value = after.get(number), after.get(-number), math.exp(finding.log_p)
         before = delta = rest_delta = None
+        # The tests that follow are already two-sided.
+        factor = math.exp(finding.log_factor) / 2
         if earlier:
             before = earlier[0][0].get(number)
             tested = GapTest(session, [samples[number]], resamples, options.seed).of_metric((before, value))
             delta, rest_delta = tested.delta, gap_of((earlier[0][0].get(-number), rest))
             low, high, gaps = tested.low, tested.high, [delta, gap_of((rest_delta, delta))]
-            # That test is already two-sided.
-            p_value = max(p_value, 1.0 if tested.p_value is None else tested.p_value * math.exp(finding.log_factor) / 2)
+            p_value = max(p_value, factor * (1.0 if tested.p_value is None else tested.p_value))
         else:
             low, high = sheet.interval(samples[number], value, resamples, options.seed)
             gaps = [gap_of((rest, value))]
+            if finding.look >= looks.own:
+                inside = _inside(dimensions, finding)[looks.bears]
+                own = 2 * math.exp(min(look.log_p(inside) for look in looks.losses[: looks.own]))
+                if factor * own >= ALPHA and gaps[0] and spec.is_worse(gaps[0]):
+                    own = sheet.p_against_the_rest(cut, number, (rest, value), resamples, options.seed)
+                p_value = max(p_value, factor * own)
         is_worse = p_value < ALPHA and all(gap is not None and spec.is_worse(gap) for gap in gaps)
         where = Record((dimensions[n].name, dimensions[n].value(first, last)) for n, first, last in finding.parts)
         verdict: Verdict = "worse" if is_worse else "inconclusive"
@@ -98,9 +110,9 @@ def discover(sheet: Sheet, options: SlicesOptions) -> Discovered:
     if not dimensions:
         return Discovered([], [], 0, notes)
 
-    looks, bears = sheet.losses()
-    used = [replace(it.feature, codes=it.feature.codes[bears]) for it in dimensions]
-    search, limit = Search(used, looks), FINDINGS if options.limit is None else options.limit
+    looks = sheet.looks
+    used = [replace(it.feature, codes=it.feature.codes[looks.bears]) for it in dimensions]
+    search, limit = Search(used, looks.losses), FINDINGS if options.limit is None else options.limit
     found = search.findings(limit + _SPARE)
     measured = _measured(sheet, dimensions, found, options) if found else []
     weak = [(row, finding) for row, finding in zip(measured, found, strict=True) if row.verdict == "worse"]
@@ -108,14 +120,20 @@ def discover(sheet: Sheet, options: SlicesOptions) -> Discovered:
         notes.append(Note("more_findings", "There are more findings. --limit shows them."))
     title, weak = sheet.spec.title, weak[:limit]
     if len(sheet.runs) == 1:
-        if masked := [row.name for row in measured if row.verdict != "worse"]:
+        # A later finding may have stood out only from what the earlier ones left.
+        if masked := [
+            row.name
+            for row, it in zip(measured, found, strict=True)
+            if row.verdict != "worse"
+            and looks.losses[it.look].log_p(members(used, it.parts)) + it.log_factor < math.log(ALPHA)
+        ]:
             text = (
-                f"More goes wrong in {listing(masked, 3)} than elsewhere, but the {title} there is undefined or no "
-                "worse, as when a slice lacks some classes. Try a pooled metric, such as --metric micro_f1."
+                f"More goes wrong in {listing(masked, 3)} than elsewhere, but the {title} there is not shown to be "
+                "worse, as when some classes are rare or absent. Try a pooled metric, such as --metric micro_f1."
             )
             notes.append(Note("hidden_by_metric", text))
         if (truths := sheet.true_classes()) is not None and (
-            mixed := [row.name for row, it in weak if _is_class_mix(truths[bears], looks[0], members(used, it.parts))]
+            mixed := [row.name for row, it in weak if _is_class_mix(truths, looks.plain, _inside(dimensions, it))]
         ):
             text = (
                 f"The weak {title} of {listing(mixed, 3)} comes mostly from which classes occur there, and not from "

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
+from evalstore.compare.significance import GapTest
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, constant, divide, double, each, f, integers, only, when
 from evalstore.diagnose import selection
-from evalstore.diagnose.influence import influence
+from evalstore.diagnose.influence import Influence, influence
 from evalstore.diagnose.selection import Selection
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
@@ -60,6 +61,23 @@ class Cut:
     def inside_and_rest(self, key: Expr) -> Expr:
         """The rest of slice N is numbered -N."""
         return each(self._numbers(), lambda number: when(self.holds(key, number), number, -number))
+
+
+@dataclass(frozen=True)
+class Looks:
+    """Ways to say how far each example pulls the metric down, or its change from the baseline.
+
+    The first `own` of them are the metric's influence. A mean over classes also changes with the classes that a slice
+    holds at all, which influence can't see. So it has a last look, by the pooled metric, and what only that look finds
+    must then pass a test of the mean itself.
+    """
+
+    # The rows of the sheet that the metric depends on, which are the rows of `losses`.
+    bears: Mask
+    losses: Sequence[Losses]
+    own: int
+    # The last look, for every row of the sheet.
+    plain: Losses
 
 
 class Sheet:
@@ -188,6 +206,7 @@ class Sheet:
         found = None if value is None else of_sample(self.session, sample, resamples, seed)[1]
         return (None, None) if found is None or value is None else (min(found[0], value), max(found[1], value))
 
+    @cached_property
     def _clusters(self) -> Any:
         datasets = [self._dataset(side, self._rows(side)) for side in range(len(self.runs))]
         clusters, side = clustering(self.session, datasets)
@@ -198,18 +217,41 @@ class Sheet:
         found = self.session.arrays(sa.select(self.place.label("place"), number.label("cluster")))
         return found["cluster"][np.argsort(found["place"])]
 
-    def losses(self) -> tuple[list[Losses], Mask]:
-        """How far each example pulls the metric down, or its change from the baseline. Only some rows bear on it."""
+    def _influence(self, spec: MetricSpec) -> Influence:
         *before, after = (
-            influence(self.session, dataset, self.spec, self.averaging, self._rows(side, place=self.place))
+            influence(self.session, dataset, spec, self.averaging, self._rows(side, place=self.place))
             for side, dataset in enumerate(self._datasets)
         )
-        found = after.minus(before[0]) if before else after
+        return after.minus(before[0]) if before else after
+
+    @cached_property
+    def looks(self) -> Looks:
         n, w, w2 = (self.table.c[f"s0_{name}"] for name in SUMS)
         counts, weights = self.array(double(n)), np.ones(self.size)
         if self._datasets[0].schema.weighted:
             # Examples of unequal weight stand in as Kish's effective number of equal ones.
             counts, weights = (np.nan_to_num(self.array(it)) for it in (divide(w * w, w2), divide(w2, w)))
             counts = counts.round(9)
-        bears, clusters = found.bears & (counts > 0), self._clusters()
-        return [Losses(loss, weights, counts, clusters).of(bears) for loss in found.losses], bears
+        own, pooled = self._influence(self.spec), None
+        if (metric := self.spec.mean_of_classes) and not self.spec.over_examples(self._datasets[0].capabilities):
+            pooled = self._influence(MetricSpec(f"micro_{metric.name}", metric, "micro"))
+        every = [
+            Losses(loss, weights, counts, self._clusters) for loss in [*own.losses, *(pooled.losses if pooled else ())]
+        ]
+        bears = (own.bears | pooled.bears if pooled else own.bears) & (counts > 0)
+        return Looks(bears, [it.of(bears) for it in every], len(own.losses), every[-1])
+
+    def p_against_the_rest(
+        self, cut: Cut, number: int, values: tuple[Value, Value], resamples: int, seed: int
+    ) -> float:
+        """The test that `compare` makes of two unpaired runs. `values` are the rest's and the slice's."""
+        (scorer,) = scorers_for([self.spec], self._datasets[0].capabilities, self.averaging)
+        rows, samples = self._rows(0, inside=cut.holds(cut.key, constant(number))), []
+        for condition in (~rows.c.inside, rows.c.inside):
+            population = Population(
+                self.session, scorer, [self._dataset(0, sa.select(rows).where(condition).subquery())]
+            )
+            samples.append(population.sample())
+            population.close()
+        p_value = GapTest(self.session, samples, resamples, seed).of_metric(values).p_value
+        return 1.0 if p_value is None else p_value

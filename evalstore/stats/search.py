@@ -53,6 +53,7 @@ class Finding(NamedTuple):
     # The logarithms of the corrected p-value, and of the factor that corrected it.
     log_p: float
     log_factor: float
+    look: int
 
 
 class _Family:
@@ -175,8 +176,8 @@ class Search:
                 places = places[np.unique((2 * np.log2(sizes[places])).astype(np.intp), return_index=True)[1]]
             yield from ((number, int(place), sizes[place], totals[place]) for place in places)
 
-    def _shortlist(self) -> list[tuple[Finding, int]]:
-        """Candidates that pass the permutation test, the best first, each with its look."""
+    def _shortlist(self) -> list[Finding]:
+        """Candidates that pass the permutation test, the best first."""
         rows = [(family, *found) for family in self.log_factors for found in self._promising(family)]
         passed = []
         for number, look in enumerate(self.looks):
@@ -186,21 +187,21 @@ class Search:
                 factor = self.log_factors[family]
                 # An exact test may be a little surer than this approximation.
                 if log_p + factor < (0.0 if look.cluster is None else math.log(ALPHA)):
-                    passed.append((Finding(family.parts(place), log_p + factor, factor), number))
-        return sorted(passed, key=lambda item: round(item[0].log_p, 6))
+                    passed.append(Finding(family.parts(place), log_p + factor, factor, number))
+        return sorted(passed, key=lambda item: round(item.log_p, 6))
 
     def _best(self) -> Finding | None:
         shortlist = self._shortlist()
         clustered = self.looks[0].cluster is not None
         if clustered:
             # The permutation test took examples to be independent, so its order is only a guide.
-            singles, crossings = ([it for it in shortlist if len(it[0].parts) == n][:_TRIES] for n in (1, 2))
+            singles, crossings = ([it for it in shortlist if len(it.parts) == n][:_TRIES] for n in (1, 2))
             shortlist = singles + crossings
         tested = (
             found._replace(
-                log_p=self.looks[look].log_p(members(self.features, found.parts)[self.left]) + found.log_factor
+                log_p=self.looks[found.look].log_p(members(self.features, found.parts)[self.left]) + found.log_factor
             )
-            for found, look in shortlist[: 2 * _TRIES if clustered else _TRIES]
+            for found in shortlist[: 2 * _TRIES if clustered else _TRIES]
         )
         significant = (found for found in tested if found.log_p < math.log(ALPHA))
         return min(significant, key=lambda found: found.log_p, default=None) if clustered else next(significant, None)
@@ -218,8 +219,8 @@ class Search:
         if (parts := _hull(self.features, earlier.parts, later.parts)) is None:
             return None
         inside = members(self.features, parts)
-        log_p = min(look.log_p(inside) for look in self.whole) + earlier.log_factor
-        return Finding(parts, log_p, earlier.log_factor) if log_p < math.log(ALPHA) else None
+        log_p = self.whole[earlier.look].log_p(inside) + earlier.log_factor
+        return earlier._replace(parts=parts, log_p=log_p) if log_p < math.log(ALPHA) else None
 
     def findings(self, most: int) -> list[Finding]:
         found: list[Finding] = []

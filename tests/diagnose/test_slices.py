@@ -137,6 +137,24 @@ def test_a_slice_of_hard_classes_is_weak_only_under_a_metric_that_feels_the_mix(
     assert store.slices("run", discover=True, metric="balanced_accuracy").slices == ()
 
 
+def test_a_macro_average_is_weak_in_a_slice_that_holds_only_the_weak_classes(store):
+    truth = np.arange(SIZE) % 40
+    data = DATA.assign(truth=truth, family=truth // 10)
+    store.ingest(predicted(data, False), name="before", slice="family")
+    store.ingest(predicted(data, data.family == 2, low=0.6), name="after", slice="family")
+    assert wheres(store.slices("after", discover=True)) == [{"family": "2"}]
+    assert wheres(store.slices("after", baseline="before", discover=True)) == [{"family": "2"}]
+    assert store.slices("after").slices[0].verdict == "worse"
+
+
+def test_false_positives_in_one_slice_are_not_put_down_to_its_classes(store):
+    truth = (DATA.truth == "a").astype(int)
+    flooded = (DATA.os == "ios") & (DATA.price < 500)
+    store.ingest(DATA.assign(truth=truth, prediction=np.where(flooded, 1, noisy(truth, 0.9, 0))), name="run", keep="os")
+    found = store.slices("run", discover=True)
+    assert (found.metric, wheres(found), found.notes) == ("f1", [{"os": "ios"}], ())
+
+
 def test_metrics_of_scores_and_measures(store):
     rng, weak = np.random.default_rng(0), DATA.region == "asia"
     truth = rng.integers(0, 2, SIZE)

@@ -69,7 +69,9 @@ def _slice_grid(result: Slices, rows: Sequence[SliceFinding]) -> Grid:
         return [number(row.value), signed(row.delta), span(row.low, row.high, sign=True), signed(row.rest_delta)]
 
     header = (
-        ["value", "95% interval", "rest"] if result.baseline is None else ["value", "delta", "95% interval", "rest"]
+        ["value", "95% interval", "rest"]
+        if result.baseline is None
+        else ["value", "delta", "95% interval", "rest's delta"]
     )
     lines = [[row.name, amount(row.examples), *cells(row), p_value(row.p_adjusted), MARKS[row.verdict]] for row in rows]
     return Grid(["slice", "size", *header, "p", "verdict"], lines, "l" + "r" * (len(header) + 2) + "l")
