@@ -73,7 +73,7 @@ def build(folder, runs):
 
 def one_more(folder, number):
     """Seconds on the clock and of CPU."""
-    data.predictions(night(folder, number), 2000, seed=REAL + number % 7)
+    data.predictions(night(folder, number), 2000, seed=number % REAL)
     start, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     subprocess.run([sys.executable, "-m", "evalstore", "batch", folder / "batch.toml"], check=True, capture_output=True)
     return time.perf_counter() - start, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used

@@ -111,13 +111,19 @@ def _trend(points: Sequence[Point], description: str, title: str) -> Trend | Non
     )
 
 
-def trend(series: Series, metric: str) -> Trend | None:
-    found = _trend(series.points, f"{metric} of {series.name} over time, with its 95% interval", metric)
+def trend(series: Series, metric: str, latest: int = 0) -> Trend | None:
+    """Of every run, or of so many `latest` ones."""
+    points = series.points[-latest:]
+    found = _trend(points, f"{metric} of {series.name} over time, with its 95% interval", metric)
     if found is None:
         return None
     wanted = next((entry.baseline_id for entry in reversed(series.checks) if entry.baseline_id), None)
-    levels = [(it, 100 - found.plot.y.at(it.value)) for it in series.points if it.run.id == wanted and it.value]
-    return replace(found, marks=_marks(series, found.plot.x), baseline=next(iter(levels), None))
+    levels = [(it, 100 - found.plot.y.at(it.value)) for it in points if it.run.id == wanted and it.value]
+    return replace(
+        found,
+        marks=[mark for mark in _marks(series, found.plot.x) if mark.x >= found.plot.x.at(_time(points[0].run))],
+        baseline=next(iter(levels), None),
+    )
 
 
 def sparkline(series: Series, metric: str) -> Trend | None:

@@ -17,7 +17,9 @@ from evalstore.text import templating
 from evalstore.text.wording import day
 
 _DETAILED_SERIES = 8
-_COLUMNS = 36
+_COLUMNS, _LATEST_COLUMNS = 29, 7
+# A longer series is drawn twice: its latest runs, and all of them.
+_LONG, _LATEST_RUNS = 90, 45
 _LOG_ENTRIES = 15
 # A cell this far from its row's usual level gets the full colour.
 _FULL_SHADE = 0.3
@@ -32,11 +34,13 @@ class _Heat:
 
 
 def _heat(series: Series, tracks: Sequence[Track], higher_is_better: bool) -> _Heat:
-    points, size = series.points, math.ceil(len(series.points) / _COLUMNS)
+    points, size = series.points, max(math.ceil((len(series.points) - _LATEST_COLUMNS) / _COLUMNS), 1)
     shifted = {change.run.id for change in series.changes}
     starts = [index for index, point in enumerate(points) if point.run.id in shifted]
     # No column straddles a shift.
-    levels = itertools.pairwise([0, *starts[-_COLUMNS // 3 :], len(points)])
+    # The latest runs have a column each, since a mean over weeks would hide last night.
+    latest = range(max(len(points) - _LATEST_COLUMNS, 0), len(points) + 1)
+    levels = itertools.pairwise(sorted({0, *starts[-_COLUMNS // 3 :], *latest}))
     groups = [range(start, min(start + size, end)) for first, end in levels for start in range(first, end, size)]
     rows = []
     for track in tracks:
@@ -66,6 +70,7 @@ class Built:
 class _Section:
     series: Series
     trend: Trend | None
+    latest: Trend | None
     recall: _Heat
     slices: _Heat
     volume: Plot
@@ -87,6 +92,7 @@ def _section(history: History, series: Series) -> _Section:
     return _Section(
         series,
         history_charts.trend(series, history.metric),
+        history_charts.trend(series, history.metric, _LATEST_RUNS) if len(series.points) > _LONG else None,
         _heat(series, series.recall, True),
         _heat(series, series.slices, history.higher_is_better),
         history_charts.volume(series),

@@ -61,6 +61,8 @@ class _Level:
         self.origin = origin
         self.indices: list[int] = []
         self.sums = [(0.0, 0.0, 0.0)]
+        # The first reading that is still remembered, and the degrees of freedom of those that are.
+        self.first, self.freedom = 0, -1
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -69,23 +71,17 @@ class _Level:
         (weight, total, squares), value = self.sums[-1], reading.value - self.origin
         self.indices.append(index)
         self.sums.append((weight + reading.weight, total + reading.weight * value, squares + reading.weight * value**2))
+        self.cut(len(self))
 
     def cut(self, size: int) -> None:
         del self.indices[size:], self.sums[size + 1 :]
+        self.first, self.freedom = max(size - _MEMORY, 0), min(size, _MEMORY) - 1
 
     def moments(self, start: int, end: int) -> tuple[float, float, float]:
         """The summed weight, the mean, and the summed squares about it."""
         last, first = self.sums[end], self.sums[start]
         weight, total = last[0] - first[0], last[1] - first[1]
         return weight, self.origin + total / weight, max(last[2] - first[2] - total**2 / weight, 0)
-
-    @property
-    def first(self) -> int:
-        return max(len(self) - _MEMORY, 0)
-
-    @property
-    def freedom(self) -> int:
-        return len(self) - self.first - 1
 
     def distance(self, reading: Reading) -> float:
         """Student's t of a new reading."""
