@@ -18,7 +18,7 @@ from scipy import special
 
 # Each value adds its normal score less the slack, and a sum over the limit is an alarm. Real noise has heavy tails, so
 # a score is capped, and one run is a step by itself only at so many deviations.
-_SLACK, _LIMIT, _CAP = 0.75, 4.0, 2.75
+_SLACK, _LIMIT, _CAP = 0.75, 4.25, 2.75
 _STEP_P_VALUE, _LONE_STEP = 1e-5, 8.0
 # How many values the level rests on at most, and how far back a step is looked for.
 _MEMORY, _LOOK_BACK = 90, 15
