@@ -82,7 +82,7 @@ def cautions(entries: Sequence[Entry], spec: MetricSpec, *, by_fold: bool) -> li
     for check in (_like_a_guess, _hidden_classes, _strays) if _reads_predictions(spec) else ():
         if flagged := [(entry.name, text) for entry in entries if (text := check(entry))]:
             others = listing(name for name, _ in flagged[1:])
-            found.append(flagged[0][1] + (f" That needs a look in {others} too." if others else ""))
+            found.append(flagged[0][1] + (f" There is the same kind of problem in {others}." if others else ""))
     return found
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from evalstore.compare import groups, notes
 from evalstore.compare.ranking import rank_key
-from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.metrics.averages import Averaging
@@ -18,7 +17,7 @@ from evalstore.overview.details import Details, contrasts_of, read_details
 from evalstore.overview.limits import MOST_RUNS as MOST_RUNS
 from evalstore.overview.measures import tradeoffs
 from evalstore.overview.pairs import PairTests, chosen_pairs
-from evalstore.overview.runs import chosen_runs, median_runs
+from evalstore.overview.runs import chosen_runs, median_runs, names_of
 from evalstore.overview.runs import newest_runs as newest_runs
 from evalstore.results.base import Record, Rows
 from evalstore.results.compare import Group
@@ -59,7 +58,7 @@ class _Plan:
             words = [*answer.about_groups(self.groups, entries[0], spec)]
         else:
             words = [*answer.about_runs(entries, by_id[self.baseline.id], tests, spec, unit)]
-            words += answer.about_discoveries(details.findings.discoveries, by_id, spec, unit)
+        words += answer.about_discoveries(details.findings.discoveries, by_id, spec, unit)
         return Report(
             metric=spec.name,
             baseline=self.baseline.run,
@@ -148,7 +147,7 @@ def plan(
         )
         counted = {member.run_id for group in grouped for member in group.members}
         runs = [run for run in runs if run.id in counted or (options.baseline is not None and run is runs[0])]
-    baseline, names = runs[0], catalog.display_names(run.run for run in runs)
+    baseline, names = runs[0], names_of(runs)
     ranked = sorted(
         zip(runs, _entries(session, runs, names, spec, options.beta), strict=True),
         key=lambda both: rank_key(spec, both[1].value),

@@ -1,5 +1,6 @@
 """Which runs a report covers, and which of them it opens on and shows in detail."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from evalstore.compare import members
@@ -11,9 +12,12 @@ from evalstore.options.report import ReportOptions
 from evalstore.options.values import RunRef
 from evalstore.overview.limits import ALL_PAIRS_UP_TO, MOST_RUNS
 from evalstore.results.compare import Group, Member
+from evalstore.results.runs import Run
 from evalstore.scoring.datasets import same_task
 from evalstore.text.notes import Note
 from evalstore.text.wording import quoted
+
+_TAG_WIDTH = 30
 
 
 def newest_runs(runs: Sequence[StoredRun]) -> list[StoredRun]:
@@ -71,3 +75,19 @@ def median_runs(groups: Sequence[Group]) -> list[int]:
 
     fold = median(groups[0]).fold
     return [median(group, fold).run_id for group in groups[: ALL_PAIRS_UP_TO - 1]]
+
+
+def names_of(runs: Sequence[StoredRun]) -> dict[int, str]:
+    """Runs that share a name are told apart by their tags where those do it, as in `bert seed=2`, or else by date."""
+    names, series = dict(catalog.display_names(run.run for run in runs)), defaultdict[str, list[Run]](list)
+    for run in runs:
+        series[run.run.name].append(run.run)
+    for name, alike in series.items():
+        keys = sorted({key for run in alike for key in run.tags if len({it.tags.get(key) for it in alike}) > 1})
+        tagged = {
+            run.id: " ".join([name, *(f"{key}={run.tags[key]}" for key in keys if key in run.tags)]) for run in alike
+        }
+        distinct = len(set(tagged.values()) - set(names.values())) == len(alike)
+        if distinct and max(map(len, tagged.values())) <= len(name) + _TAG_WIDTH:
+            names |= tagged
+    return names

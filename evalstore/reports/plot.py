@@ -35,14 +35,14 @@ def _tick(value: float, digits: int) -> tuple[float, str]:
 
 
 def axis(title: str, values: Iterable[float], *, ticks: int = 5, margin: float = 0.06) -> Axis:
-    """Spans `values`, with at most about `ticks` steps of 1, 2 or 5 times a power of ten."""
+    """Spans `values`, with about `ticks` steps of 1, 2 or 5 times a power of ten."""
     known = list(values) or [0.0]
     low, high = min(known), max(known)
     room = (high - low) * margin if high - low > 1e-12 else abs(high) * 0.05 or 0.05
     low, high = low - room, high + room
     rough = (high - low) / ticks
     power = math.floor(math.log10(rough))
-    step = next(size * 10.0**power for size in (1, 2, 5, 10) if size * 10.0**power >= rough * (1 - 1e-9))
+    step = next(size * 10.0**power for size in (1, 2, 5, 10) if size * 10.0**power >= 0.7 * rough)
     digits = max(0, -math.floor(math.log10(step) + 1e-9))
     steps = range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)
     return Axis(title, low, high, [_tick(index * step, digits) for index in steps])

@@ -31,12 +31,12 @@ def series_of(place: int) -> int | None:
 def difference_axis(report: Report, spec: MetricSpec) -> Axis:
     items = [entry.against_baseline for entry in report.entries if entry.against_baseline]
     ends = [end for item in items for end in (item.low, item.delta, item.high) if end is not None]
-    return axis(f"Difference in {spec.title} from the baseline", [0, *ends], ticks=4)
+    return axis(f"Difference in {spec.title} from the baseline", [0, *ends], ticks=3)
 
 
 def group_axis(report: Report, spec: MetricSpec) -> Axis:
     values = [[group.low, group.high, *(member.value for member in group.members)] for group in report.groups]
-    return axis(f"Each run's {spec.title}", [x for found in values for x in found if x is not None], ticks=4)
+    return axis(f"Each run's {spec.title}", [x for found in values for x in found if x is not None], ticks=3)
 
 
 def _of(curves: Curves) -> str:

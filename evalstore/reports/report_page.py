@@ -44,7 +44,9 @@ def _sections(report: Report, data: PageData) -> dict[str, str]:
         "runs": ("Run" if len(report.entries) == 1 else "Runs", True),
         "method": ("Method", True),
     }
-    return {key: title for key, (title, shown) in candidates.items() if shown}
+    # Where the trade-offs are those of groups, they stay beside the groups.
+    order = dict.fromkeys([*(("groups", "measures") if report.groups else ()), *candidates])
+    return {key: candidates[key][0] for key in order if candidates[key][1]}
 
 
 def _opening_view(report: Report, data: PageData) -> dict[str, Any]:

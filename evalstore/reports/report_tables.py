@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 from evalstore.metrics import names
@@ -29,13 +28,15 @@ class MetricTable:
     entries: Sequence[Entry]
 
     @property
-    def best(self) -> list[float | None]:
-        """In each column, or None where all the runs are equal."""
-        columns = ({entry.metrics.metrics.get(spec.name) for entry in self.entries} - {None} for spec in self.specs)
-        return [
-            max(values, key=partial(merit, spec.metric)) if len(values) > 1 else None
-            for spec, values in zip(self.specs, columns, strict=True)
-        ]
+    def best(self) -> list[set[float]]:
+        """The values to stress in each column. There are none where all the runs are equal."""
+        found = []
+        for spec in self.specs:
+            values = (entry.metrics.metrics.get(spec.name) for entry in self.entries)
+            merits = {value: merit(spec.metric, value) for value in values if value is not None}
+            levels = sorted(set(merits.values()))
+            found.append({value for value, level in merits.items() if levels[1:] and level == levels[-1]})
+        return found
 
 
 def has_one_class(entries: Sequence[Entry]) -> bool:

@@ -1,7 +1,8 @@
 // Sorts, filters and folds every table.sortable. The page reads the same without this.
 //
-// A table with an id keeps its order and filter in the address. data-rows folds it after so many rows, and data-noun
-// names them. A heading with data-first="descending" sorts that way first. A cell's data-sort stands for its text.
+// A table with an id keeps its order and filter in the address. data-rows folds it after so many rows,
+// data-filter-from gives it a filter from so many, and data-noun names them. A heading with data-first="descending"
+// sorts that way first. A cell's data-sort stands for its text.
 import { choose, chosen, follow } from "./address.js";
 import { amount, element } from "./dom.js";
 
@@ -87,7 +88,8 @@ class Table {
     this.headings.forEach((heading, index) => {
       heading.ariaSort = index !== column ? null : this.order > 0 ? "ascending" : "descending";
     });
-    this.tools.hidden = this.rows.length < FILTER_FROM && !text;
+    this.tools.hidden =
+      this.rows.length < (this.table.dataset.filterFrom ?? FILTER_FROM) && found.length <= limit && !text;
     this.count.textContent = this.describe(found.length, shown.length, text);
     this.fold.hidden = found.length <= limit;
     this.fold.textContent = this.unfolded ? `Show the first ${limit}` : `Show all ${amount(found.length)}`;
