@@ -10,8 +10,8 @@ from evalstore.compare.outcomes import example_name
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f, when
-from evalstore.metrics.averages import ACROSS_RUNS, Averaging
-from evalstore.metrics.names import MetricSpec, parse
+from evalstore.metrics.averages import Averaging
+from evalstore.metrics.names import MetricSpec
 from evalstore.results.base import Record
 from evalstore.results.compare import ConfusionChange
 from evalstore.results.examples import Example
@@ -39,13 +39,10 @@ def side_by_side(
 
 
 def changed(
-    runs: Sequence[StoredRun],
-    datasets: Sequence[RunDataset],
-    spec: MetricSpec | None = None,
-    averaging: Averaging = ACROSS_RUNS,
+    runs: Sequence[StoredRun], datasets: Sequence[RunDataset], spec: MetricSpec, averaging: Averaging
 ) -> tuple[Select, list[str]]:
     """Every example that the run fixed or broke, and the names of its columns `kept0`, `kept1`..."""
-    a, b, both = side_by_side(runs, datasets, spec or parse(datasets[0].task.default_metric), averaging)
+    a, b, both = side_by_side(runs, datasets, spec, averaging)
     kept, flipped = _kept(datasets, (a, b)), outcomes.flipped(a, b)
     query = sa.select(
         b.c.position,

@@ -21,7 +21,7 @@ from evalstore.options.diagnose import ExamplesOptions
 from evalstore.readers.roles import plain_name
 from evalstore.results.base import Record, Rows
 from evalstore.results.diagnose import Examples, ListedExample
-from evalstore.scoring.columns import kept_columns, merged
+from evalstore.scoring.columns import id_and_repeat, kept_columns, merged
 from evalstore.scoring.datasets import find_class, resolve_metric
 from evalstore.tasks.base import RunDataset
 from evalstore.text.notes import Note
@@ -46,7 +46,8 @@ class _Question:
     def _further_columns(self) -> dict[str, Expr]:
         schema, rows = self.dataset.schema, self.rows
         measures = {name: f.list_extract(rows.c.measures, constant(i)) for i, name in enumerate(schema.measures, 1)}
-        return ({schema.cluster: rows.c.cluster} if schema.cluster else {}) | measures
+        # Where ids repeat, they are the clusters.
+        return ({schema.cluster: rows.c.cluster} if schema.cluster and not schema.repeat else {}) | measures
 
     def outcome(self, only: str) -> Expr:
         if self.before is None or only in ("right", "wrong"):
@@ -63,6 +64,8 @@ class _Question:
         if column is None:
             raise selection.unknown_column(self.chosen.runs[-1], name, [*roles, "id", *self.columns])
         found = [selection.matches(self.session, self.source, column, value) for value in values]
+        if column is self.rows.c.id and self.dataset.schema.repeat:
+            found = [it | (id_and_repeat(self.rows)[0] == value) for it, value in zip(found, values, strict=True)]
         for value, condition in zip(values, found, strict=True):
             if not self.session.first(sa.select(constant(1)).select_from(self.source).where(condition)):
                 self.notes.append(self._unmatched(name, column, value))

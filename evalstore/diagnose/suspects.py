@@ -1,6 +1,8 @@
 """Likely label errors, from runs' scores or from their agreement."""
 
+import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -18,7 +20,9 @@ from evalstore.options.diagnose import SuspectsOptions
 from evalstore.readers import roles
 from evalstore.results.base import Record, Rows
 from evalstore.results.diagnose import Suspect, Suspects
-from evalstore.sampling.cells import identity
+from evalstore.sampling.cells import identity, restricted
+from evalstore.scoring.columns import id_and_repeat
+from evalstore.tasks.base import RunDataset
 from evalstore.text.notes import Note
 
 _CAUTION = Note(
@@ -40,6 +44,18 @@ def can_suspect(runs: Sequence[StoredRun]) -> bool:
     return usable and (len(runs) > 1 or any(not run.capabilities.isdisjoint(_SCORED) for run in runs))
 
 
+def _samples(session: Session, dataset: RunDataset) -> list[RunDataset]:
+    """Several answers to one example vote as several runs would, since all of them have one label to correct."""
+    if not dataset.schema.repeat:
+        return [dataset]
+    example = id_and_repeat(dataset.rows)[0]
+    number = f.row_number().over(partition_by=example, order_by=dataset.rows.c.position).label("sample")
+    others = (column for column in dataset.rows.c if column.name != "example_id")
+    rows = session.stage(sa.select(example.label("example_id"), *others, number))
+    most = session.one(sa.select(f.max(rows.c.sample)))[0]
+    return [restricted(replace(dataset, rows=rows), rows.c.sample == constant(n)) for n in range(1, most + 1)]
+
+
 def _best_suggestions(session: Session, chosen: Selection, scored: bool) -> Relation:
     capabilities = chosen.datasets[0].capabilities
     method = next((found for need, found in _BY_CAPABILITY.items() if need in capabilities), votes.on_whole_answers)
@@ -52,12 +68,12 @@ def _best_suggestions(session: Session, chosen: Selection, scored: bool) -> Rela
 
 
 class _Ranking:
-    def __init__(self, session: Session, chosen: Selection, scored: bool) -> None:
+    def __init__(self, session: Session, chosen: Selection, found: Relation) -> None:
         self.session, self.dataset = session, votes.common_form(chosen, chosen.datasets[0])
         sides = [
             it.task.readable(it.rows, run.id).subquery() for run, it in zip(chosen.runs, chosen.datasets, strict=True)
         ]
-        self.rows, self.found = sides[0], _best_suggestions(session, chosen, scored)
+        self.rows, self.found = sides[0], found
         self.source = chosen.joined(sides).join(self.found, self.found.c.example == identity(self.dataset, self.rows))
         self.columns = chosen.columns(sides)
 
@@ -110,13 +126,17 @@ def find_suspects(session: Session, runs: Sequence[StoredRun], options: Suspects
     if unlabelled := next((run for run in runs if run.capabilities.isdisjoint(HAS_COUNTS)), None):
         raise EvalstoreError(f"{unlabelled} marks examples only as right or wrong, so it has no label to suggest.")
     scored = any(map(votes.has_scores, chosen.datasets))
-    if not scored and len(runs) < 2:
+    samples = [_samples(session, dataset) for dataset in chosen.datasets]
+    voters = Selection([run for run, own in zip(runs, samples, strict=True) for _ in own], [*itertools.chain(*samples)])
+    if not scored and len(voters.runs) < 2:
         takes_scores = chosen.datasets[0].task.has_confusion or Capability.LABEL_SETS in runs[0].capabilities
         raise EvalstoreError(
             f"{runs[0]} has no scores for its classes, and one run's bare answers can't tell a wrong label from a "
             "mistake. Name several runs on one test set" + (", or ingest it with --score." if takes_scores else ".")
         )
-    ranking = _Ranking(session, chosen, scored)
+    ranking = _Ranking(
+        session, Selection(runs, [own[0] for own in samples]), _best_suggestions(session, voters, scored)
+    )
     total = session.one(sa.select(f.count()).select_from(ranking.source))[0]
     notes = [_CAUTION, *chosen.notes]
     if options.output is not None:

@@ -13,17 +13,16 @@ from evalstore.compare.comparison import PreparedComparison, paired_group
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, Select, constant, double, f, when
+from evalstore.db.sql import Expr, Relation, Select, constant, double, f
 from evalstore.db.tables import rows_of
 from evalstore.errors import EvalstoreError
-from evalstore.metrics.averages import ACROSS_RUNS, Averaging
+from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability
 from evalstore.options.ingest import IngestOptions
-from evalstore.readers.examples import REPEAT_MARK
 from evalstore.readers.writing import free_name, write_rows
 from evalstore.results.runs import Written
-from evalstore.scoring.columns import merged, slice_columns
+from evalstore.scoring.columns import id_and_repeat, merged, slice_columns
 from evalstore.scoring.datasets import dataset_of
 from evalstore.tasks.base import RunDataset
 
@@ -62,14 +61,6 @@ def _scores(export: _Export, dataset: RunDataset, rows: Relation) -> None:
             export.option("--class", found.label)
 
 
-def _id_and_repeat(rows: Relation) -> tuple[Expr, Expr]:
-    """The two parts of a stored id. Either may hold the mark that parts them, but the cluster mostly says which."""
-    stored = rows.c.example_id
-    before_last = f.regexp_extract(stored, f"(?s)^(.*){REPEAT_MARK}", constant(1))
-    identity = when(f.prefix(stored, f.concat(rows.c.cluster, REPEAT_MARK)), rows.c.cluster, before_last)
-    return identity, f.substr(stored, f.length(identity) + constant(len(REPEAT_MARK) + 1))
-
-
 def _are_equal(session: Session, source: Relation, first: Expr, second: Expr) -> bool:
     return session.first(sa.select(first).select_from(source).where(first.is_distinct_from(second))) is None
 
@@ -82,7 +73,7 @@ def export_run(session: Session, run: StoredRun, path: Path) -> Written:
     if run.run.task != IngestOptions().task:
         export.option("--task", run.run.task)
     extras = [*schema.slices, *schema.kept, *schema.measures, *filter(None, [schema.cluster])]
-    identity, repeat = _id_and_repeat(rows)
+    identity, repeat = id_and_repeat(rows)
     if schema.has_ids:
         export.add("id", identity if schema.repeat else rows.c.example_id, *(["--id"] if extras else []))
     for name, value in dataset.task.exported(dataset, rows).items():
@@ -161,7 +152,7 @@ def export_changes(session: Session, pending: PreparedComparison, path: Path) ->
     group, datasets = paired_group(contrasts)
     if len(group) < 2:
         raise EvalstoreError("No run is paired with the baseline, so there are no changed examples to export.")
-    metric = pending.spec, getattr(pending, "averaging", ACROSS_RUNS)
+    metric = pending.spec, pending.averaging
     parts = [
         _part(
             pending.names[c.runs[1].id],
