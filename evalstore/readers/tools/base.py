@@ -8,9 +8,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from evalstore.db.session import QueryError, Session
-from evalstore.db.sql import Expr, trimmed
+from evalstore.db.sql import Expr
 from evalstore.options.ingest import IngestOptions
 from evalstore.readers.table import Column, InputFile, Table
+from evalstore.text.spelling import clean
 
 # A format shows itself within this many bytes, and this many rows.
 _START_BYTES = 1 << 16
@@ -54,13 +55,19 @@ class ToolTable:
         found = (column.text for column in self.table.columns if column.name == name)
         return next(found, sa.cast(sa.null(), sa.String))
 
-    def first(self, text: Expr) -> list[str]:
-        """The first values that are not blank. A file that can't be read has none, and is explained when staged."""
+    def head(self, table: Table, texts: Sequence[Expr]) -> list[list[str]]:
+        """The first values of some of a table's columns, without the blank ones."""
+        query = sa.select(*texts).limit(_FIRST_ROWS)
         try:
-            rows = self.session.rows(sa.select(trimmed(text)).limit(_FIRST_ROWS))
+            rows = self.session.rows(query)
         except QueryError:
-            return []
-        return [value for (value,) in rows if value is not None]
+            # Staging says what is wrong with the file, or mends it.
+            table.stage(self.session, {"text": texts[0]})
+            rows = self.session.rows(query)
+        return [[text for row in rows if (text := clean(row[index]))] for index in range(len(texts))]
+
+    def first(self, text: Expr) -> list[str]:
+        return self.head(self.table, [text])[0]
 
     def with_columns(self, columns: Sequence[Column], **defaults: Any) -> Table:
         """The table with `columns` in front, in place of any of the same names, and the options that they imply."""

@@ -2,35 +2,32 @@
 
 import sqlalchemy as sa
 
-from evalstore.db.session import QueryError
 from evalstore.db.sql import constant, f, only, trimmed, when
 from evalstore.options.shapes import Shape
 from evalstore.readers import roles, vectors
 from evalstore.readers.table import Column, Table
 from evalstore.readers.tools.base import ToolTable
 from evalstore.readers.tools.rows import ToolRows
-from evalstore.text.spelling import clean
 
 _USAGE = "Usage"
-_FIRST_ROWS = 50
+_FLAGS = {"0", "1", "0.0", "1.0", "true", "false"}
+# A class's column with a stray value is still one, so that the error can name that line.
+_MOSTLY = 0.8
 
 
 def _class_columns(given: ToolTable, table: Table) -> list[Column]:
-    """Those that start with nothing but 0 and 1."""
+    """Those that start with 0 and 1."""
     taken = [
         roles.lookup(table, name) for name in (given.options.id, given.options.weight, given.options.count) if name
     ]
     taken += [roles.lookup(table, name) for name in (*given.options.slice, *given.options.keep, "id")]
     columns = [column for column in table.named if column not in taken and column.name != "truth"]
-    if len(columns) < 2:
-        return []
-    try:
-        rows = given.session.rows(sa.select(*(column.text for column in columns)).limit(_FIRST_ROWS))
-    except QueryError:
-        return []
-    cells = [{clean(row[index]).lower() for row in rows} - {""} for index in range(len(columns))]
-    flags = {"0", "1", "0.0", "1.0", "true", "false"}
-    return [column for column, found in zip(columns, cells, strict=True) if found and found <= flags]
+    cells = given.head(table, [column.text for column in columns]) if len(columns) > 1 else []
+    return [
+        column
+        for column, texts in zip(columns, cells, strict=False)
+        if sum(text.lower() in _FLAGS for text in texts) > _MOSTLY * len(texts)
+    ]
 
 
 def _solution(given: ToolTable) -> Table | None:
@@ -69,7 +66,8 @@ def _submission(given: ToolTable, truths: Table) -> Table | None:
     if roles.find(given.table, roles.PREDICTION):
         return None
     names = [column.name for column in _class_columns(given, truths)]
-    return given.with_columns([], score=tuple(names)) if len(names) > 1 and given.has(*names) else None
+    has_all = len(names) > 1 and all(roles.lookup(given.table, name) for name in names)
+    return given.with_columns([], score=tuple(names)) if has_all else None
 
 
 def adapt(given: ToolTable) -> Table | None:

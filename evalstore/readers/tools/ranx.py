@@ -17,7 +17,7 @@ from evalstore.text.notes import Note
 from evalstore.text.wording import plural, quoted
 
 _KEY = r'"((?:[^"\\]|\\.)*)"\s*:\s*'
-_START = re.compile(rf"\s*\{{\s*{_KEY}\{{\s*(?:\}}|{_KEY}-?\d)")
+_START = re.compile(rf"\s*\{{\s*{_KEY}\{{\s*(?:\}}|{_KEY}[^\s{{\[])")
 _ITEMS = "items by query"
 _BEIR = ("query-id", "corpus-id", "score")
 
@@ -29,7 +29,7 @@ def read(source: InputFile, start: str) -> Table | None:
         return None
     if source.options.shape is not Shape.RANKING:
         # pandas' own default has each column as an object of rows, from 0.
-        if found[2] == "0":
+        if found[2] == "0" or "[" in start:
             return None
         raise EvalstoreError(
             f"{source.name} is one JSON object of objects. If those are queries and their items, give --task ranking. "
