@@ -4,7 +4,7 @@ import tomllib
 from tests.helpers import ROOT
 
 # Top first. A part may import those below it, and the plain modules that are in no layer.
-LAYERS = """cli demo store batch exchange reports overview monitor diagnose compare testsets ingest scoring sampling
+LAYERS = """cli demo store batch exchange reports overview monitor diagnose compare ingest scoring testsets sampling
     tasks readers stats metrics db options results text""".split()  # noqa: SIM905
 
 

@@ -16,7 +16,7 @@ from evalstore.db.sql import Expr
 from evalstore.errors import EvalstoreError
 from evalstore.options.values import RunRef
 from evalstore.results.base import Record
-from evalstore.results.runs import Run
+from evalstore.results.runs import Run, Truth
 from evalstore.text.notes import Note
 from evalstore.text.wording import nearest, plural, quoted, quoted_listing
 
@@ -60,6 +60,9 @@ class StoredRun:
     run: Run
     capabilities: frozenset[str]
     schema: RunSchema
+    # For a run on a test set: the version that it was stored under, and as JSON what its predictions hold.
+    first_truth_version: int | None = None
+    prediction_layout: str | None = None
 
     @property
     def id(self) -> int:
@@ -67,6 +70,11 @@ class StoredRun:
 
     def __str__(self) -> str:
         return title(self.run)
+
+    def require_truth(self) -> None:
+        if not self.run.examples:
+            why = " ".join(note for note in self.run.warnings if note.code in ("not_scored", "examples_retired"))
+            raise EvalstoreError(f"{self} has no example with a truth yet. {why or 'Add it with `evalstore truth`.'}")
 
     def require_rows(self, purpose: str) -> None:
         if not self.schema.has_rows:
@@ -107,9 +115,12 @@ def _stored(row: Row) -> StoredRun:
         ingested_at=row.ingested_at.replace(tzinfo=UTC),
         uuid=row.uuid,
         superseded=row.superseded_at is not None,
+        truth=None if row.truth_name is None else Truth(row.truth_name, row.truth_version),
+        pending=row.pending or 0,
     )
     schema = RunSchema(**json.loads(row.layout))
-    return StoredRun(run, frozenset([*row.features, *map(measure_capability, schema.measures)]), schema)
+    capabilities = frozenset([*row.features, *map(measure_capability, schema.measures)])
+    return StoredRun(run, capabilities, schema, row.first_truth_version, row.prediction_layout)
 
 
 def _load(session: Session, *conditions: Expr) -> list[StoredRun]:

@@ -41,6 +41,7 @@ info = _table("evalstore_info", key=sa.String, value=sa.String)
 
 # One run. `options`, `layout` and `tags` are JSON; `signature` covers content, truth file and options.
 # A run whose file was rewritten is superseded, by the run with that UUID or by none.
+# One on a test set is scored against `truth_version`, was stored under the first, and has its rows in `predictions`.
 runs = _table(
     "runs",
     run_id=sa.Integer,
@@ -67,6 +68,11 @@ runs = _table(
     warning_codes=_TEXTS,
     superseded_at=sa.DateTime,
     superseded_by=sa.String,
+    truth_name=sa.String,
+    truth_version=sa.Integer,
+    first_truth_version=sa.Integer,
+    pending=sa.BigInteger,
+    prediction_layout=sa.String,
 )
 
 # One class of one run. Codes follow label order; `key` matches it across runs; a `declared` one always counts.
@@ -112,6 +118,42 @@ item_examples = _table(
     ranks=_INTEGERS,
     gains=_DOUBLES,
     ideal=_DOUBLES,
+)
+
+# One test set. One without ids knows its examples by their place, from 1.
+test_sets = _table("test_sets", name=sa.String, task=sa.String, has_ids=sa.Boolean)
+
+# One version of a test set, numbered as it came to this store. `settings` is JSON: the uses of columns that it adds.
+truth_versions = _table(
+    "truth_versions",
+    test_set=sa.String,
+    version=sa.Integer,
+    uuid=sa.String,
+    created_at=sa.DateTime,
+    note=sa.String,
+    settings=sa.String,
+    **dict.fromkeys(["examples", "added", "changed", "retired", "changed_columns"], sa.BigInteger),
+)
+
+# One id that a test set has held, or that a run on it waits for.
+truth_ids = _table("truth_ids", test_set=sa.String, number=sa.BigInteger, example_id=sa.String)
+
+# One value that one version gave one example: its truth, or a column. The latest holds, and a null truth retires it.
+truth_values = _table(
+    "truth_values", test_set=sa.String, version=sa.Integer, number=sa.BigInteger, field=sa.String, value=sa.String
+)
+
+# One answer of a run on a test set, as it was read. A partial run with its own truth has ids here, and no numbers.
+predictions = _table(
+    "predictions",
+    run_id=sa.Integer,
+    number=sa.BigInteger,
+    example_id=sa.String,
+    repeat=sa.String,
+    prediction=sa.String,
+    scores=_DOUBLES,
+    measures=_DOUBLES,
+    texts=_TEXTS,
 )
 
 # One non-empty cell of a slice's confusion matrix.
@@ -208,6 +250,9 @@ batch_files = _table(
     stamp=sa.String,
 )
 
+# The rows of runs that brought their own truth, and what follows from any run's rows and truth.
+OWN_ROWS = (label_cells, plain_examples, label_examples, item_examples)
+SUMMARIES = (classes, slices, confusion, class_counts, example_counts, stored_values, spreads)
 PER_RUN = tuple(table for table in metadata.tables.values() if "run_id" in table.c)
 
 

@@ -12,9 +12,16 @@ import sqlalchemy as sa
 from evalstore.db import catalog, tables
 from evalstore.db.database import Database, read_info, write_info
 from evalstore.db.session import Session
+from evalstore.errors import EvalstoreError
+from evalstore.ingest.predictions import store_predictions
 from evalstore.ingest.prepare import Prepared, gather, git_commit, prepare
+from evalstore.ingest.rescore import rescore
+from evalstore.ingest.truth_update import create, require_task
 from evalstore.readers import sources
 from evalstore.results.runs import IngestedRun
+from evalstore.testsets import versions
+from evalstore.testsets.examples import Examples
+from evalstore.testsets.versions import StoredTestSet
 from evalstore.text.times import now
 
 log = logging.getLogger("evalstore")
@@ -40,7 +47,10 @@ def _retried(session: Session, prepared: Prepared, evaluated_at: datetime) -> in
     return last.run_id if last and last.signature == record["signature"] else None
 
 
-def _store(session: Session, prepared: Prepared, commit: str | None) -> IngestedRun:
+def _store(
+    session: Session, prepared: Prepared, commit: str | None, test_set: StoredTestSet | None
+) -> tuple[int, bool]:
+    """The run's id, and whether it was stored already."""
     ingested_at = catalog.naive(now())
     evaluated_at = catalog.naive(prepared.at) if prepared.at else ingested_at
     run_id = retried = _retried(session, prepared, evaluated_at)
@@ -49,13 +59,48 @@ def _store(session: Session, prepared: Prepared, commit: str | None) -> Ingested
         run_id = int(read_info(session, "last_run_id") or 0) + 1
         write_info(session, "last_run_id", run_id)
         times = {"evaluated_at": evaluated_at, "ingested_at": ingested_at}
+        truth = {}
+        if test_set is not None:
+            truth = {"truth_name": test_set.name} | dict.fromkeys(
+                ["truth_version", "first_truth_version"], test_set.version
+            )
+        if prepared.predictions is not None:
+            store_predictions(session, run_id, prepared.predictions.rows, test_set)
         session.insert_row(
-            tables.runs, run_id=run_id, uuid=str(uuid.uuid4()), git_commit=commit, **times, **prepared.record
+            tables.runs, run_id=run_id, uuid=str(uuid.uuid4()), git_commit=commit, **times, **truth, **prepared.record
         )
         for table, relation in prepared.contents.items():
             columns = (column for column in relation.c if column.name in table.c)
             session.insert(table, sa.select(sa.literal(run_id).label("run_id"), *columns))
-    return IngestedRun(**vars(catalog.find_run(session, run_id).run), retry=retried is not None)
+    return run_id, retried is not None
+
+
+def _read_test_set(database: Database, session: Session, keywords: Mapping[str, Any]) -> Examples | None:
+    """The test set that the runs name, if it exists. Only a partial run may name one that doesn't."""
+    if (name := keywords.get("test_set")) is None:
+        return None
+    known: list[str] = []
+    if database.exists():
+        with database.reading(session):
+            if found := versions.lookup(session, str(name)):
+                require_task(found, keywords.get("task") or found.task, "The run")
+                if found.examples or keywords.get("partial"):
+                    return Examples(session, found, text=not found.has_ids)
+                raise EvalstoreError(f"There is no truth in {found} yet. Add it first, or give --partial.")
+            known = versions.names(session)
+    if keywords.get("partial"):
+        return None
+    raise versions.unknown(str(name), known, ", and with --partial a run can wait for it")
+
+
+def _current(session: Session, read: StoredTestSet) -> StoredTestSet:
+    """The test set as it is now that the lock is held, which another process may have changed since it was read."""
+    found = versions.lookup(session, read.name)
+    if found is None and not read.version:
+        return create(session, read.name, read.task)
+    if found is None or (found.task, found.has_ids) != (read.task, read.has_ids):
+        raise EvalstoreError(f"Another process has replaced or deleted {read}, so nothing was stored. Try again.")
+    return found
 
 
 def ingest(
@@ -66,16 +111,23 @@ def ingest(
     also: Callable[[Session, int], None] = lambda session, run_id: None,
 ) -> list[IngestedRun]:
     """`also` is given each run's id inside the transaction that stores it."""
-    named, options = gather(given, keywords)
     database.check_writable()
+    examples = _read_test_set(database, session, keywords)
+    named, options = gather(given, {**keywords, "task": examples.test_set.task} if examples else keywords)
+    if options.test_set is not None and examples is None:
+        examples = Examples(session, StoredTestSet(options.test_set, options.task))
     truth = None
     if options.truth_file is not None and not options.spark:
         truth = sources.open_source(session, options.truth_file, options, "the truth", as_truth=True)
-    prepared = [run for source, name in named for run in prepare(session, source, name, options, truth)]
+    prepared = [run for source, name in named for run in prepare(session, source, name, options, truth, examples)]
     commit = git_commit()
     log.info("Storing")
     with database.writing(session, create=True):
-        runs = [_store(session, run, commit) for run in prepared]
+        test_set = _current(session, examples.test_set) if examples else None
+        stored = [_store(session, run, commit, test_set) for run in prepared]
+        if examples and test_set and test_set.version != examples.test_set.version:
+            rescore(session, test_set, [catalog.find_run(session, run_id) for run_id in dict(stored)])
+        runs = [IngestedRun(**vars(catalog.find_run(session, run_id).run), retry=retry) for run_id, retry in stored]
         for run in runs:
             also(session, run.id)
     for run in runs:

@@ -13,25 +13,24 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from evalstore.db import tables
 from evalstore.db.session import Session
 from evalstore.db.sql import Relation, f, hashed
 from evalstore.errors import EvalstoreError
-from evalstore.ingest import inline
-from evalstore.metrics.registry import Capability
+from evalstore.ingest import inline, predictions
+from evalstore.ingest.outcome import outcome_of
+from evalstore.ingest.predictions import Predictions
 from evalstore.options.ingest import IngestOptions
 from evalstore.options.values import flat
-from evalstore.readers import limits, sources
+from evalstore.readers import sources
 from evalstore.readers.databases import is_url
 from evalstore.readers.formats.memory import is_frame
 from evalstore.readers.split import Part, split
 from evalstore.readers.table import Engine
-from evalstore.scoring.cache import summarise
 from evalstore.tasks import TASKS
-from evalstore.tasks.base import RunDataset
 from evalstore.tasks.rows import ParsedRun, RunInput, parse
+from evalstore.testsets.examples import Examples
 from evalstore.text.notes import Note
-from evalstore.text.wording import listing, plural, quoted
+from evalstore.text.wording import listing, quoted
 
 log = logging.getLogger("evalstore")
 
@@ -46,6 +45,8 @@ class Prepared:
     at: datetime | None = None
     # Whether it is one of several runs that a table was split into.
     is_split: bool = False
+    # Those of a run on a test set, or of a partial one.
+    predictions: Predictions | None = None
 
 
 def checked_options(given: Mapping[str, Any]) -> IngestOptions:
@@ -97,32 +98,13 @@ def _content_digest(session: Session, parsed: ParsedRun) -> str:
     return hashlib.sha256(repr([sums, list(parsed.labels.classes), parsed.test_set]).encode()).hexdigest()
 
 
-def _warnings(session: Session, parsed: ParsedRun, unit: str, examples: int) -> list[Note]:
-    warnings = list(parsed.warnings)
-    if parsed.unanswered:
-        warnings.append(
-            Note(
-                "unanswered",
-                f"{parsed.unanswered:,} of {plural(examples, unit)} {'is' if parsed.unanswered == 1 else 'are'} "
-                "unanswered "
-                "(an empty prediction, or an id that the run lacks). What they truly hold counts as missed.",
-            )
-        )
-    slices = parsed.slices
-    capped = sa.select(slices.c.name, f.count()).group_by(slices.c.name).having(~f.bool_and(slices.c.counted))
-    for name, values in session.rows(capped.order_by(slices.c.name)) if parsed.schema.slices else ():
-        warnings.append(
-            Note(
-                "too_many_slice_values",
-                f"The slice column {quoted(name)} has {values:,} values. Only the {limits.SLICE_VALUES} "
-                "largest get metrics.",
-            )
-        )
-    return warnings
-
-
 def prepare(
-    session: Session, source: Any, name: str, options: IngestOptions, truth: sources.Opened | None
+    session: Session,
+    source: Any,
+    name: str,
+    options: IngestOptions,
+    truth: sources.Opened | None,
+    examples: Examples | None = None,
 ) -> list[Prepared]:
     """The runs that one source holds."""
     log.info("Reading %s", name)
@@ -134,55 +116,54 @@ def prepare(
             engine, run, truth = stack.enter_context(open_on_spark(source, options))
         else:
             options = truth.table.options(options) if truth else options
-            run = sources.open_source(session, source, options, truths=truth.table if truth else None)
+            truths = predictions.truth_table(examples) if examples else truth.table if truth else None
+            run = sources.open_source(session, source, options, truths=truths)
             options = run.table.options(options)
         parts = split(session, name, run.table, truth.table if truth else None, options)
-        return [_prepare_part(session, engine, part, run, truth) for part in parts]
+        return [_prepare_part(session, engine, part, run, truth, examples) for part in parts]
 
 
 def _prepare_part(
-    session: Session, engine: Engine, part: Part, run: sources.Opened, truth: sources.Opened | None
+    session: Session,
+    engine: Engine,
+    part: Part,
+    run: sources.Opened,
+    truth: sources.Opened | None,
+    examples: Examples | None,
 ) -> Prepared:
     name, options = part.name, part.options
-    task = TASKS[options.task]
-    parsed = parse(task, RunInput(session, engine, part.run, part.truths, options))
+    task, job = TASKS[options.task], RunInput(session, engine, part.run, part.truths, options)
+    apart = None
+    if examples is not None:
+        parsed, apart = predictions.on_test_set(task, job, examples)
+    elif options.partial and not options.spark:
+        parsed, apart = predictions.with_own_truth(task, job)
+    else:
+        parsed = parse(task, job)
     log.info("Counting %s", name)
-    capabilities = frozenset({*task.capabilities, *parsed.capabilities})
-    if parsed.graded:
-        capabilities -= {Capability.CLASSES, Capability.NEGATIVES}
-    dataset = RunDataset(task, capabilities, parsed.schema, parsed.labels.classes, parsed.rows, parsed.cells)
-    contents = {**summarise(session, dataset, parsed.slices), **parsed.contents}
+    outcome = outcome_of(session, task, parsed)
+    contents = {**outcome.summaries, **({} if examples else parsed.contents)}
 
     digest, truth_digest = run.digest, truth and truth.digest
     if part.is_split:
         # The files may have grown by other runs, and this one is then still the same.
         digest = truth_digest = None
     if digest is None or (truth is not None and truth_digest is None):
-        digest = _content_digest(session, parsed)
+        digest = "".join([apart.digest(session) if apart else "", "" if examples else _content_digest(session, parsed)])
     recorded = json.dumps(options.recorded(), sort_keys=True)
     # Another query that gives the same rows gives the same run.
     settings = json.dumps(replace(options, query=None).recorded(), sort_keys=True)
-    slices = parsed.slices
-    examples = int(session.one(sa.select(slices.c.n).where(slices.c.slice_id == tables.WHOLE_RUN)).n)
-    positive = parsed.labels.positive
-    warnings = _warnings(session, parsed, task.unit, examples)
     record = {
         "name": name,
         "experiment": options.experiment,
         "task": task.name,
-        "examples": examples,
-        "unanswered": parsed.unanswered,
-        "positive": positive.label if positive else None,
         "source": run.path,
         "truth_source": truth.path if truth else None,
         "digest": digest,
         "signature": hashlib.sha256(repr([digest, truth_digest, settings]).encode()).hexdigest(),
-        "test_set": parsed.test_set,
-        "features": sorted(map(str, capabilities)),
-        "warnings": [str(warning) for warning in warnings],
-        "warning_codes": [warning.code for warning in warnings],
         "tags": json.dumps(options.tag),
         "options": recorded,
-        "layout": json.dumps(vars(parsed.schema)),
+        "prediction_layout": apart.layout.to_json() if apart else None,
+        **outcome.record,
     }
-    return Prepared(record, contents, parsed.hints, options.at, part.is_split)
+    return Prepared(record, contents, parsed.hints, options.at, part.is_split, apart)

@@ -331,3 +331,56 @@ class ThresholdsKeywords(TypedDict, total=False):
     """Find the most precision at this recall or more."""
     costs: PathLike | Values | None
     """A table of truth, prediction and cost, for expected_cost."""
+
+
+class TruthKeywords(TypedDict, total=False):
+    replace: bool | None
+    """Retire the examples that the file lacks."""
+    note: str | None
+    """Why this version was made."""
+    adopt: RunRef | None
+    """Create the test set from the truth that a stored run brought."""
+    experiment: str | None
+    """The experiment of that run, where its name is used in several."""
+    delete: bool | None
+    """Remove the test set and all its versions, if no run uses it."""
+    task: str | None
+    """single-label (the default), multi-label, spans, segmentation or ranking."""
+    skip_unlabelled: bool | None
+    """Leave out rows with an empty truth."""
+    encoding: str | None
+    """Such as cp1252 or utf-16. Default: UTF-8."""
+    sheet: str | None
+    """The sheet of a workbook that has several."""
+    records: str | None
+    """JSON: the path of the array that holds the examples."""
+    columns: Texts | None
+    """The columns' names, for a file with no header."""
+    query: str | None
+    """One SELECT that gives the examples, from a database or a file's table `source`."""
+    id: str | Values | None
+    """The column of ids, or of queries."""
+    truth: str | Values | None
+    """The column of true labels."""
+    weight: str | Values | None
+    """Each row's importance."""
+    count: str | Values | None
+    """How many identical examples each row stands for."""
+    slice: Texts | Values | None
+    """A column to break results down by. Repeat for more."""
+    keep: Texts | Values | None
+    """A column to show beside examples. Repeat for more."""
+    cluster: str | Values | None
+    """The independent unit, such as a customer or document, for intervals and tests."""
+    item: str | None
+    """Ranking: the column of items."""
+    positive: Label | None
+    """The positive class, unless it is 1 or true."""
+    classes: Label | Iterable[Label] | None
+    """The classes of a list of scores or flags, in order."""
+    map: Replacements | None
+    """Replace a label, in truth and predictions. Repeat for more."""
+    ignore_label: Label | Iterable[Label] | None
+    """Leave out the examples or tokens with this truth. Repeat for more."""
+    separator: str | None
+    """What parts the labels, or the ranked items, in a cell."""

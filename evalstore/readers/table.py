@@ -98,6 +98,8 @@ class Table:
     graded: bool = False
     # Whether --records or --columns gave it its shape.
     shaped: bool = False
+    # Whether it is a test set, which has a row for each example whatever layout its files had.
+    stored: bool = False
     # Lets an error show values from the first rows.
     session: Session | None = None
 

@@ -104,3 +104,13 @@ def places(aligned: Aligned, sides: Mapping[str, Expr], known: list[str] | None)
                 f"{plural(width, 'label')}, but those of the {side} have {found[side].shortest} to {found[side].width}."
             )
     return names
+
+
+def check_flags(aligned: Aligned, side: str) -> None:
+    """Refuse a cell of a side's 0/1 columns that is neither."""
+    rows = aligned.rows
+    if f"bad_{side}" in rows.c and (bad := aligned.find(rows.c[f"bad_{side}"].is_not(None))):
+        raise EvalstoreError(
+            f"{aligned.at(bad, side)}: {getattr(bad, f'bad_{side}')}, but a label column holds 0 or 1. "
+            "Name other columns with --id or --keep, and scores with --score '*'."
+        )

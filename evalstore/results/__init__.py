@@ -38,8 +38,9 @@ from evalstore.results.monitor import (
     UnreadableFile,
 )
 from evalstore.results.report import Report
-from evalstore.results.runs import Demo, IngestedRun, Run, ScoredRun, Written
+from evalstore.results.runs import Demo, IngestedRun, Run, ScoredRun, Truth, Written
 from evalstore.results.scoring import Confusion, Metrics, OperatingPoint, Slice, Thresholds
+from evalstore.results.truth import RescoredRun, TruthHistory, TruthSummary, TruthUpdate, TruthVersion
 from evalstore.text.notes import Note
 
 __all__ = [
@@ -75,6 +76,7 @@ __all__ = [
     "Reason",
     "Record",
     "Report",
+    "RescoredRun",
     "Result",
     "Rows",
     "Rule",
@@ -91,6 +93,11 @@ __all__ = [
     "Suspect",
     "Suspects",
     "Thresholds",
+    "Truth",
+    "TruthHistory",
+    "TruthSummary",
+    "TruthUpdate",
+    "TruthVersion",
     "UnreadableFile",
     "Verdict",
     "Whole",

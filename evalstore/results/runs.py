@@ -7,7 +7,17 @@ from evalstore.text.notes import Note
 
 
 @result
+class Truth(Result):
+    """The test set that a run is scored against. Version 0 is one that has no truth yet."""
+
+    name: str
+    version: int
+
+
+@result
 class Run(Result):
+    """`examples` counts those that are scored, and `pending` those that wait for their truth."""
+
     id: int
     name: str
     experiment: str
@@ -25,6 +35,17 @@ class Run(Result):
     uuid: str
     # Whether a rewritten file has replaced it.
     superseded: bool
+    truth: Truth | None
+    pending: int
+
+    @property
+    def scored_on(self) -> str:
+        """The test set and version, and the share that is labelled while some is not. Empty where neither applies."""
+        parts = [f"{self.truth.name} version {self.truth.version}"] if self.truth and self.truth.version else []
+        if self.pending:
+            share = self.examples / (self.examples + self.pending)
+            parts.append(f"{min(max(share, 0.01 * bool(share)), 0.99):.0%} labelled")
+        return ", ".join(parts)
 
 
 @result

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from evalstore.db import catalog, tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
-from evalstore.db.sql import among, constant, f
+from evalstore.db.sql import Relation, among, constant, f
 from evalstore.db.tables import rows_of
 from evalstore.errors import EvalstoreError
 from evalstore.metrics import names
@@ -23,7 +23,13 @@ from evalstore.text.wording import listing, nearest, quoted, quoted_listing
 
 def dataset_of(session: Session, run: StoredRun) -> RunDataset:
     task = TASKS[run.run.task]
-    rows = with_sums(task.stored_rows(run)).subquery()
+    run.require_truth()
+    if run.run.truth is None:
+        rows: Relation = with_sums(task.stored_rows(run)).subquery()
+    else:
+        from evalstore.testsets import runs  # It loads the layouts, which other runs don't need.
+
+        rows = runs.rows_of(session, run)
     classes = catalog.classes_of(session, run.id)
     if not task.has_confusion:
         return RunDataset(task, run.capabilities, run.schema, classes, rows, rows)

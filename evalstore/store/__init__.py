@@ -10,10 +10,12 @@ from evalstore.store.ingest import IngestMethods
 from evalstore.store.monitor import MonitorMethods
 from evalstore.store.report import ReportMethods
 from evalstore.store.scoring import ScoringMethods
+from evalstore.store.truth import TruthMethods
 
 
 class Store(
     IngestMethods,
+    TruthMethods,
     ScoringMethods,
     CompareMethods,
     DiagnoseMethods,

@@ -100,22 +100,34 @@ def parse_matched(task: Task, job: RunInput, sides: Sides, matched: Aligned) -> 
     aligned = select_examples(matched, job.options, sides.rules)
     if job.options.partial and job.known_labels is None:
         job = replace(job, known_labels=())
-    parsed = task.layout.to_rows(job, sides, aligned) if aligned.size else _unscored(job, sides, aligned)
+    if aligned.size:
+        parsed = task.layout.to_rows(job, sides, aligned)
+    else:
+        parsed = unscored(job.session, aligned.schema, _offered(job, sides), job.options.positive, aligned.warnings)
     return replace(parsed, pending=aligned.pending, hints=[*sides.hints, *parsed.hints])
 
 
-def _unscored(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
-    """A run with no example to score yet. It offers the metrics of scores, so that they are null and not unknown."""
+def _offered(job: RunInput, sides: Sides) -> set[Capability]:
+    """What a run's scores may turn out to give, so that those metrics are null until then, and not unknown."""
+    if sides.scores is None or job.options.confidence:
+        return {Capability.CONFIDENCE} if sides.scores else set()
+    several = {Capability.CLASS_SCORES} if len(sides.scores.names or ()) != 1 else set()
+    return {Capability.SCORES, Capability.PROBABILITIES, Capability.CONFIDENCE, *several}
+
+
+def unscored(
+    session: Session,
+    schema: RunSchema,
+    capabilities: Collection[Capability],
+    positive: str | None,
+    warnings: Sequence[Note],
+) -> ParsedRun:
+    """A run with no example to score."""
     types = {"slice_id": "INTEGER", "name": "VARCHAR", "value": "VARCHAR", "counted": "BOOLEAN"}
-    whole = job.session.upload([(WHOLE_RUN, None, None, True, 0, 0, 0)], **types, n="BIGINT", w="DOUBLE", w2="DOUBLE")
-    offered = {Capability.CONFIDENCE} if sides.scores else set()
-    if sides.scores and not job.options.confidence:
-        offered |= {Capability.SCORES, Capability.PROBABILITIES}
-        offered |= {Capability.CLASS_SCORES} if len(sides.scores.names or ()) != 1 else set()
-    positive = job.options.positive
+    whole = session.upload([(WHOLE_RUN, None, None, True, 0, 0, 0)], **types, n="BIGINT", w="DOUBLE", w2="DOUBLE")
     labels = Labels([] if positive is None else [Class(0, positive, key_of(positive), False, True)], {}, ())
-    rows, nothing = aligned.rows, fingerprint(job.engine, ())
-    return ParsedRun(rows, rows, {}, [], whole, labels, aligned.schema, offered, 0, nothing, aligned.warnings)
+    schema = replace(schema, score_codes=(), not_probabilities=None)
+    return ParsedRun(whole, whole, {}, [], whole, labels, schema, capabilities, 0, fingerprint(session, ()), warnings)
 
 
 def slice_columns(schema: RunSchema, rows: Relation) -> list[Expr]:

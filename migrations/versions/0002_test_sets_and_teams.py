@@ -6,7 +6,17 @@ revision = "0002"
 down_revision = "0001"
 
 COLUMNS = {
-    "runs": ["uuid VARCHAR", "warning_codes VARCHAR[]", "superseded_at TIMESTAMP", "superseded_by VARCHAR"],
+    "runs": [
+        "uuid VARCHAR",
+        "warning_codes VARCHAR[]",
+        "superseded_at TIMESTAMP",
+        "superseded_by VARCHAR",
+        "truth_name VARCHAR",
+        "truth_version INTEGER",
+        "first_truth_version INTEGER",
+        "pending BIGINT",
+        "prediction_layout VARCHAR",
+    ],
     "checks": ["truth_version INTEGER", "test_sets VARCHAR"],
     "batch_files": ["truth_digest VARCHAR", "stamp VARCHAR"],
     "spreads": ["units DOUBLE"],
@@ -15,6 +25,13 @@ COLUMNS = {
 }
 
 TABLES = {
+    "test_sets": "name VARCHAR, task VARCHAR, has_ids BOOLEAN",
+    "truth_versions": """test_set VARCHAR, version INTEGER, uuid VARCHAR, created_at TIMESTAMP, note VARCHAR,
+        settings VARCHAR, examples BIGINT, added BIGINT, changed BIGINT, retired BIGINT, changed_columns BIGINT""",
+    "truth_ids": "test_set VARCHAR, number BIGINT, example_id VARCHAR USING COMPRESSION fsst",
+    "truth_values": "test_set VARCHAR, version INTEGER, number BIGINT, field VARCHAR, value VARCHAR",
+    "predictions": """run_id INTEGER, number BIGINT, example_id VARCHAR, repeat VARCHAR, prediction VARCHAR,
+        scores DOUBLE[], measures DOUBLE[], texts VARCHAR[]""",
     "acceptances": "run_id INTEGER, accepted_at TIMESTAMP, note VARCHAR",
     "batch_errors": """job VARCHAR, path VARCHAR, experiment VARCHAR, name VARCHAR, evaluated_at TIMESTAMP,
         message VARCHAR, noticed_at TIMESTAMP, resolved_at TIMESTAMP""",
@@ -26,6 +43,7 @@ TABLES = {
 # A run's UUID follows from what the store already holds, so that every copy of a store gives it the same one.
 FILL_RUNS = """
     UPDATE runs SET
+        pending = 0,
         uuid = CAST(CAST(md5(concat_ws('/', (SELECT value FROM evalstore_info WHERE key = 'store_id'), run_id,
             epoch_us(ingested_at))) AS UUID) AS VARCHAR),
         warning_codes = list_resize(CAST([] AS VARCHAR[]), len(warnings), 'uncoded')
@@ -38,6 +56,7 @@ BOTH_SPELLINGS = f"SELECT run_id FROM classes GROUP BY run_id HAVING count(DISTI
 DROP_SIGNS = f"UPDATE classes SET key = {UNSIGNED} WHERE key LIKE '+%' AND run_id NOT IN ({BOTH_SPELLINGS})"
 WARN_OF_SIGNS = f"""
     UPDATE runs SET
+        pending = 0,
         warnings = list_append(warnings, 'Labels such as +1 and 1 were scored as two classes. Ingest the file again.'),
         warning_codes = list_append(warning_codes, 'signed_labels')
     WHERE run_id IN ({BOTH_SPELLINGS})

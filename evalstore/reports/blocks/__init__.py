@@ -1,6 +1,6 @@
 """What each result shows as text. Each module registers its results with `blocks_of`."""
 
-from evalstore.reports.blocks import compare, diagnose, monitor, report, runs, scoring
+from evalstore.reports.blocks import compare, diagnose, monitor, report, runs, scoring, truth
 from evalstore.reports.blocks.base import Grid, Line, blocks_of
 
-__all__ = ["Grid", "Line", "blocks_of", "compare", "diagnose", "monitor", "report", "runs", "scoring"]
+__all__ = ["Grid", "Line", "blocks_of", "compare", "diagnose", "monitor", "report", "runs", "scoring", "truth"]

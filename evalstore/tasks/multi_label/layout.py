@@ -144,11 +144,7 @@ def _parsed(session: Session, aligned: Aligned, sides: list[str], options: Inges
     """The rows with each side's text as a list."""
     rows, separator = aligned.rows, _separator(aligned, sides, options)
     for side in sides:
-        if f"bad_{side}" in rows.c and (bad := aligned.find(rows.c[f"bad_{side}"].is_not(None))):
-            raise EvalstoreError(
-                f"{aligned.at(bad, side)}: {getattr(bad, f'bad_{side}')}, but a label column holds 0 or 1. "
-                "Name other columns with --id or --keep, and scores with --score '*'."
-            )
+        vectors.check_flags(aligned, side)
     sets = {
         side: sa.case(
             (cells.is_object(rows.c[side]), cells.flagged(rows.c[side])),

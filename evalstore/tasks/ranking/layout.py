@@ -162,6 +162,8 @@ def _doubt_ungraded(session: Session, table: Table, rows: Relation, unused: list
 
 def _by_query(session: Session, table: Table, sides: list[str], options: IngestOptions) -> Table:
     """One row for each query, with its `truth` and `prediction` as the task stores them."""
+    if table.stored:
+        return table
     if table.lines:
         table, options = (
             _from_trec(session, table, sides[-1]),

@@ -5,16 +5,16 @@ best first. `ranks` and `gains` are the places and grades of the relevant items 
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
-from evalstore.db.sql import Expr, Relation, Select, collect, constant, double, f, integers, raw
+from evalstore.db.sql import Expr, Relation, Select, collect, constant, double, f, integers, raw, when
 from evalstore.metrics.registry import WHOLE_RUN, Capability, Summary
 from evalstore.options.shapes import Shape
 from evalstore.results.examples import Piece
-from evalstore.tasks.base import ItemTask, Marked
+from evalstore.tasks.base import ItemTask, Marked, RunDataset
 from evalstore.text.wording import listing, number, plural
 
 RELEVANT = "relevant"
@@ -76,6 +76,11 @@ class Ranking(ItemTask):
 
     def quality(self, rows: Relation) -> Expr:
         return double(f.round(WHOLE_RUN["map"].expression(Summary.of(rows)), constant(12)))
+
+    def exported(self, dataset: RunDataset, rows: Relation) -> Mapping[str, Expr]:
+        # A query with nothing relevant was judged and counts, unlike one with no judgement at all.
+        truth = when(rows.c.truth_text == "{}", '{"(nothing relevant)": 0}', rows.c.truth_text)
+        return {**super().exported(dataset, rows), "truth": truth}
 
     def show(self, text: str, detail: str | None) -> str:
         return listing(json.loads(text), 3) or "(no items)"

@@ -1,0 +1,178 @@
+"""A run's predictions, read from its file to be stored apart from the truth."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import sqlalchemy as sa
+
+from evalstore.db import tables
+from evalstore.db.session import Session
+from evalstore.db.sql import Expr, Relation, constant, f, hashed, is_finite, trimmed, when
+from evalstore.ingest.truth_file import column_values
+from evalstore.options.ingest import IngestOptions
+from evalstore.readers import roles, scores, vectors
+from evalstore.readers.align import align
+from evalstore.readers.extras import check_measures
+from evalstore.readers.staging import Aligned
+from evalstore.readers.table import Column, Table
+from evalstore.tasks.base import Task
+from evalstore.tasks.rows import ParsedRun, RunInput, Sides, parse_matched
+from evalstore.testsets.examples import TRUTH, Examples, column_field, ids_of, register_ids
+from evalstore.testsets.predictions import PredictionLayout, parse_predictions
+from evalstore.testsets.versions import StoredTestSet
+from evalstore.text.notes import Note
+from evalstore.text.wording import plural
+
+# Fields that every layout's predictions may have. Any other is the task's own text.
+_STANDARD = ("prediction", "scores", "bad_score", "bad_prediction")
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """`rows` has `place`, `example_id` and the columns of the table `predictions`."""
+
+    rows: Relation
+    layout: PredictionLayout
+
+    def digest(self, session: Session) -> str:
+        content = (column for column in self.rows.c if column.name not in ("place", "number"))
+        found = session.one(sa.select(f.sum(hashed(*content))))[0]
+        return hashlib.sha256(repr([found, self.layout.texts, self.layout.score_names]).encode()).hexdigest()
+
+
+def truth_table(examples: Examples) -> Table:
+    """The test set as a truth file. Without ids, its kept columns can show that a run's rows are in another order."""
+    test_set, settings = examples.test_set, examples.test_set.settings
+    columns = [Column(settings.truth_column or TRUTH, examples.field(TRUTH))]
+    if test_set.has_ids:
+        columns.append(Column("id", examples.rows.c.example_id))
+    else:
+        columns += [Column(name, examples.field(column_field(name))) for name in settings.keep]
+    return Table(str(test_set), columns, stored=True)
+
+
+def as_rows(session: Session, rows: Relation, texts: Mapping[str, Expr], measures: list[Expr], *keys: Expr) -> Relation:
+    """Stage `keys`, and the columns of the table `predictions`, from rows with a `prediction` or `scores`."""
+    values: dict[str, Expr | None] = {name: rows.c.get(name) for name in ("prediction", "scores", "repeat")}
+    values["texts"] = f.list_value(*texts.values()) if texts else None
+    values["measures"] = f.list_value(*measures) if measures else None
+    columns = (
+        (sa.cast(sa.null(), tables.predictions.c[name].type) if value is None else value).label(name)
+        for name, value in values.items()
+    )
+    return session.stage(sa.select(*keys, *columns))
+
+
+def _capture(job: RunInput, sides: Sides, matched: Aligned, recorded: IngestOptions) -> Predictions:
+    """The run's side of matched rows. What no truth has checked yet is checked here, since it is not read again."""
+    options, scored = job.options, sides.scores
+    check_measures(matched)
+    vectors.check_flags(matched, "prediction")
+    if scored:
+        rows = matched.rows
+        lacks = trimmed(rows.c.prediction).is_(None) if "prediction" in rows.c else sa.false()
+        matched, _ = scores.check(matched, scored, lacks)
+    rows = matched.rows
+    own = sa.select(
+        *(column for column in rows.c if column.name not in matched.from_truth or column.name == "repeat")
+    ).subquery()
+    texts: dict[str, Expr] = {
+        name: own.c[name]
+        for name in sides.run.fields
+        if name not in _STANDARD and "truth" not in name and not name.startswith("true_")
+    }
+    texts |= column_values(own, options)
+    numbers = [own.c[f"measure{index}"] for index in range(len(options.measure))]
+    place = own.c.place
+    identity = own.c.example_id if matched.schema.has_ids else sa.cast(own.c.truth_place + constant(1), sa.String)
+    keys = [place, own.c.truth_place.label("number"), identity.label("example_id")]
+    label_list = sides.label_lists.get("prediction")
+    layout = PredictionLayout(
+        replace(recorded, query=None, tag={}).recorded(),
+        "prediction" in rows.c,
+        list(texts),
+        scored.columns[0].name if scored else None,
+        scored.names if scored else None,
+        label_list=None if label_list is None else list(label_list),
+        warnings=[(note.code, str(note)) for note in (*matched.warnings, *sides.warnings)],
+    )
+    return Predictions(as_rows(job.session, own, texts, [when(is_finite(x), x) for x in numbers], *keys), layout)
+
+
+def with_score_labels(predictions: Predictions, parsed: ParsedRun) -> Predictions:
+    """Once it is known which class each score is for, that no longer depends on the truth."""
+    if len(codes := parsed.schema.score_codes) < 2:
+        return predictions
+    width = len(predictions.layout.score_names or codes)
+    names = [parsed.labels.classes[code].label for code in codes[:width]]
+    return replace(predictions, layout=replace(predictions.layout, score_names=names, scores_are_labelled=True))
+
+
+def with_own_truth(task: Task, job: RunInput) -> tuple[ParsedRun, Predictions]:
+    """A partial run that brings its own truth keeps its predictions too, for the day that a test set adopts it."""
+    sides = task.layout.read(job)
+    matched = align(job.engine, sides.run, sides.truths, job.options, sides.rules)
+    predictions = _capture(job, sides, matched, job.options)
+    parsed = parse_matched(task, job, sides, matched)
+    return parsed, with_score_labels(predictions, parsed)
+
+
+def on_test_set(task: Task, job: RunInput, examples: Examples) -> tuple[ParsedRun, Predictions]:
+    session, options, settings = job.session, job.options, examples.test_set.settings
+    if "classes" in task.options and not task.has_confusion and not options.classes:
+        options = replace(options, classes=settings.classes)
+    theirs = {roles.plain_name(name) for name in settings.columns}
+
+    def own(name: str | None) -> str | None:
+        return None if name is None or roles.plain_name(name) in theirs else name
+
+    truths = truth_table(examples)
+    named_id = settings.id_column if settings.id_column and roles.find(job.run, roles.ID) is None else None
+    reading = replace(
+        options,
+        id=options.id or (named_id if named_id and roles.lookup(job.run, named_id) else None),
+        truth=truths.columns[0].name,
+        slice=tuple(filter(None, map(own, options.slice))),
+        keep=tuple(filter(None, map(own, options.keep))),
+        weight=None if settings.weight else own(options.weight),
+        count=None if settings.count else own(options.count),
+        cluster=None if settings.cluster else own(options.cluster),
+    )
+    if reading.id and examples.test_set.has_ids:
+        truths = replace(truths, columns=[truths.columns[0], replace(truths.columns[1], name=reading.id)])
+    job = replace(job, truths=truths, options=reading)
+    sides = task.layout.read(job)
+    matched = align(session, sides.run, sides.truths, reading, sides.rules)
+    if not options.partial:
+        matched = _with_truth_only(matched, task.unit)
+    predictions = _capture(job, sides, matched, options)
+    parsed = parse_predictions(session, examples, predictions.rows, predictions.layout, matched.run)
+    return replace(parsed, hints=sides.hints), with_score_labels(predictions, parsed)
+
+
+def _with_truth_only(matched: Aligned, unit: str) -> Aligned:
+    """A test set also knows the ids that are retired, or that other runs wait for."""
+    rows = matched.rows
+    answered = sa.select(f.count()).where(rows.c.truth.is_(None), rows.c.place.is_not(None))
+    if count := matched.engine.one(answered)[0]:
+        text = (
+            f"Left out {plural(count, unit)} with no truth in {matched.truths.name}. --partial keeps them as pending."
+        )
+        matched.warnings.append(Note("unlabelled_rows", text))
+    return replace(matched, rows=sa.select(rows).where(rows.c.truth.is_not(None)).subquery())
+
+
+def store_predictions(session: Session, run_id: int, rows: Relation, test_set: StoredTestSet | None) -> None:
+    """`rows` are as in `Predictions`. On a test set an example is stored as its number there, which is far smaller."""
+    columns = [
+        constant(run_id).label("run_id"),
+        *(rows.c[name] for name in ("prediction", "scores", "repeat", "texts", "measures")),
+    ]
+    if test_set is None:
+        session.insert(tables.predictions, sa.select(*columns, rows.c.example_id).order_by(rows.c.place))
+        return
+    register_ids(session, test_set, rows)
+    ids = ids_of(test_set)
+    query = sa.select(*columns, ids.c.number).join_from(rows, ids, ids.c.example_id == rows.c.example_id)
+    session.insert(tables.predictions, query.order_by(ids.c.number, rows.c.repeat))

@@ -1,0 +1,110 @@
+"""Runs scored again, against another version of their test set."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from evalstore.db import catalog, tables
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Session
+from evalstore.db.sql import among, constant
+from evalstore.errors import EvalstoreError
+from evalstore.ingest.outcome import Outcome, outcome_of
+from evalstore.metrics.registry import Capability
+from evalstore.tasks import TASKS
+from evalstore.tasks.rows import unscored
+from evalstore.testsets import versions
+from evalstore.testsets.examples import TRUTH
+from evalstore.testsets.predictions import PredictionLayout
+from evalstore.testsets.runs import parse_stored
+from evalstore.testsets.versions import StoredTestSet
+from evalstore.text.notes import Note
+from evalstore.text.wording import quoted_listing
+
+NOT_SCORED = "not_scored"
+
+
+def runs_on(session: Session, name: str) -> list[StoredRun]:
+    runs = catalog.select_runs(session, superseded=True)
+    return [run for run in runs if run.run.truth is not None and run.run.truth.name == name]
+
+
+def _touched(session: Session, before: StoredTestSet, after: StoredTestSet, runs: Sequence[StoredRun]) -> set[int]:
+    """The runs that the versions since `before` can matter to."""
+    news = after.settings.beyond(before.settings)
+    if news.columns or news.positive or news.classes or news.labels:
+        return {run.id for run in runs}
+    values, predictions = tables.truth_values.c, tables.predictions.c
+    changed = sa.select(values.number).where(values.test_set == after.name, values.version > constant(before.version))
+    query = sa.select(predictions.run_id).where(among(predictions.run_id, (run.id for run in runs)))
+    found = {row.run_id for row in session.rows(query.where(predictions.number.in_(changed)).distinct())}
+    if session.first(changed.where(values.field == TRUTH)):
+        # One that covered the whole test set says how far that has grown.
+        layouts = ((run.id, PredictionLayout.from_json(run.prediction_layout or "")) for run in runs)
+        found |= {run_id for run_id, layout in layouts if not layout.options.get("partial")}
+    return found
+
+
+def _score(session: Session, test_set: StoredTestSet, run: StoredRun) -> Outcome:
+    task = TASKS[test_set.task]
+    try:
+        return outcome_of(session, task, parse_stored(session, test_set, run, text=False))
+    except EvalstoreError as error:
+        if (
+            type(error) is not EvalstoreError or error.__cause__ is not None
+        ):  # The engine's trouble, and not the data's.
+            raise
+        why = Note(NOT_SCORED, f"The run can't be scored against version {test_set.version}: {error.with_flags}")
+        return outcome_of(
+            session,
+            task,
+            unscored(session, run.schema, [c for c in Capability if c in run.capabilities], run.run.positive, [why]),
+        )
+
+
+def rescore(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun]) -> None:
+    """Replace the runs' summaries, inside a transaction. A run that can't be scored has no metrics, and says why."""
+    outcomes = {run.id: _score(session, test_set, run) for run in runs}
+    for table in tables.SUMMARIES if runs else ():
+        session.run(sa.delete(table).where(among(table.c.run_id, outcomes)))
+        parts = [
+            sa.select(constant(run_id).label("run_id"), *(rows.c[c.name] for c in table.c if c.name in rows.c))
+            for run_id, outcome in outcomes.items()
+            if (rows := outcome.summaries.get(table)) is not None
+        ]
+        for start in range(0, len(parts), 100):
+            session.insert(table, sa.union_all(*parts[start : start + 100]))
+    for run_id, outcome in outcomes.items():
+        record = {**outcome.record, "truth_version": test_set.version}
+        session.run(sa.update(tables.runs).where(tables.runs.c.run_id == run_id).values(record))
+
+
+def follow(session: Session, before: StoredTestSet, after: StoredTestSet) -> list[StoredRun]:
+    """Bring every run on a test set to its new version. Returns those that were rescored, as they were."""
+    runs = runs_on(session, after.name)
+    touched = _touched(session, before, after, runs) if runs else set()
+    session.run(
+        sa.update(tables.runs).where(tables.runs.c.truth_name == after.name).values(truth_version=after.version)
+    )
+    rescore(session, after, changed := [run for run in runs if run.id in touched])
+    return changed
+
+
+def show_version(session: Session, runs: Sequence[StoredRun], version: int) -> None:
+    """For the rest of the session, `runs` are as they are against an earlier version of their test set.
+
+    Temporary copies hide the tables that rescoring writes to, so queries see that version and the store is as it was.
+    """
+    named = {run.run.truth.name for run in runs if run.run.truth}
+    if not named:
+        raise EvalstoreError("--truth-version is for runs on a test set, and these brought their own truth.")
+    if len(named) > 1:
+        raise EvalstoreError(
+            f"--truth-version is for one test set, and these runs are on {quoted_listing(sorted(named))}. Name fewer."
+        )
+    test_set = versions.find(session, named.pop(), version)
+    if other := [run for run in runs if run.run.truth and run.run.truth.version != version]:
+        session.keep_nothing()
+        for table in (tables.runs, *tables.SUMMARIES):
+            session.run(f"CREATE TEMP TABLE {table.name} AS SELECT * FROM store.{table.name}")
+        rescore(session, test_set, other)

@@ -1,0 +1,156 @@
+"""The `truth` command: list test sets, and create, update, adopt or delete one."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from evalstore.db import catalog, tables
+from evalstore.db.catalog import StoredRun
+from evalstore.db.database import Database
+from evalstore.db.session import Session
+from evalstore.errors import EvalstoreError
+from evalstore.ingest import rescore, truth_update
+from evalstore.ingest.adopt import plan_adoption
+from evalstore.ingest.prepare import checked_options
+from evalstore.ingest.truth_file import TruthFile, read_truth
+from evalstore.metrics.averages import ACROSS_RUNS
+from evalstore.metrics.names import parse
+from evalstore.options.truth import READING, TruthOptions
+from evalstore.options.values import texts
+from evalstore.readers import sources
+from evalstore.results.base import Rows
+from evalstore.results.truth import RescoredRun, TruthHistory, TruthSummary, TruthUpdate
+from evalstore.scoring.datasets import default_metric
+from evalstore.scoring.values import whole_runs
+from evalstore.testsets import versions
+from evalstore.testsets.versions import StoredTestSet
+from evalstore.text.notes import Note
+from evalstore.text.wording import listing, plural, quoted
+
+log = logging.getLogger("evalstore")
+
+
+def list_test_sets(session: Session) -> Rows[TruthSummary]:
+    users = Counter(run.run.truth.name for run in catalog.select_runs(session) if run.run.truth)
+    found = [versions.find(session, name) for name in versions.names(session)]
+    notes = [] if found else [Note("no_test_sets", "There is no test set. `evalstore truth NAME FILE` creates one.")]
+    return Rows((TruthSummary(s.name, s.task, s.version, s.examples, users[s.name]) for s in found), notes)
+
+
+def describe(session: Session, name: str) -> TruthHistory:
+    found = versions.find(session, name)
+    runs = sum(not run.run.superseded for run in rescore.runs_on(session, name))
+    columns = (found.settings.slice, found.settings.keep)
+    return TruthHistory(
+        name, found.task, found.version, found.examples, runs, *columns, Rows(versions.history_of(session, name))
+    )
+
+
+def delete(session: Session, name: str) -> TruthUpdate:
+    found = versions.find(session, name)
+    if runs := rescore.runs_on(session, name):
+        users = listing(f"{run.run.name} @{run.id}" for run in runs)
+        raise EvalstoreError(
+            f"The test set {quoted(name)} is used by {plural(len(runs), 'run')}: {users}. Delete those first."
+        )
+    session.run(sa.delete(tables.test_sets).where(tables.test_sets.c.name == name))
+    for table in (tables.truth_versions, tables.truth_ids, tables.truth_values):
+        session.run(sa.delete(table).where(table.c.test_set == name))
+    note = Note("deleted", f"Deleted {found}. `evalstore compact` gives back the disk space.")
+    return TruthUpdate(name, 0, 0, 0, 0, found.examples, 0, False, Rows(), (note,))
+
+
+def _headline_values(session: Session, runs: Sequence[StoredRun]) -> Callable[[int, str], float | None]:
+    """Each run's value of any metric that could be its headline, as reports give it."""
+    names = {default_metric([run]) for run in runs} | {"f1"}
+    values = whole_runs(session, runs, [parse(name) for name in sorted(names)], ACROSS_RUNS) if runs else {}
+    return lambda run_id, name: values[run_id].get(name)
+
+
+def _store(
+    session: Session,
+    test_set: StoredTestSet,
+    file: TruthFile,
+    options: TruthOptions,
+    rescoring: Callable[[StoredTestSet], Sequence[StoredRun]],
+    runs: Sequence[StoredRun],
+) -> TruthUpdate:
+    """`rescoring` brings runs to the new version, and gives back those among `runs` that it scored again."""
+    change, notes = truth_update.changes_of(session, file, test_set, retire_rest=options.replace)
+    notes = [*file.warnings, *notes]
+    if truth_update.is_empty(session, change):
+        return TruthUpdate(test_set.name, test_set.version, test_set.examples, 0, 0, 0, 0, False, Rows(), tuple(notes))
+    before = _headline_values(session, runs)
+    after = truth_update.add_version(session, test_set, replace(change, note=options.note))
+    truth_update.require_complete(session, after)
+    log.info("Rescoring")
+    touched = {run.id for run in rescoring(after)}
+    rescored = [run for run in rescore.runs_on(session, after.name) if run.id in touched and not run.run.superseded]
+    failures = [(run, note) for run in rescored for note in run.run.warnings if note.code == rescore.NOT_SCORED]
+    had_failed = {run.id for run in runs if any(note.code == rescore.NOT_SCORED for note in run.run.warnings)}
+    if failures and len(failures) == len(rescored) and (new := [x for x in failures if x[0].id not in had_failed]):
+        raise EvalstoreError(f"Nothing was changed. {new[0][0]}: {new[0][1]} Mend {file.name}, or delete the run.")
+    notes += [Note(note.code, f"{run}: {note}") for run, note in failures]
+
+    now, moves = _headline_values(session, rescored), []
+    for run in rescored:
+        metric = default_metric([run])
+        moves.append(
+            RescoredRun(**vars(run.run), metric=metric, before=before(run.id, metric), after=now(run.id, metric))
+        )
+    made = versions.history_of(session, after.name)[-1]
+    counts = (made.added, made.changed, made.retired, made.changed_columns)
+    return TruthUpdate(after.name, after.version, after.examples, *counts, True, Rows(moves), tuple(notes))
+
+
+def _require_name(name: str) -> None:
+    if not name.strip():
+        raise EvalstoreError("A test set's name can't be empty.")
+
+
+def update(
+    database: Database, session: Session, name: str, source: Any, keywords: Mapping[str, Any], options: TruthOptions
+) -> TruthUpdate:
+    """Create or update a test set. Of the `keywords` of an ingest, only those that read a truth are used."""
+    _require_name(name)
+    database.check_writable()
+    known = None
+    if database.exists():
+        with database.reading(session):
+            known = versions.lookup(session, name)
+    given = {key: value for key, value in keywords.items() if key in READING and value is not None}
+    # New classes can be named for any task, although only some read a list of them.
+    classes = texts(given.pop("classes", None))
+    reading = replace(checked_options(({"task": known.task} if known else {}) | given), classes=classes)
+    if known:
+        truth_update.require_task(known, reading.task, "The file")
+    log.info("Reading the truth")
+    opened = sources.open_source(session, source, reading, "the truth", as_truth=True)
+    file = read_truth(session, opened.table, reading, known)
+    with database.writing(session, create=True):
+        test_set = versions.lookup(session, name) or truth_update.create(session, name, file.task, has_ids=file.has_ids)
+        runs = rescore.runs_on(session, name)
+        return _store(session, test_set, file, options, lambda after: rescore.follow(session, test_set, after), runs)
+
+
+def adopt(session: Session, name: str, run: StoredRun, options: TruthOptions) -> TruthUpdate:
+    """Inside a transaction."""
+    _require_name(name)
+    if versions.lookup(session, name):
+        raise EvalstoreError(f"The test set {quoted(name)} exists already. --adopt creates one, so give a new name.")
+    adoption = plan_adoption(session, run)
+    test_set = truth_update.create(session, name, run.run.task, has_ids=run.schema.has_ids)
+
+    def attach(after: StoredTestSet) -> Sequence[StoredRun]:
+        adoption.attach(session, after)
+        rescore.rescore(session, after, runs := rescore.runs_on(session, name))
+        return runs
+
+    runs = [catalog.find_run(session, run_id) for run_id in adoption.predictions]
+    return _store(
+        session, test_set, adoption.truth, replace(options, note=options.note or f"Adopted from {run}."), attach, runs
+    )

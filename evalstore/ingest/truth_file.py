@@ -1,0 +1,193 @@
+"""A file or frame of truth, read and checked as the values that it gives each example."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import sqlalchemy as sa
+
+from evalstore.db.catalog import Class
+from evalstore.db.session import Session
+from evalstore.db.sql import Expr, Relation, constant, f
+from evalstore.errors import EvalstoreError
+from evalstore.options.ingest import IngestOptions
+from evalstore.readers import roles
+from evalstore.readers.align import align
+from evalstore.readers.extras import check_amounts, check_clusters
+from evalstore.readers.staging import Aligned, Input, MatchRules
+from evalstore.readers.table import Column, Table
+from evalstore.tasks import TASKS
+from evalstore.tasks.base import RunDataset, Task
+from evalstore.tasks.rows import ParsedRun, RunInput, Sides, parse_matched
+from evalstore.testsets.examples import TRUTH, column_field
+from evalstore.testsets.versions import Settings, StoredTestSet
+from evalstore.text.notes import Note
+from evalstore.text.spelling import find_key, key_of
+from evalstore.text.wording import quoted_listing
+
+
+@dataclass(frozen=True)
+class TruthFile:
+    """`rows` has `place` and `example_id`. Each of `values` is a column of it, by the field that it sets."""
+
+    name: str
+    task: str
+    has_ids: bool
+    rows: Relation
+    values: Mapping[str, Expr]
+    settings: Settings
+    warnings: Sequence[Note] = ()
+    # Whether the user named its classes, which vouches for new ones.
+    declares_classes: bool = False
+
+
+def _with_known_columns(table: Table, options: IngestOptions, known: Settings) -> IngestOptions:
+    """A column that the test set has is read without being named again, and keeps its name."""
+    spelled = {roles.plain_name(name): name for name in known.columns}
+
+    def present(name: str | None) -> str | None:
+        return name if name and not table.headless and roles.lookup(table, name) else None
+
+    def several(given: Sequence[str], held: Sequence[str]) -> tuple[str, ...]:
+        names = [*(spelled.get(roles.plain_name(name), name) for name in given), *filter(None, map(present, held))]
+        return tuple(dict.fromkeys(names))
+
+    return replace(
+        options,
+        id=options.id or present(known.id_column),
+        truth=options.truth or present(known.truth_column),
+        weight=options.weight or present(known.weight),
+        count=options.count or present(known.count),
+        cluster=options.cluster or present(known.cluster),
+        slice=several(options.slice, known.slice),
+        keep=several(options.keep, known.keep),
+        classes=options.classes or (known.classes if "classes" in TASKS[options.task].options else ()),
+    )
+
+
+def column_values(rows: Relation, options: IngestOptions) -> dict[str, Expr]:
+    """The text of each weight, count, cluster, slice and kept column in matched rows, by the field that holds it."""
+    fields = {"weight": options.weight, "copies": options.count, "cluster": options.cluster}
+    fields |= {f"slice{index}": name for index, name in enumerate(options.slice)}
+    fields |= {f"kept{index}": name for index, name in enumerate(options.keep)}
+    return {
+        column_field(name): sa.cast(rows.c[key], sa.String) for key, name in fields.items() if name and key in rows.c
+    }
+
+
+def truth_fields(task: Task, dataset: RunDataset, rows: Relation) -> dict[str, Expr]:
+    """The truth of readable rows, and what the task keeps beside it, in a form that its layout reads back."""
+    exported = dict(task.exported(dataset, rows))
+    del exported["prediction"]
+    return {name if name == TRUTH else f"true_{name}": value for name, value in exported.items()}
+
+
+def labels_in_truth(session: Session, task: Task, classes: Sequence[Class], cells: Relation) -> tuple[str, ...]:
+    outcomes = task.outcomes(cells, []).subquery()
+    held = session.rows(sa.select(outcomes.c.code).where(outcomes.c.tp + outcomes.c.fn > constant(0)).distinct())
+    return tuple(classes[code].label for code in sorted(row.code for row in held))
+
+
+def _canonical(session: Session, task: Task, parsed: ParsedRun, known: Settings) -> Relation:
+    """Each truth by `position`, in one spelling, so that writing it another way is no correction."""
+    classes, rows = parsed.labels.classes, parsed.rows
+    if task.has_confusion:
+        held = {key_of(label): label for label in reversed(known.labels)}
+        pairs = [(label, key) for key, label in held.items()] if len(held) <= 2 else []
+        spelled = ((c.code, held.get(c.key) or held.get(find_key(c.label, pairs) or "", c.label)) for c in classes)
+        labels = session.upload(spelled, code="INTEGER", label="VARCHAR")
+        query = sa.select(rows.c.position, labels.c.label.label(TRUTH))
+        return session.stage(query.join_from(rows, labels, labels.c.code == rows.c.truth))
+    dataset = RunDataset(
+        task, frozenset({*task.capabilities, *parsed.capabilities}), parsed.schema, classes, rows, rows
+    )
+    readable = task.readable(rows, 0).subquery()
+    fields = truth_fields(task, dataset, readable)
+    return session.stage(sa.select(readable.c.position, *(value.label(name) for name, value in fields.items())))
+
+
+def _sides(session: Session, table: Table, options: IngestOptions, known: Settings) -> Sides | None:
+    """What the task's layout finds beside a run that says nothing. None where the file holds only columns."""
+    nothing = Table("the run", [Column("prediction", sa.literal("[]"))], stored=True)
+    job = RunInput(session, session, nothing, table, replace(options, prediction="prediction"))
+    try:
+        return TASKS[options.task].layout.read(job)
+    except EvalstoreError:
+        names_columns = options.slice or options.keep or options.weight or options.count or options.cluster
+        if known.labels and names_columns and roles.find_truth(table, options, own_file=True) is None:
+            return None
+        raise
+
+
+def _checked_truths(
+    session: Session, sides: Sides, aligned: Aligned, options: IngestOptions, known: Settings
+) -> ParsedRun:
+    """A truth is checked by scoring it as its own prediction. A weight of 0 doesn't spare it that."""
+    rows, task = aligned.rows, TASKS[options.task]
+    rest = (column for column in rows.c if column.name not in ("prediction", "weight", "copies"))
+    echoed = sa.select(*rest, rows.c.truth.label("prediction")).subquery()
+    schema = replace(aligned.schema, weighted=False, counted=False, slices=(), kept=(), cluster=None)
+    lists_of = {side: sides.label_lists["truth"] for side in ("truth", "prediction") if "truth" in sides.label_lists}
+    job = RunInput(session, session, aligned.run, None, options, known.labels if known.labels else None)
+    matched = replace(aligned, rows=echoed, schema=schema, fixed_places=True)
+    return parse_matched(task, job, replace(sides, label_lists=lists_of, warnings=(), hints=()), matched)
+
+
+def _in_order(session: Session, aligned: Aligned) -> Relation:
+    """Without ids an example is known by its number from 1, which empty rows don't count towards."""
+    rows = aligned.rows
+    if aligned.schema.has_ids:
+        return rows
+    if aligned.schema.shuffle:
+        raise EvalstoreError(
+            f"{aligned.run.name} has no ids, and a data frame's index that is out of order. Give it an id column "
+            "(--id index takes the index), or sort the rows."
+        )
+    number = sa.cast(f.row_number().over(order_by=rows.c.place), sa.String)
+    return session.stage(sa.select(rows, number.label("example_id")))
+
+
+def read_truth(session: Session, table: Table, options: IngestOptions, test_set: StoredTestSet | None) -> TruthFile:
+    known, task = test_set.settings if test_set else Settings(), TASKS[options.task]
+    declared = options.classes
+    options = _with_known_columns(table, table.options(options), known)
+    sides = _sides(session, table, options, known)
+    given = Input(table, {})
+    if sides is not None and sides.truths is not None:
+        given = replace(sides.truths, fields={**sides.run.fields, **sides.truths.fields})
+    aligned = align(session, given, None, options, sides.rules if sides else MatchRules())
+    check_amounts(aligned)
+    check_clusters(aligned)
+    rows = _in_order(session, aligned)
+    identity = None if given.table.headless else given.identity or roles.find(given.table, roles.ID, options.id)
+    settings = Settings(options.slice, options.keep, options.weight, options.count, options.cluster, options.positive)
+    settings = replace(settings, id_column=identity.name if identity and given.table is table else None)
+    warnings = list(aligned.warnings)
+
+    if sides is None:
+        if unused := [c.name for c in table.named if c not in roles.assigned(table, options)]:
+            text = f"{table.name} has no column that looks like the truth, so no truth was changed. Not used: "
+            warnings.append(Note("no_truth_column", f"{text}{quoted_listing(unused)}. --truth names one."))
+        return TruthFile(
+            table.name, task.name, aligned.schema.has_ids, rows, column_values(rows, options), settings, warnings
+        )
+
+    parsed = _checked_truths(session, sides, aligned, options, known)
+    truths = _canonical(session, task, parsed, known)
+    fields = [column.label(f"own_{column.name}") for column in list(truths.c)[1:]]
+    rows = sa.select(rows, *fields).select_from(rows.outerjoin(truths, truths.c.position == rows.c.place)).subquery()
+    column = (
+        None
+        if table.headless or "truth" in sides.label_lists or given.table is not table
+        else roles.find_truth(table, options, own_file=True)
+    )
+    settings = replace(
+        settings,
+        classes=tuple(declared or sides.label_lists.get("truth", ())),
+        labels=labels_in_truth(session, task, parsed.labels.classes, parsed.cells),
+        details=tuple(column.name for column in list(truths.c)[2:]),
+        truth_column=column.name if column else None,
+    )
+    values = {column.name: rows.c[f"own_{column.name}"] for column in list(truths.c)[1:]} | column_values(rows, options)
+    return TruthFile(
+        table.name, task.name, aligned.schema.has_ids, rows, values, settings, parsed.warnings, bool(declared)
+    )

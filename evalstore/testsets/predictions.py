@@ -1,0 +1,162 @@
+"""A run's predictions as they are stored apart from the truth, and the rows that the two make together.
+
+They are stored as the task's layout read them. Scoring them is the second half of an ingest, with the test set in the
+place of a truth file, so both ways give the same numbers.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from evalstore.db.session import Session
+from evalstore.db.sql import Expr, Relation, constant, f, when
+from evalstore.options.ingest import IngestOptions
+from evalstore.readers import lists, roles
+from evalstore.readers.align import schema_for
+from evalstore.readers.extras import extra_fields
+from evalstore.readers.scores import Scores
+from evalstore.readers.staging import Aligned, Input
+from evalstore.readers.table import Column, Table
+from evalstore.tasks import TASKS
+from evalstore.tasks.rows import ParsedRun, RunInput, Sides, parse_matched
+from evalstore.testsets.examples import TRUTH, Examples, column_field
+from evalstore.testsets.versions import Settings
+from evalstore.text.notes import Note
+from evalstore.text.spelling import find_key, key_of
+from evalstore.text.wording import plural, quoted
+
+
+@dataclass(frozen=True)
+class PredictionLayout:
+    """What a run's rows in `predictions` hold, and how they are scored."""
+
+    # The options of its ingest.
+    options: Mapping[str, Any]
+    has_prediction: bool = True
+    # The name of each entry of `texts`: a field of the task, or a column of the run's own.
+    texts: Sequence[str] = ()
+    # Where there are scores: their first column's name, and the class or column of each, if they are no plain list.
+    score_column: str | None = None
+    score_names: Sequence[str] | None = None
+    # Whether `score_names` are known to be labels.
+    scores_are_labelled: bool = False
+    # Where the predictions are known to be lists of labels, the labels that they declare.
+    label_list: Sequence[str] | None = None
+    # The code and text of each warning about the file itself.
+    warnings: Sequence[Sequence[str]] = field(default=())
+
+    @classmethod
+    def from_json(cls, text: str) -> "PredictionLayout":
+        return cls(**json.loads(text))
+
+    def to_json(self) -> str:
+        return json.dumps(vars(self), sort_keys=True)
+
+
+def with_settings(options: IngestOptions, settings: Settings) -> IngestOptions:
+    """A run has the test set's columns and its own. Where both have one, the test set's wins, like a truth file's."""
+
+    def both(theirs: Sequence[str], ours: Sequence[str]) -> tuple[str, ...]:
+        taken = {roles.plain_name(name) for name in theirs}
+        return (*theirs, *(name for name in ours if roles.plain_name(name) not in taken))
+
+    return replace(
+        options,
+        slice=both(settings.slice, options.slice),
+        keep=both(settings.keep, options.keep),
+        weight=settings.weight or options.weight,
+        count=settings.count or options.count,
+        cluster=settings.cluster or options.cluster,
+        positive=options.positive or settings.positive,
+    )
+
+
+def _scores(layout: PredictionLayout, values: Expr, labels: Sequence[str]) -> tuple[Scores | None, dict[str, Expr]]:
+    """A class that the truth gained after the run was made has the lowest score: for probabilities, 0."""
+    if layout.score_column is None:
+        return None, {}
+    names = layout.score_names
+    if names and layout.scores_are_labelled:
+        scored = [(name.casefold(), key_of(name.casefold())) for name in names]
+        known = {label for label, _ in scored}
+        lacking = [x for x in labels if x.casefold() not in known and find_key(x.casefold(), scored) is None]
+        lowest = when(f.list_min(values) < constant(0), f.list_min(values) - constant(1), constant(0.0))
+        padded = when(values.is_not(None), f.list_resize(values, constant(len(names) + len(lacking)), lowest))
+        names, values = [*names, *lacking], padded if lacking else values
+    fields = {"scores": values, "bad_score": when(values.is_(None), "")}
+    return Scores([Column(layout.score_column, sa.null())], names), fields
+
+
+def _coverage(session: Session, examples: Examples, predictions: Relation, unit: str) -> list[Note]:
+    """How the test set has moved away from a run that answered all of it."""
+    known = examples.rows.c.number.in_(sa.select(predictions.c.number))
+    has_truth = examples.field(TRUTH).is_not(None)
+    added, gone = session.one(sa.select(f.count().filter(has_truth, ~known), f.count().filter(~has_truth, known)))
+    name, notes = f"{quoted(examples.test_set.name)} version {examples.test_set.version}", []
+    if added:
+        text = f"{name} has {plural(added, unit)} that it lacked when the run was stored. The scores leave that out."
+        notes.append(Note("examples_added_later", text))
+    if gone:
+        text = f"The run answers {plural(gone, unit)} that {name} doesn't hold. The scores leave that out."
+        notes.append(Note("examples_retired", text))
+    return notes
+
+
+def parse_predictions(
+    session: Session, examples: Examples, predictions: Relation, layout: PredictionLayout, source: Table | None = None
+) -> ParsedRun:
+    """`source` is the file that `predictions` are being read from. Their `place` in it then shows in errors."""
+    test_set, settings, truths = examples.test_set, examples.test_set.settings, examples.rows
+    task = TASKS[test_set.task]
+    options = with_settings(IngestOptions.parse(layout.options), settings)
+
+    def locate(number: int) -> str:
+        found = session.first(sa.select(truths.c.example_id).where(truths.c.number == constant(number)))
+        return f"{task.unit} {quoted(found.example_id if found else number)}"
+
+    texts = {name: lists.item(predictions.c.texts, index) for index, name in enumerate(layout.texts, 1)}
+    prefix = column_field("")
+    own = {
+        n.removeprefix(prefix): Column(n.removeprefix(prefix), texts.pop(n))
+        for n in layout.texts
+        if n.startswith(prefix)
+    }
+    for index, name in enumerate(options.measure, 1):
+        value = lists.item(predictions.c.measures, index)
+        own[name] = Column(name, own[name].text if name in own else sa.cast(value, sa.String), value)
+    theirs = [Column(name, examples.field(column_field(name))) for name in settings.columns]
+    run_table = Table(
+        source.name if source else "the run",
+        [Column("", sa.null()), *own.values()],
+        source.locate if source else locate,
+    )
+    truth_table = Table(str(test_set), [Column("", sa.null()), *theirs], locate)
+    run_extra, truth_extra = extra_fields(run_table, truth_table, options)
+
+    scores, score_fields = _scores(layout, predictions.c.scores, [*settings.labels, *settings.classes])
+    fields = {name: examples.field(name) for name in (TRUTH, *settings.details)} | texts | score_fields
+    fields |= run_extra | truth_extra | {"truth_place": truths.c.number}
+    fields["place"] = predictions.c.place if source else predictions.c.number
+    if layout.has_prediction:
+        fields["prediction"] = predictions.c.prediction
+    if test_set.has_ids:
+        fields["example_id"] = truths.c.example_id
+    if options.repeat:
+        fields["repeat"] = predictions.c.repeat
+    covered = truths.c.retired.is_not(True) if options.partial else examples.field(TRUTH).is_not(None)
+    rows = sa.select(*(value.label(name) for name, value in fields.items())).where(covered)
+    rows = rows.select_from(predictions.outerjoin(truths, truths.c.number == predictions.c.number))
+
+    warnings = [Note(code, text) for code, text in layout.warnings]
+    warnings += [] if options.partial else _coverage(session, examples, predictions, task.unit)
+    schema = schema_for(options, has_ids=test_set.has_ids)
+    matched = Aligned(session, rows.subquery(), run_table, truth_table, schema, warnings, frozenset(truth_extra))
+    label_lists = {"truth": settings.classes} | ({} if layout.label_list is None else {"prediction": layout.label_list})
+    sides = Sides(Input(run_table, {}), Input(truth_table, {}), task.layout.RULES, scores, label_lists)
+    if layout.scores_are_labelled:
+        options = replace(options, classes=())
+    job = RunInput(session, session, run_table, truth_table, options, settings.labels)
+    return parse_matched(task, job, sides, replace(matched, fixed_places=True, may_be_empty=True))

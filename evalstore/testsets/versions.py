@@ -1,0 +1,144 @@
+"""Test sets and their versions, as the store records them."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from datetime import UTC
+
+import sqlalchemy as sa
+
+from evalstore.db import tables
+from evalstore.db.session import Row, Session
+from evalstore.errors import EvalstoreError
+from evalstore.results.truth import TruthVersion
+from evalstore.text.wording import nearest, quoted, quoted_listing
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a test set's columns are for. A version holds only what it adds to this, or changes in it."""
+
+    slice: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    weight: str | None = None
+    count: str | None = None
+    cluster: str | None = None
+    positive: str | None = None
+    # The classes that were declared, in their order, and every label that a truth has held.
+    classes: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    # What the task reads beside the truth, such as a sentence's tokens.
+    details: tuple[str, ...] = ()
+    # What the file called its columns, since runs and later updates often use the same names.
+    id_column: str | None = None
+    truth_column: str | None = None
+
+    @classmethod
+    def from_json(cls, text: str) -> "Settings":
+        given = json.loads(text).items()
+        return cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in given})  # type: ignore[arg-type]
+
+    def to_json(self) -> str:
+        return json.dumps({key: value for key, value in vars(self).items() if value})
+
+    def updated(self, later: "Settings") -> "Settings":
+        pairs = ((getattr(self, field.name), getattr(later, field.name)) for field in fields(self))
+        return Settings(*(tuple(dict.fromkeys(a + b)) if isinstance(a, tuple) else b or a for a, b in pairs))  # type: ignore[arg-type]
+
+    def beyond(self, earlier: "Settings") -> "Settings":
+        """The part of these settings that `earlier` lacks."""
+
+        def news(name: str) -> object:
+            value, known = getattr(self, name), getattr(earlier, name)
+            if isinstance(value, tuple):
+                held = set(known)
+                return tuple(item for item in value if item not in held)
+            return None if value == known else value
+
+        return Settings(*(news(field.name) for field in fields(self)))  # type: ignore[arg-type]
+
+    @property
+    def required(self) -> list[str]:
+        """The columns in which every example needs a value."""
+        return [name for name in (self.weight, self.count, self.cluster) if name]
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.required, *self.slice, *self.keep]))
+
+
+@dataclass(frozen=True)
+class StoredTestSet:
+    """A test set at one version. Version 0 is one that runs name, and that has no truth yet."""
+
+    name: str
+    task: str
+    has_ids: bool = True
+    version: int = 0
+    examples: int = 0
+    settings: Settings = Settings()
+    # For each version, its place in time. One that was pulled from another store may be older than its number says.
+    precedence: Sequence[int] = ()
+
+    def __str__(self) -> str:
+        return f"the test set {quoted(self.name)}"
+
+
+def _rows(session: Session, name: str) -> Sequence[Row]:
+    table = tables.truth_versions
+    return session.rows(sa.select(table).where(table.c.test_set == name).order_by(table.c.version))
+
+
+def names(session: Session) -> list[str]:
+    return [row.name for row in session.rows(sa.select(tables.test_sets.c.name).order_by(tables.test_sets.c.name))]
+
+
+def lookup(session: Session, name: str, version: int | None = None) -> StoredTestSet | None:
+    """The test set at `version`, or at its newest."""
+    found = session.first(sa.select(tables.test_sets).where(tables.test_sets.c.name == name))
+    if found is None:
+        return None
+    rows = _rows(session, name)
+    if version is not None and version > len(rows):
+        newest = f"Its newest is {len(rows)}" if rows else "It has no truth yet"
+        raise EvalstoreError(f"The test set {quoted(name)} has no version {version}. {newest}.")
+    rows = rows[:version]
+    in_time, settings = sorted(rows, key=lambda row: (row.created_at, row.uuid)), Settings()
+    for row in in_time:
+        settings = settings.updated(Settings.from_json(row.settings))
+    place = {row.version: index for index, row in enumerate(in_time)}
+    examples = rows[-1].examples if rows else 0
+    precedence = tuple(place[row.version] for row in rows)
+    return StoredTestSet(name, found.task, found.has_ids, len(rows), examples, settings, precedence)
+
+
+def unknown(name: str, known: Iterable[str], remedy: str = "") -> EvalstoreError:
+    choices = list(known)
+    hint = nearest(name, choices) or (f" There are {quoted_listing(choices, 8)}." if choices else "")
+    return EvalstoreError(
+        f"There is no test set {quoted(name)}.{hint} `evalstore truth NAME FILE` creates one{remedy}."
+    )
+
+
+def find(session: Session, name: str, version: int | None = None) -> StoredTestSet:
+    if (found := lookup(session, name, version)) is None:
+        raise unknown(name, names(session))
+    return found
+
+
+def history_of(session: Session, name: str) -> list[TruthVersion]:
+    """What each version changed, oldest first."""
+    return [
+        TruthVersion(
+            row.version,
+            row.created_at.replace(tzinfo=UTC),
+            row.examples,
+            row.added,
+            row.changed,
+            row.retired,
+            row.changed_columns,
+            row.note,
+            row.uuid,
+        )
+        for row in _rows(session, name)
+    ]
