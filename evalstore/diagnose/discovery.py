@@ -16,11 +16,12 @@ from evalstore.options.diagnose import SlicesOptions
 from evalstore.results.base import Record
 from evalstore.results.compare import Verdict
 from evalstore.results.diagnose import SliceFinding
+from evalstore.scoring.intervals import FEW_CLUSTERS
 from evalstore.stats.inference import ALPHA
 from evalstore.stats.search import Finding, Search, members
 from evalstore.stats.subgroups import Losses, Mask
 from evalstore.text.notes import Note
-from evalstore.text.wording import listing, quoted_listing
+from evalstore.text.wording import listing, plural, quoted_listing
 
 FINDINGS = 5
 # The search goes on for this many more, since the metric itself may not bear some of them out.
@@ -111,6 +112,9 @@ def discover(sheet: Sheet, options: SlicesOptions) -> Discovered:
         return Discovered([], [], 0, notes)
 
     looks = sheet.looks
+    if (clusters := looks.plain.cluster) is not None and (count := int(clusters.max()) + 1) < FEW_CLUSTERS:
+        text = f"The examples come in only {plural(count, 'cluster')}, so only a gross weakness can be significant."
+        notes.append(Note("few_clusters", text))
     used = [replace(it.feature, codes=it.feature.codes[looks.bears]) for it in dimensions]
     search, limit = Search(used, looks.losses), FINDINGS if options.limit is None else options.limit
     found = search.findings(limit + _SPARE)

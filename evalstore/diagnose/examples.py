@@ -22,7 +22,7 @@ from evalstore.readers.roles import plain_name
 from evalstore.results.base import Record, Rows
 from evalstore.results.diagnose import Examples, ListedExample
 from evalstore.scoring.columns import id_and_repeat, kept_columns, merged
-from evalstore.scoring.datasets import find_class, resolve_metric
+from evalstore.scoring.datasets import find_class
 from evalstore.tasks.base import RunDataset
 from evalstore.text.notes import Note
 from evalstore.text.wording import nearest, quoted, quoted_listing
@@ -180,8 +180,8 @@ def _write(question: _Question, conditions: Sequence[Expr], only: str | None, pa
 def find_examples(session: Session, run: StoredRun, baseline: StoredRun | None, options: ExamplesOptions) -> Examples:
     runs = [run] if baseline is None else [baseline, run]
     chosen = selection.select(session, runs, "`examples`")
-    spec = resolve_metric(session, runs, options.metric, beta=options.beta)
-    question = _Question(session, chosen, spec, Averaging(options.beta or 1.0, truth_only=True))
+    spec, averaging = selection.metric_for(session, runs, options)
+    question = _Question(session, chosen, spec, averaging)
     conditions = [
         question.where(name, values) for name, values in selection.by_column(options.where, question.columns).items()
     ]

@@ -20,6 +20,8 @@ _MOST_VALUES = 1000
 # A column with an id's name may still be a category, such as a dozen store ids.
 _MOST_NAMED_IDS = 100
 _NAMED_LIKE_AN_ID = re.compile(r"(?i:(^|[\W_])(id|idx|index|uuid|guid|key|hash))$|[a-z](Id|ID)$")
+# Values that are often longer than this are text even where they repeat, as a question that is asked again does.
+_LONGEST_NAME = 40
 # Ranges start and end near these shares of the examples.
 _CUTS = np.array([0.01, *np.arange(0.05, 0.96, 0.05), 0.99])
 
@@ -93,7 +95,7 @@ def dimensions(sheet: Sheet, name: str, *, declared: bool) -> Iterator[Dimension
     """A `declared` slice is never taken for an id."""
     session, column = sheet.session, sheet.columns[name]
     text = selection.as_text(column).label("text")
-    values = session.stage(sa.select(text, f.count().label("n")).group_by(text))
+    values = session.stage(sa.select(text, f.sum(sheet.table.c.s0_n).label("n")).group_by(text))
     value, number = values.c.text, selection.as_number(values.c.text)
     filled = value != ""
 
@@ -101,11 +103,15 @@ def dimensions(sheet: Sheet, name: str, *, declared: bool) -> Iterator[Dimension
         return f.coalesce(double(f.sum(values.c.n).filter(condition)) / f.sum(values.c.n).filter(filled), constant(0))
 
     is_code = sa.and_(f.regexp_matches(value, r"\d"), f.regexp_full_match(value, r"[!-~]+"))
-    distinct, rows, numeric, whole, coded, low, high = session.one(
+    distinct, blank, rows, numeric, whole, coded, wordy, low, high = session.one(
         sa.select(
             f.count().filter(filled),
+            f.count().filter(~filled),
             f.sum(values.c.n).filter(filled),
-            *map(share, (number.is_not(None), number == f.round(number), is_code)),
+            *map(
+                share,
+                (number.is_not(None), number == f.round(number), is_code, f.length(value) > constant(_LONGEST_NAME)),
+            ),
             f.min(number),
             f.max(number),
         )
@@ -117,12 +123,12 @@ def dimensions(sheet: Sheet, name: str, *, declared: bool) -> Iterator[Dimension
     if declared or not (is_counter or (is_named and (is_unique or distinct > _MOST_NAMED_IDS))):
         common = sa.select(value).where(values.c.n >= constant(SMALLEST)).order_by(values.c.n.desc(), value)
         texts = [row.text for row in session.rows(common.limit(_MOST_VALUES))]
-        if texts and distinct + (rows != sheet.size) > 1:
+        if texts and distinct + blank > 1:
             yield Dimension(name, Feature(name, sheet.codes(column, texts), len(texts)), texts)
         ranges = None
         if is_numeric and not is_named and distinct > 2:
             ranges = _ranges(name, name, sheet.array(selection.as_number(column)))
-        elif not is_numeric and not declared and coded < 0.5 and distinct * SMALLEST > (rows or 0):
+        elif not is_numeric and not declared and coded < 0.5 and (distinct * SMALLEST > (rows or 0) or wordy > 0.2):
             length = double(f.coalesce(f.length(column), constant(0)))
             ranges = _ranges(selection.length_name(name), name, sheet.array(length))
         yield from [ranges] if ranges else []

@@ -12,10 +12,14 @@ from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, constant, f, is_finite, raw, trimmed, when
 from evalstore.errors import EvalstoreError
+from evalstore.metrics.averages import Averaging
+from evalstore.metrics.names import MetricSpec
+from evalstore.options.diagnose import ExamplesOptions, SlicesOptions
 from evalstore.readers.roles import plain_name
 from evalstore.sampling.cells import identity, restricted
 from evalstore.scoring.columns import merged, slice_columns, text_columns
-from evalstore.scoring.datasets import dataset_of, same_task
+from evalstore.scoring.costs import read_costs, require_use
+from evalstore.scoring.datasets import dataset_of, resolve_metric, same_task
 from evalstore.tasks.base import RunDataset
 from evalstore.text.notes import Note
 from evalstore.text.spelling import NUMBER, clean
@@ -73,6 +77,16 @@ def select(session: Session, runs: Sequence[StoredRun], purpose: str) -> Selecti
     if len(runs) > 1 and not whole.schema.has_ids:
         notes.append(Note("paired_by_position", "These runs have no ids, so their examples are paired by position."))
     return Selection(runs, datasets, notes)
+
+
+def metric_for(
+    session: Session, runs: Sequence[StoredRun], options: ExamplesOptions | SlicesOptions
+) -> tuple[MetricSpec, Averaging]:
+    """As in a comparison, an average covers the truth's classes only."""
+    costs = read_costs(session, options.costs)
+    spec = resolve_metric(session, runs, options.metric, beta=options.beta, costs=costs)
+    require_use(costs, [spec])
+    return spec, Averaging(options.beta or 1.0, truth_only=True)
 
 
 def as_number(text: Expr) -> Expr:

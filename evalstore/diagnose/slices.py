@@ -19,7 +19,7 @@ from evalstore.options.diagnose import SlicesOptions
 from evalstore.results.base import Rows
 from evalstore.results.diagnose import SliceFinding, Slices
 from evalstore.scoring import values as metric_values
-from evalstore.scoring.datasets import resolve_metric, same_task
+from evalstore.scoring.datasets import same_task
 from evalstore.text.notes import Note
 from evalstore.text.wording import listing
 
@@ -41,6 +41,7 @@ def _with_commands(
     start += ["--baseline", _reference(session, runs[0])] if len(runs) > 1 else []
     end = [] if options.metric is None else ["--metric", options.metric]
     end += [] if options.beta is None else ["--beta", repr(options.beta)]
+    end += ["--costs", str(options.costs)] if isinstance(options.costs, str | Path) else []
     end += [] if store is None else ["--store", str(store)]
 
     def command(row: SliceFinding) -> str:
@@ -77,16 +78,33 @@ def _declared_notes(runs: Sequence[StoredRun], rows: Sequence[SliceFinding]) -> 
     return [Note("small_slices", text)] if small else []
 
 
+def _averaging_notes(session: Session, run: StoredRun, spec: MetricSpec, averaging: Averaging) -> list[Note]:
+    """Say so where `metrics --by` gives a slice another value."""
+    if spec.scope != "macro":
+        return []
+    source = metric_values.source_for(session, [run], [spec], sliced=True)
+    ours, theirs = (
+        metric_values.values(session, source, [spec], replace(averaging, truth_only=only), [run])
+        for only in (True, False)
+    )
+    if all(abs((ours[place][1][spec.name] or 0) - (theirs[place][1][spec.name] or 0)) < 1e-12 for place in ours):
+        return []
+    text = (
+        f"Here {spec.name} covers the classes that each slice's truth holds, as in `compare`. `metrics --by` also "
+        "counts labels that a slice's truth lacks, so some of its values differ."
+    )
+    return [Note("truth_classes_only", text)]
+
+
 def find_slices(
     session: Session, run: StoredRun, baseline: StoredRun | None, options: SlicesOptions, store: Path | None = None
 ) -> Slices:
     """`store` is named in the commands that list each slice's examples."""
     runs = [run] if baseline is None else [baseline, run]
     same_task(runs)
-    spec = resolve_metric(session, runs, options.metric, beta=options.beta)
+    spec, averaging = selection.metric_for(session, runs, options)
     if spec.metric.combine is not divide and (baseline is None or options.discover):
         raise EvalstoreError(f"{spec.name} grows with a slice's size, so it can't be set against the rest. Use a mean.")
-    averaging = Averaging(options.beta or 1.0, truth_only=True)
     stored = metric_values.whole_runs(session, runs, [spec], averaging)
     wholes = [stored[it.id][spec.name] for it in runs]
     searched, candidates, listable = tuple[str, ...](), None, all(it.schema.has_rows for it in runs)
@@ -110,7 +128,7 @@ def find_slices(
         else:
             rows, notes, compared = declared.against_a_baseline(session, (baseline, run), spec, averaging, options)
             wholes, listable = list(compared.values), listable and compared.pairing.matched
-        notes += _declared_notes(runs, rows)
+        notes += _declared_notes(runs, rows) + (_averaging_notes(session, run, spec, averaging) if rows else [])
         rows = _weakest_first(rows, spec, by_change=baseline is not None)[: options.limit]
     if run.schema.has_rows:
         rows = _with_commands(session, runs if listable else [run], rows, options, store)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from evalstore.errors import EvalstoreError
 from evalstore.options import shared, values
@@ -31,6 +32,7 @@ class ExamplesOptions(NamesRuns):
     baseline: RunRef | None = option(RUN, "RUN", "Show this run's predictions too, and what changed from them.")
     metric: str | None = shared.metric()
     beta: float | None = shared.beta()
+    costs: Any = shared.costs()
     only: str | None = option(
         values.choice({name: name for name in OUTCOMES + CHANGES}),
         "OUTCOME",
@@ -55,6 +57,7 @@ class SlicesOptions(Resampling, NamesRuns):
     baseline: RunRef | None = option(RUN, "RUN", "Look for losses against this run.")
     metric: str | None = shared.metric()
     beta: float | None = shared.beta()
+    costs: Any = shared.costs()
     discover: bool = option(SWITCH, "", "Search slice and kept columns, and crossings of two, for weak spots.", False)
     limit: int | None = option(
         values.integer(0), "N", "How many to give. Default: every declared slice, or 5 findings."

@@ -90,6 +90,8 @@ class ExamplesKeywords(TypedDict, total=False):
     """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
     beta: float | None
     """The beta of fbeta: how many times as important recall is."""
+    costs: PathLike | Values | None
+    """A table of truth, prediction and cost, for expected_cost."""
     only: Literal["wrong", "right", "fixed", "broken", "improved", "worsened"] | None
     """wrong or right; with a baseline also fixed, broken, improved or worsened."""
     where: Pairs | None
@@ -296,6 +298,8 @@ class SlicesKeywords(TypedDict, total=False):
     """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
     beta: float | None
     """The beta of fbeta: how many times as important recall is."""
+    costs: PathLike | Values | None
+    """A table of truth, prediction and cost, for expected_cost."""
     discover: bool | None
     """Search slice and kept columns, and crossings of two, for weak spots."""
     limit: int | None

@@ -8,7 +8,8 @@ from scipy.stats import fisher_exact
 from sklearn.metrics import f1_score, roc_auc_score
 
 from evalstore import Store
-from tests.helpers import cli, close, noisy, refused
+from tests.db import released
+from tests.helpers import cli, close, noisy, refused, write
 
 SIZE = 4000
 
@@ -194,6 +195,28 @@ def test_counts_stand_for_their_rows(store):
     first, second = (store.slices(name, discover=True).slices[0] for name in ("merged", "rows"))
     assert (first.where, first.examples, first.value) == (second.where, second.examples, close(second.value))
     assert first.p_adjusted == pytest.approx(second.p_adjusted, rel=1e-3, abs=0)
+
+
+def test_a_table_of_counts_is_searched_by_its_examples_and_not_its_rows(store):
+    counts = {"truth": list("aaaa"), "prediction": list("abab"), "os": list("xxyy"), "n": [900, 100, 70, 30]}
+    store.ingest(pd.DataFrame(counts), count="n", keep="os", name="run")
+    assert wheres(store.slices("run", discover=True, metric="accuracy")) == [{"os": "y"}]
+    write("costs.csv", "truth,prediction,cost\na,b,10\n")
+    (row,) = store.slices("run", discover=True, costs="costs.csv").slices
+    assert (row.value, row.rest) == close((3, 1))
+    assert store.examples("run", costs="costs.csv", where=row.where).examples[0].value == 10
+
+
+def test_a_run_counted_on_spark_has_declared_slices_but_no_examples():
+    store = Store(released.thaw("evalstore.duckdb"))
+    scored, rows = store.metrics("spark", by="part"), store.slices("spark", metric="accuracy").slices
+    assert {row.where.part: row.value for row in rows} == {it.value: it.metrics.accuracy for it in scored.slices}
+    size, first = scored.run.examples, rows[0]
+    assert first.value * first.examples + first.rest * (size - first.examples) == close(scored.metrics.accuracy * size)
+    assert first.command is None
+    assert {row.rest_delta for row in store.slices("spark", baseline="spark", metric="accuracy").slices} == {0}
+    with refused("counted on Spark"):
+        store.examples("spark")
 
 
 def test_a_run_with_no_columns_says_so(store):
