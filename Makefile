@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint wheel bench simulate generate
+.PHONY: demo test lint wheel bench simulate generate screenshot
 
 demo: $(VENV)/.base
 	$(BIN)/evalstore demo
@@ -29,6 +29,9 @@ wheel: $(VENV)/.lint
 generate: $(VENV)/.lint
 	$(BIN)/python tools/make_keywords.py
 	$(BIN)/python tools/make_metrics.py
+
+screenshot: $(VENV)/.test
+	$(BIN)/python docs/make_screenshot.py
 
 bench: $(VENV)/.test $(VENV)/.bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)

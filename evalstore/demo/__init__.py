@@ -1,9 +1,10 @@
-"""A store, a report and a site to look around in: real runs on handwritten digits, and a simulated history."""
+"""A store, reports and a site to look around in: real runs on digits, and a simulated sweep and history."""
 
 from importlib import resources
 from pathlib import Path
 
 from evalstore.demo.nights import write_nights
+from evalstore.demo.sweep import write_sweep
 from evalstore.errors import EvalstoreError
 from evalstore.results.runs import Demo
 from evalstore.store import Store
@@ -32,7 +33,8 @@ tag = {{ data = "simulated" }}
 baseline = "last-pass"
 min = {{ accuracy = 0.8 }}
 """
-_WRITTEN = ("batch.toml", "evalstore.duckdb", "report.html", "site", "digits", "tickets")
+_WRITTEN = ("batch.toml", "evalstore.duckdb", "report.html", "digits.html", "site", "digits", "tickets", "sweep.csv")
+_SWEEP = "routing-simulated"
 
 
 def run_demo(folder: Path) -> Demo:
@@ -50,5 +52,19 @@ def run_demo(folder: Path) -> Demo:
     batch = store.batch(config)
     if batch.errors:
         raise EvalstoreError(batch.errors[0])
-    report = store.report(experiment="digits", baseline="logistic_regression", output=folder / "report.html")
-    return Demo(report.answer[0], str(report.output), str(batch.site), str(store.path))
+    digits = store.report(experiment="digits", baseline="logistic_regression", output=folder / "digits.html")
+    write_sweep(folder / "sweep.csv")
+    store.ingest(
+        folder / "sweep.csv",
+        experiment=_SWEEP,
+        name_from="model",
+        tag_from=["seed"],
+        tag={"data": "simulated"},
+        at="2026-03-01",
+        score=["p_*"],
+        slice=["channel"],
+        keep=["region", "message"],
+        measure=["latency_ms"],
+    )
+    report = store.report(experiment=_SWEEP, group_by="name", output=folder / "report.html")
+    return Demo(report.answer[0], str(report.output), str(batch.site), str(store.path), str(digits.output))

@@ -76,3 +76,4 @@ class Demo(Result):
     report: str
     site: str
     store: str
+    digits_report: str

@@ -51,7 +51,8 @@ def _rows(rows: Rows[Any], everything: bool) -> list[Block]:
 @blocks_of.register
 def _demo(result: Demo, everything: bool) -> list[Block]:
     places = [
-        ["the comparison report", result.report],
+        ["a report on a sweep (simulated)", result.report],
+        ["a report on real runs on digits", result.digits_report],
         ["the nightly site (simulated)", result.site],
         ["the store, for --store", result.store],
     ]
