@@ -20,7 +20,8 @@ FEWEST_RESAMPLES = 200
 _CHUNK = 2_000_000
 _MOST_ENTRIES = 600_000_000
 _MOST_KEYS = 20_000_000
-_MOST_DENSE = 200_000
+# Up to this size, multiplying by a full matrix takes less time than importing sparse ones.
+_MOST_DENSE = 1_500_000
 # In the place of a side: replicates that mix the examples of both.
 MIXED = -1
 
