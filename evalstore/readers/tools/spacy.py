@@ -59,29 +59,54 @@ def _truth(rows: ToolRows, labels: list[str]) -> tuple[Expr, list[Note]]:
     return lists.as_json(true), [Note("partial_cats", text)] if partial else []
 
 
+def _true_column(given: ToolTable, named: list[str]) -> str | None:
+    options = given.options
+    column = roles.lookup(given.table, options.truth) if options.truth else roles.find(given.table, roles.TRUTH)
+    if column or options.truth:
+        return column.name if column else None
+    taken = (options.prediction, *options.score)
+    likely = [name for name in named if not _PREDICTED.search(name) and name not in taken]
+    return likely[0] if len(likely) == 1 else None
+
+
+def _predicted_column(given: ToolTable, named: list[str]) -> str | None:
+    told = given.options.score or [given.options.prediction or ""]
+    column = roles.lookup(given.table, told[0]) if told[0] else roles.find(given.table, roles.PREDICTION)
+    if column or told[0]:
+        return column.name if column and len(told) == 1 else None
+    return named[0] if len(named) == 1 else None
+
+
 def _columns(given: ToolTable) -> tuple[str | None, str | None]:
     """The names of the true and of the predicted `cats`, where they are such objects."""
-    options, table = given.options, given.table
-    named = [column.name for column in table.named if _CATS.fullmatch(column.name)]
+    named = [column.name for column in given.table.named if _CATS.fullmatch(column.name)]
     if not named:
         return None, None
-    truth = prediction = None
-    if not given.truth_is_elsewhere:
-        column = roles.lookup(table, options.truth) if options.truth else roles.find(table, roles.TRUTH)
-        likely = [
-            name for name in named if not _PREDICTED.search(name) and name not in (options.prediction, *options.score)
-        ]
-        truth = column.name if column else likely[0] if len(likely) == 1 and not options.truth else None
-    if not given.is_truth:
-        told = options.score[0] if len(options.score) == 1 else None if options.score else options.prediction
-        column = roles.lookup(table, told) if told else None if options.score else roles.find(table, roles.PREDICTION)
-        likely = [name for name in named if name != truth and not (told or options.score)]
-        prediction = column.name if column else likely[0] if len(likely) == 1 else None
+    truth = None if given.truth_is_elsewhere else _true_column(given, named)
+    prediction = None if given.is_truth else _predicted_column(given, [name for name in named if name != truth])
 
     def holds_objects(name: str | None) -> str | None:
         return name if name and any(text.startswith("{") for text in given.first(given[name])) else None
 
     return holds_objects(truth), holds_objects(prediction)
+
+
+def _prediction(
+    rows: ToolRows, name: str, labels: list[str], single: bool
+) -> tuple[dict[str, Expr], dict[str, object]]:
+    """The columns that take the place of predicted `cats`, and the options that name them."""
+    options = rows.given.options
+    # As in spaCy, a label that a prediction leaves out has the score 0.
+    scores = each(rows.c.scores, lambda score: f.coalesce(score, constant(0.0)))
+    if options.score or options.threshold is not None:
+        return {name: lists.as_json(scores)}, {"score": (name,), "classes": tuple(labels)}
+    best = f.list_extract(f.list_value(*labels), f.list_position(scores, f.list_max(scores)))
+    decided = lists.as_json(_above(rows.c.scores, labels, options.cutoff))
+    columns = {name: when(f.list_max(scores) != constant(0), best) if single else decided}
+    if rows.always(rows.c.scores.is_(None) | f.list_has_all(f.list_value(0.0, 1.0), scores)):
+        return columns, {"prediction": name}
+    columns["scores"] = lists.as_json(scores)
+    return columns, {"prediction": name, "score": ("scores",), "classes": tuple(labels)}
 
 
 def adapt(given: ToolTable) -> Table | None:
@@ -108,21 +133,6 @@ def adapt(given: ToolTable) -> Table | None:
         columns[truth], notes = _truth(rows, true)
         defaults["truth"] = truth
     if prediction:
-        # As in spaCy, a label that a prediction leaves out has the score 0.
-        scores = each(rows.c.scores, lambda score: f.coalesce(score, constant(0.0)))
-        are_flags = rows.always(rows.c.scores.is_(None) | f.list_has_all(f.list_value(0.0, 1.0), scores))
-        best = when(
-            f.list_max(scores) > constant(0),
-            f.list_extract(f.list_value(*predicted), f.list_position(scores, f.list_max(scores))),
-        )
-        decided = best if single else lists.as_json(_above(rows.c.scores, predicted, options.cutoff))
-        listed = prediction if prediction in options.score else "scores"
-        if not options.prediction or options.prediction == prediction:
-            # With --threshold the scores decide, and a column of predictions would be one too many.
-            named = "prediction" if listed == prediction else prediction
-            columns |= {named: decided} if options.threshold is None else {}
-            defaults |= {"prediction": named} if options.threshold is None else {}
-        if options.score or options.threshold is not None or not are_flags:
-            columns[listed] = lists.as_json(scores)
-            defaults |= {"classes": tuple(predicted), "score": (listed,)}
+        made, implied = _prediction(rows, prediction, predicted, single)
+        columns, defaults = columns | made, defaults | implied
     return rows.table(columns, notes, **defaults)

@@ -188,6 +188,13 @@ def test_spacy_s_cats_are_matched_by_name(scored, options):
     assert (found["accuracy"], found["log_loss"]) == (0.5, close(log_loss([0, 1], [0.2, 0.4])))
 
 
+def test_a_prediction_beside_spacy_s_scores_stands_and_a_threshold_decides(scored):
+    write_lines("docs.jsonl", [{"label": "b", "prediction": "b", "cats": {"a": 0.6, "b": 0.4}}])
+    assert scored("docs.jsonl", score="cats").metrics["accuracy"] == 1
+    write_lines("docs.jsonl", [{"cats": {"a": 1, "b": 1}, "pred_cats": {"a": 0.6, "b": 0.4}}])
+    assert scored("docs.jsonl", task="multi-label", threshold=0.3).metrics["exact_match"] == 1
+
+
 def test_spacy_s_cats_that_are_no_single_label_are_refused(scored):
     for cats in ({"a": 1, "b": 1}, {"a": 1}):
         with refused("--task multi-label"):
