@@ -13,7 +13,6 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from evalstore.db.session import Session
-from evalstore.db.sql import divide
 from evalstore.metrics import names
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Kind, Metric
@@ -114,7 +113,7 @@ class GapTest:
         self._classes: dict[str, tuple[Floats, Floats]] = {}
         asked = [*self.scorer.specs, *(names.of_class(metric.name, "", "") for metric in self.scorer.per_class)]
         # A total grows with the test set, so dealing out two runs of unlike size says nothing about it.
-        is_total = any(spec.metric.combine is not divide for spec in self.scorer.specs)
+        is_total = any(spec.metric.grows_with_size for spec in self.scorer.specs)
         self.permutes = self.scorer.swappable and (self.paired or not is_total)
         permute = self.permutes and not all(map(self._is_exact, asked))
         self.gaps = draw_gaps(self.replicates, self.resamples, seed, permute=permute)

@@ -8,7 +8,6 @@ from pathlib import Path
 from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
-from evalstore.db.sql import divide
 from evalstore.diagnose import declared, selection
 from evalstore.diagnose.discovery import discover
 from evalstore.diagnose.sheet import Sheet
@@ -103,7 +102,7 @@ def find_slices(
     runs = [run] if baseline is None else [baseline, run]
     same_task(runs)
     spec, averaging = selection.metric_for(session, runs, options)
-    if spec.metric.combine is not divide and (baseline is None or options.discover):
+    if spec.metric.grows_with_size and (baseline is None or options.discover):
         raise EvalstoreError(f"{spec.name} grows with a slice's size, so it can't be set against the rest. Use a mean.")
     stored = metric_values.whole_runs(session, runs, [spec], averaging)
     wholes = [stored[it.id][spec.name] for it in runs]

@@ -133,6 +133,11 @@ class Metric:
         return self.name.endswith("_K")
 
     @property
+    def grows_with_size(self) -> bool:
+        """Whether it is a sum over the examples, and not a mean."""
+        return self.combine is not divide
+
+    @property
     def bounded(self) -> bool:
         return math.isfinite(self.high - self.low)
 
@@ -352,12 +357,6 @@ _METRICS = [
            written="MAP"),
     Metric("mrr", Kind.EXAMPLE, lambda s: _reciprocal_rank(s.ranks),
            "1 / rank of the first relevant item", "Mean reciprocal rank over queries.", _RANKS, written="MRR"),
-    Metric("map_at_K", Kind.EXAMPLE, lambda s: _average_precision(s, _top(s)),
-           "Σ precision at each relevant item in top K / relevant",
-           "Mean average precision of the first K places, as BEIR reports it.", _RANKS, written="MAP at K"),
-    Metric("mrr_at_K", Kind.EXAMPLE, lambda s: _reciprocal_rank(_top(s)),
-           "1 / rank of the first relevant item, or 0 past K",
-           "Mean reciprocal rank in the first K places, as MS MARCO reports it.", _RANKS, written="MRR at K"),
 
     Metric("roc_auc", Kind.CURVE,
            lambda s: divide(f.sum(s.neg * (s.tp - s.pos * constant(0.5))), f.sum(s.pos) * f.sum(s.neg)),
@@ -381,6 +380,7 @@ _METRICS = [
            "Expected calibration error: how far stated confidence is from how often it comes true.",
            (Capability.CONFIDENCE,), higher_is_better=False, written="calibration error", headline=True),
 
+    # The first release ends here. New metrics go below, so that the views' older columns keep their places.
     Metric("unanswered_rate", Kind.EXAMPLE, lambda s: double(s.prediction.is_(None)), "unanswered examples / N",
            "The share of examples that have no prediction.", higher_is_better=False, trials=lambda s: s.w,
            shares_trials=True, reads_outcomes=True, explained_by="recall"),
@@ -392,6 +392,12 @@ _METRICS = [
            "What an example costs on average, by the table that --costs names.", _ONE_CLASS, higher_is_better=False,
            low=-math.inf, high=math.inf, reads_outcomes=True, takes_costs=True, on_request=True,
            explained_by="recall"),
+    Metric("map_at_K", Kind.EXAMPLE, lambda s: _average_precision(s, _top(s)),
+           "Σ precision at each relevant item in top K / relevant",
+           "Mean average precision of the first K places, as BEIR reports it.", _RANKS, written="MAP at K"),
+    Metric("mrr_at_K", Kind.EXAMPLE, lambda s: _reciprocal_rank(_top(s)),
+           "1 / rank of the first relevant item, or 0 past K",
+           "Mean reciprocal rank in the first K places, as MS MARCO reports it.", _RANKS, written="MRR at K"),
 
     _of_measure("mean", Kind.EXAMPLE, lambda s: s.measure, "Σ value / N", "The mean of a measure.", headline=True),
     _of_measure("total", Kind.EXAMPLE, lambda s: s.measure, "Σ value", "The sum of a measure over the examples.",

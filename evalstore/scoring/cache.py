@@ -79,7 +79,7 @@ def stored_values(session: Session, runs: Sequence[StoredRun], specs: Sequence[M
             for spec in specs
             if (name := stored_name(spec)) and (run.id, name) not in present and spec.applies(run.capabilities)
         }
-        if not lacking:
+        if not (lacking and run.run.examples):
             continue
         lasting = lasting or any(spec.costs is None for spec in lacking.values())
         slices = tables.rows_of(tables.slices, run.id)
@@ -94,6 +94,6 @@ def stored_values(session: Session, runs: Sequence[StoredRun], specs: Sequence[M
         return table
     # A value that follows from a table of costs is not the run's own.
     passing = [spec.name for spec in specs if spec.costs is not None]
-    if lasting:
+    if lasting and session.count(added):
         session.keep(table, sa.select(added).where(added.c.metric.not_in(passing)).subquery() if passing else added)
     return sa.union_all(sa.select(table), sa.select(added)).subquery()

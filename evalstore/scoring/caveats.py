@@ -37,6 +37,10 @@ def of_runs(session: Session, runs: Sequence[StoredRun], spec: MetricSpec, names
     """For a metric across runs, which go by `names`."""
     notes = [] if spec.costs is None else cost_notes(session, runs, spec.costs)
     notes += thin_tails(min(run.run.examples for run in runs), [spec])
+    sizes = sorted({run.run.examples for run in runs if spec.applies(run.capabilities)})
+    if spec.metric.grows_with_size and len(sizes) > 1:
+        text = f"These runs have from {sizes[0]:,} to {sizes[-1]:,} examples, and {spec.name} grows with their number."
+        notes.append(Note("totals_of_unequal_runs", f"{text} The mean is the fairer guide."))
     if (tally := spec.caveat) is None:
         return notes
     found = metric_values.whole_runs(session, runs, [tally], Averaging())

@@ -52,14 +52,18 @@ def _decimals(value: float, digits: int) -> int:
     return max(digits - sum(abs(value) >= power for power in (10, 100, 1000, 10_000)), 0)
 
 
+def _needs_more(value: float, digits: int) -> bool:
+    """A cost per request can be millionths of a dollar, and needs two significant digits all the same."""
+    return digits >= 4 and 1e-12 < abs(value) < 10.0 ** (1 - digits) * (1 - 1e-9)
+
+
 def number(value: float | None, digits: int = 4) -> str:
     """A metric's value. An imperfect one never rounds to a perfect 0 or 1."""
     if value is None:
         return "–"
     if abs(value) >= 10:
         return f"{value:,.{_decimals(value, digits)}f}".replace("-", "−")
-    # A cost per request can be millionths of a dollar, and needs two significant digits all the same.
-    while digits >= 4 and 1e-12 < abs(value) < 10.0 ** (1 - digits):
+    while _needs_more(value, digits):
         digits += 1
     step = 10.0**-digits
     if 1 - step < value < 1 - 1e-12:
@@ -77,7 +81,7 @@ def signed(value: float | None, digits: int = 4) -> str:
         return f"{0:.{digits}f}"
     if abs(value) >= 10:
         return f"{value:+,.{_decimals(value, digits)}f}".replace("-", "−")
-    while not round(value, digits):
+    while not round(value, digits) or _needs_more(value, digits):
         digits += 1
     return f"{value:+.{digits}f}".replace("-", "−")
 

@@ -108,3 +108,16 @@ def test_values_that_an_old_run_lacks_are_worked_out_and_kept_once(store):
     assert [part.metrics.roc_auc for part in found.slices] == [1, 1]
     assert kept(store, "stored_values") == rows
     assert store.sql("select roc_auc from run_metrics")[0].roc_auc == close(8 / 9)
+
+
+def test_a_corrected_truth_drops_what_was_kept(store):
+    ids, scores = list(range(6)), [[0.5, 0.3, 0.2], [0.2, 0.5, 0.3], [0.3, 0.2, 0.5]] * 2
+    store.truth("set", {"id": ids, "truth": [0, 1, 2, 0, 1, 2]})
+    run = store.ingest(id=ids, score=scores, measure={"cost": ids}, test_set="set", name="run")
+    before = band(store)
+    assert store.metrics(run, k=2).metrics.accuracy_at_2 == 1
+    store.truth("set", {"id": [0, 1], "truth": [2, 0]})
+    assert kept(store) == []
+    found = store.metrics(run, k=2)
+    assert (found.metrics.accuracy_at_2, found.measures.cost.total) == close((4 / 6, 15))
+    assert band(store) != before

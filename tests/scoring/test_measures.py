@@ -118,3 +118,10 @@ def test_a_constant_measure_has_no_spread_and_a_thin_tail_is_named(scored):
     assert [note for note in found.notes if note.code == "thin_tail"] == [
         "Under 10 examples lie beyond p95[cost], so an interval may be too narrow."
     ]
+
+
+def test_a_total_is_not_set_against_a_smaller_run_s_without_a_word(store):
+    for name, size in (("long", 40), ("short", 20)):
+        store.ingest(truth=[0, 1] * size, prediction=[1] * 2 * size, measure={"cost": [1, 2] * size}, name=name)
+    notes = store.compare("long", "short", metric="total[cost]", resamples=100).notes
+    assert any(note.startswith("These runs have from 40 to 80 examples") for note in notes)
