@@ -54,9 +54,22 @@ class _Checker:
                     return place  # The check itself will say what is wrong with the baseline.
         return None
 
-    def _check(self, run: StoredRun) -> None:
+    def _pair_on_spark(self, session: Session, run: StoredRun, url: str) -> None:
+        """Last night's files may have been cleared away, which is no reason to leave tonight's run unchecked."""
+        from evalstore.compare.on_spark import join_sources
+
+        try:
+            join_sources(
+                self.work.database, session, url, lambda: gate.with_baseline(session, run, self.rules, lenient=True)
+            )
+        except EvalstoreError as error:
+            self.work.notes.append(Note("not_paired", f"{run} is checked unpaired. {error}"))
+
+    def _check(self, job: Job, run: StoredRun) -> None:
         log.info("Checking %s", run)
         with open_session(self.work.memory_limit) as session:
+            if url := job.options.get("spark"):
+                self._pair_on_spark(session, run, url)
             with self.work.database.reading(session):
                 prepared = gate.gather(session, run, self.rules, lenient=True)
             result = gate.record(self.work.database, session, prepared.finish(session), self.rules)
@@ -68,7 +81,7 @@ class _Checker:
         while place is not None and place + 1 < len(self.runs) and (place := self._next_due(place + 1)) is not None:
             run = self.runs[place]
             try:
-                self._check(run)
+                self._check(job, run)
             except EvalstoreError as error:
                 why = Note("not_checked", f"{run} could not be checked: {error}")
                 if run is self.runs[-1]:

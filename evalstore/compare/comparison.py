@@ -64,7 +64,8 @@ def explain(session: Session, found: Contrast, spec: MetricSpec, averaging: Aver
     confused = has_classes and found.datasets[0].task.has_confusion
     confusions = changed_examples.confusion_changes(session, found.datasets) if confused else []
     if not _has_examples(found):
-        return Explained(found, confusions=confusions)
+        counts = changed_examples.count_in_cells(session, found.datasets) if found.pairing.matched else None
+        return Explained(found, counts, confusions=confusions)
     changes, shown = changed_examples.between(session, found.runs, found.datasets, spec, averaging)
     return Explained(found, changes, shown, confusions)
 
@@ -234,6 +235,11 @@ def requested_metric(
     spec = resolve_metric(session, runs, options.metric, beta=options.beta, costs=costs)
     require_use(costs, [spec])
     return spec, Averaging(options.beta or 1.0, truth_only=True)
+
+
+def pairs_among(runs: Sequence[StoredRun], options: CompareOptions) -> list[tuple[StoredRun, StoredRun]]:
+    """The pairs that will be tested. The first of `runs` is the baseline."""
+    return list(itertools.combinations(runs, 2)) if options.all_pairs else [(runs[0], run) for run in runs[1:]]
 
 
 def gather_named(session: Session, runs: Sequence[StoredRun], options: CompareOptions) -> PreparedComparison:

@@ -120,7 +120,7 @@ class Reader:
     def contrast(self, runs: Runs) -> Contrast:
         """`runs` are the baseline and the run."""
         spec = self.spec
-        pairing = pair(self.session, runs, (self.datasets[runs[0].id], self.datasets[runs[1].id]))
+        pairing = pair(self.session, runs, (self.datasets[runs[0].id], self.datasets[runs[1].id]), [spec])
         whole = (self.values[runs[0].id, WHOLE_RUN], self.values[runs[1].id, WHOLE_RUN])
         values, rows = whole, [self.classes[run.id] for run in runs]
         if pairing.kind == "shared":

@@ -1,12 +1,16 @@
 """Which examples two runs are compared on: all of them, those that they share, or each run's own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
+from evalstore.db import joint
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import Relation, constant, f
+from evalstore.metrics.names import MetricSpec
+from evalstore.metrics.registry import Capability
 from evalstore.results.compare import PairingKind
 from evalstore.sampling.cells import identity, restricted
 from evalstore.tasks.base import RunDataset
@@ -81,8 +85,12 @@ def decide(runs: Runs, datasets: Datasets, overlap: Overlap, *, by_id: bool) -> 
 
 def _unmatchable(runs: Runs) -> str | None:
     first, second = (run.schema for run in runs)
-    if not (first.has_rows and second.has_rows):
-        return "a run counted on Spark has no stored rows to match"
+    if first.has_rows != second.has_rows:
+        return "only one of them was counted on Spark, and it has no stored rows to match"
+    if not first.has_rows:
+        if first.has_ids and second.has_ids:
+            return "they were counted on Spark, where `evalstore compare --spark URL` can pair them once and for all"
+        return "they were counted on Spark, where examples can be matched only by ids"
     if first.has_ids != second.has_ids:
         return "only one of them has ids, so their examples can't be matched"
     if first.shuffle != second.shuffle:
@@ -90,7 +98,24 @@ def _unmatchable(runs: Runs) -> str | None:
     return None
 
 
-def pair(session: Session, runs: Runs, datasets: Datasets) -> Pairing:
+def _joined_on_spark(session: Session, runs: Runs, datasets: Datasets, specs: Sequence[MetricSpec]) -> Pairing | None:
+    ids = (runs[0].id, runs[1].id)
+    if any(run.schema.has_rows for run in runs) or (kept := joint.find(session, *ids)) is None:
+        return None
+    if not kept.scored and any(
+        spec.needs & {Capability.SCORES, Capability.PROBABILITIES, Capability.CONFIDENCE} for spec in specs
+    ):
+        return Pairing("none", datasets, reason="their scores are too many to bring back from Spark side by side")
+    first, second = (replace(it, schema=replace(it.schema, clusters=kept.clusters)) for it in datasets)
+    overlap = Overlap(kept.shared, kept.changed_truths, kept.unchanged, kept.chance)
+    pairing = from_joint_cells(session, runs, (first, second), joint.cells_of(*ids, clustered=kept.clustered), overlap)
+    return pairing if pairing.matched else replace(pairing, datasets=datasets)
+
+
+def pair(session: Session, runs: Runs, datasets: Datasets, specs: Sequence[MetricSpec] = ()) -> Pairing:
+    """`specs` are the metrics that the runs will be compared by."""
+    if on_spark := _joined_on_spark(session, runs, datasets, specs):
+        return on_spark
     if reason := _unmatchable(runs):
         return Pairing("none", datasets, reason=reason)
     if runs[0].run.test_set == runs[1].run.test_set:

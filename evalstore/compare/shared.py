@@ -15,7 +15,7 @@ Values = tuple[float | None, float | None]
 
 def shared_values(session: Session, runs: Runs, specs: Sequence[MetricSpec]) -> tuple[Pairing, dict[str, Values]]:
     """There are no values where the runs share too little to be paired."""
-    pairing = pair(session, runs, (dataset_of(session, runs[0]), dataset_of(session, runs[1])))
+    pairing = pair(session, runs, (dataset_of(session, runs[0]), dataset_of(session, runs[1])), specs)
 
     def value(side: int, spec: MetricSpec) -> float | None:
         run = runs[side]

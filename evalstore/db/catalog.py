@@ -45,6 +45,15 @@ class RunSchema:
     measures: Sequence[str] = ()
     # Mixed with a killed ingest's rows beyond repair (see `repair`). Only its name is left.
     damaged: bool = False
+    # Of a run counted on Spark: a hash of all that was read, by which a source that has changed is noticed,
+    source_mark: str | None = None
+    # and the number of its clusters, where they are so many that the stored cells name only blocks of them.
+    clusters: int | None = None
+
+    @property
+    def one_each(self) -> bool:
+        """Whether each stored row is one example."""
+        return self.has_rows and not self.counted
 
 
 class Class(NamedTuple):

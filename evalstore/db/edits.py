@@ -29,6 +29,8 @@ def retag(session: Session, run: StoredRun, tags: Iterable[tuple[str, str]], rem
 def delete(session: Session, runs: Sequence[StoredRun]) -> None:
     for table in tables.PER_RUN:
         session.run(sa.delete(table).where(among(table.c.run_id, (run.id for run in runs))))
+    for table in (tables.joint_runs, tables.joint_cells):
+        session.run(sa.delete(table).where(among(table.c.other_id, (run.id for run in runs))))
 
 
 def is_input(session: Session, path: Path) -> bool:

@@ -25,7 +25,7 @@ from evalstore.text.wording import quoted
 
 Row = sa.Row[*tuple[Any, ...]]
 
-_SMALL_BYTES = 2**20
+_SMALL_BYTES = 2**18
 
 
 class QueryError(EvalstoreError):
@@ -76,7 +76,7 @@ class Session:
         # Summaries that were worked out while reading. They are stored before the lock is let go, or never.
         self.to_keep: list[tuple[sa.Table, Relation]] = []
 
-    def expect_bytes(self, size: int) -> None:
+    def expect_bytes(self, size: float) -> None:
         """Say how much there is to read. Handing a little work to other threads takes longer than doing it."""
         self.run("SET threads = 1" if size < _SMALL_BYTES else "RESET threads")
 

@@ -1,27 +1,49 @@
 """Runs the same SQLAlchemy queries on Spark."""
 
-import os
 import re
-import shutil
 import uuid
-import warnings
 from collections import namedtuple
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
+from urllib.parse import unquote
 
 import sqlalchemy as sa
 from sqlalchemy.engine.default import DefaultDialect
-from sqlalchemy.sql import compiler
+from sqlalchemy.sql import compiler, visitors
 
 from evalstore.db.session import Row
-from evalstore.db.sql import Expr, Query, Relation, Select
+from evalstore.db.spark_sessions import first_lines, spark_session
+from evalstore.db.sql import Expr, Query, Relation, Select, f
 from evalstore.errors import EvalstoreError
+from evalstore.text.wording import quoted
 
-_PATIENCE = 10
+# DuckDB's functions on lists, as Spark spells them.
+_FUNCTIONS = {
+    "list_value": "array({})",
+    "list_extract": "try_element_at({})",
+    "list_count": "array_size(array_compact({}))",
+    "list_min": "array_min({})",
+    "list_max": "array_max({})",
+}
+# Each takes a job of its own, to read its schema.
+_MOST_PARTS_OPENED = 50
+
+
+class MissingSourceError(EvalstoreError):
+    """The cluster finds nothing at a path."""
+
+    def __init__(self, location: str) -> None:
+        super().__init__(f"Spark finds nothing at {location}. Check the path.")
+        self.location = location
 
 
 class _Compiler(compiler.SQLCompiler):
+    def visit_function(self, func: Any, add_to_result_map: Any = None, **options: Any) -> str:
+        if func.name in _FUNCTIONS:
+            return _FUNCTIONS[func.name].format(self.process(func.clauses, **options))
+        return super().visit_function(func, add_to_result_map, **options)
+
     def visit_try_cast(self, element: Any, **options: Any) -> str:
         return f"TRY_CAST({self.process(element.clause, **options)} AS {self.process(element.typeclause, **options)})"
 
@@ -43,10 +65,16 @@ class _Dialect(DefaultDialect):
     supports_native_boolean = True
 
 
+def _pattern_for(location: str) -> str:
+    return re.sub(r"([*?\[\]{}\\])", r"\\\1", location)
+
+
 class SparkEngine:
     def __init__(self, spark: Any) -> None:
         self._spark = spark
         self._views: list[str] = []
+        # For each view of several files: what checks that they all have the columns that a query reads.
+        self._part_checks: dict[Relation, Callable[[Sequence[str]], None]] = {}
 
     def _frame(self, query: Query) -> Any:
         # Labels travel as parameters. Written into the SQL, Spark would substitute ${...} in them.
@@ -58,11 +86,58 @@ class SparkEngine:
         frame.createOrReplaceTempView(name)
         return sa.table(name, *map(sa.column, frame.columns))
 
+    def _merged(self, location: str) -> Any:
+        """Without being asked, Spark would read every part by the first one's schema."""
+        try:
+            return self._spark.read.option("mergeSchema", "true").parquet(_pattern_for(location))
+        except Exception as error:
+            if "PATH_NOT_FOUND" in str(error):
+                raise MissingSourceError(location) from error
+            if re.search("CANNOT_MERGE|Failed (to )?merg", str(error)):
+                types = re.search(r"incompatible data types (.+?)\.", str(error))
+                raise EvalstoreError(
+                    f"The parts of {location} give one column different types "
+                    f"({types[1] if types else first_lines(error)}). "
+                    "Write them with one schema."
+                ) from error
+            raise
+
+    def _columns_in(self, file: str) -> set[str]:
+        return {name.casefold() for name in self._spark.read.parquet(_pattern_for(unquote(file))).columns}
+
     def read_parquet(self, location: str) -> tuple[Relation, list[tuple[str, str]]]:
         """The files as a relation of columns c0, c1..., and each one's name and type."""
-        frame = self._spark.read.parquet(re.sub(r"([*?\[\]{}\\])", r"\\\1", location))
-        schema = [(field.name, field.dataType.simpleString().upper()) for field in frame.schema.fields]
-        return self._view(frame.toDF(*(f"c{index}" for index in range(len(schema))))), schema
+        from pyspark.sql.types import StringType, StructField, StructType
+
+        frame = self._merged(location)
+        files, fields = frame.inputFiles(), frame.schema.fields
+        keys = {unquote(unquote(key)).casefold() for file in files[:1] for key in re.findall("/([^/=]+)=", file)}
+        folders = keys and keys - self._columns_in(files[0])
+        if folders:
+            # Spark guesses the type of a folder named key=007, and would make it 7.
+            fields = [StructField(it.name, StringType()) if it.name.casefold() in folders else it for it in fields]
+            frame = self._spark.read.schema(StructType(fields)).parquet(_pattern_for(location))
+        names = {f"c{index}": field.name for index, field in enumerate(fields)}
+        renamed = (f"`{name.replace('`', '``')}` AS {alias}" for alias, name in names.items())
+        view = self._view(frame.selectExpr(*renamed, "_metadata.file_path AS part"))
+        if len(files) > 1:
+            stored = {alias: name for alias, name in names.items() if name.casefold() not in folders}
+            self._part_checks[view] = lambda used: self._check_parts(view, {c: stored[c] for c in used if c in stored})
+        return view, [(field.name, field.dataType.simpleString().upper()) for field in fields]
+
+    def _check_parts(self, view: Relation, names: dict[str, str]) -> None:
+        """A column that a part lacks is read as empty, which would pass for examples with no answer."""
+        counts = [f.count(view.c[alias]) for alias in names]
+        if not counts:
+            return
+        query = sa.select(view.c.part).group_by(view.c.part).having(sa.or_(*(count == 0 for count in counts)))
+        for (file,) in self.rows(query.order_by(view.c.part).limit(_MOST_PARTS_OPENED)):
+            present = self._columns_in(file)
+            if lacking := next((name for name in names.values() if name.casefold() not in present), None):
+                raise EvalstoreError(
+                    f"{unquote(file)} lacks the column {quoted(lacking)}, which other parts have. "
+                    "The parts of one run need the same columns."
+                )
 
     def rows(self, query: Query) -> Sequence[Row]:
         frame = self._frame(query)
@@ -79,6 +154,9 @@ class SparkEngine:
 
     def stage_numbered(self, query: Query) -> Relation:
         """Nothing is copied: each query reads the Parquet columns that it needs. `place` is unique but has gaps."""
+        columns = {found for found in visitors.iterate(query) if isinstance(found, sa.ColumnClause)}
+        for view, check in self._part_checks.items():
+            check(sorted(column.name for column in columns if column.table is view))
         return self._view(self._frame(query).selectExpr("monotonically_increasing_id() AS place", "*"))
 
     def may_repeat(self, value: Expr) -> bool:
@@ -89,58 +167,12 @@ class SparkEngine:
             self._spark.catalog.dropTempView(name)
 
 
-def _require_server(url: str) -> None:
-    """Spark's own client would go on retrying, without a word, for ten minutes."""
-    import grpc
-    from pyspark.sql.connect.client import DefaultChannelBuilder
-
-    builder = DefaultChannelBuilder(url)
-    with builder.toChannel() as channel:
-        try:
-            grpc.channel_ready_future(channel).result(timeout=_PATIENCE)
-        except grpc.FutureTimeoutError:
-            raise EvalstoreError(
-                f"No Spark Connect server answered at {builder.endpoint} within {_PATIENCE} s. Check the URL."
-            ) from None
-
-
 @contextmanager
 def connect(url: str) -> Iterator[SparkEngine]:
-    """`url` is a master URL, or sc:// for Spark Connect. A session that the caller has running is left running."""
-    try:
-        from py4j.protocol import Py4JError
-        from pyspark.errors import PySparkException
-        from pyspark.sql import SparkSession
-    except ImportError:
-        raise EvalstoreError(
-            "--spark needs pyspark. Install evalstore with its extra: pip install '.[spark]'"
-        ) from None
-    remote = url.startswith("sc://")
-    if not (remote or os.environ.get("JAVA_HOME") or shutil.which("java")):
-        raise EvalstoreError("--spark needs Java 17 or later, and there is none. Install a JDK, or set JAVA_HOME.")
-    builder = SparkSession.builder.remote(url) if remote else SparkSession.builder.master(url).appName("evalstore")
-    if url.startswith("local"):
-        for key in ("spark.driver.bindAddress", "spark.driver.host"):
-            builder = builder.config(key, "127.0.0.1")
-        builder = builder.config("spark.ui.enabled", "false").config("spark.sql.shuffle.partitions", "8")
-    if not remote:
-        builder = builder.config("spark.ui.showConsoleProgress", "false").config("spark.log.level", "OFF")
-    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # No data frame is made here.
-    try:
-        if remote:
-            _require_server(url)
-        borrowed = SparkSession.getActiveSession() is not None
-        spark = builder.getOrCreate()
+    with spark_session(url) as spark:
         cluster = SparkEngine(spark)
         try:
             yield cluster
         finally:
-            with suppress(PySparkException, Py4JError):
-                cluster.drop_views() if borrowed else spark.stop()
-    except (PySparkException, Py4JError) as error:
-        message = str(error).partition("JVM stacktrace")[0]
-        lines = [line.strip(": ") for line in message.splitlines() if line.strip() and not line.startswith("\t")]
-        raise EvalstoreError(
-            f"Spark stopped: {' '.join(lines[:2])[:400]} Check the URL, and that the cluster can read the "
-            "files as Parquet."
-        ) from error
+            with suppress(Exception):  # The error that ended the work, such as a lost connection, says more.
+                cluster.drop_views()

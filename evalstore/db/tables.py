@@ -156,6 +156,40 @@ predictions = _table(
     texts=_TEXTS,
 )
 
+# Examples of a run counted on Spark that have the same cell, score and cluster. Runs with neither have no rows here.
+merged_examples = _table(
+    "merged_examples",
+    run_id=sa.Integer,
+    position=sa.BigInteger,
+    cell=sa.Integer,
+    scores=_DOUBLES,
+    cluster=sa.String,
+    **_SUMS,
+)
+
+# Two runs that Spark joined, and how their examples overlap. `other_id` is the lower id. `scored` and `clustered` say
+# what their cells hold, and `clusters` is set where the cells name only blocks of them.
+joint_runs = _table(
+    "joint_runs",
+    run_id=sa.Integer,
+    other_id=sa.Integer,
+    **dict.fromkeys(["shared", "changed_truths", "unchanged", "clusters"], sa.BigInteger),
+    chance=sa.Double,
+    scored=sa.Boolean,
+    clustered=sa.Boolean,
+)
+
+# Examples that have the same truth in two such runs, and are alike in each. Side 0 is that of `other_id`.
+_SIDE = {"truth": sa.Integer, "prediction": sa.Integer, "slices": _INTEGERS, "scores": _DOUBLES}
+joint_cells = _table(
+    "joint_cells",
+    run_id=sa.Integer,
+    other_id=sa.Integer,
+    **{f"{name}{side}": kind for side in (0, 1) for name, kind in _SIDE.items()},
+    cluster=sa.String,
+    **_SUMS,
+)
+
 # One non-empty cell of a slice's confusion matrix.
 confusion = _table(
     "confusion", run_id=sa.Integer, slice_id=sa.Integer, truth=sa.Integer, prediction=sa.Integer, **_SUMS

@@ -2,8 +2,10 @@
 
 import json
 import logging
+import math
+import os
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from datetime import datetime, time, timedelta
 from typing import Any
 
@@ -103,6 +105,19 @@ def _current(session: Session, read: StoredTestSet) -> StoredTestSet:
     return found
 
 
+def _size_of(source: Any) -> float:
+    """Roughly the bytes in a file, a frame or a column. What can't be told at a glance is taken to be large."""
+    if source is None:
+        return 0
+    if sources.is_path(source):
+        return os.path.getsize(source) if os.path.isfile(source) else math.inf  # noqa: PTH113, PTH202
+    if isinstance(source, Mapping):
+        return sum(map(_size_of, source.values()))
+    if isinstance(source, list | tuple):
+        return len(source) * (8 if not source or not isinstance(source[0], Sized) else 1 + len(source[0]) * 8)
+    return math.prod(source.shape) * 8 if hasattr(source, "shape") else math.inf
+
+
 def ingest(
     database: Database,
     session: Session,
@@ -114,6 +129,8 @@ def ingest(
     database.check_writable()
     examples = _read_test_set(database, session, keywords)
     named, options = gather(given, {**keywords, "task": examples.test_set.task} if examples else keywords)
+    if options.test_set is None and options.query is None and options.spark is None:
+        session.expect_bytes(max(_size_of(source) for source, _ in named) + _size_of(options.truth_file))
     if options.test_set is not None and examples is None:
         examples = Examples(session, StoredTestSet(options.test_set, options.task))
     truth = None

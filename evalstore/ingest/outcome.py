@@ -60,6 +60,11 @@ def outcome_of(session: Session, task: Task, parsed: ParsedRun) -> Outcome:
         summaries = summarise(
             session, RunDataset(task, capabilities, parsed.schema, classes, parsed.rows, parsed.cells), slices
         )
+        if (exact := parsed.exact_values) is not None:
+            rough = summaries[tables.stored_values]
+            others = sa.select(*(rough.c[column.name] for column in exact.c))
+            others = others.where(rough.c.code.is_(None) | rough.c.metric.not_in(sa.select(exact.c.metric)))
+            summaries[tables.stored_values] = session.stage(sa.union_all(sa.select(exact), others))
     else:
         summaries = {tables.slices: slices, tables.classes: session.upload(classes, **CLASS_TYPES)}
     warnings = _warnings(session, parsed, task.unit, examples)

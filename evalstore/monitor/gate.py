@@ -139,15 +139,29 @@ def _limits(
     return results, specs
 
 
+def _before(run: StoredRun, series: Sequence[StoredRun]) -> list[StoredRun]:
+    place = (run.run.evaluated_at, run.id)
+    return [other for other in series if other.run.examples and (other.run.evaluated_at, other.id) < place]
+
+
+def with_baseline(
+    session: Session, run: StoredRun, rules: GateRules, *, lenient: bool = False
+) -> list[tuple[StoredRun, StoredRun]]:
+    """The baseline and the run that a check would test, if it has a baseline."""
+    series = catalog.series_of(session, run.run)
+    baseline, _ = baselines.choose(
+        session, run, _before(run, series), read_log(session, series), rules, lenient=lenient
+    )
+    return [(baseline, run)] if baseline else []
+
+
 def gather(session: Session, run: StoredRun, rules: GateRules, *, lenient: bool = False) -> PreparedCheck:
     if not run.run.examples:
         waiting = Rule("truth", False, f"{run} has no truth yet, so it can't pass. Nothing was recorded.", "skipped")
         return PreparedCheck(run, rules, [waiting])
     series = catalog.series_of(session, run.run)
-    place = (run.run.evaluated_at, run.id)
-    earlier = [other for other in series if other.run.examples and (other.run.evaluated_at, other.id) < place]
     log = read_log(session, series)
-    baseline, notes = baselines.choose(session, run, earlier, log, rules, lenient=lenient)
+    baseline, notes = baselines.choose(session, run, _before(run, series), log, rules, lenient=lenient)
     runs = [baseline, run] if baseline else [run]
     same_task(runs)
     notes += [] if lenient else hidden_runs(session, runs)

@@ -62,11 +62,14 @@ class CompareOptions(Resampling, Grouping, NamesRuns):
     margin: float | None = option(values.number(0), "V", "Say whether each run is shown to be at most this much worse.")
     detect: float | None = option(values.number(1e-12), "V", "Say how many examples would show a gap of this size.")
     all_pairs: bool = option(SWITCH, "", "Test every two of the runs, corrected together.", False)
+    spark: str | None = shared.spark()
     export: Path | None = option(
         PATH, "FILE", "Write every fixed, broken and always wrong example, as .csv or .parquet."
     )
 
     def check(self) -> None:
         super().check()
+        if self.group_by and self.spark is not None:
+            raise EvalstoreError("--spark pairs single runs. Leave out --group-by, or --spark.")
         if self.group_by and self.export is not None:
             raise EvalstoreError("--export lists the examples that differ between single runs. Leave out --group-by.")

@@ -45,6 +45,8 @@ class CheckKeywords(TypedDict, total=False):
     """Write the outcome as JUnit XML."""
     markdown: PathLike | None
     """Write the outcome as Markdown."""
+    spark: str | None
+    """Pair runs that were counted on Spark, by joining their source files there."""
 
 
 class CompareKeywords(TypedDict, total=False):
@@ -70,6 +72,8 @@ class CompareKeywords(TypedDict, total=False):
     """Say how many examples would show a gap of this size."""
     all_pairs: bool | None
     """Test every two of the runs, corrected together."""
+    spark: str | None
+    """Pair runs that were counted on Spark, by joining their source files there."""
     export: PathLike | None
     """Write every fixed, broken and always wrong example, as .csv or .parquet."""
 

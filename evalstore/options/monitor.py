@@ -83,6 +83,7 @@ class GateRules(Options):
 class CheckOptions(GateRules, NamesRuns):
     junit: Path | None = option(PATH, "FILE", "Write the outcome as JUnit XML.")
     markdown: Path | None = option(PATH, "FILE", "Write the outcome as Markdown.")
+    spark: str | None = shared.spark()
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,10 @@ from evalstore.options.values import PATH, SINCE, SOURCE, TEXT, integer, number
 RESAMPLES = 2000
 
 
+def spark() -> Any:
+    return option(TEXT, "URL", "Pair runs that were counted on Spark, by joining their source files there.")
+
+
 def metric() -> Any:
     return option(TEXT, "M", "Such as macro_f1, accuracy or recall[fraud]. Default: the task's.")
 

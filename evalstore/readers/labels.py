@@ -14,6 +14,7 @@ from evalstore.options.ingest import IngestOptions
 from evalstore.options.shapes import Shape
 from evalstore.readers import label_checks, limits
 from evalstore.readers.label_checks import Counts as Counts
+from evalstore.readers.table import Engine
 from evalstore.text.notes import Note
 from evalstore.text.spelling import AS_DIGIT, NUMBER, clean, key_of, sort_key
 from evalstore.text.wording import nearest, quoted, quoted_listing
@@ -39,10 +40,10 @@ class Labels:
         return session.upload(rows, spelling="VARCHAR", code="INTEGER", label="VARCHAR")
 
 
-def survey(session: Session, spelling: Expr, size: Expr | None = None) -> dict[str, float]:
+def survey(engine: Engine, spelling: Expr, size: Expr | None = None) -> dict[str, float]:
     """How often each spelling occurs, up to one more than the limit."""
     query = sa.select(spelling, f.count() if size is None else f.sum(size)).where(spelling.is_not(None))
-    found = session.rows(query.group_by(spelling).limit(limits.CLASSES + 1))
+    found = engine.rows(query.group_by(spelling).limit(limits.CLASSES + 1))
     return {text: count for text, count in found if clean(text) or len(found) > limits.CLASSES}
 
 

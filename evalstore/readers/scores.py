@@ -17,7 +17,7 @@ from evalstore.options.ingest import IngestOptions
 from evalstore.readers import answers, lists, roles
 from evalstore.readers.labels import Labels
 from evalstore.readers.staging import Aligned
-from evalstore.readers.table import Column, Table
+from evalstore.readers.table import Column, Engine, Table
 from evalstore.text.notes import Note
 from evalstore.text.spelling import AS_DIGIT, NUMBER, clean, key_of
 from evalstore.text.wording import plural, quoted, quoted_listing
@@ -50,7 +50,7 @@ class Scores:
         return {"scores": f.list_value(*numbers), "bad_score": f.coalesce(*bad, sa.null())}
 
 
-def _sample(session: Session, columns: Sequence[Column]) -> list[list[str]]:
+def _sample(session: Engine, columns: Sequence[Column]) -> list[list[str]]:
     """The first values of some columns. A file that can't be read has none, and is explained when it is staged."""
     try:
         rows = session.rows(sa.select(*(column.text for column in columns)).limit(50)) if columns else []
@@ -59,17 +59,17 @@ def _sample(session: Session, columns: Sequence[Column]) -> list[list[str]]:
     return [[clean(row[index]) for row in rows if clean(row[index])] for index in range(len(columns))]
 
 
-def _holds_lists(session: Session, column: Column) -> bool:
+def _holds_lists(session: Engine, column: Column) -> bool:
     return column.typed_numbers is not None or any(text[0] == "[" for text in _sample(session, [column])[0])
 
 
-def is_score_matrix(session: Session, table: Table) -> bool:
+def is_score_matrix(session: Engine, table: Table) -> bool:
     """Whether a file with no header holds rows of fractions, which can be nothing but a score for each class."""
     texts = _sample(session, table.columns[:1])[0] if table.headless else []
     return any(text[0] == "[" and re.search(r"\d\.\d*[1-9]|\de-\d", text) for text in texts)
 
 
-def find(session: Session, table: Table, options: IngestOptions, taken: Sequence[Column | None]) -> Scores | None:
+def find(session: Engine, table: Table, options: IngestOptions, taken: Sequence[Column | None]) -> Scores | None:
     wanted = options.score or ((options.confidence,) if options.confidence else ())
     flag = "--score" if options.score else "--confidence"
     if table.headless and (wanted or is_score_matrix(session, table)):

@@ -113,6 +113,7 @@ def count_clusters(session: Session, dataset: RunDataset) -> int | None:
     if not dataset.schema.cluster:
         return None
     clusters, examples = session.one(sa.select(f.count(dataset.rows.c.cluster.distinct()), f.sum(dataset.rows.c.n)))
+    clusters = dataset.schema.clusters or clusters
     return int(clusters) if clusters < (examples or 0) else None
 
 
@@ -165,7 +166,7 @@ class Population:
         examples = sa.select(*(value.label(name) for name, value in (columns | sums).items())).select_from(joined)
 
         self.blocked = dealt or self.clusters is not None
-        if not self.blocked and (scorer.reads_rows or not first.task.has_confusion) and not first.schema.counted:
+        if not self.blocked and (scorer.reads_rows or not first.task.has_confusion) and first.schema.one_each:
             rows = examples.subquery()
             distinct = f.approx_count_distinct(hashed(*(rows.c[name] for name in self.names)))
             self.blocked = session.one(sa.select(distinct))[0] > blocks * 25

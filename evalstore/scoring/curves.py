@@ -136,6 +136,7 @@ def thresholds(session: Session, run: StoredRun, options: ThresholdsOptions) -> 
                 )
             ]
     notes += cost_notes(session, [run], costs) if costs else []
+    notes += [warning for warning in run.run.warnings if warning.code == "merged_scores"]
     if (size := session.count(curve)) <= _MOST_POINTS:
         points = [OperatingPoint(*row) for row in session.rows(sa.select(curve).order_by(curve.c.threshold))]
     else:

@@ -47,8 +47,16 @@ class CompareMethods(StoreBase):
                 with self._database.reading(session):
                     groups = between_groups.gather(session, [str(name) for name in (baseline, *flat(runs))], given)
                 return groups.finish(session, given.resamples, given.seed)
+
+            def named() -> list[catalog.StoredRun]:
+                return [catalog.find_run(session, run, given.experiment) for run in (baseline, *flat(runs))]
+
+            if given.spark is not None:
+                from evalstore.compare.on_spark import join_sources
+
+                join_sources(self._database, session, given.spark, lambda: comparison.pairs_among(named(), given))
             with self._database.reading(session):
-                found = [catalog.find_run(session, run, given.experiment) for run in (baseline, *flat(runs))]
+                found = named()
                 prepared = comparison.gather_named(session, found, given)
                 if given.export is not None:
                     from evalstore.exchange.export import export_changes

@@ -37,6 +37,13 @@ class MonitorMethods(StoreBase):
 
         given = CheckOptions.parse(options)
         with open_session(self._memory_limit) as session:
+            if given.spark is not None:
+                from evalstore.compare.on_spark import join_sources
+
+                def wanted_pair() -> list[tuple[catalog.StoredRun, catalog.StoredRun]]:
+                    return gate.with_baseline(session, catalog.find_run(session, run, given.experiment), given)
+
+                join_sources(self._database, session, given.spark, wanted_pair)
             with self._database.reading(session):
                 wanted = ((given.junit, junit.render), (given.markdown, markdown.render))
                 outputs = [(self._output(session, path), render) for path, render in wanted if path is not None]

@@ -20,7 +20,10 @@ class ScoringMethods(StoreBase):
         given = MetricsOptions.parse(options)
         with open_session(self._memory_limit) as session:
             with self._database.reading(session):
-                finish = evaluation.plan(session, catalog.find_run(session, run, given.experiment), given)
+                found = catalog.find_run(session, run, given.experiment)
+                if not given.intervals:
+                    session.expect_bytes(8 * found.run.examples * (2 + len(found.schema.score_codes)))
+                finish = evaluation.plan(session, found, given)
             return finish()
 
     @takes(ThresholdsOptions)

@@ -48,6 +48,8 @@ class RunDataset:
 
 
 def with_sums(rows: Relation) -> Select:
+    if "w2" in rows.c:  # Examples that were merged on a cluster come with their sums.
+        return sa.select(rows)
     copies, weight = f.coalesce(rows.c.copies, constant(1)), f.coalesce(rows.c.weight, constant(1.0))
     return sa.select(*rows.c, copies.label("n"), (copies * weight).label("w"), (copies * weight * weight).label("w2"))
 

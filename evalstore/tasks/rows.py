@@ -87,6 +87,10 @@ class ParsedRun:
     pending: int = 0
     # Whether all that is known is which examples were right, so that the labels are no classes.
     graded: bool = False
+    # Where the rows stay on a cluster: the examples there, with their sums and their labels as text,
+    on_cluster: Relation | None = None
+    # and rows of `stored_values` that were worked out from them, because the cells would give them only roughly.
+    exact_values: Relation | None = None
 
 
 def parse(task: Task, job: RunInput) -> ParsedRun:

@@ -4,14 +4,15 @@ import importlib.util
 import os
 import shutil
 import socket
-import subprocess
 import sys
-from pathlib import Path
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from tests.db.test_upgrade import differences
 from tests.helpers import close, finish, need, noisy, refused, start, write
 
 URL = "local-cluster[2,1,1024]"
@@ -25,13 +26,35 @@ def need_spark():
 
 
 @pytest.fixture(scope="module")
-def spark():
+def session():
+    """A user's own session, which every test borrows. It serves Spark Connect too."""
     need_spark()
-    from evalstore.db.spark import connect
+    from pyspark.sql import SparkSession
 
-    # Ingest borrows a session that is running, so the tests start one cluster between them.
-    with connect(URL):
-        yield URL
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        port = reserved.getsockname()[1]
+    settings = dict.fromkeys(["driver.bindAddress", "driver.host", "connect.grpc.binding.address"], "127.0.0.1")
+    settings |= {"plugins": "org.apache.spark.sql.connect.SparkConnectPlugin", "connect.grpc.binding.port": port}
+    settings |= {"ui.enabled": "false", "sql.shuffle.partitions": 2, "sql.session.timeZone": "Asia/Tokyo"}
+    settings |= {"sql.codegen.wholeStage": "false", "sql.adaptive.enabled": "false"}  # Neither pays on so few rows.
+    settings |= dict.fromkeys(["driver.extraJavaOptions", "executor.extraJavaOptions"], "-XX:TieredStopAtLevel=1")
+    settings |= {"ui.showConsoleProgress": "false"}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        builder = SparkSession.builder.master(URL).config(map={f"spark.{key}": it for key, it in settings.items()})
+        with builder.getOrCreate() as started:
+            yield started
+
+
+@pytest.fixture
+def spark(session):
+    return URL
+
+
+@pytest.fixture
+def connect(session):
+    return f"sc://127.0.0.1:{session.conf.get('spark.connect.grpc.binding.port')}"
 
 
 def parts(name, frame):
@@ -114,7 +137,8 @@ def test_a_missing_folder_is_named(spark, store):
         store.ingest("nowhere", spark=spark)
 
 
-def test_what_to_install_is_named(spark, store, monkeypatch):
+def test_what_to_install_is_named(store, monkeypatch):
+    need_spark()
     code, _, err = finish(start("ingest", "run", "--spark", URL, env={"PATH": ""}))
     assert (code, "Java" in err) == (2, True)
     monkeypatch.setitem(sys.modules, "pyspark.sql", None)
@@ -122,25 +146,147 @@ def test_what_to_install_is_named(spark, store, monkeypatch):
         store.ingest("run", spark=URL)
 
 
-def test_spark_connect(store):
-    need_spark()
+def test_a_session_that_we_did_not_start_is_left_as_it_is_in_any_thread(session, spark, connect, store):
     parts("run", pd.DataFrame({"truth": ["50%", "${x}", "a"], "pred": ["50%", "${x}", None]}))
+    importlib.import_module("scipy.special")  # It adds a warning filter of its own.
+
+    def state():
+        return session.conf.getAll, list(warnings.filters), dict(os.environ), session.sql("SHOW VIEWS").collect()
+
+    before = state()
+    with ThreadPoolExecutor(1) as pool:
+        for name, url in {"classic": spark, "connect": connect}.items():
+            run = pool.submit(store.ingest, "run", name=name, spark=url).result()
+            assert [(row.label, row.recall) for row in store.metrics(run).classes] == [
+                ("${x}", 1),
+                ("50%", 1),
+                ("a", 0),
+            ]
+    assert state() == before
+
+
+def test_a_connect_server_that_is_not_there_is_named(store, monkeypatch):
+    need_spark()
+    monkeypatch.setattr("evalstore.db.spark_sessions._PATIENCE", 0.2)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
-        port = reserved.getsockname()[1]
-        code, _, error = finish(start("ingest", "run", "--spark", url := f"sc://127.0.0.1:{port}"))
-    assert (code, "No Spark Connect server" in error) == (2, True)
+        with refused("No Spark Connect server"):
+            store.ingest("run", spark=f"sc://127.0.0.1:{reserved.getsockname()[1]}")
 
-    settings = [f"connect.grpc.binding.port={port}", "connect.grpc.binding.address=127.0.0.1", "ui.enabled=false"]
-    home = Path(importlib.util.find_spec("pyspark").origin).parent
-    command = [home / "bin/spark-submit", "--class", "org.apache.spark.sql.connect.service.SparkConnectServer"]
-    command += ["--master", "local[1]", *(f"--conf=spark.{setting}" for setting in settings)]
-    environment = os.environ | {"SPARK_HOME": str(home), "SPARK_LOCAL_IP": "127.0.0.1"}
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            assert any("Connect server started" in line for line in server.stderr)
-            server.stderr.close()
-            assert finish(start("ingest", "run", "--spark", url))[0] == 0
-        finally:
-            server.kill()
-    assert [(row.label, row.recall) for row in store.metrics("run").classes] == [("${x}", 1), ("50%", 1), ("a", 0)]
+
+def test_partitions_stay_text_and_times_are_utc(spark, store):
+    frame = pd.DataFrame({"truth": ["a"], "prediction": ["a"], "at": pd.to_datetime(["2026-03-01 23:30:00.5Z"])})
+    for shop in ("007", "7", "1.50"):
+        frame.to_parquet(write(f"truth=x/run/shop={shop}/part.parquet", ""))
+    ours, theirs = (
+        [part.value for part in store.metrics(run, by=["shop", "at"]).slices]
+        for run in (
+            store.ingest("truth=x/run", slice=["shop", "at"], name=str(url), spark=url) for url in (None, spark)
+        )
+    )
+    assert theirs == ours
+    assert {"007", "7", "1.50"} < set(theirs)
+
+
+def test_parts_with_different_schemas_are_not_read_by_the_first(spark, store):
+    def write_parts(*frames):
+        for number, frame in enumerate(frames):
+            pd.DataFrame(frame).to_parquet(write(f"run/part {number}.parquet", ""))
+
+    write_parts({"truth": ["a"], "prediction": ["a"]}, {"truth": ["b"], "guess": ["b"]})
+    with refused("part 1.parquet", "lacks the column 'prediction'"):
+        store.ingest("run", spark=spark)
+    write_parts({"truth": [1], "prediction": [1]}, {"truth": ["b"], "prediction": ["b"]})
+    with refused("different types"):
+        store.ingest("run", spark=spark)
+    write_parts({"truth": ["a"], "prediction": ["a"]}, {"prediction": pd.array([None], "string"), "truth": ["b"]})
+    assert store.ingest("run", spark=spark).unanswered == 1
+
+
+SCORED = {"score": "p", "positive": "fraud", "slice": "region", "cluster": "user"}
+
+
+def scored_rows(seed, size=600):
+    """Every seed has the same examples and truth. Scores are single precision, and some are tied."""
+    rng, noise = np.random.default_rng(0), np.random.default_rng(seed)
+    frame = pd.DataFrame({"id": np.arange(size), "region": rng.choice(["a", "b"], size), "user": np.arange(size) // 6})
+    is_fraud = rng.random(size) < 0.3
+    chance = 1 / (1 + np.exp(1 - seed * is_fraud - noise.normal(size=size)))
+    return frame.assign(truth=np.where(is_fraud, "fraud", "ok"), p=chance.round(3).astype(np.float32))
+
+
+def numbers(compared):
+    """All that a comparison concludes, without the runs themselves and their examples."""
+    return {key: value for key, value in compared.to_dict().items() if key not in ("run", "examples")}
+
+
+def test_paired_runs_give_what_duckdb_gives_and_stay_paired_without_the_cluster(spark, connect, store):
+    for seed in (1, 2):
+        scored_rows(seed).sample(frac=1, random_state=seed).to_parquet(f"{seed}.parquet", index=False)
+        store.ingest(f"{seed}.parquet", name=f"local{seed}", **SCORED)
+        store.ingest(f"{seed}.parquet", name=f"spark{seed}", spark=(spark, connect)[seed - 1], **SCORED)
+    ours, theirs = (store.metrics(name, by="region", intervals=True, resamples=100) for name in ("local1", "spark1"))
+    assert theirs.metrics == close(dict(ours.metrics))
+    assert theirs.slices[0].metrics == close(dict(ours.slices[0].metrics))
+    assert theirs.intervals.f1 == close(ours.intervals.f1)
+    assert store.thresholds("spark1").best == store.thresholds("local1").best
+
+    unpaired = store.compare("spark1", "spark2", resamples=100)
+    assert (unpaired.comparisons[0].paired, "--spark" in unpaired.notes[0]) == (False, True)
+    assert not store.check("spark1", baseline="spark2", spark=connect)
+    for seed in (1, 2):
+        os.remove(f"{seed}.parquet")  # noqa: PTH107
+    for metric, order in (("f1", "12"), ("roc_auc", "21"), ("log_loss", "12")):
+        local, remote = (
+            store.compare(*(kind + number for number in order), metric=metric, resamples=200).comparisons[0]
+            for kind in ("local", "spark")
+        )
+        assert remote.paired
+        assert differences(numbers(local), numbers(remote)) == []
+    assert store.report("spark1", "spark2", output="report.html", resamples=100).output
+    store.delete("spark1")
+    assert store.sql("FROM joint_cells") == []
+
+
+def test_partly_shared_runs_and_sources_that_have_changed_or_gone(spark, store):
+    first = pd.DataFrame({"id": range(200), "truth": ["1", "0"] * 100, "prediction": ["1", "1", "0", "0"] * 50})
+    second = first.assign(truth=[0] + [0, 1] * 99 + [0], prediction=[1.0, 0.0] * 100)[:180]
+    for name, frame in {"a": first, "b": second}.items():
+        frame.to_parquet(f"{name}.parquet", index=False)
+        store.ingest(f"{name}.parquet", name=f"local {name}")
+        store.ingest(f"{name}.parquet", spark=spark)
+
+    os.rename("a.parquet", "kept.parquet")  # noqa: PTH104
+    with refused("a @2", "a.parquet is gone"):
+        store.compare("a", "b", spark=spark)
+    # The same counts, from other examples.
+    first.assign(prediction=["0", "0", "1", "1"] * 50).to_parquet("a.parquet", index=False)
+    with refused("a @2", "has changed since it was ingested"):
+        store.compare("a", "b", spark=spark)
+    os.replace("kept.parquet", "a.parquet")  # noqa: PTH105
+    (local,), (remote,) = (
+        store.compare("local a", "local b").comparisons,
+        store.compare("a", "b", spark=spark).comparisons,
+    )
+    assert (remote.pairing, remote.shared, remote.changed_truths) == ("shared", 180, 1)
+    assert differences(numbers(local), numbers(remote)) == []
+
+
+def test_areas_are_exact_where_scores_and_clusters_are_too_many_to_bring_back(spark, store, monkeypatch):
+    from evalstore.tasks.single_label import on_spark
+
+    monkeypatch.setattr(on_spark, "FEW_CELLS", 10)
+    monkeypatch.setattr(on_spark, "_GRAINS", (on_spark.Grain(), on_spark.Grain(20, 10)))
+    frame = scored_rows(1).assign(weight=np.random.default_rng(3).random(600))
+    frame.loc[:9, "p"] = [0, 1] * 5
+    frame.assign(chances=[[1 - p, p] for p in frame.p.astype(str).astype(float)]).to_parquet("run.parquet", index=False)
+    store.ingest("run.parquet", name="local", weight="weight", **SCORED)
+    run = store.ingest("run.parquet", spark=spark, weight="weight", **SCORED | {"score": "chances.1"})
+    assert [warning.code for warning in run.warnings] == ["merged_scores"]
+    assert store.sql("SELECT count(DISTINCT cluster) AS n FROM merged_examples")[0].n <= 20
+    ours, theirs = (store.metrics(name, by="region") for name in ("local", "run"))
+    for local, remote in zip((ours, *ours.slices), (theirs, *theirs.slices), strict=True):
+        for name in ("roc_auc", "average_precision", "f1", "ece"):
+            assert remote.metrics[name] == close(local.metrics[name])
+        assert remote.metrics.log_loss == pytest.approx(local.metrics.log_loss, abs=1e-3)
+    assert store.compare("run", "local", resamples=100).comparisons[0].clusters in (100, 200)

@@ -13,7 +13,7 @@ from evalstore.db import tables
 from evalstore.db.sql import Expr, Relation, Select, constant, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
-from evalstore.readers import answers, limits, lists, roles, scores
+from evalstore.readers import answers, lists, roles, scores
 from evalstore.readers import labels as label_rules
 from evalstore.readers.labels import Labels
 from evalstore.readers.staging import Aligned, Input, MatchRules
@@ -21,13 +21,13 @@ from evalstore.readers.tools.marks import WRONG
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import with_sums
 from evalstore.tasks.rows import ParsedRun, RunInput, Sides
+from evalstore.tasks.single_label import on_spark
 from evalstore.tasks.single_label.task import table_for, top_index, with_cells
 from evalstore.tasks.summaries import SUMS, summed
 from evalstore.text.notes import Note
 from evalstore.text.wording import quoted, quoted_listing
 
 RULES = MatchRules(one_label=True)
-_MOST_CELLS_FROM_A_CLUSTER = 2_000_000
 _ONLY_MARKS = Note(
     "only_right_or_wrong",
     "The log says only which answers were right, so there is accuracy and no class metric. If the answers name "
@@ -41,7 +41,7 @@ def read(job: RunInput) -> Sides:
     if truth is None:
         raise roles.missing(truths or run, roles.TRUTH, options)
     prediction = roles.find_prediction(run, options, truth)
-    scored = None if options.spark else scores.find(job.session, run, options, [truth, prediction])
+    scored = scores.find(job.engine, run, options, [truth, prediction])
     warnings = []
     if scored and prediction in scored.columns:
         prediction = None
@@ -105,24 +105,60 @@ def _keys(aligned: Aligned, rows: Relation) -> list[Expr]:
     return [rows.c.truth, rows.c.prediction, *task_rows.slice_columns(aligned.schema, rows)]
 
 
-def _tally(job: RunInput, aligned: Aligned) -> Relation:
-    rows = with_sums(aligned.rows).subquery()
+def _tally(job: RunInput, aligned: Aligned) -> tuple[Relation, on_spark.Tally | None]:
+    """The distinct combinations of labels and slices, and the finer cells that they were summed from on a cluster."""
+    rows: Relation = with_sums(aligned.rows).subquery()
+    mark, merged = task_rows.example_mark(aligned.schema, rows), None
+    if job.engine is not job.session:
+        names = [key.name for key in _keys(aligned, rows)]
+        merged = on_spark.tally(job.session, job.engine, rows, names, mark, job.run.name)
+        rows, mark = merged.cells, merged.cells.c.mark
     keys = _keys(aligned, rows)
-    mark = f.sum(task_rows.example_mark(aligned.schema, rows)).label("mark")
-    query = sa.select(*keys, *summed(rows), mark).group_by(*keys)
-    if job.engine is job.session:
-        return job.session.stage(
-            query.add_columns(sa.cast(f.row_number().over(order_by=keys), sa.Integer).label("cell"))
-        )
-    cells = job.engine.rows(query.limit(_MOST_CELLS_FROM_A_CLUSTER + 1))
-    if len(cells) > _MOST_CELLS_FROM_A_CLUSTER:
-        raise EvalstoreError(
-            f"{job.run.name} has over {_MOST_CELLS_FROM_A_CLUSTER:,} combinations of truth, prediction and slices, "
-            f"the most that come back from Spark. Is one of those columns an id or a score? Classes may number "
-            f"{limits.CLASSES:,}."
-        )
-    types = {key.name: "VARCHAR" for key in keys} | {"n": "BIGINT", "w": "DOUBLE", "w2": "DOUBLE", "mark": "HUGEINT"}
-    return job.session.upload(cells, **types)
+    cell = sa.cast(f.row_number().over(order_by=keys), sa.Integer).label("cell")
+    return job.session.stage(sa.select(*keys, *summed(rows), f.sum(mark).label("mark"), cell).group_by(*keys)), merged
+
+
+def _in_cells(aligned: Aligned, rows: Relation, tally: Relation, columns: Sequence[Expr]) -> Select:
+    same = (a.is_not_distinct_from(b) for a, b in zip(_keys(aligned, rows), _keys(aligned, tally), strict=True))
+    return sa.select(*columns, tally.c.cell).join_from(rows, tally, sa.and_(*same))
+
+
+def _from_a_cluster(
+    job: RunInput, aligned: Aligned, tally: Relation, merged: on_spark.Tally, run: ParsedRun
+) -> ParsedRun:
+    """With scores or clusters, the cells that came back are kept, and stand in for the rows."""
+    session, found, examples = job.session, merged.cells, with_sums(aligned.rows).subquery()
+    content = sa.select(f.sum(found.c.content).label("content"))
+    schema = replace(
+        run.schema,
+        source_mark=str(session.one(content)[0]),
+        clusters=merged.clusters,
+    )
+    run = replace(run, schema=schema, on_cluster=examples)
+    extras = [found.c[name] for name in ("scores", "cluster") if name in found.c]
+    if not extras:
+        return run
+    position = f.row_number().over(order_by=[tally.c.cell, *extras, found.c.mark]) - constant(1)
+    columns = [position.label("position"), *extras, *(found.c[name] for name in SUMS)]
+    kept = session.stage(_in_cells(aligned, found, tally, columns))
+    contents = {tables.merged_examples: kept, tables.label_cells: run.cells}
+    run = replace(
+        run, rows=with_cells(kept, run.cells), contents=contents, digested=[*run.digested, content.subquery()]
+    )
+    if merged.score_parts is None:
+        return run
+    (code,) = schema.score_codes
+    hit = examples.c.truth.in_([spelling for spelling, its in run.labels.codes.items() if its == code])
+    areas = on_spark.areas(session, job.engine, examples, hit, task_rows.slice_columns(schema, examples))
+    same = sa.and_(run.slices.c.part == areas.c.part, f.coalesce(run.slices.c.value, "") == areas.c.value)
+    exact = sa.select(run.slices.c.slice_id, areas.c.metric, constant(code).label("code"), areas.c.area.label("value"))
+    note = Note(
+        "merged_scores",
+        f"There are too many distinct scores to bring back from Spark, so those within {1 / merged.score_parts:.1%} of "
+        "each other were merged. ROC AUC and average precision are exact. Other numbers from scores are approximate.",
+    )
+    exact = exact.join_from(run.slices, areas, same).where(run.slices.c.counted)
+    return replace(run, exact_values=exact.subquery(), warnings=[*run.warnings, note])
 
 
 def _encoded(rows: Relation, spellings: Relation) -> Select:
@@ -151,13 +187,13 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
     if scored:
         unanswered = trimmed(aligned.rows.c.prediction).is_(None) if predicted else sa.false()
         aligned, width = scores.check(aligned, scored, unanswered)
-        true = label_rules.survey(session, aligned.rows.c.truth)
+        true = label_rules.survey(job.engine, aligned.rows.c.truth)
         names = scores.class_names(scored, width, true, options, name) if width > 1 else []
         if not predicted:
             decided = _decided(job, aligned, names, true).label("prediction")
             aligned = replace(aligned, rows=sa.select(aligned.rows, decided).subquery())
 
-    tally = _tally(job, aligned)
+    tally, merged = _tally(job, aligned)
     truths, predictions = (label_rules.survey(session, tally.c[side], tally.c.n) for side in ("truth", "prediction"))
     label_rules.refuse_lists(truths, predictions, name)
     label_rules.refuse_scores(truths, predictions, name)
@@ -196,13 +232,10 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
     rows: Relation = cells.alias()
     contents: dict[sa.Table, Relation] = {}
     # The marks say which examples are in each cell. Summed weights are left out, as they vary in their last bits.
-    digested: list[Relation] = [sa.select(*(column for column in cells.c if column.name not in ("w", "w2"))).subquery()]
+    left_out = ("w", "w2") if schema.has_rows else ("w", "w2", "cell")
+    digested: list[Relation] = [sa.select(*(column for column in cells.c if column.name not in left_out)).subquery()]
     if schema.has_rows:
-        same = (
-            a.is_not_distinct_from(b) for a, b in zip(_keys(aligned, aligned.rows), _keys(aligned, tally), strict=True)
-        )
-        query = sa.select(*task_rows.common_columns(schema, aligned.rows), tally.c.cell)
-        query = query.join_from(aligned.rows, tally, sa.and_(*same))
+        query = _in_cells(aligned, aligned.rows, tally, task_rows.common_columns(schema, aligned.rows))
         # Scores are read several times. Without them, the rows go straight from the staged file into the store.
         examples = session.stage(query) if scored else query.subquery()
         rows = with_sums(with_cells(examples, cells)).subquery()
@@ -210,7 +243,7 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
         digested += [examples] if scored or schema.kept or schema.cluster or schema.measures else []
     warnings = [*aligned.warnings, *labels.warnings]
     missing = sum(row[2] for row in by_class)
-    return ParsedRun(
+    run = ParsedRun(
         rows,
         cells,
         contents,
@@ -224,3 +257,4 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
         warnings,
         graded=graded,
     )
+    return run if merged is None else _from_a_cluster(job, aligned, tally, merged, run)

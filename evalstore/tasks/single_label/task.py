@@ -30,13 +30,16 @@ def table_for(schema: RunSchema, capabilities: Set[str]) -> sa.Table:
         or schema.measures
         or capabilities & {Capability.SCORES, Capability.CONFIDENCE}
     )
+    if not schema.has_rows:
+        return tables.merged_examples
     return tables.label_examples if extras else tables.plain_examples
 
 
 def with_cells(examples: Relation, cells: Relation) -> Relation:
     """Examples with what their `cell` stands for, and with nulls for the extras that they lack."""
     absent = (sa.cast(sa.null(), kind).label(name) for name, kind in tables.EXTRAS.items() if name not in examples.c)
-    query = sa.select(examples, *absent, cells.c.truth, cells.c.prediction, cells.c.slices)
+    unnamed = [] if "example_id" in examples.c else [sa.cast(examples.c.position, sa.String).label("example_id")]
+    query = sa.select(examples, *absent, *unnamed, cells.c.truth, cells.c.prediction, cells.c.slices)
     return query.join_from(examples, cells, cells.c.cell == examples.c.cell).subquery()
 
 
