@@ -9,7 +9,7 @@ from typing import Any
 from evalstore.errors import EvalstoreError
 from evalstore.options import shared, values
 from evalstore.options.base import Options, ValueType, option
-from evalstore.options.shared import NamesRuns, Resampling
+from evalstore.options.shared import NamesRuns, OnTruthVersion, Resampling
 from evalstore.options.values import PAIRS, PATH, SWITCH, TEXT
 
 
@@ -53,7 +53,7 @@ class GroupsOptions(Grouping, RunsOptions):
 
 
 @dataclass(frozen=True)
-class CompareOptions(Resampling, Grouping, NamesRuns):
+class CompareOptions(OnTruthVersion, Resampling, Grouping, NamesRuns):
     command = "compare"
 
     metric: str | None = shared.metric()

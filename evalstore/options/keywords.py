@@ -60,6 +60,8 @@ class CompareKeywords(TypedDict, total=False):
     """How many random draws to make. Default: 2000."""
     seed: int | None
     """The seed of the draws. Default: 0."""
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
     metric: str | None
     """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
     beta: float | None
@@ -129,6 +131,8 @@ class GroupsKeywords(TypedDict, total=False):
 
 
 class HistoryKeywords(TypedDict, total=False):
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
     experiment: str | None
     """Only this experiment's series."""
     name: Texts | None
@@ -237,6 +241,8 @@ class MetricsKeywords(TypedDict, total=False):
     """How many random draws to make. Default: 2000."""
     seed: int | None
     """The seed of the draws. Default: 0."""
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
     beta: float | None
     """The beta of fbeta: how many times as important recall is."""
     zero_division: Literal[0, 1, "0", "1", "skip"] | None
@@ -266,6 +272,8 @@ class ReportKeywords(TypedDict, total=False):
     """How many random draws to make. Default: 2000."""
     seed: int | None
     """The seed of the draws. Default: 0."""
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
     baseline: RunRef | None
     """The run that differences are from. Default: the first."""
     metric: str | None

@@ -10,7 +10,7 @@ from typing import Any
 from evalstore.errors import EvalstoreError
 from evalstore.options import shared, values
 from evalstore.options.base import Options, option
-from evalstore.options.shared import NamesRuns
+from evalstore.options.shared import NamesRuns, OnTruthVersion
 from evalstore.options.values import (
     PATH,
     RUN,
@@ -98,7 +98,7 @@ class AcceptOptions(NamesRuns):
 
 
 @dataclass(frozen=True)
-class HistoryOptions(Options):
+class HistoryOptions(OnTruthVersion):
     command = "history"
 
     experiment: str | None = option(TEXT, "E", "Only this experiment's series.")

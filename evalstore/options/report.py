@@ -6,7 +6,7 @@ from pathlib import Path
 from evalstore.options import shared
 from evalstore.options.base import option
 from evalstore.options.compare import Grouping
-from evalstore.options.shared import NamesRuns, Resampling
+from evalstore.options.shared import NamesRuns, OnTruthVersion, Resampling
 from evalstore.options.values import (
     RUN,
     RunRef,
@@ -15,7 +15,7 @@ from evalstore.options.values import (
 
 
 @dataclass(frozen=True)
-class ReportOptions(Resampling, Grouping, NamesRuns):
+class ReportOptions(OnTruthVersion, Resampling, Grouping, NamesRuns):
     command = "report"
 
     baseline: RunRef | None = option(RUN, "RUN", "The run that differences are from. Default: the first.")

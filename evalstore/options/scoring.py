@@ -5,7 +5,7 @@ from typing import Any
 
 from evalstore.options import shared, values
 from evalstore.options.base import option
-from evalstore.options.shared import NamesRuns, Resampling
+from evalstore.options.shared import NamesRuns, OnTruthVersion, Resampling
 from evalstore.options.values import (
     LABEL,
     LABELS,
@@ -17,7 +17,7 @@ _FILL = values.choice({"0": 0.0, "1": 1.0, "skip": None}, "Literal[0, 1, '0', '1
 
 
 @dataclass(frozen=True)
-class MetricsOptions(Resampling, NamesRuns):
+class MetricsOptions(OnTruthVersion, Resampling, NamesRuns):
     command = "metrics"
 
     beta: float | None = shared.beta()

@@ -40,6 +40,11 @@ class NamesRuns(Options):
 
 
 @dataclass(frozen=True)
+class OnTruthVersion(Options):
+    truth_version: int | None = option(integer(1), "N", "Score against this version of the test set, not the newest.")
+
+
+@dataclass(frozen=True)
 class Resampling(Options):
     resamples: int = option(integer(100, 1_000_000), "N", "How many random draws to make. Default: 2000.", RESAMPLES)
     seed: int = option(integer(0, 2**53), "S", "The seed of the draws. Default: 0.", 0)

@@ -1,4 +1,4 @@
-"""Notes on what a metric's value rests on: clipped probabilities, tied scores, missing measures and default costs."""
+"""Notes on what a metric's value rests on: clipped probabilities, tied scores, missing truths and measures, costs."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,11 +6,15 @@ from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
+from evalstore.results.runs import Run
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.costs import cost_notes
 from evalstore.tasks import TASKS
 from evalstore.text.notes import Note
 from evalstore.text.wording import listing, plural
+
+# A year of nights may each have examples pending. The newest speak for them.
+_MOST_RUNS = 5
 
 
 def _note(spec: MetricSpec, examples: str) -> Note:
@@ -27,15 +31,26 @@ def thin_tails(examples: int, specs: Sequence[MetricSpec]) -> list[Note]:
     return [Note("thin_tail", text)] if thin else []
 
 
+def of_truth(run: Run, name: str = "") -> list[Note]:
+    """Where a run is not scored on all of its test set, or of its own examples."""
+    notes = [note for note in run.warnings if note.code in ("examples_added_later", "examples_retired", "not_scored")]
+    if run.pending:
+        size = plural(run.examples + run.pending, TASKS[run.task].unit)
+        notes.append(Note("pending", f"Of {size}, {run.pending:,} wait for a truth and are in no metric."))
+    return [Note(note.code, f"{name}: {note}") for note in notes] if name else notes
+
+
 def of_run(run: StoredRun, specs: Sequence[MetricSpec], values: Mapping[str, float | None]) -> list[Note]:
     """`values` include those of the specs' caveats."""
     counts = [(spec, values[spec.caveat.name]) for spec in specs if spec.caveat]
-    return list(dict.fromkeys(_note(spec, plural(count, TASKS[run.run.task].unit)) for spec, count in counts if count))
+    notes = dict.fromkeys(_note(spec, plural(count, TASKS[run.run.task].unit)) for spec, count in counts if count)
+    return [*of_truth(run.run), *notes]
 
 
 def of_runs(session: Session, runs: Sequence[StoredRun], spec: MetricSpec, names: Mapping[int, str]) -> list[Note]:
     """For a metric across runs, which go by `names`."""
     notes = [] if spec.costs is None else cost_notes(session, runs, spec.costs)
+    notes += [note for run in runs[-_MOST_RUNS:] for note in of_truth(run.run, names[run.id])]
     notes += thin_tails(min(run.run.examples for run in runs), [spec])
     sizes = sorted({run.run.examples for run in runs if spec.applies(run.capabilities)})
     if spec.metric.grows_with_size and len(sizes) > 1:

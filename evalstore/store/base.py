@@ -2,18 +2,18 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from evalstore.db import attach, edits
+from evalstore.db import attach, catalog, edits
 from evalstore.db.database import Database
 from evalstore.db.session import Session, open_session
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.queries import views, views_digest
 from evalstore.options.base import Options
-from evalstore.options.values import finite
+from evalstore.options.values import RunRef, finite
 from evalstore.text.output import PathLike
 
 DEFAULT_PATH = "evalstore.duckdb"
@@ -56,6 +56,21 @@ class StoreBase:
     def _writing(self) -> Iterator[Session]:
         with open_session(self._memory_limit) as session, self._database.writing(session):
             yield session
+
+    @staticmethod
+    def _show_truth_version(
+        session: Session,
+        version: int | None,
+        experiment: str | None,
+        runs: Sequence[RunRef] = (),
+        names: Sequence[str] = (),
+    ) -> None:
+        """Make `runs`, or else those of the experiment and `names`, read as they score against that version."""
+        if version is not None:
+            from evalstore.ingest.rescore import show_version
+
+            named = [catalog.find_run(session, run, experiment) for run in runs]
+            show_version(session, named or catalog.select_runs(session, experiment, names), version)
 
     def _output(self, session: Session, output: PathLike, *, is_backup: bool = False) -> Path:
         path = Path(output).expanduser()

@@ -45,6 +45,7 @@ class CompareMethods(StoreBase):
         with open_session(self._memory_limit) as session:
             if given.group_by:
                 with self._database.reading(session):
+                    self._show_truth_version(session, given.truth_version, given.experiment)
                     groups = between_groups.gather(session, [str(name) for name in (baseline, *flat(runs))], given)
                 return groups.finish(session, given.resamples, given.seed)
 

@@ -22,6 +22,7 @@ class MonitorMethods(StoreBase):
         given = HistoryOptions.parse(options)
         with self._reading() as session:
             path = None if given.output is None else self._output(session, given.output)
+            self._show_truth_version(session, given.truth_version, given.experiment, names=given.name)
             result = history_of(session, given)
         if path is not None:
             from evalstore.reports.output import write_history

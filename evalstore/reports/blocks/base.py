@@ -8,7 +8,7 @@ from typing import Any
 from evalstore.results.base import Record, Result
 from evalstore.results.runs import Run
 from evalstore.tasks import TASKS
-from evalstore.text.wording import number, plural, signed
+from evalstore.text.wording import listing, number, plural, signed
 
 MARKS = {"better": "▲ better", "worse": "▼ worse", "inconclusive": "inconclusive"}
 
@@ -40,7 +40,14 @@ def span(low: float | None, high: float | None, *, sign: bool = False) -> str:
 
 
 def title_of(run: Run) -> str:
-    return f"{run.name} (@{run.id}, {run.experiment}, {run.evaluated_at:%Y-%m-%d}{', superseded' * run.superseded})"
+    about = f"@{run.id}, {run.experiment}, {run.evaluated_at:%Y-%m-%d}{', superseded' * run.superseded}"
+    return f"{run.name} ({'; '.join(filter(None, [about, run.scored_on]))})"
+
+
+def on_test_sets(runs: Iterable[Run]) -> str:
+    """Words to end a heading with, which name the test sets that these runs are scored against."""
+    named = dict.fromkeys(f"{run.truth.name} version {run.truth.version}" for run in runs if run.truth)
+    return f", on {listing(named)}" if named else ""
 
 
 def counted(run: Run, count: int) -> str:

@@ -2,7 +2,17 @@
 
 from collections.abc import Sequence
 
-from evalstore.reports.blocks.base import MARKS, Block, Grid, Line, blocks_of, counted, first_metrics, span
+from evalstore.reports.blocks.base import (
+    MARKS,
+    Block,
+    Grid,
+    Line,
+    blocks_of,
+    counted,
+    first_metrics,
+    on_test_sets,
+    span,
+)
 from evalstore.results.compare import Comparison, Difference, Group, Pair, RunComparison, SliceDifference
 from evalstore.text.wording import amount, number, p_clause, p_value, plural, signed
 
@@ -126,7 +136,12 @@ def _comparison(result: Comparison, everything: bool) -> list[Block]:
         for name, item in zip(names, result.comparisons, strict=True)
     ]
     blocks: list[Block] = [
-        Line(f"{result.metric} against {baseline}" + ("" if varies else f" ({before.pop()})"), True),
+        Line(
+            f"{result.metric} against {baseline}"
+            + ("" if varies else f" ({before.pop()})")
+            + on_test_sets([result.baseline, *(item.run for item in result.comparisons)]),
+            True,
+        ),
         Grid(header, rows, "l" + "r" * (len(header) - 2) + "l"),
     ]
     for name, item in zip(names, result.comparisons, strict=True):

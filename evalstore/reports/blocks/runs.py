@@ -18,7 +18,8 @@ def _tags(run: Run) -> str:
 def _run(run: Run, everything: bool) -> list[Block]:
     if isinstance(run, IngestedRun):
         start = "Already stored" if run.retry else "Stored"
-        return [Line(f"{start} {title_of(run)}: {counted(run, run.examples)}.")]
+        pending = f" scored, {run.pending:,} pending" if run.pending else ""
+        return [Line(f"{start} {title_of(run)}: {counted(run, run.examples)}{pending}.")]
     return [Line(f"{title_of(run)}: {_tags(run) or 'no tags'}")]
 
 
@@ -32,6 +33,7 @@ def _rows(rows: Rows[Any], everything: bool) -> list[Block]:
             "run": [run.name + " (superseded)" * run.superseded for run in rows],
             "experiment": [run.experiment for run in rows] if len({run.experiment for run in rows}) > 1 else [],
             "tags": [_tags(run) for run in rows] if any(run.tags for run in rows) else [],
+            "test set": [run.scored_on for run in rows] if any(run.scored_on for run in rows) else [],
             "evaluated": [f"{run.evaluated_at:%Y-%m-%d}" for run in rows],
         }
         columns = {name: values for name, values in columns.items() if values}

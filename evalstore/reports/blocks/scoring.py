@@ -1,7 +1,7 @@
 """Metrics and thresholds as text."""
 
 from evalstore.metrics.registry import CURVES, PER_CLASS
-from evalstore.reports.blocks.base import Block, Grid, Line, blocks_of, counted, span, title_of
+from evalstore.reports.blocks.base import Block, Grid, Line, blocks_of, counted, on_test_sets, span, title_of
 from evalstore.results.base import Record
 from evalstore.results.scoring import Metrics, Thresholds
 from evalstore.text.wording import amount, number, plural
@@ -104,5 +104,5 @@ def _thresholds(result: Thresholds, everything: bool) -> list[Block]:
         for index, p in enumerate(curve)
         if index % step == 0 or p == best
     ]
-    title = Line(f"{result.run.name}, class {result.label}: {found}.", True)
+    title = Line(f"{result.run.name}, class {result.label}{on_test_sets([result.run])}: {found}.", True)
     return [title, Grid(["threshold", *columns.values(), ""], rows, "r" * (len(columns) + 1) + "l")]
