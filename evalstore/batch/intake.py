@@ -5,8 +5,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
-from evalstore.batch import memory
+from evalstore.batch import memory, truth
 from evalstore.batch.config import Job
 from evalstore.batch.discovery import Found, find_files, translate
 from evalstore.batch.memory import Seen
@@ -38,13 +39,19 @@ class Intake:
         self.work, self.job, self.folder = work, job, work.config.folder
         self.seen: dict[str, Seen] = {}
         self.runs: dict[int, StoredRun] = {}
+        self.has_truth = False
         if work.database.exists():
             with work.reading() as session:
+                self.has_truth = truth.has_truth(session, job)
                 self.seen = memory.recall(session, job)
                 self.runs = {run.id: run for run in catalog.select_runs(session, job.experiment)}
         # What has to be remembered although nothing was ingested, such as the stamp of a file that was only touched.
         self.noticed: dict[str, Seen] = {}
         self.results: list[BatchFile] = []
+        # The runs that this job last saw under format 0001, which let a rewritten file's earlier runs stand.
+        self.from_old_format = [
+            run for path, it in self.seen.items() if it.stamp is None for run in self._runs_of(path)
+        ]
 
     def _runs_of(self, path: str) -> list[StoredRun]:
         """Those that have been neither deleted nor superseded."""
@@ -64,9 +71,8 @@ class Intake:
         if self.seen.get(path) != seen:
             self.seen[path] = self.noticed[path] = seen
 
-    def _truth_digest(self, file: Found) -> str | None:
+    def _truth_digest(self, path: str | None) -> str | None:
         """None where the job has no truth file, or the file isn't there."""
-        path = file.truth_path(self.job)
         if path is None or not (self.folder / path).exists():
             return None
         before = self.seen.get(path)
@@ -75,9 +81,32 @@ class Intake:
             self._notice(path, Seen(digest, stamp, before.truth_digest if before else None))
         return digest
 
+    def _update_test_set(self, *, dry_run: bool) -> dict[str, str]:
+        """Apply the truth files that are new or have changed. Returns the error of each that could not be."""
+        job, errors, applied = self.job, {}, False
+        for path in truth.truth_files(job, self.folder):
+            try:
+                digest = self._truth_digest(path)
+                taken = f"{job.options['test_set']}:{digest}"
+                if digest is None and (self.has_truth or job.options.get("partial")):
+                    continue
+                if self.has_truth and self.seen[path].truth_digest == taken:
+                    continue
+                if dry_run:
+                    self.work.notes.append(Note("truth_to_update", f"{path} would update the job's test set."))
+                else:
+                    truth.update_test_set(self.work, job, path)
+                    self._notice(path, replace(self.seen[path], truth_digest=taken))
+                    applied = True
+            except (EvalstoreError, OSError) as error:
+                errors[path] = str(error) if Path(path).name in str(error) else f"{path}: {error}"
+                self.work.errors.append(errors[path])
+        self.has_truth |= applied
+        return errors
+
     def _has_new_truth(self, before: Seen, runs: Sequence[StoredRun], digest: str | None) -> bool:
         """A run on a test set is rescored there. One that brought its own truth has to be ingested again."""
-        if digest in (None, before.truth_digest) or not runs or getattr(runs[0].run, "truth", None):
+        if digest in (None, before.truth_digest) or not runs or (runs[0].run.truth and "test_set" in self.job.options):
             return False
         if before.truth_digest is None:
             assert digest is not None
@@ -87,13 +116,13 @@ class Intake:
 
     def _look_at(self, file: Found) -> _Due | None:
         before, runs, time = self.seen.get(file.shown), self._runs_of(file.shown), file.time(self.job)
-        (digest, stamp), truth = memory.look_at(file.path, before), self._truth_digest(file)
+        (digest, stamp), labels = memory.look_at(file.path, before), self._truth_digest(file.truth_path(self.job))
         if before is None or before.digest != digest or not before.run_ids:
             file.require_own_name()
-            return _Due(file, time, Seen(digest, stamp, truth), same_content=False)
-        if self._has_new_truth(before, runs, truth):
-            return _Due(file, runs[-1].run.evaluated_at, Seen(digest, stamp, truth), same_content=True)
-        self._notice(file.shown, replace(before, stamp=stamp, truth_digest=truth or before.truth_digest))
+            return _Due(file, time, Seen(digest, stamp, labels), same_content=False)
+        if self._has_new_truth(before, runs, labels):
+            return _Due(file, runs[-1].run.evaluated_at, Seen(digest, stamp, labels), same_content=True)
+        self._notice(file.shown, replace(before, stamp=stamp, truth_digest=labels or before.truth_digest))
         names = [(run.run.name, run.id) for run in runs] or [(file.name, before.run_ids[-1])]
         self.results += [BatchFile(file.shown, self.job.experiment, name, "unchanged", id_) for name, id_ in names]
         return None
@@ -115,12 +144,23 @@ class Intake:
     def _meant_for(self, file: Found) -> list[str]:
         """A file that names its own runs is taken to be for the series that it, or the job's newest file, last fed."""
         series = self.series()
-        if file.name in series or ("{name}" in self.job.files and "name_from" not in self.job.options):
-            return [file.name]
+        if "name_from" not in self.job.options:
+            # The runs of a tool's log are named NAME/PART.
+            parts = [name for name in series if name.startswith(f"{file.name}/")]
+            return [file.name] if file.name in series else parts or [file.name]
         fed = [runs for path in self._paths() if (runs := self._runs_of(path))]
         runs = self._runs_of(file.shown) or max(fed, key=lambda runs: runs[-1].run.evaluated_at, default=[])
-        names = sorted({run.run.name for run in runs})
-        return names if names and (len(names) > 1 or "name_from" in self.job.options) else [file.name]
+        return sorted({run.run.name for run in runs}) or [file.name]
+
+    def _options(self, session: Session, due: _Due) -> dict[str, Any]:
+        options = due.file.options(self.job, self.folder, due.time)
+        if not (options.get("partial") and "truth_file" in options):
+            return options
+        if self.has_truth if "test_set" in options else due.seen.truth_digest is not None:
+            return options
+        # Its truth file has yet to come. Only a test set can hold a run with no truth, so an empty one stands in.
+        waiting = {"truth_file": None, "test_set": options.get("test_set") or self.job.options["truth_file"]}
+        return truth.with_own_columns(session, due.file.path, options | waiting, as_truth=False)
 
     def _take(self, due: _Due) -> None:
         file, job = due.file, self.job
@@ -132,14 +172,15 @@ class Intake:
             run = taken[run_id] = catalog.find_run(session, run_id)
             rest = [old for old in earlier if old.id not in taken]
             replaced[run_id] = memory.supersede(session, job, rest, run, same_content=due.same_content)
-            # A log that drops its oldest days still gave those runs.
-            times = {it.run.evaluated_at for it in taken.values()}
-            kept = [old.id for old in rest if old.run.evaluated_at not in times and "at_from" in job.options]
+            # A log that has dropped its oldest days, or a whole series, still gave those runs.
+            times, names = {it.run.evaluated_at for it in taken.values()}, {it.run.name for it in taken.values()}
+            left = (old for old in rest if old.run.evaluated_at not in times)
+            kept = [old.id for old in left if "at_from" in job.options or old.run.name not in names]
             seen = replace(due.seen, run_ids=(*kept, *taken))
             memory.remember(session, job, {file.shown: seen})
 
         with open_session(self.work.memory_limit) as session:
-            runs = ingest(self.work.database, session, [file.path], file.options(job, self.folder, due.time), also)
+            runs = ingest(self.work.database, session, [file.path], self._options(session, due), also)
         self.seen[file.shown] = seen
         self.runs |= taken
         for run in runs:
@@ -156,6 +197,7 @@ class Intake:
             (work.errors if job.max_age else work.notes).append(
                 Note("no_files", f"No file matches {quoted(job.files)}.")
             )
+        bad_truths = self._update_test_set(dry_run=dry_run)
         waiting: list[_Due] = []
         for file in found:
             with self._noting_failure(file):
@@ -166,9 +208,17 @@ class Intake:
                     self.results.append(BatchFile(due.file.shown, job.experiment, due.file.name, "to ingest"))
                 else:
                     self._take(due)
+        for path, message in bad_truths.items():
+            # It holds up the newest run, whichever night its labels were for.
+            newest = max((run.run.evaluated_at for run in self.runs.values()), default=now())
+            work.fail(job, path, self.series(), newest, message)
         if self.noticed and not dry_run and work.database.exists():
             with work.writing() as session:
                 memory.remember(session, job, self.noticed)
+                for run in self.from_old_format:
+                    twins = [it for it in self.runs.values() if it.id < run.id and it.run.source == run.run.source]
+                    if twins := [it for it in twins if it.run.name == run.run.name]:
+                        memory.supersede(session, job, twins, run, same_content=False)
         if job.max_age and self._paths() and not self.series() and not dry_run:
             work.errors.append(f"No stored run comes from {quoted(job.files)}, so none is within max_age.")
         return sorted(self.results, key=lambda record: record.path)

@@ -69,7 +69,8 @@ def had_truth(session: Session, run_id: int, truth_digest: str) -> bool:
 
 def _inherit(session: Session, old: StoredRun, new: StoredRun) -> None:
     """The same predictions under a corrected truth keep what people said about them."""
-    for found in read_log(session, catalog.series_of(session, old.run)).acceptances:
+    series = catalog.select_runs(session, old.run.experiment, [old.run.name], superseded=True)
+    for found in read_log(session, series).acceptances:
         if found.run_id == old.id:
             write_acceptance(session, new.id, found.accepted_at, found.note)
     if (tags := {**new.run.tags, **old.run.tags}) != new.run.tags:

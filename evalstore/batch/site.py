@@ -20,6 +20,7 @@ from evalstore.reports.report_page import Link
 from evalstore.reports.site_pages import Built, Experiment
 from evalstore.results.monitor import History, Series
 from evalstore.results.runs import Run
+from evalstore.testsets import versions
 from evalstore.text.notes import Note
 from evalstore.text.times import now
 
@@ -64,6 +65,17 @@ def _pair(series: Series) -> tuple[str, list[Run]] | None:
 class _Site:
     def __init__(self, work: Work, pages: Pages, built: Built) -> None:
         self.work, self.pages, self.built = work, pages, built
+        self.columns_changed: dict[str, int] = {}
+
+    def _inputs(self, run: Run) -> object:
+        """What a run's pages rest on. A test set may get a version every night, and most of those leave a run alone."""
+        if run.truth is None:
+            return vars(run)
+        if (name := run.truth.name) not in self.columns_changed:
+            with self.work.reading() as session:
+                made = versions.history_of(session, name)
+            self.columns_changed[name] = max((it.version for it in made if it.changed_columns), default=0)
+        return vars(run) | {"truth": (name, self.columns_changed[name])}
 
     def _report(self, runs: Sequence[Run], links: Sequence[Link], banner: Markup | None = None) -> str:
         with open_session(self.work.memory_limit) as session:
@@ -74,7 +86,7 @@ class _Site:
     def _write_report(
         self, name: str, runs: Sequence[Run], links: Sequence[Link], banner: Markup | None = None
     ) -> None:
-        inputs = [[vars(run) for run in runs], links, banner]
+        inputs = [[self._inputs(run) for run in runs], links, banner]
         self.pages.write(name, partial(self._report, runs, links, banner), inputs)
 
     def _comparisons(self, folder: str, history: History, up: Sequence[Link]) -> dict[str, Link]:
@@ -107,7 +119,7 @@ class _Site:
                     self._write_report(_run_page(point.run), [point.run], up, banner)
                 else:
                     page = partial(site_pages.waiting_run, point.run, up, banner)
-                    self.pages.write(_run_page(point.run), page, [vars(point.run), up, banner])
+                    self.pages.write(_run_page(point.run), page, [self._inputs(point.run), up, banner])
         comparisons, answer = self._comparisons(folder, history, up), None
         if newest and latest not in self.pages.wanted:
             with open_session(self.work.memory_limit) as session:

@@ -129,7 +129,9 @@ def update(
     if known:
         truth_update.require_task(known, reading.task, "The file")
     log.info("Reading the truth")
-    opened = sources.open_source(session, source, reading, "the truth", as_truth=True)
+    # A batch job's options describe its predictions too, and need not all fit its truth file.
+    beside = replace(reading, truth_file=keywords.get("truth_file"))
+    opened = sources.open_source(session, source, beside, "the truth", as_truth=True)
     file = read_truth(session, opened.table, reading, known)
     with database.writing(session, create=True):
         test_set = versions.lookup(session, name) or truth_update.create(session, name, file.task, has_ids=file.has_ids)

@@ -18,12 +18,13 @@ from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.names import MetricSpec
 from evalstore.monitor import data_changes, deliveries, shifts
 from evalstore.monitor.class_history import MOST_TRACKS, class_tracks, read_classes
+from evalstore.monitor.corrections import find_corrections
 from evalstore.monitor.deliveries import SeriesKey
 from evalstore.monitor.log import Log, read_logs
 from evalstore.monitor.status import Evidence, status_of
 from evalstore.options.monitor import HistoryOptions
 from evalstore.results.base import Rows
-from evalstore.results.monitor import History, Point, Series, Track
+from evalstore.results.monitor import History, Point, Series, Track, TruthChange
 from evalstore.scoring import intervals
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import default_metric, resolve_metric, same_task
@@ -101,7 +102,8 @@ class _Reader:
         if detailed:
             self.bands = intervals.bands(session, self.runs, self.spec, self.values)
 
-    def _points(self, runs: Sequence[StoredRun], log: Log) -> list[Point]:
+    def _points(self, runs: Sequence[StoredRun], log: Log, corrections: Sequence[TruthChange]) -> list[Point]:
+        corrected = {change.run.id for change in corrections if change.run}
         scored, longest = _scored(runs), max(_GAP * usual_pause(runs), 3600)
         changed = {run.id for earlier, run in itertools.pairwise(scored) if data_changes.differs(earlier, run)}
         return [
@@ -114,7 +116,7 @@ class _Reader:
                 after_gap=(run.run.evaluated_at - earlier.run.evaluated_at).total_seconds() > longest,
                 new_test_set=run.id in changed,
                 accepted=run.id in log.accepted,
-                new_truth=False,
+                new_truth=run.id in corrected,
             )
             for earlier, run in itertools.pairwise([*runs[:1], *runs])
         ]
@@ -132,7 +134,7 @@ class _Reader:
 
     def series(self, key: SeriesKey, runs: Sequence[StoredRun], log: Log) -> Series:
         session, scored = self.session, _scored(runs)
-        classes = read_classes(session, scored)
+        classes, corrections = read_classes(session, scored), find_corrections(session, runs)
 
         def evidence(spec: MetricSpec | None, values: Sequence[float | None]) -> tuple[Evidence, bool]:
             changed, is_fresh = data_changes.find_changes(session, scored, spec, classes) if spec else ({}, False)
@@ -167,11 +169,12 @@ class _Reader:
             name=key[1],
             experiment=key[0],
             status=status_of(judged),
-            points=Rows(self._points(runs, log)),
+            points=Rows(self._points(runs, log, corrections)),
             changes=Rows(shown.shifts.changes),
             checks=Rows(log.checks),
             acceptances=Rows(log.acceptances),
             test_set_changes=Rows(shown.data_changes.values()),
+            truth_changes=Rows(corrections),
             unreadable=Rows(shown.unreadable),
             verdicts={
                 run_id: outcome.failures or [rule for entry in outcome.checks for rule in entry.rules]
@@ -211,6 +214,7 @@ def _window(series: Series, since: datetime) -> Series:
         checks=Rows(entry for entry in series.checks if entry.run_id in shown),
         acceptances=Rows(found for found in series.acceptances if found.run_id in shown),
         test_set_changes=Rows(change for change in series.test_set_changes if change.run.id in shown),
+        truth_changes=Rows(it for it in series.truth_changes if it.run is None or it.run.id in shown),
         recall=recall,
         mix=mix,
         slices=slices,

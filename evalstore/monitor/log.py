@@ -174,8 +174,7 @@ def write_check(session: Session, result: Check, rules: GateRules) -> None:
 
 
 def truth_version(run: Run) -> int | None:
-    truth = getattr(run, "truth", None)
-    return truth.version if truth else None
+    return run.truth.version if run.truth else None
 
 
 def write_acceptance(session: Session, run_id: int, at: datetime, note: str) -> None:

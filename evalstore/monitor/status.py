@@ -188,6 +188,10 @@ def _missing_run(found: Evidence) -> tuple[Reason, datetime, str] | None:
     # A bad file of an earlier night says nothing about the newest run.
     if files := [file for file in found.unreadable if newest is None or file.evaluated_at >= newest.evaluated_at]:
         return "unreadable", files[0].evaluated_at, files[-1].error
+    # A new truth can leave a run unscorable, which more labels won't mend.
+    for warning in newest.warnings if newest else ():
+        if newest and warning.code == "not_scored":
+            return "unreadable", newest.evaluated_at, warning
     if newest and found.max_age is not None and found.now - newest.evaluated_at > found.max_age:
         hours = found.max_age.total_seconds() / 3600
         late = f"No new run since {day(newest.evaluated_at)}, which is longer ago than max_age ({hours:g} hours)."
@@ -197,6 +201,11 @@ def _missing_run(found: Evidence) -> tuple[Reason, datetime, str] | None:
 
 def status_of(found: Evidence) -> Status:
     status = _failed_check(found) or _shift(found) or _healthy(found)
+    if found.scored and (run := found.scored[-1]).pending:
+        share = f"{run.examples:,} of its {run.examples + run.pending:,} examples"
+        status = replace(
+            status, summary=f"{status.summary} The run of {day(run.evaluated_at)} has a truth for {share}."
+        )
     trouble = "" if status.health == "healthy" else status.summary
     if missing := _missing_run(found):
         reason, time, summary = missing

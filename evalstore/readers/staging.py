@@ -142,11 +142,14 @@ def stage(engine: Engine, given: Input, extra: Mapping[str, Expr], options: Inge
             f"{table.at(found.header)}, repeats the header. Remove that line; "
             "files that belong together can be put in a folder and ingested as one run."
         )
-    if found.last is None:
+    # A test set that partial runs wait on has no examples yet.
+    if found.last is None and not table.stored:
         raise no_rows(table.name)
     empty = 0 if rules.keep_empty_rows and identity is None and table.index is None else found.empty
     shuffle = _shuffle(engine, rows) if "frame_index" in fields else None
-    staged = Staged(table, rows, identity is not None, found.size, empty, found.last + 1, shuffle)
+    staged = Staged(
+        table, rows, identity is not None, found.size, empty, 0 if found.last is None else found.last + 1, shuffle
+    )
     if identity is not None:
         _check_ids(engine, table, staged.filled())
     return staged

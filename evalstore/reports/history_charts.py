@@ -78,7 +78,8 @@ def _marks(series: Series, x: Axis) -> list[Mark]:
     # Where the test set grows every night, a line for each change would hide the chart.
     changes = series.test_set_changes if len(series.test_set_changes) <= max(len(series.points) / 4, 2) else ()
     marks = [Mark(at[change.run.id], "data", change.summary) for change in changes]
-    marks += [Mark(at[it.run.id], "truth", "The truth was corrected.") for it in series.points if it.new_truth]
+    # A correction that no run has followed yet stands after the last one.
+    marks += [Mark(at[it.run.id] if it.run else 100, "truth", it.summary) for it in series.truth_changes]
     for back, change in enumerate(reversed(series.changes)):
         text = f"{change.run.evaluated_at.day} {change.run.evaluated_at:%b}: {signed(change.delta, 3)}"
         marks.append(

@@ -89,6 +89,7 @@ def _section(history: History, series: Series) -> _Section:
         (runs[it.run_id], "accepted", f"{it.note} (Decided on {day(it.accepted_at)}.)") for it in series.acceptances
     ]
     events += [(change.run, "test set", change.summary) for change in series.test_set_changes]
+    events += [(change.run or series.points[-1].run, "truth", change.summary) for change in series.truth_changes]
     return _Section(
         series,
         history_charts.trend(series, history.metric),

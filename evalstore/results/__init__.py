@@ -35,6 +35,7 @@ from evalstore.results.monitor import (
     RuleKind,
     Series,
     Status,
+    TruthChange,
     UnreadableFile,
 )
 from evalstore.results.report import Report
@@ -94,6 +95,7 @@ __all__ = [
     "Suspects",
     "Thresholds",
     "Truth",
+    "TruthChange",
     "TruthHistory",
     "TruthSummary",
     "TruthUpdate",

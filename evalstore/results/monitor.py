@@ -106,6 +106,17 @@ class DataChange(Result):
 
 
 @result
+class TruthChange(Result):
+    """A version of a test set that corrected or retired labels. `run` is the first that was stored after it, if any."""
+
+    test_set: str
+    version: int
+    changed_at: datetime
+    run: Run | None
+    summary: str
+
+
+@result
 class UnreadableFile(Result):
     """A file that the last batch could not read, or whose run it could not check."""
 
@@ -187,6 +198,7 @@ class Series(Result):
     checks: Rows[GateEntry]
     acceptances: Rows[Acceptance]
     test_set_changes: Rows[DataChange]
+    truth_changes: Rows[TruthChange]
     unreadable: Rows[UnreadableFile]
     # For each checked run, the rules that it still fails or, if it passed, those that it was held to.
     verdicts: Mapping[int, Sequence[Rule]] = field(repr=False)

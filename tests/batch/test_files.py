@@ -120,3 +120,13 @@ def test_a_corrected_truth_file_rescores_in_place(store):
     (series,) = store.history().series
     assert [(it.value, dict(it.run.tags), it.accepted) for it in series.points] == [(1, {"owner": "search"}, True)]
     assert actions(store.batch(config)) == ["unchanged"] * 2
+
+
+def test_a_rewritten_night_of_several_runs_replaces_only_what_changed(store):
+    config = write("batch.toml", '[[job]]\nfiles = "in/{date}.csv"\nname_from = "model"\ntag_from = "seed"\n')
+    header = "model,seed,truth,prediction\n"
+    write("in/2026-03-01.csv", header + "x,1,a,a\nx,2,a,a\ny,1,a,a\n")
+    store.batch(config)
+    write("in/2026-03-01.csv", header + "x,1,a,a\nx,1,b,b\nx,2,a,a\n")
+    assert [(file.run_id, file.replaces) for file in store.batch(config).files] == [(4, 1), (2, None)]
+    assert [run.id for run in store.runs() if run.superseded] == [1, 3]

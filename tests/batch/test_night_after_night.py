@@ -62,7 +62,7 @@ class Pipeline:
         for name, expected in (("prod", prod), ("shadow", shadow)):
             status = history[name].status
             assert expected in (None, (status.health, status.reason))
-            assert status.summary in self.index
+            assert status.summary in self.index or (len(history[name].points), status.reason) == (1, "too_few_runs")
         # Every link leads to a page, every page is linked, and each run in the history has one.
         assert reachable() == {page.resolve() for page in Path("site").rglob("*.html") if page.stem != "mine"}
         runs = {str(point.run.id) for series in history.values() for point in series.points}

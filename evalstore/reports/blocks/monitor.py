@@ -2,7 +2,7 @@
 
 from evalstore.reports.blocks.base import Block, Grid, Line, blocks_of, span, title_of
 from evalstore.results.monitor import Accepted, Batch, BatchFile, BatchSeries, Check, History, Point, Series, Status
-from evalstore.text.wording import day, number, plural, signed
+from evalstore.text.wording import day, number, plural, quoted, signed
 
 _LATEST_RUNS = 12
 _UNJUDGED = {"too_few_runs": "not enough to tell", "awaiting_truth": "awaiting truth"}
@@ -37,7 +37,10 @@ def _status(series: Series) -> list[Block]:
         good = (
             f" The last good run is {title_of(status.last_good)}, at {status.metric} {number(status.last_good_value)}."
         )
-    return [Line(f"{series.name} ({series.experiment}): {_state(status)}{since}", True), Line(status.summary + good)]
+    truth = series.points[-1].run.truth if series.points else None
+    scored_on = f" The test set is {quoted(truth.name)}, at version {truth.version}." if truth else ""
+    heading = Line(f"{series.name} ({series.experiment}): {_state(status)}{since}", True)
+    return [heading, Line(status.summary + good + scored_on), *(Line(it.summary) for it in series.truth_changes[-1:])]
 
 
 def _events(series: Series) -> dict[int, list[str]]:
@@ -45,7 +48,7 @@ def _events(series: Series) -> dict[int, list[str]]:
     found = [(change.run.id, f"shift of {signed(change.delta)}") for change in series.changes]
     found += [(change.run.id, "test set changed") for change in series.test_set_changes]
     found += [(point.run.id, "truth corrected") for point in series.points if point.new_truth]
-    found += [(it.run_id, f"accepted on {it.accepted_at:%Y-%m-%d}: {it.note}") for it in series.acceptances]
+    found += {it.run_id: f"accepted on {it.accepted_at:%Y-%m-%d}: {it.note}" for it in series.acceptances}.items()
     events: dict[int, list[str]] = {}
     for run_id, text in found:
         events.setdefault(run_id, []).append(text)
@@ -54,7 +57,8 @@ def _events(series: Series) -> dict[int, list[str]]:
 
 def _row(point: Point, events: list[str]) -> list[str]:
     run, gate = point.run, {True: "pass", False: "FAIL", None: ""}[point.passed]
-    remarks = "; ".join(events if run.examples else [*events, "no truth yet"])
+    labelled = f"{run.examples:,} of {run.examples + run.pending:,} labelled" if run.examples else "no truth yet"
+    remarks = "; ".join([*events, labelled] if run.pending or not run.examples else events)
     return [
         f"@{run.id}",
         f"{run.evaluated_at:%Y-%m-%d}",
