@@ -1,6 +1,7 @@
 """Likely label errors, from runs' scores or from their agreement."""
 
 import itertools
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,11 +19,14 @@ from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import HAS_COUNTS, Capability
 from evalstore.options.diagnose import SuspectsOptions
 from evalstore.readers import roles
+from evalstore.readers.writing import free_name
 from evalstore.results.base import Record, Rows
 from evalstore.results.diagnose import Suspect, Suspects
 from evalstore.sampling.cells import identity, restricted
 from evalstore.scoring.columns import id_and_repeat
 from evalstore.tasks.base import RunDataset
+from evalstore.testsets import versions
+from evalstore.testsets.versions import Settings
 from evalstore.text.notes import Note
 
 _CAUTION = Note(
@@ -35,6 +39,7 @@ _BY_CAPABILITY = {
     Capability.LABEL_SETS: votes.on_label_sets,
     Capability.RANKS: votes.on_rankings,
 }
+_READ_BY_AN_UPDATE = (roles.TRUTH, roles.ID, roles.QUERY, roles.ITEM, roles.GRADE)
 _SCORED = (Capability.SCORES, Capability.CONFIDENCE)
 
 
@@ -100,22 +105,33 @@ class _Ranking:
 
         return [suspect(row) for row in self.session.rows(self.selecting(fields).limit(limit))]
 
-    def write(self, path: Path) -> None:
-        """`truth` holds today's label, so the file changes nothing until someone edits that column."""
+    def write(self, path: Path, settings: Settings) -> None:
+        """`truth` holds today's label, so the file changes nothing until someone edits that column.
+
+        An update reads whatever the test set's `settings` name, so no other column may go by those names.
+        """
         own = dict(self.dataset.task.exported(self.dataset, self.rows))
         del own["prediction"]
-        file = Columns()
+        file, taken = Columns(), [*self.columns, *settings.columns]
         file.add_texts({"id": example_name(self.dataset, self.rows), "truth": own.pop("truth")})
-        file.add_texts({"suggested": self.found.c.written})
-        file.add_numbers({"score": self.found.c.score})
+        file.add_texts({free_name("suggested", taken): self.found.c.written})
+        file.add_numbers({free_name("score", taken): self.found.c.score})
         file.add_texts(own)
-        # A column that a reader would take for the truth, the id or an item must not rival the real ones.
-        reserved = {
-            name for role in (roles.TRUTH, roles.ID, roles.QUERY, roles.ITEM, roles.GRADE) for name in role.names()
-        }
+        reserved = {name for role in _READ_BY_AN_UPDATE for name in role.names()}
+        reserved |= {roles.plain_name(name) for name in (settings.truth_column, settings.id_column) if name}
         for name, value in self.columns.items():
             file.add_texts({f"{name}_kept" if roles.plain_name(name) in reserved else name: value})
         file.write(self.session, self.selecting(file.numbered()), path)
+
+
+def _review_note(run: StoredRun, path: Path) -> Note:
+    name, steps = run.run.truth.name if run.run.truth else "NAME", []
+    if run.run.truth is None:
+        steps.append(["evalstore", "truth", name, "--adopt", f"@{run.id}"])
+    steps.append(["evalstore", "truth", name, str(path)])
+    commands = " and ".join(f"`{shlex.join(words)}`" for words in steps)
+    text = f"Edit the file's truth column where a label is wrong, and then run {commands}. Suggestions are not read."
+    return Note("review_suspects", text)
 
 
 def find_suspects(session: Session, runs: Sequence[StoredRun], options: SuspectsOptions) -> Suspects:
@@ -140,14 +156,9 @@ def find_suspects(session: Session, runs: Sequence[StoredRun], options: Suspects
     total = session.one(sa.select(f.count()).select_from(ranking.source))[0]
     notes = [_CAUTION, *chosen.notes]
     if options.output is not None:
-        ranking.write(options.output)
-        notes.append(
-            Note(
-                "review_suspects",
-                "Correct the file's truth column where a label is wrong, and then give the file to `evalstore truth "
-                "NAME FILE`. The suggested column is never read.",
-            )
-        )
+        truth = runs[0].run.truth
+        ranking.write(options.output, versions.find(session, truth.name).settings if truth else Settings())
+        notes.append(_review_note(runs[0], options.output))
     path = None if options.output is None else str(options.output)
     found = Rows(ranking.first(options.limit))
     return Suspects(

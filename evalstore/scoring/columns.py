@@ -49,5 +49,5 @@ def merged(sides: Sequence[dict[str, Expr]]) -> dict[str, Expr]:
 
 
 def text_columns(run: StoredRun, dataset: RunDataset, rows: Relation) -> dict[str, Expr]:
-    """The slice columns, and then the kept ones."""
-    return merged([slice_columns(run, dataset, rows), kept_columns(dataset, rows)])
+    """The slice columns, and then the kept ones. A column that is both has its text as kept, untrimmed."""
+    return slice_columns(run, dataset, rows) | kept_columns(dataset, rows)

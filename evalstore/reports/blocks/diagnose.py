@@ -110,6 +110,7 @@ def _slices(result: Slices, everything: bool) -> list[Block]:
 @blocks_of.register
 def _suspects(result: Suspects, everything: bool) -> list[Block]:
     rows, names = result.suspects, listing(run.name for run in result.runs)
+    names += f" on {scored_on}" if (scored_on := result.runs[0].scored_on) else ""
     blocks: list[Block] = [Line(f"{plural(result.total, 'suspect label')}, by the {result.evidence} of {names}", True)]
     if rows:
         texts = [
