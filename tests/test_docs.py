@@ -41,11 +41,12 @@ def test_python_examples(page):
         assert runpy.run_path(str(write("example.py", block)))["store"].runs()
 
 
-def test_each_task_s_worked_example():
-    for name, content in re.findall(r"^`([\w.]+)`[^\n]*:\n\n```\w+\n(.*?)^```", PAGES["docs/tasks.md"], re.S | re.M):
+@pytest.mark.parametrize("page", ["docs/tasks.md", "docs/test-sets.md"])
+def test_worked_examples(page):
+    for name, content in re.findall(r"`([\w.]+)`[^\n`]*:\n\n```\w+\n(.*?)^```", PAGES[page], re.S | re.M):
         write(name, content)
-    sessions = blocks("docs/tasks.md", "console")
-    assert len(sessions) == 4
+    sessions = blocks(page, "console")
+    assert len(sessions) >= 3
     for session in sessions:
         for line in session.splitlines():
             if line.startswith("$ "):

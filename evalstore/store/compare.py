@@ -57,6 +57,7 @@ class CompareMethods(StoreBase):
 
                 join_sources(self._database, session, given.spark, lambda: comparison.pairs_among(named(), given))
             with self._database.reading(session):
+                self._show_truth_version(session, given.truth_version, given.experiment, [baseline, *flat(runs)])
                 found = named()
                 prepared = comparison.gather_named(session, found, given)
                 if given.export is not None:
