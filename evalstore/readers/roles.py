@@ -21,6 +21,7 @@ _LIKE_AN_ID = re.compile(r"(id|idx|index|key|name|file|path|image|img|url|text|s
 
 
 @lru_cache(4096)
+@lru_cache(maxsize=1 << 15)
 def plain_name(name: str) -> str:
     """A header without its case and spacing, so that `True Label ` is `true_label`."""
     return re.sub(r"[\s._-]+", "_", clean(name).casefold()).strip("_")
@@ -59,6 +60,12 @@ ITEM = Role("item", "--item", "item_id itemid doc_id docid docno corpus_id docum
 GRADE = Role("relevance", "--truth", "relevance rel grade relevant rating", "label truth target gold y_true")
 SCORE = Role("score", "--score", "score")
 RANK = Role("rank", "--rank", "rank")
+ALL = (TRUTH, PREDICTION, ID, TOKENS, TEXT, QUERY, ITEM, GRADE, SCORE, RANK)
+
+
+def is_telling(name: str) -> bool:
+    """Whether a column that has no role may yet show that two files' rows are in different orders."""
+    return _LIKE_AN_ID.search(name) is not None
 
 
 def header_names(options: IngestOptions) -> list[set[str]]:
@@ -99,7 +106,7 @@ def named(table: Table, name: str, flag: str) -> Column:
 
 def matching(table: Table, pattern: str, flag: str, taken: Iterable[Column | None] = ()) -> list[tuple[str, Column]]:
     """The columns that `PREFIX*` stands for, each with the rest of its name."""
-    prefix, used = pattern.removesuffix("*"), list(taken)
+    prefix, used = pattern.removesuffix("*"), set(taken)
     found = [
         (clean(column.name)[len(prefix) :], column)
         for column in table.named

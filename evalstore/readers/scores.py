@@ -246,7 +246,8 @@ def hints(session: Session, table: Table, used: Sequence[Column | None], options
     if table.defaults:
         # Another tool's format says what its columns are.
         return []
-    unused = [column for column in table.named if column not in (*used, *roles.assigned(table, options))][:50]
+    taken = {*used, *roles.assigned(table, options)}
+    unused = [column for column in table.named if column not in taken][:50]
     found = []
     amounts = {"--weight": ("weight", "sample_weight"), "--count": ("count", "n", "freq", "frequency")}
     for flag, names in amounts.items():

@@ -271,7 +271,7 @@ def _open(session: Session, source: Any, options: IngestOptions, frame_name: str
     if memory.is_frame(source):
         if must_fit and (options.records is not None or options.columns):
             raise EvalstoreError("--records and --columns are for files, not for a data frame.")
-        return Opened(memory.read_frame(session, frame_name, source))
+        return Opened(memory.read_frame(session, frame_name, source, options))
     if not is_path(source):
         raise EvalstoreError(
             f"A {type(source).__name__} is no file or data frame. For lists or arrays, give truth= and prediction=."

@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
-from evalstore.db.sql import Expr, f
+from evalstore.db.sql import Expr, f, raw
 from evalstore.errors import EvalstoreError
 from evalstore.options.shapes import Shape
-from evalstore.readers import limits
+from evalstore.readers import limits, wide
 from evalstore.readers.formats import headless, text
 from evalstore.readers.formats.header import Header, find_header, skipped_data
 from evalstore.readers.table import Column, InputFile, Table, no_rows
@@ -186,9 +186,14 @@ def _table(
     if clean(names[-1]) == ESCAPED_COLUMN:
         names = [name.removeprefix("'") for name in names[:-1]]
         cells = [f.regexp_replace(cell, "^'", "") for cell in cells[:-1]]
+    places = wide.needed(names, source.options)
+    columns = [Column(names[place], cells[place], decimal_comma=delimiter != ",") for place in places]
+    if others := sorted(set(range(len(names))) - set(places)):
+        # A row with something in these alone is not an empty row.
+        columns.append(Column("", f.concat(cells[others[0]], raw(", ".join(f"c{place}" for place in others)))))
     return Table(
         source.name,
-        [Column(name, cell, decimal_comma=delimiter != ",") for name, cell in zip(names, cells, strict=True)],
+        columns,
         locate,
         sheet=True,
         mend=mend,

@@ -9,7 +9,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from evalstore.errors import EvalstoreError
 from evalstore.options.shapes import Shape
-from evalstore.readers import limits, roles
+from evalstore.readers import limits, roles, wide
 from evalstore.readers.formats import headless, workbook_bounds
 from evalstore.readers.formats.header import find_header, skipped_data
 from evalstore.readers.formats.memory import cell_text, columns_from
@@ -78,7 +78,14 @@ def _table(source: InputFile, sheet: str, data: Sequence[tuple[str, Sequence[str
     def locate(place: int) -> str:
         return f"sheet {quoted(sheet)}, row {place + first_row}"
 
-    data = [(name, _without_errors(source, name, cells, locate)) for name, cells in data]
+    places = set(wide.needed([name for name, _ in data], source.options))
+    others = [cells for place, (_, cells) in enumerate(data) if place not in places]
+    data = [
+        (name, _without_errors(source, name, cells, locate)) for name, cells in map(data.__getitem__, sorted(places))
+    ]
+    if others:
+        # A row with something in these alone is not an empty row.
+        data.append(("", ["x" * any(row) for row in zip(*others, strict=True)]))
     columns = [replace(column, decimal_comma=True) for column in columns_from(source.session, source.name, data)]
     return Table(source.name, columns, locate, sheet=True)
 

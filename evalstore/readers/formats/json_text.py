@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from evalstore.db.session import QueryError
 from evalstore.db.sql import Expr, Relation, constant, f, raw, trimmed, when
 from evalstore.errors import EvalstoreError
-from evalstore.readers import limits, paths
+from evalstore.readers import limits, paths, wide
 from evalstore.readers.formats import json_bounds, text
 from evalstore.readers.formats.memory import read_frame
 from evalstore.readers.table import Column, InputFile, Table, no_rows, pattern_for, positional, unreadable
@@ -55,6 +55,7 @@ def table_of(source: InputFile, documents: Relation, locate: Callable[[int], str
     names = [key for (key,) in session.rows(paths.keys_of(document))]
     if not names:
         raise no_rows(source.name)
+    names = [names[place] for place in wide.needed(names, source.options)]
     pointers = (paths.pointer([name]) for name in names)
     values = sa.select(f.json_extract(document, f.list_value(*pointers)).label("items")).subquery().c["items"]
     columns = [_column(name, f.list_extract(values, constant(index))) for index, name in enumerate(names, 1)]
@@ -188,7 +189,7 @@ def _read_object(source: InputFile) -> Table:
             "--records. Or give an array with an object for each example, as pandas writes with "
             "to_json(orient='records'), or an object of equally long lists."
         )
-    return read_frame(source.session, source.name, document)
+    return read_frame(source.session, source.name, document, source.options)
 
 
 def read(source: InputFile) -> Table:

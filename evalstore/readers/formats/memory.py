@@ -16,6 +16,8 @@ import sqlalchemy as sa
 from evalstore.db.session import QueryError, Session
 from evalstore.db.sql import each, f
 from evalstore.errors import EvalstoreError
+from evalstore.options.ingest import IngestOptions
+from evalstore.readers import wide
 from evalstore.readers.formats.typed import registered, registered_columns, typed_column
 from evalstore.readers.table import Column, InputFile, Table, no_rows, unreadable
 from evalstore.text.wording import listing
@@ -187,7 +189,23 @@ def _pandas_columns(session: Session, frame: Any) -> list[Column]:
     return registered_columns(session, _Stream(frame.reset_index(drop=True)) if in_arrow else frame, names)
 
 
-def read_frame(session: Session, name: str, frame: Any) -> Table:
+def _narrowed(frame: Any, options: IngestOptions | None) -> Any:
+    """A wide frame without the columns that nothing reads."""
+    if not (isinstance(frame, Mapping) or _is_pandas(frame) or hasattr(frame, "select")):
+        return frame
+    names = list(frame if isinstance(frame, Mapping) else getattr(frame, "column_names", None) or frame.columns)
+    places = wide.needed([str(name) for name in names], options)
+    if len(places) == len(names):
+        return frame
+    if isinstance(frame, Mapping):
+        return {names[place]: frame[names[place]] for place in places}
+    if _is_pandas(frame):
+        return frame.iloc[:, places]
+    return frame.select(places) if hasattr(frame, "column_names") else frame[:, places]
+
+
+def read_frame(session: Session, name: str, frame: Any, options: IngestOptions | None = None) -> Table:
+    frame = _narrowed(frame, options)
     try:
         if isinstance(frame, Mapping):
             return Table(name, columns_from(session, name, [(str(key), value) for key, value in frame.items()]))

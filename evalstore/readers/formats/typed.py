@@ -9,6 +9,8 @@ import sqlalchemy as sa
 
 from evalstore.db.session import QueryError, Session
 from evalstore.db.sql import Expr, constant, double, f, raw, text_literal, when
+from evalstore.options.ingest import IngestOptions
+from evalstore.readers import wide
 from evalstore.readers.paths import scalar
 from evalstore.readers.table import Column, InputFile, Table, pattern_for, positional, unreadable
 
@@ -69,16 +71,18 @@ def _names_in(session: Session, pattern: str) -> list[str]:
     return names
 
 
-def parquet_columns(session: Session, path: Path, names: Sequence[str] | None = None) -> list[Column]:
+def parquet_columns(
+    session: Session, path: Path, names: Sequence[str] | None = None, options: IngestOptions | None = None
+) -> list[Column]:
     pattern, settings = pattern_for(path), "hive_partitioning = false"
     found = describe(session, f"read_parquet({text_literal(pattern)}, {settings})")
     values = positional(f.read_parquet(pattern, raw(settings)), len(found)).c
-    named = zip(names or _names_in(session, pattern), values, found, strict=True)
-    return [typed_column(name, value, kind) for name, value, (_, kind) in named]
+    names = names or _names_in(session, pattern)
+    return [typed_column(names[place], values[place], found[place][1]) for place in wide.needed(names, options)]
 
 
 def read_parquet(source: InputFile) -> Table:
     try:
-        return Table(source.name, parquet_columns(source.session, source.path))
+        return Table(source.name, parquet_columns(source.session, source.path, options=source.options))
     except QueryError as error:
         raise unreadable(source.name, error) from error

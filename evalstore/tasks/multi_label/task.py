@@ -24,7 +24,12 @@ class MultiLabel(ItemTask):
     capabilities = frozenset(
         {Capability.CLASSES, Capability.NEGATIVES, Capability.LABEL_SETS, Capability.EXAMPLE_COUNTS}
     )
-    options = frozenset({"score", "threshold", "classes", "separator", "positive", "ignore_case"})
+    options = frozenset({"score", "threshold", "classes", "separator", "positive", "ignore_case"}) | {
+        "extract",
+        "map",
+        "find_label",
+        "ignore_label",
+    }
     default_metric = "macro_f1"
     headline = ("macro_f1", "micro_f1", "samples_f1", "exact_match", "hamming_loss")
 

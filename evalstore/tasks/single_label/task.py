@@ -47,7 +47,12 @@ class SingleLabel(Task):
     name = "single-label"
     shape = Shape.LABEL
     capabilities = frozenset({Capability.CLASSES, Capability.NEGATIVES, Capability.ONE_LABEL})
-    options = frozenset({"score", "confidence", "threshold", "classes", "positive", "ignore_case", "spark"})
+    options = frozenset({"score", "confidence", "threshold", "classes", "positive", "ignore_case", "spark"}) | {
+        "extract",
+        "map",
+        "find_label",
+        "ignore_label",
+    }
     default_metric = "macro_f1"
     headline = ("macro_f1", "macro_precision", "macro_recall", "accuracy", "majority_accuracy", "mcc")
     outcome_columns = ("truth", "prediction")

@@ -94,7 +94,7 @@ class Spans(ItemTask):
     shape = Shape.TAGS
     unit = "sentence"
     capabilities = frozenset({Capability.CLASSES})
-    options = frozenset({"positive", "ignore_case", "scheme"})
+    options = frozenset({"positive", "ignore_case", "scheme", "map", "ignore_label"})
     default_metric = "micro_f1"
     headline = ("micro_f1", "micro_precision", "micro_recall", "macro_f1", "token_accuracy")
     counts_once = False
