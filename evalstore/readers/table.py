@@ -106,8 +106,8 @@ class Table:
     def options(self, given: IngestOptions) -> IngestOptions:
         """The format's defaults, where the user has not said otherwise."""
         taken = {name for name in self.defaults if given.is_set(name)}
-        if given.score or given.confidence or given.threshold is not None:
-            taken |= {"score", "confidence"}
+        taken |= {"score", "confidence"} if given.score or given.confidence else set()
+        taken |= {"confidence"} if given.threshold is not None else set()
         return replace(given, **{name: value for name, value in self.defaults.items() if name not in taken})
 
     @property
