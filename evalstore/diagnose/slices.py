@@ -58,9 +58,11 @@ def _weakest_first(rows: Sequence[SliceFinding], spec: MetricSpec, *, by_change:
     return sorted(rows, key=key)
 
 
-def _nothing_found(runs: Sequence[StoredRun], candidates: int, spec: MetricSpec) -> Note:
-    if not candidates:
-        return Note("nothing_to_search", f"There is nothing to search in {runs[-1]}. Ingest it with --slice or --keep.")
+def _nothing_found(runs: Sequence[StoredRun], searched: Sequence[str], spec: MetricSpec) -> Note:
+    if not searched:
+        return Note(
+            "nothing_to_search", f"There is nothing to search in {runs[-1]}. Store more columns with --slice or --keep."
+        )
     if len(runs) == 1:
         found = f"No slice has a significantly worse {spec.title} than the rest."
     else:
@@ -120,7 +122,7 @@ def find_slices(
         rows, searched, candidates = list(found.findings), tuple(found.searched), found.candidates
         notes = [*chosen.notes, *found.notes]
         if not rows and all(note.code != "more_findings" for note in notes):
-            notes.insert(0, _nothing_found(runs, candidates, spec))
+            notes.insert(0, _nothing_found(runs, searched, spec))
     else:
         if baseline is None:
             rows, notes = declared.against_the_rest(session, run, spec, averaging, options)

@@ -223,3 +223,5 @@ def test_a_run_with_no_columns_says_so(store):
     store.ingest(truth=["a", "b"], prediction=["a", "a"], name="bare")
     assert store.slices("bare").notes[0].code == "no_slices"
     assert store.slices("bare", discover=True).notes[0].code == "nothing_to_search"
+    store.ingest(DATA[:60].assign(prediction=DATA.truth), name="flawless", keep="os")
+    assert store.slices("flawless", discover=True).notes[0].code == "nothing_found"
