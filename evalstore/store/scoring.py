@@ -20,10 +20,10 @@ class ScoringMethods(StoreBase):
         given = MetricsOptions.parse(options)
         with open_session(self._memory_limit) as session:
             with self._database.reading(session):
+                self._show_truth_version(session, given.truth_version, given.experiment, [run])
                 found = catalog.find_run(session, run, given.experiment)
                 if not given.intervals:
                     session.expect_bytes(8 * found.run.examples * (2 + len(found.schema.score_codes)))
-                self._show_truth_version(session, given.truth_version, given.experiment, [run])
                 finish = evaluation.plan(session, found, given)
             return finish()
 

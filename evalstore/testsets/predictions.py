@@ -136,7 +136,7 @@ def parse_predictions(
     truth_table = Table(str(test_set), [Column("", sa.null()), *theirs], locate)
     run_extra, truth_extra = extra_fields(run_table, truth_table, options)
 
-    scores, score_fields = _scores(layout, predictions.c.scores, [*settings.labels, *settings.classes])
+    scores, score_fields = _scores(layout, predictions.c.scores, settings.labels)
     fields = {name: examples.field(name) for name in (TRUTH, *settings.details)} | texts | score_fields
     fields |= run_extra | truth_extra | {"truth_place": truths.c.number}
     fields["place"] = predictions.c.place if source else predictions.c.number

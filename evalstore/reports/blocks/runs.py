@@ -10,6 +10,12 @@ from evalstore.results.runs import Demo, IngestedRun, Run, ScoredRun, Written
 from evalstore.text.wording import amount, number, plural
 
 
+def _scored_on(run: Run) -> str:
+    """Short enough for a column."""
+    name = run.truth.name if run.truth else ""
+    return run.scored_on.replace(f"{name} version ", f"{name} v", 1)
+
+
 def _tags(run: Run) -> str:
     return " ".join(f"{key}={value}" for key, value in run.tags.items())
 
@@ -33,7 +39,7 @@ def _rows(rows: Rows[Any], everything: bool) -> list[Block]:
             "run": [run.name + " (superseded)" * run.superseded for run in rows],
             "experiment": [run.experiment for run in rows] if len({run.experiment for run in rows}) > 1 else [],
             "tags": [_tags(run) for run in rows] if any(run.tags for run in rows) else [],
-            "test set": [run.scored_on for run in rows] if any(run.scored_on for run in rows) else [],
+            "test set": [_scored_on(run) for run in rows] if any(run.scored_on for run in rows) else [],
             "evaluated": [f"{run.evaluated_at:%Y-%m-%d}" for run in rows],
         }
         columns = {name: values for name, values in columns.items() if values}
