@@ -120,10 +120,7 @@ def about_runs(
     leader = entries[0]
     if leader.value is None:
         names = listing(entry.name for entry in entries)
-        if all(entry.pending and not entry.run.examples for entry in entries):
-            yield f"{names} can't be scored yet: no {unit} has its truth."
-        else:
-            yield f"{spec.title} is undefined for {names}. Choose another metric with --metric."
+        yield f"{spec.title} is undefined for {names}. Choose another metric with --metric."
         return
     rivals = [(entry, item) for entry in entries[1:] if (item := entry.against_leader) and item.delta is not None]
     if not rivals:

@@ -76,9 +76,9 @@ def cautions(entries: Sequence[Entry], spec: MetricSpec, *, by_fold: bool) -> li
         found.append(
             f"The runs were scored on different test sets: the baseline's is not that of {listing(differing)}."
         )
-    if partial := [entry for entry in entries if entry.pending and entry.run.examples]:
-        shares = listing(f"{entry.labelled} of {entry.name}" for entry in partial)
-        found.append(f"The truth is known for only {shares}. Early labels are seldom a fair sample.")
+    if partial := [entry for entry in entries if entry.run.pending]:
+        shares = listing(f"{entry.name} ({entry.run.scored_on})" for entry in partial)
+        found.append(f"Some truth is still to come for {shares}. These numbers cover only the labelled examples.")
     for check in (_like_a_guess, _hidden_classes, _strays) if _reads_predictions(spec) else ():
         if flagged := [(entry.name, text) for entry in entries if (text := check(entry))]:
             others = listing(name for name, _ in flagged[1:])
@@ -87,10 +87,10 @@ def cautions(entries: Sequence[Entry], spec: MetricSpec, *, by_fold: bool) -> li
 
 
 def warnings(entries: Sequence[Entry], *, quoting: bool) -> list[str]:
-    """Those given at ingest. They may quote ids and answers, so without `quoting` they are only named."""
+    """Those given at ingest. Without `quoting`, those that quote anything, such as an id, are only named."""
     runs: dict[str, list[str]] = {}
     for entry in entries:
         for warning in entry.run.warnings:
             named = f"Ingest gave the warning {quoted(warning.code)}, which `evalstore runs --format json` shows."
-            runs.setdefault(warning if quoting else named, []).append(entry.name)
+            runs.setdefault(warning if quoting or "'" not in warning else named, []).append(entry.name)
     return [f"{listing(dict.fromkeys(names))}: {warning}" for warning, names in runs.items()]

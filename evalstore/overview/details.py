@@ -56,7 +56,7 @@ def read_details(
 ) -> Details:
     averaging = Averaging(options.beta or 1.0, truth_only=True)
     entries = {run.id: entry for run, entry in runs}
-    stored = [(run, dataset_of(session, run)) for run, _ in runs if run.schema.has_rows and run.run.examples]
+    stored = [(run, dataset_of(session, run)) for run, _ in runs if run.schema.has_rows]
     mistakes = {run.id: stage_mistakes(session, dataset) for run, dataset in stored}
     for run, dataset in stored:
         entry = entries[run.id]

@@ -160,11 +160,7 @@ def plan(
     else:
         opening = (None, baseline.id) if len(runs) == 1 else (baseline.id, order[order[0] == baseline.id])
     detailed = [both for both in ranked if len(runs) <= MOST_RUNS or both[0].id in (baseline.id, *typical)]
-    testable = [run.id for run, _ in detailed if run.run.examples]
-    opening = opening if {*opening} <= {*testable} else (None, typical[0] if typical else order[0])
-    pairs = [
-        pair for pair in chosen_pairs([run.id for run, _ in detailed], baseline.id, opening) if {*pair} <= {*testable}
-    ]
+    pairs = chosen_pairs([run.id for run, _ in detailed], baseline.id, opening)
     contrasts = contrasts_of(session, [run for run, _ in detailed], pairs, spec, averaging)
     details = read_details(session, detailed, contrasts, opening, spec, options, page=page, discover=discover)
 

@@ -15,7 +15,7 @@ from evalstore.results.compare import Group, Member
 from evalstore.results.runs import Run
 from evalstore.scoring.datasets import same_task
 from evalstore.text.notes import Note
-from evalstore.text.wording import quoted
+from evalstore.text.wording import listing, quoted
 
 _TAG_WIDTH = 30
 
@@ -40,6 +40,10 @@ def _of_experiment(
         text = f"This covers the experiment {quoted(experiment)}. --experiment chooses another."
         notes.append(Note("one_experiment", text))
     runs = [run for run in runs if not run.run.superseded] or runs
+    if waiting := [run for run in runs if not run.run.examples]:
+        runs = [run for run in runs if run.run.examples] or waiting[-1:]
+        names = listing(catalog.display_names(run.run for run in waiting).values())
+        notes.append(Note("awaiting_truth", f"Left out, since no example has its truth yet: {names}."))
     if options.group_by:
         return runs, notes
     runs, room = newest_runs(runs), MOST_RUNS - len(first)
@@ -63,6 +67,8 @@ def chosen_runs(
             f"A report holds up to {MOST_RUNS} runs, not {len(runs):,}. Name fewer, or use --group-by or `history`."
         )
     same_task(runs)
+    for run in runs:
+        run.require_truth()
     return runs, notes + ([] if options.group_by else members.hidden_runs(session, runs))
 
 

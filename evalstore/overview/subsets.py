@@ -69,7 +69,9 @@ class GradedRuns:
         self.session, self.spec, self.dataset = session, spec, runs[0][1]
         self.datasets = {run.id: dataset for run, dataset in runs}
         self.labels = {run.id: {found.code: found.label for found in it.classes} for run, it in runs}
-        self.has_classes = all(Capability.CLASSES in run.capabilities for run, _ in runs)
+        # Where a task has items of its own, such as words, `--where truth=` means one of those and no class.
+        by_class = self.dataset.task.items(sa.null()) is None
+        self.has_classes = by_class and all(Capability.CLASSES in run.capabilities for run, _ in runs)
         self.pairs = [*pairs, *((second, first) for first, second in pairs)]
 
         def graded(run: StoredRun, dataset: RunDataset) -> Select:

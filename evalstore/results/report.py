@@ -11,7 +11,6 @@ from evalstore.results.examples import Piece
 from evalstore.results.runs import Run
 from evalstore.results.scoring import Confusion, Metrics, OperatingPoint
 from evalstore.text.notes import Note
-from evalstore.text.wording import number
 
 
 class Target(NamedTuple):
@@ -79,19 +78,6 @@ class Entry(Result):
     @property
     def run(self) -> Run:
         return self.metrics.run
-
-    @property
-    def pending(self) -> int:
-        return int(getattr(self.run, "pending", 0))
-
-    @property
-    def truth(self) -> Any:
-        return getattr(self.run, "truth", None)
-
-    @property
-    def labelled(self) -> str:
-        """The share of its examples whose truth has come. It never rounds to all or none."""
-        return f"{float(number(self.run.examples / (self.run.examples + self.pending or 1), 3)):.1%}"
 
     @property
     def confusions(self) -> list[Confusion]:

@@ -13,7 +13,7 @@ def opened(browser, path, **settings):
     page, url = context.new_page(), Path(path).resolve().as_uri()
     for event in ("console", "pageerror"):
         page.on(event, events.append)
-    page.on("request", lambda request: request.url == url or events.append(request.url))
+    page.on("request", lambda request: request.url.partition("#")[0] == url or events.append(request.url))
     page.goto(url)
     yield page
     assert page.locator("html").bounding_box()["width"] >= page.locator("html").evaluate("html => html.scrollWidth")

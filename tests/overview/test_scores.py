@@ -1,0 +1,61 @@
+"""A report's thresholds and calibration verdicts."""
+
+import numpy as np
+import pytest
+
+from tests.helpers import close
+
+RNG = np.random.default_rng(0)
+CHANCE = RNG.beta(1.2, 1.2, 4000)
+TRUTH = RNG.random(4000) < CHANCE
+
+
+def entry_of(store, **data):
+    return store.report(store.ingest(name="run", **data), output="report.html").entries[0]
+
+
+def test_a_target_s_threshold_gives_its_values_as_typed(store):
+    targets = dict(entry_of(store, truth=TRUTH, score=CHANCE).curves.targets)
+    asked = {
+        "Best F1": {},
+        "Precision at least 0.9": {"min_precision": 0.9},
+        "Recall at least 0.95": {"min_recall": 0.95},
+    }
+    for goal, options in asked.items():
+        point, best = targets[goal], store.thresholds("run", **options).best
+        hits = TRUTH[point.threshold <= CHANCE]
+        assert (point.precision, point.recall) == (best.precision, best.recall)
+        assert (hits.mean(), hits.sum() / TRUTH.sum()) == close((point.precision, point.recall))
+        assert len(str(point.threshold)) < 9
+
+
+def test_curves_do_not_grow_with_the_rows(store):
+    assert 60 < len(entry_of(store, truth=TRUTH, score=CHANCE).curves.points) < 200
+
+
+def sharpened(power):
+    return CHANCE**power / (CHANCE**power + (1 - CHANCE) ** power)
+
+
+@pytest.mark.parametrize(
+    ("scores", "verdict"),
+    [
+        (CHANCE, "It is well calibrated"),
+        (sharpened(3), "It is overconfident"),
+        (sharpened(0.4), "It is underconfident"),
+        (CHANCE**0.5, "Its probabilities are too high"),
+        (CHANCE[:40], "There are too few examples"),
+    ],
+)
+def test_calibration_in_words(store, scores, verdict):
+    found = entry_of(store, truth=TRUTH[: len(scores)], score=scores).calibration
+    assert found.verdict.startswith(verdict)
+    assert sum(part.cases for part in found.bins) == len(scores)
+
+
+def test_a_cluster_counts_once_towards_miscalibration(store):
+    # Six customers, each wholly right or wrong.
+    customer = np.arange(600) % 6
+    data = {"truth": np.where(customer < 4, "a", "b"), "prediction": ["a"] * 600, "confidence": [0.85] * 600}
+    assert entry_of(store, **data).calibration.verdict.startswith("It is overconfident")
+    assert not entry_of(store, **data, cluster=customer).calibration.bins[0].off
