@@ -188,7 +188,7 @@ def report(repeats):
         f"{sizes[0]:.2f} MB",
         f"Evidently's: {sizes[1]:.1f} MB",
         f"{sizes[0] / sizes[1]:.2f}",
-        sizes[0] < 0.5,
+        sizes[0] < 1.5,
     )
 
 

@@ -70,7 +70,7 @@ class GradedRuns:
         self.datasets = {run.id: dataset for run, dataset in runs}
         self.labels = {run.id: {found.code: found.label for found in it.classes} for run, it in runs}
         # Where a task has items of its own, such as words, `--where truth=` means one of those and no class.
-        by_class = self.dataset.task.items(sa.null()) is None
+        by_class = self.dataset.task.items(self.dataset.rows, truth=True) is None
         self.has_classes = by_class and all(Capability.CLASSES in run.capabilities for run, _ in runs)
         self.pairs = [*pairs, *((second, first) for first, second in pairs)]
 
