@@ -13,7 +13,8 @@ from evalstore.db.session import Session
 from evalstore.sampling.cells import Sample
 from evalstore.sampling.replicates import FEWEST_RESAMPLES as FEWEST_RESAMPLES
 from evalstore.sampling.replicates import Replicates, Summaries, affordable
-from evalstore.stats.arrays import Floats, Ints
+from evalstore.stats.arrays import Floats
+from evalstore.stats.draws import redraw
 
 
 class Moments:
@@ -57,21 +58,12 @@ class Spread:
     observed: Floats
 
 
-def redraw(rng: np.random.Generator, units: Floats, size: int, count: int) -> Ints:
-    """For each of `count` replicates, how many of `size` units drawn with replacement fall in each cell."""
-    if units.sum() > 6 * len(units) or (units % 1).any():
-        return rng.multinomial(size, units / units.sum(), size=count)
-    # With few units to a cell, drawing the units themselves is several times quicker.
-    cells = np.repeat(np.arange(len(units)), units.astype(np.int64))
-    drawn = cells[rng.integers(len(cells), size=(count, size), dtype=np.int32)]
-    drawn += np.arange(count)[:, None] * len(units)
-    return np.bincount(drawn.ravel(), minlength=count * len(units)).reshape(count, -1)
-
-
-def resample(rng: np.random.Generator, sample: Sample, count: int) -> tuple[Ints, Floats]:
-    """How many units each replicate draws from each cell, and the mass of one such unit."""
-    size = max(round(sample.units.sum()), 1)
-    return redraw(rng, sample.units, size, count), sample.mass / sample.units * (sample.units.sum() / size)
+def resample(rng: np.random.Generator, sample: Sample, count: int) -> tuple[Floats, Floats]:
+    """How many units each replicate draws from each cell, and the mass of each such unit."""
+    units = sample.units.sum()
+    drawn = redraw(rng, sample.units, max(round(units), 1), count)
+    # Every replicate stands for a test set of the same size, which matters to a total.
+    return drawn, np.outer(units / drawn.sum(axis=1), sample.mass / sample.units)
 
 
 def spread(session: Session, sample: Sample, resamples: int, seed: int) -> Spread:
@@ -103,7 +95,8 @@ def on_common_blocks(
 
     A sample that was not is resampled by itself.
     """
-    common = redraw(np.random.default_rng(seed), np.ones(blocks), blocks, resamples).astype(np.float64)
+    common = redraw(np.random.default_rng(seed), np.ones(blocks), blocks, resamples)
+    common *= blocks / common.sum(axis=1, keepdims=True)
     found = {}
     for run_id, sample in samples.items():
         replicates = Replicates(session, [sample])

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evalstore.sampling.bootstrap import Moments, redraw, resample
+from evalstore.sampling.bootstrap import Moments, resample
 from evalstore.sampling.cells import Sample
 from evalstore.sampling.replicates import MIXED, Draw, Replicates, Summaries
 from evalstore.stats.arrays import Floats, Ints
+from evalstore.stats.draws import half_of, redraw
 
 # NumPy's hypergeometric draws stop here. With so many units, tossing a coin for each is as good.
 _MOST_DEALT = 10**9
@@ -16,15 +17,6 @@ _MOST_DEALT = 10**9
 
 def _whole_units(sample: Sample) -> Ints:
     return np.maximum(np.rint(sample.units), 1).astype(np.int64)
-
-
-def _half_of(rng: np.random.Generator, units: Ints) -> Ints:
-    """Binomial(units, 1/2). Most cells are small, and counting random bits is far quicker for those."""
-    bits = rng.integers(2**63, size=units.shape) >> np.maximum(63 - units, 0)
-    half: Ints = np.bitwise_count(bits).astype(np.int64)
-    large = units > 63
-    half[large] = rng.binomial(units[large], 0.5)
-    return half
 
 
 class _Paired:
@@ -53,12 +45,12 @@ class _Paired:
 
     def null(self, rng: np.random.Generator, count: int) -> list[Summaries]:
         units = _whole_units(self.sample)[self.changed]
-        swapped = _half_of(rng, np.broadcast_to(units, (count, len(units))))
-        return self._swapped(self.observed, swapped * (self.sample.mass[self.changed] / units))
+        return self._swapped(self.observed, half_of(rng, units, count) * (self.sample.mass[self.changed] / units))
 
     def null_bootstrap(self, rng: np.random.Generator, count: int) -> list[Summaries]:
         drawn, mass = resample(rng, self.sample, count)
-        return self._swapped(self._both(drawn * mass), _half_of(rng, drawn[:, self.changed]) * mass[self.changed])
+        swapped = half_of(rng, drawn[:, self.changed].astype(np.int64), count) * mass[:, self.changed]
+        return self._swapped(self._both(drawn * mass), swapped)
 
 
 class _Unpaired:
@@ -82,7 +74,7 @@ class _Unpaired:
     def _in_order(self, runs: Sequence[Summaries]) -> list[Summaries]:
         return [runs[place] for place in self.order]
 
-    def _mixed(self, drawn: Ints) -> Summaries:
+    def _mixed(self, drawn: Ints | Floats) -> Summaries:
         parts = np.hsplit(drawn * self.mass, [self.cut])
         first, second = (self.replicates.summarise(side, part) for side, part in zip(self.order, parts, strict=True))
         return Summaries(first.sums + second.sums, first.totals + second.totals, MIXED)
