@@ -211,10 +211,11 @@ class GapTest:
         size = max(min(sizes), 1)
         squares = error**2 + gap**2 / size + (span / (size + Z**2)) ** 2
         change = math.sqrt(squares / (self._changed(question) + 1))
-        # In a mean over classes, a change in the smallest counts for most, and is the least likely to have been seen.
-        supports = evidence.class_sizes(self.samples[0], 0) if question.spec.mean_of_classes else np.zeros(0)
-        if len(held := supports[supports > 0]):
-            change = max(change, span / len(held) / (held.min() + Z**2))
+        if question.spec.mean_of_classes and self.changes is not None:
+            # A change in a small class counts for most, and is the least likely to have been seen.
+            supports = evidence.class_sizes(self.samples[0], 0)
+            each = (span / (supports + Z**2) / np.sqrt(self.changes.differing[:-1] + 1))[supports > 0]
+            change = max(change, float(each.max(initial=0)) / max(len(each), 1))
         return Z * change
 
     def _permuted(self, column: int, gap: float, error: float) -> float:
