@@ -122,6 +122,7 @@ def refusals(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for subject in (wide, nested, refusals):
+        # A command's peak memory starts from this process's, so that is measured first.
+        for subject in (refusals, wide, nested):
             if subject.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 subject(Path(scratch))

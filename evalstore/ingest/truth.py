@@ -131,6 +131,10 @@ def update(
     log.info("Reading the truth")
     # A batch job's options describe its predictions too, and need not all fit its truth file.
     beside = replace(reading, truth_file=keywords.get("truth_file"))
+    if known:
+        # The test set's own columns are read without being named again, and may be paths.
+        held = (known.settings.id_column, known.settings.truth_column, *known.settings.columns)
+        beside = replace(beside, keep=(*reading.keep, *filter(None, held)))
     opened = sources.open_source(session, source, beside, "the truth", as_truth=True)
     file = read_truth(session, opened.table, reading, known)
     with database.writing(session, create=True):

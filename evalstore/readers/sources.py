@@ -323,7 +323,7 @@ def open_source(
 ) -> Opened:
     """`truths` is the truth that a run will be matched with, which some tools' files can't be read without."""
     beside_run = as_truth and options.truth_file is not None
-    if as_truth or options.truth_file is not None:
+    if as_truth or options.truth_file is not None or options.test_set is not None:
         options = replace(options, columns=headless.names_for_side(options, as_truth=as_truth))
     if beside_run:
         options = replace(options, query=None)

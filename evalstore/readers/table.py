@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -110,7 +111,7 @@ class Table:
         taken |= {"confidence"} if given.threshold is not None else set()
         return replace(given, **{name: value for name, value in self.defaults.items() if name not in taken})
 
-    @property
+    @cached_property
     def index(self) -> Column | None:
         """A data frame's index: an unnamed first column."""
         if self.headless:
@@ -118,7 +119,7 @@ class Table:
         found = [self.columns[0], *(column for column in self.columns if column.name == "__index_level_0__")][-1]
         return found if _INDEX_NAMES.fullmatch(clean(found.name)) else None
 
-    @property
+    @cached_property
     def named(self) -> list[Column]:
         index = self.index
         return [column for column in self.columns if column is not index and clean(column.name)]

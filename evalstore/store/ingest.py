@@ -28,8 +28,10 @@ class IngestMethods(StoreBase):
         and `keep` take dicts of them. With `name_from`, `at_from` or `tag_from`, the result is a list of runs.
         """
         from evalstore.ingest.load import ingest
+        from evalstore.readers.databases import is_url
 
         with open_session(self._memory_limit) as session:
             runs = ingest(self._database, session, sources, options)
         splits = any(options.get(key) for key in ("name_from", "at_from", "tag_from"))
-        return Rows(runs) if splits or len(runs) > 1 or any(isinstance(s, list | tuple) for s in sources) else runs[0]
+        listed = any(isinstance(source, list | tuple) and not is_url(source) for source in sources)
+        return Rows(runs) if splits or listed or len(runs) > 1 else runs[0]

@@ -36,6 +36,8 @@ def table_of(source: InputFile, documents: Relation, locate: Callable[[int], str
     session, document = source.session, documents.c.document
     if deep := session.first(sa.select(documents.c.place).where(too_deep(document)).order_by(documents.c.place)):
         raise json_bounds.nesting_error(f"{source.name}, {locate(deep.place)},")
+    if long := session.first(sa.select(documents.c.place).where(f.strlen(document) > constant(limits.LINE_BYTES))):
+        raise json_bounds.length_error(f"{source.name}, {locate(long.place)},")
     is_object = f.prefix(document, "{")
     found = session.one(
         sa.select(f.count(), f.count().filter(is_object).label("objects"), f.min(documents.c.place).filter(~is_object))
@@ -153,9 +155,6 @@ def examples_in(source: InputFile, documents: Relation, path: str, steps: Sequen
         found = session.one(sa.select(examples.c.within, examples.c.item).where(examples.c.place == place))
         return f"document {found.within + 1}, " * several + f"item {found.item} of {quoted(path)}"
 
-    too_long = sa.select(examples.c.place).where(f.strlen(examples.c.document) > constant(limits.LINE_BYTES))
-    if bad := session.first(too_long):
-        raise json_bounds.length_error(f"{source.name}, {locate(bad.place)},")
     return table_of(source, examples, locate)
 
 
