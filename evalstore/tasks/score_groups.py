@@ -6,6 +6,7 @@ is many times quicker than sorting all.
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import sqlalchemy as sa
@@ -15,7 +16,7 @@ from evalstore.db.sql import Relation, constant, f
 from evalstore.stats.arrays import Floats, Ints
 from evalstore.tasks.base import RunDataset
 
-_CHUNK = 2_000_000
+_CHUNK = 1_000_000
 # Beyond this, their table takes too much memory, and the engine's sort, which spills to disk, does better.
 _MOST_POSITIVES = 5_000_000
 
@@ -91,11 +92,20 @@ def merged_groups(
     ]
     end = int(lasts.max()) + 1
     step = max(1, end * _CHUNK // max(scores, _CHUNK))
-    for start in range(0, end, step):
-        part = sa.select(rows).where(rows.c.position.between(constant(start), constant(start + step - 1)))
-        negatives = fetch(part.subquery(), hit=False)
+
+    def add(negatives: dict[str, np.ndarray]) -> None:
         for table, own in zip(tables, keys(negatives), strict=True):
             table.add_negatives(own, negatives["w"])
+
+    # One chunk is looked up while the next is read. Neither holds the interpreter's lock.
+    with ThreadPoolExecutor(1) as pool:
+        adding = pool.submit(lambda: None)
+        for start in range(0, end, step):
+            part = sa.select(rows).where(rows.c.position.between(constant(start), constant(start + step - 1)))
+            negatives = fetch(part.subquery(), hit=False)
+            adding.result()
+            adding = pool.submit(add, negatives)
+        adding.result()
 
     relations: list[Relation] = []
     for by, table in zip(partitions, tables, strict=True):
