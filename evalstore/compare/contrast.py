@@ -14,7 +14,7 @@ from evalstore.db.tables import WHOLE_RUN
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import PER_CLASS, Capability
-from evalstore.sampling.cells import Population, Sample, class_keys, clustering
+from evalstore.sampling.cells import KnownEntries, Population, Sample, class_keys, clustering
 from evalstore.sampling.scorers import Scorer, scorers_for
 from evalstore.scoring import parts
 from evalstore.scoring import values as metric_values
@@ -105,6 +105,7 @@ class Reader:
     ) -> None:
         self.session, self.spec, self.averaging = session, spec, averaging
         self.per_class = per_class if all(Capability.CLASSES in run.capabilities for run in runs) else ()
+        self._entries: KnownEntries = []
         self.datasets = {run.id: dataset_of(session, run) for run in runs}
         source = metric_values.source_for(session, runs, [spec], sliced=sliced)
         found = sorted(metric_values.values(session, source, [spec], averaging, runs).items())
@@ -164,7 +165,7 @@ class Reader:
         session, keys = self.session, class_keys(pairing.datasets)
         if pairing.matched:
             sides = [side for side in (0, 1) if wanted[side]]
-            return [Population(session, scorer, pairing.datasets, keys=keys, slices_from=sides)]
+            return [Population(session, scorer, pairing.datasets, keys=keys, slices_from=sides, known=self._entries)]
         return [
             Population(session, scorer, [dataset], keys=keys, slices_from=[0] if rows else [])
             for dataset, rows in zip(pairing.datasets, wanted, strict=True)

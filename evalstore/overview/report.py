@@ -138,6 +138,7 @@ def plan(
     Without `page`, what only a page shows is left out. `discover` searches for weak slices and suspect labels.
     """
     runs, found = chosen_runs(session, named, options)
+    session.expect_bytes(sum(8 * run.run.examples * (2 + len(run.schema.score_codes)) for run in runs))
     spec = resolve_metric(session, runs, options.metric, beta=options.beta)
     averaging = Averaging(options.beta or 1.0, truth_only=True)
     grouped = Rows[Group]()
@@ -167,6 +168,11 @@ def plan(
     # Groups have their own notes on differing test sets, and folds are meant to differ.
     from_baseline = [it for it in contrasts if it.runs[0].id == baseline.id and (it.pairing.matched or not grouped)]
     found += [*grouped.notes, *notes.pairing_notes(from_baseline, names)]
+    if page and options.truth_version is not None and options.examples != 0:
+        text = (
+            "The commands that this page gives for listing examples use the newest truth, so their totals may differ."
+        )
+        found.append(Note("commands_on_newest_truth", text))
     found += notes.averaging_notes(session, runs, spec, averaging, names)
     entries = [entry for _, entry in ranked]
     prepared = _Plan(options, spec, baseline, entries, grouped, opening, details, list(dict.fromkeys(found)))

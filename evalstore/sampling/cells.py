@@ -9,7 +9,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, Select, constant, f, hashed, raw
+from evalstore.db.sql import Expr, Relation, Select, constant, f, hashed, raw, when
 from evalstore.db.tables import WHOLE_RUN
 from evalstore.sampling.scorers import NO_CLASS, Scorer
 from evalstore.stats.arrays import Floats, Ints
@@ -28,6 +28,17 @@ class Entries:
     # The class and the step of each key.
     klass: Ints
     step: Ints
+
+    def repeated(self, units: Ints) -> "Entries":
+        """For new cells, each of which has the entries of one of `units`."""
+        starts, ends = (np.searchsorted(self.unit, units + past) for past in (0, 1))
+        unit = np.repeat(np.arange(len(units)), ends - starts)
+        taken = np.arange(len(unit)) - np.searchsorted(unit, unit) + starts[unit]
+        return replace(self, unit=unit, key=self.key[taken], values=self.values[taken])
+
+
+# The entries that have been read, each after the rows, scorer and class keys that it is for.
+KnownEntries = list[tuple[tuple[Relation, Scorer, tuple[str, ...]], Entries]]
 
 
 @dataclass(frozen=True)
@@ -142,7 +153,9 @@ class Population:
         slices_from: Sequence[int] = (),
         blocks: int = 2000,
         dealt: bool = False,
+        known: KnownEntries | None = None,
     ) -> None:
+        self._known = [] if known is None else known
         self.session, self.scorer, self.datasets = session, scorer, datasets
         self.keys = class_keys(datasets) if keys is None else keys
         first = datasets[0]
@@ -172,7 +185,7 @@ class Population:
             self.blocked = session.one(sa.select(distinct))[0] > blocks * 25
         self.table: Relation
         if not self.blocked:
-            self.table = self._numbered(session.stage(self._merge(examples.subquery(), list(columns))))
+            self.table = session.stage(self._numbered(self._merge(examples.subquery(), list(columns)).subquery()))
             return
         unit = relations[clustered_by].c.cluster if self.clusters else identity(first, relations[0])
         block: Expr = hashed(unit).op("%")(constant(blocks))
@@ -189,19 +202,29 @@ class Population:
         keys = [examples.c[name] for name in names]
         return sa.select(*keys, *summed(examples)).group_by(*keys)
 
-    def _numbered(self, cells: sa.TableClause) -> sa.TableClause:
-        """Numbering cells by content makes the draws independent of the order of the rows."""
-        order = self.names
-        if len(self.datasets) == 2:
-            # Cells are numbered by the same run first whichever is the baseline, so swapping them mirrors the result.
-            half = len(order) // 2
-            orders = [order, order[half:] + order[:half]]
-            marks = (f.sum(hashed(*(cells.c[name] for name in [*names, "n"]))) for names in orders)
-            _, order = min(zip(self.session.one(sa.select(*marks)), orders, strict=True))
-        number = f.dense_rank().over(order_by=[cells.c[name] for name in order]) - constant(1)
-        numbered = self.session.stage(sa.select(*cells.c, number.label("unit")))
-        self.session.drop(cells)
-        return numbered
+    def _numbered(self, cells: Relation) -> Select:
+        """Numbering cells by content makes the draws independent of the order of the rows.
+
+        `unit` numbers a cell among all, and `own0` and `own1` by one run's content alone.
+        """
+
+        def number(*order: Expr) -> Expr:
+            return f.dense_rank().over(order_by=order) - constant(1)  # type: ignore[no-any-return]
+
+        sides = [[cells.c[name] for name in self._names_of(side)] for side in range(len(self.datasets))]
+        if len(sides) == 1:
+            return sa.select(cells, number(*sides[0]).label("unit"))
+        # Cells are numbered by the same run first whichever is the baseline, so swapping them mirrors the result.
+        marks = [f.sum(hashed(*first, *second, cells.c.n)).over() for first, second in (sides, sides[::-1])]
+        own = (number(*content).label(f"own{side}") for side, content in enumerate(sides))
+        ranked = sa.select(cells, *own, (marks[0] <= marks[1]).label("in_order")).subquery()
+        c = ranked.c
+        return sa.select(
+            ranked, number(when(c.in_order, c.own0, c.own1), when(c.in_order, c.own1, c.own0)).label("unit")
+        )
+
+    def _names_of(self, side: int) -> list[str]:
+        return [name for name in self.names if name.startswith(f"s{side}_")]
 
     def close(self) -> None:
         """Free the joined examples. Samples that were taken stay usable."""
@@ -241,10 +264,26 @@ class Population:
 
     @cached_property
     def _of_cells(self) -> Sample:
-        cells = self._merge(self.table, ["unit", *self.names]).subquery()
-        sums = self._sums(self.table, self.table.c.unit)
-        sides = [self._entries(cells, side, sums["unit"]) for side in range(len(self.datasets))]
+        if len(self.datasets) == 2 and self.scorer.swappable:
+            sums = self._sums(self.table, *(self.table.c[name] for name in ("unit", "own0", "own1")))
+            sides = [self._own_entries(side, sums[f"own{side}"]) for side in (0, 1)]
+        else:
+            cells = self._merge(self.table, ["unit", *self.names]).subquery()
+            sums = self._sums(self.table, self.table.c.unit)
+            sides = [self._entries(cells, side, sums["unit"]) for side in range(len(self.datasets))]
         return Sample(self.scorer, self.datasets, self.keys, sums["n"], sums["w"], sums["w2"], sides)
+
+    def _own_entries(self, side: int, own: Ints) -> Entries:
+        """A run's entries don't depend on the run that it is paired with, so they are read once for all its pairs."""
+        dataset, table = self.datasets[side], self.table
+        key = (dataset.rows, self.scorer, tuple(self.keys))
+        found = next((entries for known, entries in self._known if known[0] is key[0] and known[1:] == key[1:]), None)
+        if found is None:
+            content = (table.c[name] for name in (*self._names_of(side), *SUMS))
+            cells = sa.select(table.c[f"own{side}"].label("unit"), *content).subquery()
+            found = self._entries(self._merge(cells, ["unit", *self._names_of(side)]).subquery(), side, np.unique(own))
+            self._known.append((key, found))
+        return found.repeated(own)
 
     def _of_blocks(self, cells: Relation) -> Sample:
         # An example's entries go to its block, at its weight.
