@@ -63,11 +63,11 @@ def explain(session: Session, found: Contrast, spec: MetricSpec, averaging: Aver
     has_classes = all(Capability.CLASSES in run.capabilities for run in found.runs)
     confused = has_classes and found.datasets[0].task.has_confusion
     confusions = changed_examples.confusion_changes(session, found.datasets) if confused else []
-    if not _has_examples(found):
-        counts = changed_examples.count_in_cells(session, found.datasets) if found.pairing.matched else None
-        return Explained(found, counts, confusions=confusions)
+    if not found.pairing.matched:
+        return Explained(found, confusions=confusions)
     changes, shown = changed_examples.between(session, found.runs, found.datasets, spec, averaging)
-    return Explained(found, changes, shown, confusions)
+    # The cells that a cluster joined can be counted, but they are no examples to show.
+    return Explained(found, changes, shown if _has_examples(found) else (), confusions)
 
 
 def fields_of(tested: Difference) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import os
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -64,6 +64,8 @@ class Database:
     lock_timeout: float
     views: Callable[[], Mapping[str, Query]]
     views_digest: Callable[[], str]
+    # The state that our last write left the file in. While it is the same, the file needn't be looked over again.
+    _written: set[tuple[int, ...]] = field(default_factory=set, init=False, compare=False)
 
     @property
     def file(self) -> Path:
@@ -107,9 +109,16 @@ class Database:
     @contextmanager
     def writing(self, session: Session, *, create: bool = False) -> Iterator[None]:
         """All that is done inside is stored, or none of it, whenever the process is killed."""
-        with self._owning(session, create), self._transaction(session, self.file):
-            self.refresh_views(session)
-            yield
+        with self._owning(session, create):
+            with self._transaction(session, self.file):
+                self.refresh_views(session)
+                yield
+            self._written.clear()
+            self._written.add(self._state())
+
+    def _state(self) -> tuple[int, ...]:
+        found = self.file.stat()
+        return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns, self.beside(".wal").exists()
 
     def check_writable(self) -> None:
         """Fail before a long read, where it is plain already that nothing could be stored."""
@@ -174,13 +183,13 @@ class Database:
             self._require()
         self.check_writable()
         with locked(self.beside(".lock"), self.lock_timeout, str(self.path)):
-            if self.exists():
+            if self.exists() and self._state() not in self._written:
                 # Opening a database for writing can change its bytes, so look first.
                 with self._attached(session, self.file, READING):
                     revision = formats.identify(session, self.path, self.file)
                 if revision != formats.current():
                     self._upgraded(session, revision)
-            else:
+            elif not self.exists():
                 self.beside(".wal").unlink(missing_ok=True)  # It belongs to a store that was removed.
                 with replacing(self.file) as draft, self._transaction(session, draft):
                     self._migrate(session, None)

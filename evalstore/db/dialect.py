@@ -5,7 +5,7 @@ most commands do. So values are escaped here, in one place, as psycopg2 does for
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -13,17 +13,42 @@ from uuid import UUID
 
 import duckdb
 import sqlalchemy as sa
-from duckdb_sqlalchemy import Dialect
+from duckdb_sqlalchemy import Dialect, DuckDBCompiler
 from sqlalchemy.dialects.postgresql.base import PGIdentifierPreparer
 from sqlalchemy.engine.default import DefaultExecutionContext
+from sqlalchemy.sql.visitors import InternalTraversal
 from sqlalchemy.util import LRUCache
 
-from evalstore.db.sql import Query, text_literal
+from evalstore.db.sql import Query, identifier, text_literal
+
+
+class _Verbatim(str):
+    """SQL that we wrote, passed as a parameter."""
+
+
+def verbatim(sql: str) -> sa.BindParameter[str]:
+    """A piece of a statement that can differ without the statement being compiled again."""
+    return sa.literal(_Verbatim(sql), sa.types.NullType())
+
+
+class TempTable(sa.TableClause):
+    """A table whose name is a parameter, so that the queries on each of many files are compiled only once."""
+
+    _traverse_internals = [  # noqa: RUF012
+        ("columns", InternalTraversal.dp_fromclause_canonical_column_collection),
+        ("reference", InternalTraversal.dp_clauseelement),
+    ]
+
+    def __init__(self, name: str, columns: Iterable[str]) -> None:
+        super().__init__(name, *map(sa.column, columns))
+        self.reference = verbatim(name)
 
 
 def literal(value: Any) -> str:
     """A Python value as SQL of the type that DuckDB would give it as a parameter."""
     match value:
+        case _Verbatim():
+            return value
         case str() if "\0" in value:  # DuckDB's parser takes this character for the end of the statement.
             return f"concat_ws(chr(0), {', '.join(map(literal, value.split(chr(0))))})"
         case str():
@@ -61,12 +86,31 @@ class _Preparer(PGIdentifierPreparer):
     """Quotes every name. Learning which ones need it would mean starting another database."""
 
     def quote(self, ident: str, force: Any = None) -> str:
-        return self.quote_identifier(ident)
+        return identifier(ident).replace("%", "%%")
+
+    def format_table(self, table: Any, *arguments: Any, **options: Any) -> str:
+        if isinstance(table, TempTable):
+            raise TypeError("SQLAlchemy's INSERT would keep this table's name for the next one. Use Session.insert.")
+        return super().format_table(table, *arguments, **options)
+
+
+class _Compiler(DuckDBCompiler):
+    def visit_table(self, table: Any, asfrom: bool = False, ashint: bool = False, **options: Any) -> Any:  # type: ignore[override]
+        text = super().visit_table(table, asfrom=asfrom, ashint=ashint, **options)  # type: ignore[no-untyped-call]
+        return self.process(table.reference) if text and isinstance(table, TempTable) else text
+
+    def visit_column(  # type: ignore[override]
+        self, column: Any, add_to_result_map: Any = None, include_table: bool = True, **options: Any
+    ) -> str:
+        is_temporary = include_table and isinstance(column.table, TempTable)
+        text = super().visit_column(column, add_to_result_map, include_table and not is_temporary, **options)
+        return f"{self.process(column.table.reference)}.{text}" if is_temporary else text
 
 
 class _Dialect(Dialect):
     supports_statement_cache = True
     supports_sane_rowcount = False
+    statement_compiler = _Compiler
     preparer = _Preparer  # type: ignore[assignment]
     execution_ctx_cls = DefaultExecutionContext  # type: ignore[assignment]
 

@@ -38,19 +38,19 @@ class _Wrapped(sa.Executable, sa.ClauseElement):
     _all_selected_columns = ()
     # What SQLAlchemy's cache of compiled statements tells two of these apart by.
     _traverse_internals = [  # noqa: RUF012
-        ("before", InternalTraversal.dp_string),
+        ("before", InternalTraversal.dp_clauseelement),
         ("query", InternalTraversal.dp_clauseelement),
-        ("after", InternalTraversal.dp_string),
+        ("after", InternalTraversal.dp_clauseelement),
     ]
 
     def __init__(self, before: str, query: Query, after: str = "") -> None:
-        self.before, self.query, self.after = before, query, after
+        self.before, self.query, self.after = dialect.verbatim(before), query, dialect.verbatim(after)
 
 
 @compiles(_Wrapped)
 def _compile_wrapped(element: _Wrapped, compiler: SQLCompiler, **options: Any) -> str:
-    escape: Any = compiler.post_process_text
-    return f"{escape(element.before)} ({compiler.process(element.query, **options)}) {escape(element.after)}"
+    before, query, after = (compiler.process(it, **options) for it in (element.before, element.query, element.after))
+    return f"{before} ({query}) {after}"
 
 
 def _translate(error: BaseException) -> BaseException:
@@ -140,7 +140,7 @@ class Session:
         """Run `query` into a temporary table, in its order."""
         name = self._name()
         self.run(_Wrapped(f"CREATE TEMP TABLE {name} AS", query))
-        return sa.table(name, *map(sa.column, query.selected_columns.keys()))
+        return dialect.TempTable(name, query.selected_columns.keys())
 
     def stage_numbered(self, query: Query) -> Relation:
         """As `stage`, with each row's number from 0 as `place`."""

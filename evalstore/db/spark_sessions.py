@@ -84,6 +84,7 @@ def _require_server(channel_builder: Any) -> None:
 @contextmanager
 def _remote(url: str) -> Iterator[Any]:
     with _quietly():
+        import pyspark.sql.connect.functions  # noqa: F401 (it would warn when the first query imports it)
         from pyspark.errors import PySparkException
         from pyspark.sql.connect.client import DefaultChannelBuilder
         from pyspark.sql.connect.session import SparkSession

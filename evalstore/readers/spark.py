@@ -32,7 +32,7 @@ def _in_utc(moment: Expr) -> Expr:
 def _entry(name: str, value: Expr, kind: str, index: int) -> Column | None:
     """One number of an array, or of a vector such as the `probability` that Spark ML writes."""
     if kind == "VECTOR":
-        parts = f.from_json(f.to_json(f.struct(value.label("v"))), "v STRUCT<type: INT, values: ARRAY<DOUBLE>>")
+        parts = f.from_json(f.to_json(f.named_struct(raw("'v'"), value)), "v STRUCT<type: INT, values: ARRAY<DOUBLE>>")
         dense, values = (parts.op(".", precedence=100)(raw(f"v.{part}")) for part in ("type", "values"))
         value, kind = when(dense == constant(1), values), "ARRAY<DOUBLE>"
     if kind not in ("ARRAY<DOUBLE>", "ARRAY<FLOAT>"):

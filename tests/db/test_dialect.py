@@ -39,6 +39,19 @@ def test_floats_are_doubles_and_a_negative_number_starts_no_comment():
         )
 
 
+def test_a_query_that_was_compiled_for_one_table_reads_the_one_that_it_is_given():
+    with open_session() as session:
+        staged = [session.upload([(1, number)], key="INTEGER", x="INTEGER") for number in range(4)]
+        for a, b in ((0, 1), (1, 0), (2, 3), (3, 3)):
+            left, right = staged[a], staged[b].alias()
+            assert tuple(session.one(sa.select(left.c.x, right.c.x).where(left.c.key == right.c.key))) == (a, b)
+        for table in staged[:2]:
+            session.run(sa.update(table).values(x=table.c.x + 10))
+        for table in staged[1:3]:
+            session.run(sa.delete(table).where(table.c.key == 1))
+        assert [session.rows(sa.select(table.c.x)) for table in staged] == [[(10,)], [], [], [(3,)]]
+
+
 def test_nothing_of_one_session_reaches_the_next():
     with open_session() as session:
         staged = session.upload([(1,)], x="INTEGER")

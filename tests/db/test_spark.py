@@ -7,6 +7,7 @@ import socket
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -220,11 +221,11 @@ def numbers(compared):
     return {key: value for key, value in compared.to_dict().items() if key not in ("run", "examples")}
 
 
-def test_paired_runs_give_what_duckdb_gives_and_stay_paired_without_the_cluster(spark, connect, store):
+def test_paired_runs_give_what_duckdb_gives_and_stay_paired_without_the_cluster(spark, store):
     for seed in (1, 2):
         scored_rows(seed).sample(frac=1, random_state=seed).to_parquet(f"{seed}.parquet", index=False)
         store.ingest(f"{seed}.parquet", name=f"local{seed}", **SCORED)
-        store.ingest(f"{seed}.parquet", name=f"spark{seed}", spark=(spark, connect)[seed - 1], **SCORED)
+        store.ingest(f"{seed}.parquet", name=f"spark{seed}", spark=spark, **SCORED)
     ours, theirs = (store.metrics(name, by="region", intervals=True, resamples=100) for name in ("local1", "spark1"))
     assert theirs.metrics == close(dict(ours.metrics))
     assert theirs.slices[0].metrics == close(dict(ours.slices[0].metrics))
@@ -233,7 +234,7 @@ def test_paired_runs_give_what_duckdb_gives_and_stay_paired_without_the_cluster(
 
     unpaired = store.compare("spark1", "spark2", resamples=100)
     assert (unpaired.comparisons[0].paired, "--spark" in unpaired.notes[0]) == (False, True)
-    assert not store.check("spark1", baseline="spark2", spark=connect)
+    assert not store.check("spark1", baseline="spark2", spark=spark)
     for seed in (1, 2):
         os.remove(f"{seed}.parquet")  # noqa: PTH107
     for metric, order in (("f1", "12"), ("roc_auc", "21"), ("log_loss", "12")):
@@ -248,7 +249,7 @@ def test_paired_runs_give_what_duckdb_gives_and_stay_paired_without_the_cluster(
     assert store.sql("FROM joint_cells") == []
 
 
-def test_partly_shared_runs_and_sources_that_have_changed_or_gone(spark, store):
+def test_partly_shared_runs_and_sources_that_have_changed_or_gone(spark, connect, store):
     first = pd.DataFrame({"id": range(200), "truth": ["1", "0"] * 100, "prediction": ["1", "1", "0", "0"] * 50})
     second = first.assign(truth=[0] + [0, 1] * 99 + [0], prediction=[1.0, 0.0] * 100)[:180]
     for name, frame in {"a": first, "b": second}.items():
@@ -266,10 +267,23 @@ def test_partly_shared_runs_and_sources_that_have_changed_or_gone(spark, store):
     os.replace("kept.parquet", "a.parquet")  # noqa: PTH105
     (local,), (remote,) = (
         store.compare("local a", "local b").comparisons,
-        store.compare("a", "b", spark=spark).comparisons,
+        store.compare("a", "b", spark=connect).comparisons,
     )
     assert (remote.pairing, remote.shared, remote.changed_truths) == ("shared", 180, 1)
     assert differences(numbers(local), numbers(remote)) == []
+
+
+def test_the_probability_vector_of_spark_ml(session, spark, store):
+    from pyspark.ml.functions import array_to_vector
+
+    rows = session.sql("SELECT * FROM VALUES (1, array(0.3D, 0.7D)), (0, array(0.4D, 0.6D)) AS t(label, chances)")
+    rows.select("label", array_to_vector("chances").alias("probability")).coalesce(1).write.parquet(
+        str(Path("run").absolute())
+    )
+    with refused("--score 'probability.1'"):
+        store.ingest("run", spark=spark, score="probability")
+    found = store.metrics(store.ingest("run", spark=spark, score="probability.1")).metrics
+    assert (found.roc_auc, found.brier) == close((1, (0.3**2 + 0.6**2) / 2))
 
 
 def test_areas_are_exact_where_scores_and_clusters_are_too_many_to_bring_back(spark, store, monkeypatch):

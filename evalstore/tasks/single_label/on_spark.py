@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, Select, constant, double, f, hashed, raw, when
+from evalstore.db.sql import Expr, Relation, Select, constant, divide, double, f, hashed, raw, when
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.averages import calibration_bin
 from evalstore.metrics.registry import CURVES, PER_CLASS, Summary
@@ -61,7 +61,7 @@ def fetch(session: Session, engine: Engine, cells: Select, types: Mapping[str, s
 def count_cells(engine: Engine, ways: Sequence[Sequence[Expr]]) -> list[int]:
     """About how many cells each way of grouping gives, from one pass."""
     # Spark's hash passes over nulls, so that (null, 'a') and ('a', null) would be equal. JSON tells them apart.
-    structs = (f.struct(*(key.label(f"k{number}") for number, key in enumerate(keys))) for keys in ways)
+    structs = (f.struct(*keys) for keys in ways)
     return list(engine.one(sa.select(*(f.approx_count_distinct(f.to_json(keys)) for keys in structs))))
 
 
@@ -96,9 +96,7 @@ def tally(session: Session, engine: Engine, rows: Relation, keys: Sequence[str],
         if clusters <= grain.blocks:
             grain, clusters = Grain(None, grain.parts), None
 
-    whole = f.to_json(
-        f.struct(mark.label("mark"), *texts, *(rows.c[it] for it in ("scores", "cluster") if it in rows.c))
-    )
+    whole = f.to_json(f.struct(mark, *texts, *(rows.c[it] for it in ("scores", "cluster") if it in rows.c)))
     numbered = [value.label(f"extra{number}") for number, value in enumerate(extras(grain))]
     own = [*texts, *(rows.c[name] for name in SUM_TYPES), mark.label("mark"), hashed(whole).label("content")]
     each = sa.select(*own, *numbered, *([_score(rows).label("score")] if scored else ())).subquery()
@@ -109,7 +107,7 @@ def tally(session: Session, engine: Engine, rows: Relation, keys: Sequence[str],
         types["cluster"] = "VARCHAR"
     if scored:
         # Merged scores stand at their mean, which rounding must not move out of their range.
-        mean = f.sum(each.c.score * each.c.w) / f.sum(each.c.w)
+        mean = divide(f.sum(each.c.score * each.c.w), f.sum(each.c.w))
         score = f.least(f.greatest(mean, f.min(each.c.score)), f.max(each.c.score))
         columns.append(when(score.is_not(None), f.list_value(score)))
         types["scores"] = "DOUBLE[]"
