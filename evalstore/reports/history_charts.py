@@ -134,7 +134,7 @@ def sparkline(series: Series, metric: str) -> Trend | None:
 
 
 def volume(series: Series) -> Plot:
-    points = [(_time(point.run), float(point.run.examples)) for point in series.points]
+    points = [(_time(point.run), float(point.run.examples + point.run.pending)) for point in series.points]
     y = axis("", [0, *(count for _, count in points)], ticks=3)
     y = replace(y, ticks=[(value, _short(value)) for value, _ in y.ticks])
     return Plot("Examples in each run", _dates(series.points), y, [Line(points, 0)])
