@@ -32,7 +32,9 @@ def test_a_clean_example_brings_no_warning(page):
     for name, content in FILES[page]:
         write(name, content)
     for words, shown in commands(page):
-        files = [word for word in words if re.fullmatch(r"[\w/*-]+\.(csv|jsonl?|txt|conll|run|qrels|parquet)", word)]
+        files = [
+            word for word in words if re.fullmatch(r"[\w/*-]+(/|\.(csv|jsonl?|txt|conll|run|qrels|parquet))", word)
+        ]
         if words[0] in ("ingest", "truth") and files and all(Path(file).exists() for file in files):
             done = cli(*words)
             assert done.exit_code == 0, (words, done.output)

@@ -21,7 +21,7 @@ from evalstore.db.sql import constant, f, raw
 from evalstore.errors import EvalstoreError
 from evalstore.readers import query as queries
 from evalstore.readers.formats.memory import cell_text
-from evalstore.readers.table import Column, Table, no_rows, pattern_for, positional
+from evalstore.readers.table import Column, Table, pattern_for, positional
 
 _BATCH = 10_000
 # Where a database can itself be told to refuse writes, that is what keeps a query to reading.
@@ -130,7 +130,7 @@ def _read(session: Session, engine: sa.Engine, name: str, query: str | None) -> 
                 known = _tables(engine)
         raise EvalstoreError(f"--query failed on {name}: {cause}.{queries.tables_are(known)}") from None
     if not path.stat().st_size:
-        raise no_rows(f"The query's result from {name}")
+        raise queries.nothing_found(name)
     settings = raw("format = 'newline_delimited', hive_partitioning = false, compression = 'uncompressed'")
     lines = positional(f.read_json_objects(pattern_for(path), settings), 1)
     cells = sa.select(f.from_json(lines.c.c0, '["VARCHAR"]').label("cells")).subquery().c.cells

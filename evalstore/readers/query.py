@@ -44,6 +44,10 @@ def needs_query(name: str, tables: list[str]) -> EvalstoreError:
     )
 
 
+def nothing_found(name: str) -> EvalstoreError:
+    return EvalstoreError(f"--query finds no examples in {name}. Check its conditions, and that the rows have arrived.")
+
+
 def cause_of(error: BaseException) -> str:
     return " ".join(str(error).split()).rstrip(".")
 
@@ -73,7 +77,10 @@ def _result(session: Session, own: Session, name: str, query: str) -> Table:
         cells = (f"#{n}::VARCHAR" if "HUGEINT" in str(kind)[-8:] else f"#{n}" for n, kind in enumerate(found.types, 1))
         names = found.columns
         found.project(", ".join(f"{cell} AS c{n}" for n, cell in enumerate(cells))).write_parquet(str(result))
-    return Table(name, parquet_columns(session, result, names), result_row)
+    columns = parquet_columns(session, result, names)
+    if session.first(sa.select(columns[0].text)) is None:
+        raise nothing_found(name)
+    return Table(name, columns, result_row)
 
 
 def _typed(session: Session, table: Table, columns: dict[str, Column]) -> list[Expr]:

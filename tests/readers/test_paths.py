@@ -65,6 +65,12 @@ def test_a_star_stands_for_an_object_s_keys_or_a_list_s_items(scored):
     assert scored(lines("r.jsonl", found), prediction="hits.*.doc", task="ranking").metrics.mrr == 0.5
 
 
+def test_a_single_precision_score_in_a_struct_reaches_its_threshold(scored):
+    kind = pa.struct([("p", pa.float32()), ('a "50%: FLOAT, b', pa.list_(pa.float32()))])
+    table = pa.table({"truth": [1, 0], "out": pa.array([{"p": 0.7}, {"p": 0.1}], kind)})
+    assert scored(table, score="out.p", threshold=0.7).metrics.accuracy == 1
+
+
 def test_a_missing_column_lists_the_paths_with_a_value_each(store):
     source = lines("r.jsonl", REPLIES)
     with refused("no column 'choices.0.text'", "'choices.0.message.content' ('a')", "'doc.topic' ('x')"):
@@ -93,6 +99,8 @@ def test_records_that_are_not_there_name_the_arrays_that_are(store):
         store.ingest(source, records="out.rows")
     with refused("line 2", "not valid JSON"):
         store.ingest(write("cut.json", '{"out":\n {"rows": [{"truth": '), records="out.rows")
+    with refused("not valid JSON"):
+        store.ingest(write("comma.json", '{"rows": [{"truth": "a", "pred": "a"},]}'), records="rows")
     with refused("--records is for JSON"):
         store.ingest(write("r.csv", "truth,pred\na,a\n"), records="rows")
 
@@ -102,6 +110,7 @@ def test_records_that_are_not_there_name_the_arrays_that_are(store):
     [
         ("r.txt", '0\t0\t"one, he said\n1\t0\ttwo" and, so on\n'),
         ("r.csv", '0,0,"one, two"\r\n\r\n1,0,three\r\n'),
+        ("r.csv", "0,0,one,\n1,0,two,\n"),
         ("r.txt", "0 0 one\n1 0 two"),
         ("r.json", '[[0, 0.0, "one"], [1, 0, "two"]]'),
     ],

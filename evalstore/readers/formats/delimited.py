@@ -126,7 +126,11 @@ def read_without_header(source: InputFile, names: Sequence[str]) -> Table:
         return "" if delimiter in "\t " and source.suffix not in SUFFIXES else '"'
 
     ways = {
-        delimiter: [cells for _, cells in _records(source, lines, delimiter, quote=quote(delimiter)) if any(cells)]
+        delimiter: [
+            cells if any(cells[len(names) :]) else cells[: len(names)]
+            for _, cells in _records(source, lines, delimiter, quote=quote(delimiter))
+            if any(cells)
+        ]
         for delimiter in dict.fromkeys([SUFFIXES.get(source.suffix, "\t"), *_DELIMITERS])
     }
 

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import sqlalchemy as sa
@@ -142,9 +141,11 @@ def examples_in(source: InputFile, documents: Relation, path: str, steps: Sequen
     if bad := session.first(wrong.order_by(arrays.c.place)):
         whole = session.one(sa.select(document).where(documents.c.place == bad.place)).document
         place = f"{source.name}, document {bad.place + 1}," if several else source.name
-        offer = ""
-        with suppress(ValueError):
+        try:
             offer = _offer(json.loads(whole))
+        except json.JSONDecodeError as error:
+            # DuckDB lets a trailing comma pass.
+            raise EvalstoreError(f"{place} is not valid JSON at its line {error.lineno}: {error.msg}.") from None
         raise EvalstoreError(f"{place} has no array at {quoted(path)}, which --records names.{offer}")
     listed = sa.select(arrays.c.place, f.json_extract(items, raw("'$[*]'")).label("items")).subquery()
     number = f.generate_subscripts(listed.c["items"], constant(1)).label("item")

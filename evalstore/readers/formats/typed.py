@@ -1,5 +1,6 @@
 """Columns that have types: Parquet, and whatever DuckDB reads from memory."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +23,27 @@ def typed_column(name: str, value: Expr, kind: str) -> Column:
     return replace(_spelled(name, value, kind), value=value)
 
 
+class _Named(sa.types.UserDefinedType[Any]):
+    """A type as DuckDB itself spelled it."""
+
+    cache_ok = True
+
+    def __init__(self, spelled: str) -> None:
+        self.spelled = spelled
+
+    def get_col_spec(self, **options: Any) -> str:
+        return self.spelled.replace("%", "%%")
+
+
+def _as_printed(value: Expr, kind: str) -> Expr:
+    """A struct whose single-precision numbers are the doubles that they print as. JSON would make 0.7 0.69999999."""
+    parts = re.split(r"""("(?:[^"]|"")*"|'(?:[^']|'')*')""", kind)
+    for step in ("VARCHAR", "DOUBLE"):
+        spelled = "".join(p if n % 2 else re.sub(r"(?<= )FLOAT(?=[\[,)])", step, p) for n, p in enumerate(parts))
+        value = value if spelled == kind else sa.cast(value, _Named(spelled))
+    return value
+
+
 def _spelled(name: str, value: Expr, kind: str) -> Column:
     if kind == "JSON":
         return Column(name, scalar(value))
@@ -29,7 +51,7 @@ def _spelled(name: str, value: Expr, kind: str) -> Column:
     if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")):
         # Single precision goes through text, where 0.7 stays 0.7 and so still reaches a threshold of 0.7.
         numbers = sa.cast(value, sa.ARRAY(sa.Double)) if kind.startswith("DOUBLE[") and kind.count("[") == 1 else None
-        return Column(name, sa.cast(f.to_json(value), sa.String), typed_numbers=numbers)
+        return Column(name, sa.cast(f.to_json(_as_printed(value, kind)), sa.String), typed_numbers=numbers)
     if kind in ("DOUBLE", "FLOAT") or kind.startswith("DECIMAL"):
         whole = when(f.abs(value) < constant(1e18), value == f.round(value))
         spelled = sa.case(
