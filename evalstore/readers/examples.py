@@ -1,6 +1,7 @@
 """From matched rows to the examples that are scored. These queries run on DuckDB and on Spark."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -40,9 +41,15 @@ def _without_ignored(aligned: Aligned, options: IngestOptions, rules: MatchRules
     return replace(aligned, rows=sa.select(rows).where(~unjudged).subquery(), gaps=True)
 
 
-def select_examples(aligned: Aligned, options: IngestOptions, rules: MatchRules) -> Aligned:
+class _Counts(NamedTuple):
+    size: int
+    unlabelled: int
+    wanted: int
+
+
+def select_examples(matched: Aligned, options: IngestOptions, rules: MatchRules) -> Aligned:
     """Leave out ignored, unlabelled and weightless rows, and give the rest their positions."""
-    aligned = _without_ignored(aligned, options, rules)
+    aligned = _without_ignored(matched, options, rules)
     if options.partial:
         aligned = _without_pending(aligned)
     check_amounts(aligned)
@@ -53,13 +60,11 @@ def select_examples(aligned: Aligned, options: IngestOptions, rules: MatchRules)
     amounts = [rows.c[key] for key in ("weight", "copies") if key in rows.c]
     counts = sa.and_(sa.true(), *(amount > constant(0) for amount in amounts))
     wanted = sa.and_(counts, ~unlabelled)
-    found = engine.one(
-        sa.select(
-            f.count(rows.c.truth_place).label("size"),
-            f.count(when(sa.and_(counts, unlabelled), constant(1))).label("unlabelled"),
-            f.count(when(wanted, constant(1))).label("wanted"),
-        )
-    )
+    if matched.size and rows is matched.rows and not amounts:
+        found = _Counts(matched.size, 0, matched.size)
+    else:
+        kinds = (when(kind, constant(1)) for kind in (sa.and_(counts, unlabelled), wanted))
+        found = _Counts(*engine.one(sa.select(f.count(rows.c.truth_place), *map(f.count, kinds))))
     if found.unlabelled and not options.skip_unlabelled:
         first = aligned.find(sa.and_(counts, unlabelled))
         assert first is not None

@@ -62,7 +62,7 @@ class Aligned:
     # Whether empty rows were passed over, and whether examples keep their places even so, as those of a test set do.
     gaps: bool = False
     fixed_places: bool = False
-    # Once examples have been selected: how many rows they are, and how many more wait for their truth.
+    # How many rows there are, once all are known to have a truth, and how many more wait for one.
     size: int = 0
     pending: int = 0
     may_be_empty: bool = False

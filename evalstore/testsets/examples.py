@@ -45,6 +45,7 @@ class Examples:
         settings = test_set.settings
         columns = settings.columns if text else [*settings.required, *settings.slice]
         self.test_set = test_set
+        self._labelled: Relation | None = None
         self._fields = list(dict.fromkeys([TRUTH, *settings.details, *map(column_field, columns)]))
         if not test_set.version:  # There may be no store yet, and there is nothing to read in it.
             types = {"number": "BIGINT", "example_id": "VARCHAR", "retired": "BOOLEAN"}
@@ -67,6 +68,12 @@ class Examples:
         query = query.select_from(ids.outerjoin(wide, wide.c.number == ids.c.number))
         query = query if numbers is None else query.where(ids.c.number.in_(numbers))
         self.rows = session.stage(query.order_by(ids.c.number))
+
+    def labelled(self, session: Session) -> Relation:
+        """The `number` of each example that has a truth."""
+        if self._labelled is None:
+            self._labelled = session.stage(sa.select(self.rows.c.number).where(self.field(TRUTH).is_not(None)))
+        return self._labelled
 
     def field(self, name: str) -> Expr:
         if name not in self._fields:

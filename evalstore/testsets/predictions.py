@@ -90,11 +90,16 @@ def _scores(layout: PredictionLayout, values: Expr, labels: Sequence[str]) -> tu
     return Scores([Column(layout.score_column, sa.null())], names), fields
 
 
-def _coverage(session: Session, examples: Examples, predictions: Relation, unit: str) -> list[Note]:
-    """How the test set has moved away from a run that answered all of it."""
-    known = examples.rows.c.number.in_(sa.select(predictions.c.number))
-    has_truth = examples.field(TRUTH).is_not(None)
-    added, gone = session.one(sa.select(f.count().filter(has_truth, ~known), f.count().filter(~has_truth, known)))
+def _coverage(
+    session: Session, examples: Examples, predictions: Relation, unit: str, *, repeats: bool
+) -> tuple[int, list[Note]]:
+    """How many of a run's rows have a truth, and how the test set has moved since the run answered all of it."""
+    number, labelled = predictions.c.number, examples.labelled(session)
+    counted = number.distinct() if repeats else number
+    held = labelled.c.number.is_not(None)
+    query = sa.select(f.count(labelled.c.number), f.count(counted).filter(held), f.count(counted).filter(~held))
+    size, covered, gone = session.one(query.select_from(predictions.outerjoin(labelled, labelled.c.number == number)))
+    added = examples.test_set.examples - covered
     name, notes = f"{quoted(examples.test_set.name)} version {examples.test_set.version}", []
     if added:
         text = f"{name} has {plural(added, unit)} that it lacked when the run was stored. The scores leave that out."
@@ -102,7 +107,7 @@ def _coverage(session: Session, examples: Examples, predictions: Relation, unit:
     if gone:
         text = f"The run answers {plural(gone, unit)} that {name} doesn't hold. The scores leave that out."
         notes.append(Note("examples_retired", text))
-    return notes
+    return size, notes
 
 
 def parse_predictions(
@@ -151,7 +156,10 @@ def parse_predictions(
     rows = rows.select_from(predictions.outerjoin(truths, truths.c.number == predictions.c.number))
 
     warnings = [Note(code, text) for code, text in layout.warnings]
-    warnings += [] if options.partial else _coverage(session, examples, predictions, task.unit)
+    size = 0
+    if not options.partial:
+        size, moved = _coverage(session, examples, predictions, task.unit, repeats=bool(options.repeat))
+        warnings += moved
     schema = schema_for(options, has_ids=test_set.has_ids)
     matched = Aligned(session, rows.subquery(), run_table, truth_table, schema, warnings, frozenset(truth_extra))
     label_lists = {"truth": settings.classes} | ({} if layout.label_list is None else {"prediction": layout.label_list})
@@ -159,4 +167,4 @@ def parse_predictions(
     if layout.scores_are_labelled:
         options = replace(options, classes=())
     job = RunInput(session, session, run_table, truth_table, options, settings.labels)
-    return parse_matched(task, job, sides, replace(matched, fixed_places=True, may_be_empty=True))
+    return parse_matched(task, job, sides, replace(matched, fixed_places=True, may_be_empty=True, size=size))

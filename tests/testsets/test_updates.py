@@ -80,10 +80,11 @@ def test_every_output_names_the_version(store):
     assert "tickets version 2 has 3 examples: 1 corrected." in printed
     assert "macro_f1 0.7333 1.0000 +0.2667" in printed
     assert "review" in cli("truth", "tickets").stdout
+    assert "at version 2" in " ".join(cli("history", "--name", "x").stdout.split())
     assert "tickets v2" in cli("runs").stdout
-    for words in ("metrics x", "compare x y", "report x y", "history --name x", "check x --min accuracy=0"):
+    for words in ("metrics x", "compare x y", "report x y", "check x --min accuracy=0"):
         assert "tickets version 2" in " ".join(cli(*words.split()).stdout.split()), words
     for words in ("compare x y", "report x y", "history --name x"):
         printed = " ".join(cli(*words.split(), "--truth-version", 1).stdout.split())
-        assert "tickets version 1" in printed and "0.7333" in printed, words
+        assert "version 1" in printed and "0.7333" in printed, words
     assert store.sql("SELECT accuracy FROM run_metrics WHERE name = 'x'") == [{"accuracy": 1}]

@@ -1,6 +1,6 @@
 """A report's summary as text."""
 
-from evalstore.reports.blocks.base import Block, Grid, Line, blocks_of
+from evalstore.reports.blocks.base import Block, Grid, Line, blocks_of, on_test_sets
 from evalstore.reports.blocks.compare import TESTED, group_grid, tested_cells
 from evalstore.results.report import Report
 from evalstore.text.wording import number
@@ -30,5 +30,7 @@ def _report(result: Report, everything: bool) -> list[Block]:
             for e in result.entries
         ]
         blocks.append(Grid(["run", result.metric, *TESTED], rows, "lrrrrl"))
+    if scored_on := on_test_sets(entry.run for entry in result.entries):
+        blocks.append(Line(f"Scored{scored_on.removeprefix(',')}."))
     blocks += [Line(caution) for caution in result.cautions]
     return blocks + ([Line(f"Wrote {result.output}.")] if result.output else [])
