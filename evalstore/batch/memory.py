@@ -1,15 +1,15 @@
 """What a job remembers of the files that it has seen, and what becomes of a run when its file is rewritten."""
 
 import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from evalstore.batch.config import Job
-from evalstore.db import catalog, tables
+from evalstore.db import catalog, edits, tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import among
@@ -49,13 +49,24 @@ def recall(session: Session, job: Job) -> dict[str, Seen]:
 
 
 def remember(session: Session, job: Job, seen: Mapping[str, Seen]) -> None:
+    files, known, moment = tables.batch_files, recall(session, job), catalog.naive(now())
+    before = session.rows(sa.select(files.c.path, files.c.seen_at).where(files.c.job == job.key))
+    times: dict[str, datetime | None] = {row.path: row.seen_at for row in before}
+
+    def seen_at(path: str, it: Seen) -> datetime | None:
+        """A new stamp alone is no news to other stores."""
+        old = known.get(path)
+        if old and (old.digest, old.truth_digest, set(old.run_ids)) == (it.digest, it.truth_digest, set(it.run_ids)):
+            return times[path]
+        return max(moment, (times.get(path) or datetime.min) + timedelta(microseconds=1))
+
     rows = (
-        (job.key, path, it.digest, it.stamp, it.truth_digest, run_id)
+        (job.key, path, it.digest, it.stamp, it.truth_digest, run_id, seen_at(path, it))
         for path, it in seen.items()
         for run_id in it.run_ids or [None]
     )
     types = dict.fromkeys(("job", "path", "digest", "stamp", "truth_digest"), "VARCHAR")
-    files, new = tables.batch_files, session.upload(rows, **types, ingested_as="INTEGER")
+    new = session.upload(rows, **types, ingested_as="INTEGER", seen_at="TIMESTAMP")
     session.run(sa.delete(files).where(files.c.job == job.key, files.c.path.in_(sa.select(new.c.path))))
     session.insert(files, sa.select(new))
 
@@ -74,8 +85,7 @@ def _inherit(session: Session, old: StoredRun, new: StoredRun) -> None:
         if found.run_id == old.id:
             write_acceptance(session, new.id, found.accepted_at, found.note)
     if (tags := {**new.run.tags, **old.run.tags}) != new.run.tags:
-        changed = sa.update(tables.runs).where(tables.runs.c.run_id == new.id)
-        session.run(changed.values(tags=json.dumps(tags, sort_keys=True)))
+        edits.set_tags(session, new, tags)
 
 
 def supersede(

@@ -134,7 +134,8 @@ def _stored(row: Row) -> StoredRun:
 
 def _load(session: Session, *conditions: Expr) -> list[StoredRun]:
     runs = tables.runs
-    query = sa.select(runs).where(*conditions).order_by(runs.c.evaluated_at, runs.c.run_id)
+    # Ids follow the order in which runs came to this store, and stores must agree on which of two runs is the newer.
+    query = sa.select(runs).where(*conditions).order_by(runs.c.evaluated_at, runs.c.ingested_at, runs.c.run_id)
     return [_stored(row) for row in session.rows(query)]
 
 

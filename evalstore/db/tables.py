@@ -124,6 +124,7 @@ item_examples = _table(
 test_sets = _table("test_sets", name=sa.String, task=sa.String, has_ids=sa.Boolean)
 
 # One version of a test set, numbered as it came to this store. `settings` is JSON: the uses of columns that it adds.
+# `parents` are the UUIDs of the versions that it was made on top of: several, after a pull has merged two stores' work.
 truth_versions = _table(
     "truth_versions",
     test_set=sa.String,
@@ -133,6 +134,7 @@ truth_versions = _table(
     note=sa.String,
     settings=sa.String,
     **dict.fromkeys(["examples", "added", "changed", "retired", "changed_columns"], sa.BigInteger),
+    parents=_TEXTS,
 )
 
 # One id that a test set has held, or that a run on it waits for.
@@ -243,6 +245,15 @@ checks = _table(
 # One decision that a run is the new normal.
 acceptances = _table("acceptances", run_id=sa.Integer, accepted_at=sa.DateTime, note=sa.String)
 
+# One tag that was set, or removed with a null value, after its run was stored. Between stores, the latest holds.
+tag_changes = _table("tag_changes", run_id=sa.Integer, key=sa.String, value=sa.String, changed_at=sa.DateTime)
+
+# One run that has an id here and no data: it was deleted, or a pulled check names it and it has yet to arrive.
+absent_runs = _table("absent_runs", id=sa.Integer, uuid=sa.String, deleted=sa.Boolean)
+
+# One version of a test set that was deleted here, so that a pull doesn't bring it back.
+deleted_versions = _table("deleted_versions", uuid=sa.String)
+
 # One file that a batch could not read, or whose run it could not check, with the series and time that it was for.
 batch_errors = _table(
     "batch_errors",
@@ -274,6 +285,7 @@ shared_values = _table(
 
 # The content last seen at one path by a batch job, once for each run that it gave; a truth file gives none. It outlives
 # its run, so that a deleted run stays deleted. While `stamp`, the files' sizes and times, holds, they are not read.
+# `seen_at` is when anything but the stamp last changed.
 batch_files = _table(
     "batch_files",
     job=sa.String,
@@ -282,6 +294,7 @@ batch_files = _table(
     ingested_as=sa.Integer,
     truth_digest=sa.String,
     stamp=sa.String,
+    seen_at=sa.DateTime,
 )
 
 # The rows of runs that brought their own truth, and what follows from any run's rows and truth.

@@ -45,7 +45,7 @@ def _retried(session: Session, prepared: Prepared, evaluated_at: datetime) -> in
         own, given = (json.loads(record["options"]), sa.func.json_extract(runs.options, "$.tag"))
         query = query.where(given.is_not_distinct_from(sa.func.json_extract(record["options"], "$.tag")))
         query = query.where(runs.evaluated_at == evaluated_at) if "at_from" in own else query
-    last = session.first(query.order_by(runs.evaluated_at.desc(), runs.run_id.desc()))
+    last = session.first(query.order_by(runs.evaluated_at.desc(), runs.ingested_at.desc(), runs.run_id.desc()))
     return last.run_id if last and last.signature == record["signature"] else None
 
 

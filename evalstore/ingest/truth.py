@@ -57,6 +57,8 @@ def delete(session: Session, name: str) -> TruthUpdate:
         raise EvalstoreError(
             f"The test set {quoted(name)} is used by {plural(len(runs), 'run')}: {users}. Delete those first."
         )
+    stored = tables.truth_versions.c
+    session.insert(tables.deleted_versions, sa.select(stored.uuid).where(stored.test_set == name))
     session.run(sa.delete(tables.test_sets).where(tables.test_sets.c.name == name))
     for table in (tables.truth_versions, tables.truth_ids, tables.truth_values):
         session.run(sa.delete(table).where(table.c.test_set == name))

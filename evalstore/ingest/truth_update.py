@@ -1,7 +1,7 @@
 """New versions of a test set: what a file changes, the checks on that, and storing it."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -35,6 +35,7 @@ class TruthChange:
     # Those of a version that another store made.
     uuid: str | None = None
     created_at: datetime | None = None
+    parents: Sequence[str] | None = None
 
 
 def create(session: Session, name: str, task: str, *, has_ids: bool = True) -> StoredTestSet:
@@ -148,6 +149,13 @@ def _count_changes(session: Session, before: StoredTestSet, after: StoredTestSet
     return counts | {"examples": before.examples + counts["added"] - counts["retired"]}
 
 
+def _heads(session: Session, test_set: StoredTestSet) -> list[str]:
+    """The versions that no other was made on top of."""
+    stored = tables.truth_versions.c
+    rows = session.rows(sa.select(stored.uuid, stored.parents).where(stored.test_set == test_set.name))
+    return sorted({row.uuid for row in rows} - {parent for row in rows for parent in row.parents})
+
+
 def add_version(session: Session, test_set: StoredTestSet, change: TruthChange) -> StoredTestSet:
     """Store a version, inside a transaction. The caller then rescores the runs."""
     table, values, number = tables.truth_versions, change.values, test_set.version + 1
@@ -171,6 +179,7 @@ def add_version(session: Session, test_set: StoredTestSet, change: TruthChange) 
         created_at=created_at,
         note=change.note,
         settings=change.settings.to_json(),
+        parents=_heads(session, test_set) if change.parents is None else list(change.parents),
     )
     counts = _count_changes(session, test_set, after := versions.find(session, test_set.name))
     session.run(sa.update(table).where(table.c.test_set == test_set.name, table.c.version == number).values(counts))
