@@ -79,14 +79,6 @@ def between(
     return counts, examples
 
 
-def count_in_cells(session: Session, datasets: Sequence[RunDataset]) -> Counter[str]:
-    """The counts that `between` gives, for runs whose examples stay on a cluster."""
-    (a, b), quality = (dataset.rows for dataset in datasets), datasets[0].task.quality
-    sums = (f.coalesce(f.sum(a.c.n).filter(it), 0) for it in (quality(a) < quality(b), quality(a) > quality(b)))
-    fixed, broken = session.one(sa.select(*sums).join_from(a, b, a.c.position == b.c.position))
-    return Counter(fixed=fixed, broken=broken, improved=fixed, worsened=broken)
-
-
 def always_wrong(runs: Sequence[StoredRun], datasets: Sequence[RunDataset]) -> tuple[Select, list[str]]:
     """Examples that every run gets wrong, as `changed` gives them. Where all agree on the answer, that is shown."""
     task = datasets[0].task

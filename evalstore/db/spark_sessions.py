@@ -84,7 +84,6 @@ def _require_server(channel_builder: Any) -> None:
 @contextmanager
 def _remote(url: str) -> Iterator[Any]:
     with _quietly():
-        import pyspark.sql.connect.functions  # noqa: F401 (it would warn when the first query imports it)
         from pyspark.errors import PySparkException
         from pyspark.sql.connect.client import DefaultChannelBuilder
         from pyspark.sql.connect.session import SparkSession
@@ -112,7 +111,8 @@ def spark_session(url: str) -> Iterator[Any]:
     opener: Callable[[str], Any] = _remote if url.startswith("sc://") else _classic
     try:
         with _quietly():
-            import pyspark.sql  # noqa: F401
+            import pyspark.sql
+            import pyspark.testing.utils  # noqa: F401 (it would warn when the first query imports it)
             from py4j.protocol import Py4JError
             from pyspark.errors import PySparkException
     except ImportError:

@@ -96,9 +96,9 @@ def tally(session: Session, engine: Engine, rows: Relation, keys: Sequence[str],
         if clusters <= grain.blocks:
             grain, clusters = Grain(None, grain.parts), None
 
-    whole = f.to_json(f.struct(mark, *texts, *(rows.c[it] for it in ("scores", "cluster") if it in rows.c)))
+    content = hashed(mark, *texts, *(rows.c[it] for it in ("scores", "cluster") if it in rows.c))
     numbered = [value.label(f"extra{number}") for number, value in enumerate(extras(grain))]
-    own = [*texts, *(rows.c[name] for name in SUM_TYPES), mark.label("mark"), hashed(whole).label("content")]
+    own = [*texts, *(rows.c[name] for name in SUM_TYPES), mark.label("mark"), content.label("content")]
     each = sa.select(*own, *numbered, *([_score(rows).label("score")] if scored else ())).subquery()
     columns = [*(each.c[key] for key in keys), *summed(each), f.sum(each.c.mark), f.sum(each.c.content)]
     types = dict.fromkeys(keys, "VARCHAR") | SUM_TYPES | {"mark": "HUGEINT", "content": "HUGEINT"}
