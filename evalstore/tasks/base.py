@@ -76,8 +76,9 @@ class Task(ABC):
     counts_once = True
     # The kinds that `mistakes` tells apart.
     mistake_kinds: tuple[str, ...] = ()
-    # How a page sets out what `mark` gives: on one line, as lines under each other, or as lists side by side.
-    set_as: Literal["inline", "lines", "lists"] = "inline"
+    # How a page sets out what `mark` gives: on one line, as lines under each other, as such lines with only
+    # boundaries marked, or as lists side by side.
+    set_as: Literal["inline", "lines", "boundaries", "lists"] = "inline"
 
     @property
     def layout(self) -> "TaskLayout":

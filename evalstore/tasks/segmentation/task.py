@@ -37,7 +37,7 @@ class Segmentation(ItemTask):
     default_metric = "micro_f1"
     headline = ("micro_f1", "micro_precision", "micro_recall")
     counts_once = False
-    set_as = "lines"
+    set_as = "boundaries"
 
     def items(self, rows: Relation, *, truth: bool) -> Expr:
         return f.string_split(rows.c.truth if truth else rows.c.prediction, " ")  # type: ignore[no-any-return]
