@@ -294,7 +294,7 @@ def plan(
     source, dataset = _summaries(session, run, options, with_caveats(specs), picked)
     read = _Values(session, source, [run], specs, averaging)
     result = _metrics(session, run, options, listed, read, picked, costs)
-    if not options.intervals:
+    if not (options.intervals and run.run.examples):
         return lambda: result
 
     from evalstore.scoring import intervals  # NumPy is slow to import, and plain metrics don't need it.

@@ -96,7 +96,7 @@ def test_late_truth_fills_in_the_same_run(store):
         name="x", test_set="live", partial=True, id=[1, 2, 3, 4], score=[0.9, 0.8, 0.3, 0.1], positive="fraud"
     )
     assert (run.examples, run.pending, run.truth.version) == (0, 4, 0)
-    assert set(store.metrics("x").metrics.values()) == {None}
+    assert set(store.metrics("x", intervals=True).metrics.values()) == {None}
     assert not store.check("x", max={"fpr": 1})
     assert store.sql("SELECT count(*) AS n FROM checks")[0].n == 0
 
