@@ -261,6 +261,120 @@ class MetricsKeywords(TypedDict, total=False):
     """Add 95% intervals."""
 
 
+class MlflowExportKeywords(TypedDict, total=False):
+    tracking_uri: str | None
+    """The MLflow server. Default: $MLFLOW_TRACKING_URI."""
+    experiment: str | None
+    """Only the runs of this experiment."""
+    no_report: bool | None
+    """Leave out each run's report, which quotes examples."""
+
+
+class MlflowImportKeywords(TypedDict, total=False):
+    tracking_uri: str | None
+    """The MLflow server. Default: $MLFLOW_TRACKING_URI."""
+    artifact: str | None
+    """The predictions that each run logged, such as predictions.csv."""
+    name: str | None
+    """The run's name. Default: the file's stem."""
+    experiment: str | None
+    """The experiment that it belongs to. Default: default."""
+    at: Moment | None
+    """When it was evaluated, in ISO 8601. Default: now."""
+    tag: Pairs | None
+    """A tag. Repeat for more."""
+    name_from: str | None
+    """Make a run of each value of this column, named by it."""
+    at_from: str | None
+    """Make a run of each date or time in this column."""
+    tag_from: Texts | None
+    """Make a run of each value of this column, tagged with it. Repeat for more."""
+    task: str | None
+    """single-label (the default), multi-label, spans, segmentation or ranking."""
+    truth_file: PathLike | Values | None
+    """The truth, matched by id or else by position."""
+    test_set: str | None
+    """Score against this stored test set. See `truth`."""
+    partial: bool | None
+    """Cover only the run's own ids. Those with no truth yet are pending."""
+    skip_unlabelled: bool | None
+    """Leave out rows with an empty truth."""
+    encoding: str | None
+    """Such as cp1252 or utf-16. Default: UTF-8."""
+    sheet: str | None
+    """The sheet of a workbook that has several."""
+    records: str | None
+    """JSON: the path of the array that holds the examples."""
+    columns: Texts | None
+    """The columns' names, for a file with no header."""
+    query: str | None
+    """One SELECT that gives the examples, from a database or a file's table `source`."""
+    scorer: str | None
+    """A harness log's scorer or metric, where it has several. Default: the first."""
+    id: str | Values | None
+    """The column of ids, or of queries."""
+    truth: str | Values | None
+    """The column of true labels."""
+    prediction: str | Values | None
+    """The column of predicted labels."""
+    weight: str | Values | None
+    """Each row's importance."""
+    count: str | Values | None
+    """How many identical examples each row stands for."""
+    slice: Texts | Values | None
+    """A column to break results down by. Repeat for more."""
+    keep: Texts | Values | None
+    """A column to show beside examples. Repeat for more."""
+    cluster: str | Values | None
+    """The independent unit, such as a customer or document, for intervals and tests."""
+    repeat: str | Values | None
+    """Lets an id occur once for each value of this column. The id is then the cluster."""
+    measure: Texts | Values | None
+    """A number for each example, such as cost or latency. Repeat for more."""
+    item: str | None
+    """Ranking: the column of items."""
+    rank: str | None
+    """Ranking: order by this column, lowest first."""
+    positive: Label | None
+    """The positive class, unless it is 1 or true."""
+    classes: Label | Iterable[Label] | None
+    """The classes of a list of scores or flags, in order."""
+    ignore_case: bool | None
+    """Merge labels that differ only in case."""
+    extract: str | None
+    """Take each prediction from the first group of this pattern's last match."""
+    map: Replacements | None
+    """Replace a label, in truth and predictions. Repeat for more."""
+    find_label: bool | None
+    """Look for the truth's labels in free-text answers."""
+    ignore_label: Label | Iterable[Label] | None
+    """Leave out the examples or tokens with this truth. Repeat for more."""
+    separator: str | None
+    """What parts the labels, or the ranked items, in a cell."""
+    scheme: str | None
+    """Spans: read tags strictly, as iob1, iob2, ioe or bioes."""
+    score: Texts | Values | None
+    """The positive class's score, one for each class, 'PREFIX*' or a list column."""
+    confidence: str | Values | None
+    """The probability of the predicted class."""
+    threshold: float | None
+    """A score at or above this is positive. Default: 0.5."""
+
+
+class PullKeywords(TypedDict, total=False):
+    experiment: str | None
+    """Only the runs of this experiment, and their test sets."""
+    dry_run: bool | None
+    """Say what would move, and move nothing."""
+
+
+class PushKeywords(TypedDict, total=False):
+    experiment: str | None
+    """Only the runs of this experiment, and their test sets."""
+    dry_run: bool | None
+    """Say what would move, and move nothing."""
+
+
 class ReportKeywords(TypedDict, total=False):
     experiment: str | None
     """The experiment, where a name is used in several."""

@@ -16,6 +16,7 @@ from evalstore.results.compare import (
 )
 from evalstore.results.diagnose import Examples, ListedExample, SliceFinding, Slices, Suspect, Suspects
 from evalstore.results.examples import Example
+from evalstore.results.exchange import MlflowRun, MlflowTransfer, MovedRun, MovedVersion, Transfer, TruthConflict
 from evalstore.results.monitor import (
     Acceptance,
     Accepted,
@@ -69,7 +70,11 @@ __all__ = [
     "ListedExample",
     "Member",
     "Metrics",
+    "MlflowRun",
+    "MlflowTransfer",
     "Move",
+    "MovedRun",
+    "MovedVersion",
     "Note",
     "OperatingPoint",
     "Pair",
@@ -94,8 +99,10 @@ __all__ = [
     "Suspect",
     "Suspects",
     "Thresholds",
+    "Transfer",
     "Truth",
     "TruthChange",
+    "TruthConflict",
     "TruthHistory",
     "TruthSummary",
     "TruthUpdate",

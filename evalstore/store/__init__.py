@@ -5,6 +5,7 @@ Those parts are imported where they are used, so that a quick command waits for 
 
 from evalstore.store.compare import CompareMethods
 from evalstore.store.diagnose import DiagnoseMethods
+from evalstore.store.exchange import ExchangeMethods
 from evalstore.store.housekeeping import HousekeepingMethods
 from evalstore.store.ingest import IngestMethods
 from evalstore.store.monitor import MonitorMethods
@@ -21,6 +22,7 @@ class Store(
     DiagnoseMethods,
     ReportMethods,
     MonitorMethods,
+    ExchangeMethods,
     HousekeepingMethods,
 ):
     """A file of evaluation runs. It is created by the first ingest, and is open only during a call.

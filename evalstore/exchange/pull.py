@@ -1,0 +1,245 @@
+"""`pull`: choose the bundles that a store lacks, download and check them, and store them a few at a time."""
+
+import logging
+import tempfile
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from evalstore.db.database import Database
+from evalstore.db.session import open_session
+from evalstore.errors import EvalstoreError
+from evalstore.exchange import bundles
+from evalstore.exchange.bundles import BundleError, Key, Manifest, RunManifest, TruthManifest
+from evalstore.exchange.changes import ANY_CHANGE, Change, RunChange, changes_in, news_among
+from evalstore.exchange.conflicts import conflicts_in
+from evalstore.exchange.inventory import Inventory, Selection
+from evalstore.exchange.push import missing, pack, transfer_of
+from evalstore.exchange.remote import Remote
+from evalstore.exchange.unpack import Bundle, Unpacked, replaces, unpack
+from evalstore.ingest import rescore
+from evalstore.results.base import Rows
+from evalstore.results.exchange import Transfer, TruthConflict
+from evalstore.text.notes import Note
+from evalstore.text.wording import plural, quoted, quoted_listing
+
+log = logging.getLogger("evalstore")
+
+# One transaction takes this much, so an interrupted pull keeps most of its work and others wait little for the lock.
+_RUNS_AT_ONCE, _BYTES_AT_ONCE = 50, 2**28
+
+
+class _Pull:
+    def __init__(self, database: Database, memory_limit: str | None, selection: Selection) -> None:
+        self.database, self.memory_limit, self.selection = database, memory_limit, selection
+        self.held, self.known = Inventory(), list[Change]()
+        if database.exists():
+            with open_session(memory_limit) as session, database.reading(session):
+                self.held = Inventory.of(session)
+                self.known = changes_in(session, self.held)
+        self.keys = self.held.keys() | {change.key for change in self.known}
+        self.errors: list[str] = []
+        self.notes: list[Note] = []
+        self.done = Unpacked()
+
+    def _skip(self, remote: Remote, key: Key, error: BundleError, manifest: Manifest | None = None) -> None:
+        name = f" (the run {quoted(manifest.run.name)})" if isinstance(manifest, RunManifest) else ""
+        self.errors.append(f"Skipped {key}{name} in {remote.name}, which {error.with_flags}")
+
+    def _manifests(self, remote: Remote, keys: Iterable[Key], kind: Any) -> list[Any]:
+        def read(key: Key) -> Any:
+            try:
+                return remote.manifest(key, kind)
+            except BundleError as error:
+                self._skip(remote, key, error)
+
+        return [found for found in remote.each(read, sorted(keys, key=str), "Reading manifest") if found]
+
+    def _choose_runs(self, remote: Remote, new: Collection[Key]) -> list[RunManifest]:
+        held, adopted = self.held, {key.subject for key in new if key.kind == bundles.ADOPTED}
+        keys = [key for key in new if key.kind == bundles.ADOPTED and key.subject not in held.deleted]
+        passed_over = held.deleted | held.runs.keys() | adopted
+        keys += [key for key in new if key.kind == bundles.RUNS and key.uuid not in passed_over]
+        found: list[RunManifest] = self._manifests(remote, keys, RunManifest)
+        chosen = [run for run in found if self.selection.has_run(run.uuid, run.run.experiment)]
+        experiments = {run.run.experiment for run in found} | {row.experiment for row in held.runs.values()}
+        for name in set(self.selection.experiments or ()) - experiments:
+            others = sorted({run.run.experiment for run in found})
+            hint = f" It has {quoted_listing(others)}." if others else ""
+            self.notes.append(Note("no_such_experiment", f"{remote.name} has no run of {quoted(name)}.{hint}"))
+        wanted = (run for run in chosen if run.uuid not in held.runs or replaces(held, run))
+        return sorted(wanted, key=lambda run: (run.ingested_at, run.uuid))
+
+    def _choose_versions(
+        self, remote: Remote, new: Collection[Key], runs: Sequence[RunManifest]
+    ) -> list[TruthManifest]:
+        held, selection = self.held, self.selection
+        needed = {run.truth.name for run in runs if run.truth} | set(selection.test_sets)
+        used = {row.truth_name for row in held.runs.values() if selection.has_run(row.uuid, row.experiment)}
+        found = self._manifests(remote, (key for key in new if key.kind == bundles.TRUTH), TruthManifest)
+        chosen, deleted = [], set(held.deleted)
+        for version in sorted(found, key=lambda version: (version.created_at, version.uuid)):
+            # A test set that was deleted here stays away, with its later versions, until a new run needs it.
+            is_back = version.test_set in needed and version.test_set not in held.test_sets
+            if not is_back and deleted & {version.uuid, *version.parents}:
+                deleted.add(version.uuid)
+            elif selection.is_everything or version.test_set in needed | used:
+                chosen.append(version)
+        return chosen
+
+    def choose(self, remote: Remote, present: Collection[Key]) -> list[Manifest]:
+        """What is new, in the order in which it is stored. A run's changes go with it, so it never lacks its checks."""
+        new = set(present) - self.keys
+        runs = self._choose_runs(remote, new)
+        versions = self._choose_versions(remote, new, runs)
+        here = (row.uuid for row in self.held.runs.values() if self.selection.has_run(row.uuid, row.experiment))
+        subjects = {*here, *(run.uuid for run in runs)}
+        others = {key.subject or key.uuid for key in present if key.kind != bundles.CHANGES} | self.held.ids.keys()
+        keys = [
+            key
+            for key in new
+            if key.kind == bundles.CHANGES
+            and (
+                key.subject in subjects or (key.subject not in others and self.selection.has_jobs_of(key.subject or ""))
+            )
+        ]
+        changes: defaultdict[str, list[Change]] = defaultdict(list)
+        for change in news_among(self._manifests(remote, keys, ANY_CHANGE), self.known):
+            if not isinstance(change, RunChange) or change.run in subjects:
+                changes[change.subject].append(change)
+        with_changes = [manifest for run in runs for manifest in (run, *changes.pop(run.uuid, ()))]
+        return [*versions, *with_changes, *(change for group in changes.values() for change in group)]
+
+    def _store(self, remote: Remote, arriving: Sequence[Bundle]) -> None:
+        """DuckDB has no savepoints, so a bundle that fails is found by halving."""
+        try:
+            with open_session(self.memory_limit) as session, self.database.writing(session, create=True):
+                session.expect_bytes(16 * sum(file.bytes for it in arriving for file in it.manifest.files.values()))
+                done = unpack(session, arriving)
+        except BundleError as error:
+            if len(arriving) == 1:
+                self._skip(remote, arriving[0].manifest.key, error, arriving[0].manifest)
+            else:
+                self._store(remote, arriving[: len(arriving) // 2])
+                self._store(remote, arriving[len(arriving) // 2 :])
+            return
+        self.done.stored += done.stored
+        self.done.ids |= done.ids
+        self.done.rescored |= done.rescored
+
+    def fetch(self, remote: Remote, manifests: Sequence[Manifest], progress: str) -> None:
+        with tempfile.TemporaryDirectory(prefix="evalstore-") as folder:
+
+            def download(manifest: Manifest) -> Bundle | None:
+                try:
+                    return Bundle(manifest, remote.download(manifest, Path(folder)))
+                except BundleError as error:
+                    self._skip(remote, manifest.key, error, manifest)
+                    return None
+
+            if arriving := [found for found in remote.each(download, manifests, f"{progress}: bundle") if found]:
+                log.info("%s: storing", progress)
+                self._store(remote, arriving)
+
+    def review_truth(self) -> list[TruthConflict]:
+        """What merging the test sets has led to."""
+        arrived = [manifest for manifest in self.done.stored if isinstance(manifest, TruthManifest)]
+        conflicts: list[TruthConflict] = []
+        if not arrived:
+            return conflicts
+        with open_session(self.memory_limit) as session, self.database.reading(session):
+            every = Inventory.of(session).versions.values()
+            for name in dict.fromkeys(version.test_set for version in arrived):
+                conflicts += conflicts_in(session, name, {version.uuid for version in arrived})
+                firsts = {row.uuid for row in every if row.test_set == name and not row.parents}
+                if len(firsts) > 1 and any(version.uuid in firsts for version in arrived):
+                    text = f"Two stores each created a test set {quoted(name)}. It now holds the examples of both."
+                    self.notes.append(Note("test_sets_merged", text))
+                for run in rescore.runs_on(session, name):
+                    failures = (note for note in run.run.warnings if note.code == rescore.NOT_SCORED)
+                    self.notes += [Note(note.code, f"{run}: {note}") for note in failures]
+        if conflicts:
+            count = len({(conflict.test_set, conflict.id) for conflict in conflicts})
+            text = f"Two stores changed {plural(count, 'example')} differently, and the later change holds."
+            self.notes.append(Note("truth_conflicts", f"{text} To choose otherwise, correct it again and push."))
+        return conflicts
+
+    def run(self, remote: Remote, present: Collection[Key], dry_run: bool) -> Transfer:
+        chosen = self.choose(remote, present)
+        parts = [] if dry_run else list(_parts(chosen))
+        for number, part in enumerate(parts, 1):
+            self.fetch(remote, part, f"Pulling part {number:,} of {len(parts):,}")
+        conflicts = self.review_truth()
+        moved = transfer_of(remote, chosen if dry_run else self.done.stored, self.done.ids, "pull")
+        return replace(
+            moved,
+            dry_run=dry_run,
+            rescored=len(self.done.rescored - self.done.ids.keys()),
+            conflicts=Rows(conflicts),
+            errors=tuple(sorted(self.errors)),
+            notes=tuple(self.notes),
+        )
+
+
+def _parts(manifests: Sequence[Manifest]) -> Iterator[list[Manifest]]:
+    part, runs, size = list[Manifest](), 0, 0
+    for manifest in manifests:
+        if manifest.files and (runs >= _RUNS_AT_ONCE or size >= _BYTES_AT_ONCE):
+            yield part
+            part, runs, size = [], 0, 0
+        part.append(manifest)
+        runs += isinstance(manifest, RunManifest)
+        size += sum(file.bytes for file in manifest.files.values())
+    if part:
+        yield part
+
+
+def pull(
+    database: Database,
+    memory_limit: str | None,
+    remote: Remote,
+    selection: Selection,
+    dry_run: bool,
+    *,
+    new: bool = False,
+) -> Transfer:
+    """A remote that may be `new` need not exist yet."""
+    if not dry_run:
+        database.check_writable()
+    present = remote.keys()
+    if not (present or new or remote.exists()):
+        raise EvalstoreError(f"There is no remote or store at {remote.name}. `evalstore push` creates a remote.")
+    work = _Pull(database, memory_limit, selection)
+    if not present:
+        empty = Note("empty_remote", f"Nothing has been pushed to {remote.name} yet.")
+        return replace(transfer_of(remote, [], {}, "pull"), dry_run=dry_run, notes=(empty,))
+    return work.run(remote, present, dry_run)
+
+
+class _OtherStore(Database):
+    def is_writable(self) -> bool:
+        """So it is left as it is, and an older format is upgraded in a passing copy."""
+        return False
+
+
+def pull_store(
+    database: Database, memory_limit: str | None, path: Path, selection: Selection, dry_run: bool
+) -> Transfer:
+    """The other store is bundled first and then let go, so two that pull each other can't wait for each other."""
+    if database.owns(path):
+        raise EvalstoreError(f"{path} is the store that is being pulled into. Name the other one.")
+    if not dry_run:
+        database.check_writable()
+    work, other = (
+        _Pull(database, memory_limit, selection),
+        _OtherStore(path, database.lock_timeout, database.views, database.views_digest),
+    )
+    with open_session(memory_limit) as session:
+        with other.reading(session):
+            theirs = Inventory.of(session)
+            deleted = {theirs.key_of(row) for row in theirs.runs.values() if row.uuid in work.held.deleted}
+            manifests = missing(session, theirs, selection, work.keys | deleted)
+            folder = pack(session, theirs, manifests, with_rows=not dry_run)
+        return work.run(Remote(folder, str(path)), [manifest.key for manifest in manifests], dry_run)

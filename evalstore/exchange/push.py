@@ -1,0 +1,144 @@
+"""`push`: bundle what a remote lacks, and upload it."""
+
+import json
+import logging
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import sqlalchemy as sa
+
+from evalstore.db import catalog, tables
+from evalstore.db.database import Database
+from evalstore.db.session import Row, Session, open_session
+from evalstore.db.sql import Select, among, constant, f, identifier
+from evalstore.exchange import bundles
+from evalstore.exchange.bundles import File, Key, Manifest, RunManifest, RunRecord, TruthManifest, utc
+from evalstore.exchange.changes import Change, RunChange, changes_in
+from evalstore.exchange.inventory import Inventory, Selection
+from evalstore.exchange.remote import Remote
+from evalstore.results.base import Record, Rows
+from evalstore.results.exchange import MovedRun, MovedVersion, Transfer
+
+log = logging.getLogger("evalstore")
+
+
+def _run_manifest(held: Inventory, row: Row) -> RunManifest:
+    record = RunRecord(**{name: getattr(row, name) for name in RunRecord.__struct_fields__})
+    times = utc(row.evaluated_at), utc(row.ingested_at)
+    return RunManifest(row.uuid, *times, json.loads(row.tags), held.truth_of(row), record)
+
+
+def _truth_manifest(held: Inventory, row: Row) -> TruthManifest:
+    test_set = held.test_sets[row.test_set]
+    about = test_set.name, test_set.task, test_set.has_ids
+    return TruthManifest(row.uuid, *about, utc(row.created_at), row.parents, row.note, row.settings)
+
+
+def missing(session: Session, held: Inventory, selection: Selection, present: Collection[Key]) -> list[Manifest]:
+    """The manifests, as yet without files, of what is selected and not `present`. Each follows what it rests on."""
+    whole = (run.run for run in catalog.select_runs(session, superseded=True))
+    runs = {run.uuid: held.runs[run.uuid] for run in whole if selection.has_run(run.uuid, run.experiment)}
+    names = {row.truth_name for row in runs.values()} | set(selection.test_sets)
+    versions = sorted(held.versions.values(), key=lambda row: (row.created_at, row.uuid))
+    found: list[Manifest] = [
+        *(_truth_manifest(held, row) for row in versions if selection.is_everything or row.test_set in names),
+        *(_run_manifest(held, row) for row in runs.values()),
+        *(
+            change
+            for change in changes_in(session, held)
+            if (change.run in runs if isinstance(change, RunChange) else selection.has_jobs_of(change.subject))
+        ),
+    ]
+    return list({key: manifest for manifest in found if (key := manifest.key) not in present}.values())
+
+
+def _with_ids(rows: sa.Table, test_set: str, *columns: str) -> Select:
+    """Rows of a test set's examples. Their numbers are local, and travel only as an order."""
+    ids = tables.truth_ids
+    query = sa.select(rows.c.number.label("position"), ids.c.example_id, *(rows.c[name] for name in columns))
+    return query.join_from(rows, ids, ids.c.number == rows.c.number).where(ids.c.test_set == test_set)
+
+
+def _queries(held: Inventory, manifest: Manifest, filled: Collection[tuple[str, int]]) -> dict[str, Select]:
+    if isinstance(manifest, TruthManifest):
+        values, number = tables.truth_values, held.versions[manifest.uuid].version
+        query = _with_ids(values, manifest.test_set, "field", "value")
+        query = query.where(values.c.test_set == manifest.test_set, values.c.version == number)
+        return {bundles.VALUES: query.order_by(values.c.field, values.c.number)}
+    if not isinstance(manifest, RunManifest):
+        return {}
+    run_id, answers = held.ids[manifest.uuid], tables.predictions
+    if manifest.truth:
+        query = _with_ids(answers, manifest.truth.name, *bundles.PREDICTION_COLUMNS)
+        return {bundles.PREDICTIONS: query.where(answers.c.run_id == run_id).order_by(answers.c.number, "repeat")}
+    queries = {
+        name: sa.select(*(column for column in table.c if column.name != "run_id")).where(table.c.run_id == run_id)
+        for name, table in bundles.OWN_TABLES.items()
+        if (name, run_id) in filled
+    }
+    if manifest.run.prediction_layout is not None:
+        position = (f.row_number().over() - constant(1)).label("position")
+        columns = (answers.c[name] for name in ("example_id", *bundles.PREDICTION_COLUMNS))
+        queries[bundles.PREDICTIONS] = sa.select(position, *columns).where(answers.c.run_id == run_id)
+    return queries
+
+
+def _write(session: Session, manifest: Manifest, queries: Mapping[str, Select], folder: Path) -> None:
+    folder.mkdir(parents=True)
+    files, draft = {}, session.scratch_file()
+    for table, query in queries.items():
+        names = [identifier(name) for name in query.selected_columns.keys()]  # noqa: SIM118 (it is no dict)
+        session.copy_to(query, draft, "FORMAT parquet, COMPRESSION zstd", names)
+        files[table] = File.of(draft)
+        draft.replace(folder / files[table].name(table))
+    (folder / bundles.MANIFEST).write_bytes(bundles.encode(msgspec.structs.replace(manifest, files=files)))
+
+
+def pack(session: Session, held: Inventory, manifests: Sequence[Manifest], *, with_rows: bool = True) -> Path:
+    """Lay the bundles out as a remote, in a folder that lasts as long as the session."""
+    folder = session.scratch_file()
+    folder.mkdir()
+    ids = [held.ids[manifest.uuid] for manifest in manifests if isinstance(manifest, RunManifest)]
+    parts = (
+        sa.select(sa.literal(name), table.c.run_id).where(among(table.c.run_id, ids)).distinct()
+        for name, table in bundles.OWN_TABLES.items()
+    )
+    filled = {(name, run_id) for name, run_id in session.rows(sa.union_all(*parts))} if ids else set()
+    for done, manifest in enumerate(manifests, 1):
+        log.info("Bundling %s of %s", f"{done:,}", f"{len(manifests):,}")
+        queries = _queries(held, manifest, filled)
+        queries = queries if with_rows else {name: query.limit(0) for name, query in queries.items()}
+        _write(session, manifest, queries, folder / str(manifest.key))
+    return folder
+
+
+def transfer_of(remote: Remote, manifests: Iterable[Manifest], ids: Mapping[str, int], action: str) -> Transfer:
+    # A run that two stores adopted may have come in both forms.
+    found = {it.uuid if isinstance(it, RunManifest) else it.key: it for it in manifests}.values()
+    runs = (
+        MovedRun(ids.get(it.uuid), it.run.name, it.run.experiment, it.evaluated_at, Record(it.tags), it.uuid)
+        for it in found
+        if isinstance(it, RunManifest)
+    )
+    versions = (
+        MovedVersion(it.test_set, it.created_at, it.note, it.uuid) for it in found if isinstance(it, TruthManifest)
+    )
+    return Transfer(action, remote.name, Rows(runs), Rows(versions), sum(isinstance(it, Change) for it in found))
+
+
+def push(database: Database, memory_limit: str | None, remote: Remote, selection: Selection, dry_run: bool) -> Transfer:
+    """The store is locked while bundles are made, and never while the remote is waited for."""
+    present = remote.keys()
+    with open_session(memory_limit) as session:
+        with database.reading(session):
+            held = Inventory.of(session)
+            manifests = missing(session, held, selection, present)
+            folder = pack(session, held, [] if dry_run else manifests)
+        for kind, what in ((TruthManifest, "truth version"), (RunManifest, "run"), (Change, "change")):
+            keys = [manifest.key for manifest in manifests if isinstance(manifest, kind) and not dry_run]
+            # A version rests on earlier ones, and must not be seen before them.
+            in_order = kind is TruthManifest
+            remote.each(lambda key: remote.upload(key, folder / str(key)), keys, f"Pushing {what}", in_order=in_order)
+    return replace(transfer_of(remote, manifests, held.ids, "push"), dry_run=dry_run)

@@ -1,0 +1,186 @@
+"""Downloaded bundles into a store, inside one transaction."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from evalstore.db import catalog, tables
+from evalstore.db.session import QueryError, Session
+from evalstore.db.sql import Relation, constant, f, raw
+from evalstore.exchange import bundles
+from evalstore.exchange.bundles import BundleError, Manifest, RunManifest, TruthManifest, damaged, utc
+from evalstore.exchange.changes import Change, RunChange, changes_in, news_among
+from evalstore.exchange.inventory import Inventory
+from evalstore.ingest import rescore, truth_update
+from evalstore.ingest.predictions import store_predictions
+from evalstore.testsets import versions
+from evalstore.testsets.versions import Settings, StoredTestSet
+from evalstore.text.wording import quoted
+
+_EXAMPLE = {"position": sa.BigInteger(), "example_id": sa.String()}
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    files: Mapping[str, Path]
+
+
+@dataclass
+class Unpacked:
+    # Those that changed the store. Another pull may have brought the rest in the meantime.
+    stored: list[Manifest] = field(default_factory=list)
+    ids: dict[str, int] = field(default_factory=dict)
+    # The runs that were here already, and were scored again.
+    rescored: set[str] = field(default_factory=set)
+
+
+def _read(path: Path, types: Mapping[str, Any]) -> Relation:
+    """The columns that the format gives a table, in their types, whatever else the file holds."""
+    file = f.read_parquet(str(path), raw("hive_partitioning = false")).table_valued(*types)
+    return sa.select(*(sa.cast(file.c[name], kind).label(name) for name, kind in types.items())).subquery()
+
+
+def _examples(session: Session, path: Path, types: Mapping[str, Any], *unique: str) -> Relation:
+    rows = _read(path, _EXAMPLE | dict(types))
+    staged = session.stage(sa.select(rows.c.position.label("place"), *list(rows.c)[1:]))
+    keys = [staged.c[name] for name in ("example_id", *unique)]
+    wrong = sa.select(*keys).group_by(*keys).having((f.count() > constant(1)) | staged.c.example_id.is_(None))
+    if session.first(wrong):
+        raise damaged("an example has no id, or occurs twice")
+    return staged
+
+
+def replaces(held: Inventory, manifest: RunManifest) -> bool:
+    """Whether a bundle is a later form of a stored run: of two adoptions, as of two corrections, the later holds."""
+    ours, theirs = held.truth_of(held.runs[manifest.uuid]), manifest.truth
+    if not (theirs and theirs.adopted) or (ours and not ours.adopted):
+        return False
+    if ours is None or theirs.version not in held.versions:
+        return True
+    earlier, later = ((utc(held.versions[it.version or ""].created_at), it.version) for it in (ours, theirs))
+    return earlier < later
+
+
+class _Unpacker:
+    def __init__(self, session: Session) -> None:
+        self.session, self.held, self.done = session, Inventory.of(session), Unpacked()
+        # Each test set that is touched, as it was at the start, and the runs that have yet to be scored on it.
+        self.before: dict[str, StoredTestSet] = {}
+        self.unscored: set[int] = set()
+
+    def _test_set(self, name: str, task: str, has_ids: bool) -> StoredTestSet:
+        found = versions.lookup(self.session, name) or truth_update.create(self.session, name, task, has_ids=has_ids)
+        if (found.task, found.has_ids) != (task, has_ids):
+            theirs, ours = (
+                f"{kind}, {'with' if ids else 'without'} ids"
+                for kind, ids in ((task, has_ids), (found.task, found.has_ids))
+            )
+            raise BundleError(
+                f"is for a test set {quoted(name)} ({theirs}), and the one here is another ({ours}). "
+                "Stores know a test set by its name, so one of the two needs a new name."
+            )
+        self.before.setdefault(name, found)
+        return found
+
+    def _require_versions(self, name: str, uuids: Sequence[str]) -> None:
+        for uuid in uuids:
+            if uuid not in self.held.versions or self.held.versions[uuid].test_set != name:
+                raise BundleError(f"rests on {bundles.TRUTH}/{uuid}, a version of {quoted(name)} that isn't here.")
+
+    def truth(self, manifest: TruthManifest, files: Mapping[str, Path]) -> None:
+        if manifest.uuid in self.held.versions:
+            return
+        session = self.session
+        self._require_versions(manifest.test_set, manifest.parents)
+        test_set = self._test_set(manifest.test_set, manifest.task, manifest.has_ids)
+        values = _examples(session, files[bundles.VALUES], dict.fromkeys(["field", "value"], sa.String), "field")
+        settings, origin = Settings.from_json(manifest.settings), (manifest.uuid, manifest.created_at, manifest.parents)
+        truth_update.add_version(session, test_set, truth_update.TruthChange(values, settings, manifest.note, *origin))
+        table = tables.truth_versions
+        self.held.versions[manifest.uuid] = session.one(sa.select(table).where(table.c.uuid == manifest.uuid))
+        self.done.stored.append(manifest)
+
+    def run(self, manifest: RunManifest, files: Mapping[str, Path]) -> None:
+        session, held, truth = self.session, self.held, manifest.truth
+        is_here = manifest.uuid in held.runs
+        if manifest.uuid in held.deleted or (is_here and not replaces(held, manifest)):
+            return
+        run_id, test_set = held.id_for(session, manifest.uuid), None
+        record = msgspec.structs.asdict(manifest.run)
+        if truth:
+            self._require_versions(truth.name, [truth.version] if truth.version else [])
+            test_set = self._test_set(truth.name, manifest.run.task, truth.has_ids)
+            first = held.versions[truth.version].version if truth.version else 0
+            record |= {"truth_name": truth.name, "truth_version": test_set.version, "first_truth_version": first}
+            self.unscored.add(run_id)
+        if is_here:
+            for table in (*tables.OWN_ROWS, tables.predictions):
+                session.run(sa.delete(table).where(table.c.run_id == run_id))
+            session.run(sa.update(tables.runs).where(tables.runs.c.run_id == run_id).values(record))
+        else:
+            record |= {name: catalog.naive(getattr(manifest, name)) for name in ("evaluated_at", "ingested_at")}
+            tags = json.dumps(manifest.tags, sort_keys=True)
+            session.insert_row(tables.runs, run_id=run_id, uuid=manifest.uuid, tags=tags, **record)
+            session.run(sa.delete(tables.absent_runs).where(tables.absent_runs.c.uuid == manifest.uuid))
+        for name, path in files.items():
+            if name == bundles.PREDICTIONS:
+                types = {name: tables.predictions.c[name].type for name in bundles.PREDICTION_COLUMNS}
+                store_predictions(session, run_id, _examples(session, path, types, "repeat"), test_set)
+            else:
+                table = bundles.OWN_TABLES[name]
+                rows = _read(path, {column.name: column.type for column in table.c if column.name != "run_id"})
+                session.insert(table, sa.select(sa.literal(run_id).label("run_id"), rows))
+        slices = tables.slices.c
+        whole = sa.select(slices.n).where(slices.run_id == run_id, slices.slice_id == tables.WHOLE_RUN)
+        if not truth and [row.n for row in session.rows(whole)] != [manifest.run.examples]:
+            raise damaged("its tables and its manifest disagree on the number of examples")
+        self.done.stored.append(manifest)
+        self.done.ids[manifest.uuid] = run_id
+        if truth and truth.adopted:  # Another store's adoption of it may be next.
+            self.held = Inventory.of(session)
+
+    def score(self) -> None:
+        for name, before in self.before.items():
+            after = versions.find(self.session, name)
+            followed = rescore.follow(self.session, before, after) if after.version != before.version else []
+            self.done.rescored |= {run.run.uuid for run in followed if run.id not in self.unscored}
+            rest = self.unscored - {run.id for run in followed}
+            rescore.rescore(self.session, after, [run for run in rescore.runs_on(self.session, name) if run.id in rest])
+
+    def changes(self, arriving: Sequence[Change]) -> None:
+        held = Inventory.of(self.session)
+        usable = (change for change in arriving if not isinstance(change, RunChange) or change.run in held.runs)
+        for change in news_among(usable, changes_in(self.session, held)):
+            change.apply(self.session, held)
+            self.done.stored.append(change)
+
+
+@contextmanager
+def _blaming_bundles() -> Iterator[None]:
+    """The store would take a file that isn't Parquet for damage to itself."""
+    try:
+        yield
+    except QueryError as error:
+        raise damaged(f"its tables can't be read ({str(error).splitlines()[0]})") from error
+
+
+def unpack(session: Session, arriving: Sequence[Bundle]) -> Unpacked:
+    """Store all the bundles, or raise BundleError. Truth versions come first among them, oldest first."""
+    unpacker = _Unpacker(session)
+    with _blaming_bundles():
+        for bundle in arriving:
+            if isinstance(bundle.manifest, TruthManifest):
+                unpacker.truth(bundle.manifest, bundle.files)
+            elif isinstance(bundle.manifest, RunManifest):
+                unpacker.run(bundle.manifest, bundle.files)
+        unpacker.score()
+        if changes := [bundle.manifest for bundle in arriving if isinstance(bundle.manifest, Change)]:
+            unpacker.changes(changes)
+    return unpacker.done

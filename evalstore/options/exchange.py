@@ -1,0 +1,59 @@
+"""The options of `push`, `pull`, `mlflow-export` and `mlflow-import`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from evalstore.errors import EvalstoreError
+from evalstore.options.base import Option, Options, option
+from evalstore.options.ingest import IngestOptions
+from evalstore.options.values import SWITCH, TEXT
+
+
+@dataclass(frozen=True)
+class PushOptions(Options):
+    command = "push"
+
+    experiment: str | None = option(TEXT, "E", "Only the runs of this experiment, and their test sets.")
+    dry_run: bool = option(SWITCH, "", "Say what would move, and move nothing.", False)
+
+
+@dataclass(frozen=True)
+class PullOptions(PushOptions):
+    command = "pull"
+
+
+@dataclass(frozen=True)
+class Tracking(Options):
+    tracking_uri: str | None = option(TEXT, "URI", "The MLflow server. Default: $MLFLOW_TRACKING_URI.")
+
+
+@dataclass(frozen=True)
+class MlflowExportOptions(Tracking):
+    command = "mlflow-export"
+
+    experiment: str | None = option(TEXT, "E", "Only the runs of this experiment.")
+    no_report: bool = option(SWITCH, "", "Leave out each run's report, which quotes examples.", False)
+
+
+@dataclass(frozen=True)
+class MlflowImportOptions(Tracking):
+    command = "mlflow-import"
+
+    artifact: str = option(TEXT, "PATH", "The predictions that each run logged, such as predictions.csv.", "")
+
+    @classmethod
+    def declared(cls) -> dict[str, Option]:
+        of_ingest = {name: it for name, it in IngestOptions.declared().items() if name != "spark"}
+        return super().declared() | of_ingest
+
+    @classmethod
+    def split(cls, given: Mapping[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """The command's own options, and those of `ingest` as they were given."""
+        theirs = cls.declared().keys() & IngestOptions.declared()
+        of_ingest = {key: value for key, value in given.items() if key in theirs and value is not None}
+        return cls.parse({key: value for key, value in given.items() if key not in theirs}), of_ingest
+
+    def check(self) -> None:
+        if not self.artifact.strip("/ "):
+            raise EvalstoreError("Give --artifact, the path under which each run logged its predictions.")

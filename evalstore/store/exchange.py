@@ -1,0 +1,47 @@
+"""Sharing runs with other stores."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Unpack
+
+from evalstore.db import catalog
+from evalstore.options.exchange import PullOptions, PushOptions
+from evalstore.options.keywords import PullKeywords, PushKeywords
+from evalstore.options.values import RunRef, flat
+from evalstore.results import Transfer
+from evalstore.store.base import StoreBase, takes
+from evalstore.text.output import PathLike
+
+
+class ExchangeMethods(StoreBase):
+    @takes(PushOptions)
+    def push(self, url: PathLike, *runs: RunRef | Sequence[RunRef], **options: Unpack[PushKeywords]) -> Transfer:
+        """Send what a folder or bucket lacks: by default every run and test set, with their tags and checks."""
+        from evalstore.exchange.inventory import Selection
+        from evalstore.exchange.push import push
+        from evalstore.exchange.remote import Remote
+
+        given = PushOptions.parse(options)
+        with self._reading() as session:
+            named = [catalog.find_run(session, run, given.experiment).run.uuid for run in flat(runs)]
+            if given.experiment is not None:
+                catalog.require_runs(session, given.experiment, (), None)
+        experiments = None if given.experiment is None or runs else [given.experiment]
+        selection = Selection(experiments, named if runs else None)
+        return push(self._database, self._memory_limit, Remote(url), selection, given.dry_run)
+
+    @takes(PullOptions)
+    def pull(self, url: PathLike, **options: Unpack[PullKeywords]) -> Transfer:
+        """Fetch what this store lacks from a folder, a bucket or another store's file.
+
+        A bundle that can't be used is skipped, and named in the result's `errors`.
+        """
+        from evalstore.exchange.inventory import Selection
+        from evalstore.exchange.pull import pull, pull_store
+        from evalstore.exchange.remote import Remote, is_url
+
+        given = PullOptions.parse(options)
+        selection = Selection(None if given.experiment is None else [given.experiment])
+        if not is_url(url) and (path := Path(url).expanduser()).is_file():
+            return pull_store(self._database, self._memory_limit, path, selection, given.dry_run)
+        return pull(self._database, self._memory_limit, Remote(url), selection, given.dry_run)
