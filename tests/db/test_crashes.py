@@ -87,6 +87,16 @@ def test_a_killed_delete_changes_nothing(store):
     assert contents(store.path) == before
 
 
+def test_a_killed_update_of_a_test_set_changes_nothing(store):
+    store.truth("t", id=[1, 2], truth=[0, 1])
+    store.ingest(name="x", test_set="t", id=[1, 2], prediction=[0, 0])
+    before = contents(store.path)
+    duckdb.sql(f"SELECT i AS id, i % 2 AS truth FROM range({ROWS}) AS t(i)").write_parquet("gold.parquet")
+    kill("CHECKPOINT", "before_header", "truth", "t", "gold.parquet")
+    assert contents(store.path) == before
+    assert store.truth("t", id=[2], truth=[0]).version == 2
+
+
 def test_a_killed_upgrade_leaves_the_old_store_and_the_next_one_finishes():
     store = Store(released.thaw("evalstore.duckdb"))
     before = contents(store.path)
