@@ -29,10 +29,13 @@ from evalstore.text.wording import quoted_listing
 
 def _sheets(session: Session, run: StoredRun, spec: MetricSpec, averaging: Averaging) -> Callable[[str], Sheet]:
     """For each slice column of one run, a sheet that holds it."""
-    if not run.schema.has_rows:
+    if not (run.schema.has_rows or run.schema.cluster or run.schema.score_codes):
         known = {name.casefold(): name for name in run.schema.slices}
         return lambda name: Sheet.of_counts(session, run, known[name.casefold()], spec, averaging)
-    sheet = Sheet.of(session, Selection([run], [dataset_of(session, run)]), spec, averaging, kept=False)
+    dataset = dataset_of(session, run)
+    # A row that came back from Spark stands for several examples.
+    dataset = replace(dataset, schema=replace(dataset.schema, counted=not dataset.schema.one_each))
+    sheet = Sheet.of(session, Selection([run], [dataset]), spec, averaging, kept=False)
     return lambda name: sheet
 
 

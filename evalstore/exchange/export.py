@@ -151,6 +151,8 @@ def export_changes(session: Session, pending: PreparedComparison, path: Path) ->
     contrasts = [item.contrast for item in pending.explained]
     group, datasets = paired_group(contrasts)
     if len(group) < 2:
+        for run in (run for found in contrasts for run in found.runs):
+            run.require_rows("--export")
         raise EvalstoreError("No run is paired with the baseline, so there are no changed examples to export.")
     metric = pending.spec, pending.averaging
     parts = [

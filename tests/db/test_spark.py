@@ -232,6 +232,9 @@ def test_paired_runs_give_what_duckdb_gives_and_stay_paired_without_the_cluster(
     assert theirs.intervals.f1 == close(ours.intervals.f1)
     assert store.thresholds("spark1").best == store.thresholds("local1").best
 
+    ours, theirs = (store.slices(name, metric="log_loss", resamples=100).slices for name in ("local1", "spark1"))
+    assert differences([part | {"command": None} for part in ours.to_dict()], theirs.to_dict()) == []
+
     unpaired = store.compare("spark1", "spark2", resamples=100)
     assert (unpaired.comparisons[0].paired, "--spark" in unpaired.notes[0]) == (False, True)
     assert not store.check("spark1", baseline="spark2", spark=spark)
