@@ -19,8 +19,8 @@ def main():
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
         page = browser.new_page(viewport={"width": 1180, "height": 900})
         page.goto(report.resolve().as_uri())
-        last = page.locator("#leaderboard .scroll").first.bounding_box()
-        size = {"width": 1180, "height": last["y"] + last["height"] + 4}
+        last = page.locator("#measures").bounding_box()
+        size = {"width": 1180, "height": last["y"] + last["height"] + 12}
         page.screenshot(path=PICTURE, full_page=True, clip={"x": 0, "y": 0, **size})
 
 

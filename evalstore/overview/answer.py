@@ -16,6 +16,11 @@ def _slice_name(by: str, value: str) -> str:
     return f"{by} = {quoted(value)}"
 
 
+def _stated(spec: MetricSpec, value: float | None) -> str:
+    """A title that ends in a label or a number is kept apart from the value."""
+    return f"{spec.title}{' =' if spec.scope == 'class' or spec.k else ''} {number(value)}"
+
+
 def _worse_slice(item: RunComparison, spec: MetricSpec) -> str | None:
     row = max((row for row in item.slices if row.verdict == "worse"), key=lambda row: abs(row.delta or 0), default=None)
     if row is None:
@@ -74,16 +79,18 @@ def _lone(entry: Entry, spec: MetricSpec, unit: str) -> Iterator[str]:
         yield f"Its weakest slice is {_slice_name(part.by, part.value)}, at {number(part.metrics[spec.name])}."
 
 
-def _lead(leader: str, second: str, value: str, gap: Difference) -> str:
+def _lead(leader: str, second: str, value: str, gap: Difference, spec: MetricSpec) -> str:
+    """`gap` is the second's from the leader, on the examples or folds that they share."""
     if abs(gap.delta or 0) < 1e-12:
         return f"{leader} and {second} tie for the lead, with {value}."
+    if not spec.is_worse(gap.delta or 0):
+        how = "significantly ahead" if gap.verdict == "better" else "ahead"
+        return f"{leader} leads with {value}, but {second} is {how} on the data that both were scored on."
     lead = f"{leader} leads with {value}, {number(abs(gap.delta or 0))} ahead of {second}"
     if gap.p_adjusted is None:
         return f"{lead}, but that gap can't be tested."
     if gap.verdict == "inconclusive":
         return f"{lead}, but that gap could be noise ({p_clause(gap.p_adjusted)})."
-    if gap.verdict == "better":
-        return f"{leader} leads with {value}, but {second} is better on the examples that they share."
     return f"{lead}, and the gap is real ({p_clause(gap.p_adjusted)})."
 
 
@@ -126,7 +133,7 @@ def about_runs(
     if not rivals:
         yield from _lone(leader, spec, unit)
         return
-    yield _lead(leader.name, rivals[0][0].name, f"{spec.title} {number(leader.value)}", rivals[0][1])
+    yield _lead(leader.name, rivals[0][0].name, _stated(spec, leader.value), rivals[0][1], spec)
     if tied := [(entry, item) for entry, item in rivals if entry.beaten_by is None and item.verdict == "inconclusive"]:
         limit = tied[0][1].detectable
         if len(rivals) > 1:
@@ -138,7 +145,7 @@ def about_runs(
     if any(item.pairing == "none" for _, item in rivals):
         yield "These runs were not all matched on one test set, so a gap may come from the data."
     elif rivals[0][1].pairing == "shared":
-        yield f"The gap is that on the {plural(rivals[0][1].shared or 0, unit)} that both have."
+        yield "The gap is measured on the examples that both runs have with the same truth."
     yield from _against_baseline(entries, baseline, tests, spec)
 
 
@@ -156,7 +163,7 @@ def about_groups(groups: Sequence[Group], best_run: Entry, spec: MetricSpec) -> 
         interval = "" if leader.low is None else f" (95% interval {number(leader.low)} to {number(leader.high)})"
         yield f"{name(leader)} has {value}{interval}."
         return
-    yield _lead(name(leader), name(rivals[0][0]), value, rivals[0][1])
+    yield _lead(name(leader), name(rivals[0][0]), value, rivals[0][1], spec)
     tied = [group for group, gap in rivals if gap.verdict == "inconclusive" and gap.p_adjusted is not None]
     if tied and len(rivals) > 1:
         yield f"{listing(map(name, tied))} can't be told apart from it."
@@ -173,7 +180,7 @@ def about_groups(groups: Sequence[Group], best_run: Entry, spec: MetricSpec) -> 
         )
 
 
-def about_pair(baseline: str, run: str, item: RunComparison, spec: MetricSpec, unit: str, pairs: int) -> Iterator[str]:
+def about_pair(baseline: str, run: str, item: RunComparison, spec: MetricSpec, pairs: int) -> Iterator[str]:
     """The verdict on one of a report's `pairs` pairs, and then what qualifies it."""
     if item.delta is None:
         yield f"{run} and {baseline} can't be compared: {spec.title} is undefined for at least one of them."
@@ -191,22 +198,22 @@ def about_pair(baseline: str, run: str, item: RunComparison, spec: MetricSpec, u
     if parts := _worse_parts(item, spec):
         yield f"It loses most in {parts}." if item.verdict == "worse" else f"It is worse in {parts}."
     if item.pairing == "shared":
-        yield f"These values are those on the {plural(item.shared or 0, unit)} that both runs have."
+        yield "These values are measured on the examples that both runs have with the same truth."
     elif item.pairing == "none":
         yield "Their examples could not be matched, so the test is unpaired and the gap may come from the data."
 
 
 def about_discoveries(
-    searches: Sequence[Slices], entries: Mapping[int, Entry], spec: MetricSpec, unit: str
+    searches: Sequence[Slices], entries: Mapping[int, Entry], spec: MetricSpec, unit: str, *, grouped: bool
 ) -> list[str]:
-    """The first finding that is not one of the declared slices, which other sentences cover."""
+    """The first finding. A declared slice is passed over, since the sentences about runs cover those."""
     for search in searches:
-        declared = {part.by for part in entries[search.run.id].metrics.slices}
+        declared = {part.by for part in entries[search.run.id].metrics.slices if not grouped}
         for found in [it for it in search.slices if len(it.where) > 1 or declared.isdisjoint(it.where)][:1]:
             where = " and ".join(_slice_name(*condition) for condition in found.where.items())
             start = f"A search found that where {where} ({plural(found.examples, unit)}), {entries[search.run.id].name}"
             if search.baseline is None:
-                return [f"{start} has {spec.title} {number(found.value)}, against {number(found.rest)} elsewhere."]
+                return [f"{start} has {_stated(spec, found.value)}, against {number(found.rest)} elsewhere."]
             before = f"{number(found.baseline_value)} for {entries[search.baseline.id].name}"
-            return [f"{start} has {spec.title} {number(found.value)}, against {before}."]
+            return [f"{start} has {_stated(spec, found.value)}, against {before}."]
     return []

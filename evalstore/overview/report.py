@@ -58,7 +58,7 @@ class _Plan:
             words = [*answer.about_groups(self.groups, entries[0], spec)]
         else:
             words = [*answer.about_runs(entries, by_id[self.baseline.id], tests, spec, unit)]
-        words += answer.about_discoveries(details.findings.discoveries, by_id, spec, unit)
+        words += answer.about_discoveries(details.findings.discoveries, by_id, spec, unit, grouped=grouped)
         return Report(
             metric=spec.name,
             baseline=self.baseline.run,
@@ -75,9 +75,7 @@ class _Plan:
             detailed=tuple(entry for entry in entries if entry.run.id in details.entries),
             pairs=tested,
             pair_answers={
-                (first, second): tuple(
-                    answer.about_pair(by_id[first].name, by_id[second].name, item, spec, unit, among)
-                )
+                (first, second): tuple(answer.about_pair(by_id[first].name, by_id[second].name, item, spec, among))
                 for (first, second), item in tests.both_ways.items()
             },
             opening=self.opening,

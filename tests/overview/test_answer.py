@@ -148,3 +148,12 @@ def test_the_page_names_the_test_set_and_the_share_that_is_labelled(store):
     assert [note.code for note in report.notes] == ["awaiting_truth"]
     with refused("waiting"):
         store.report("waiting")
+
+
+def test_a_leader_that_is_behind_on_the_shared_examples_is_not_called_ahead(store):
+    truth = np.arange(200) % 2
+    store.ingest(id=range(200), truth=truth, prediction=wrong_at(truth, range(12)), name="wide")
+    store.ingest(id=range(100), truth=truth[:100], prediction=wrong_at(truth[:100], range(10)), name="narrow")
+    assert store.report(metric="accuracy", **FEW).answer[0] == (
+        "wide leads with accuracy 0.9400, but narrow is ahead on the data that both were scored on."
+    )
