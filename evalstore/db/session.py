@@ -200,8 +200,13 @@ class Session:
 
 
 @contextmanager
-def open_session(memory_limit: str | None = None, *, own_engine: bool = False) -> Iterator[Session]:
-    """A user's SQL gets its `own_engine`, so that nothing that it does can reach a later operation."""
+def open_session(
+    memory_limit: str | None = None, *, own_engine: bool = False, small: bool = False
+) -> Iterator[Session]:
+    """A user's SQL gets its `own_engine`, so that nothing that it does can reach a later operation.
+
+    A `small` session begins on one thread, until `expect_bytes` says otherwise.
+    """
     with (
         tempfile.TemporaryDirectory(prefix="evalstore-", ignore_cleanup_errors=True) as scratch,
         private_connection(reuse=memory_limit is None and not own_engine) as driver,
@@ -209,7 +214,8 @@ def open_session(memory_limit: str | None = None, *, own_engine: bool = False) -
         session = Session(driver, Path(scratch))
         with session.connection:
             session.run(f"SET temp_directory = {text_literal(Path(scratch, 'spill'))}")
-            session.run("SET enable_progress_bar = false; SET TimeZone = 'UTC'; RESET threads")
+            session.run("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+            session.expect_bytes(0 if small else _SMALL_BYTES)
             if memory_limit is not None:
                 try:
                     session.run(f"SET memory_limit = {text_literal(memory_limit)}")

@@ -129,8 +129,8 @@ def ingest(
     database.check_writable()
     examples = _read_test_set(database, session, keywords)
     named, options = gather(given, {**keywords, "task": examples.test_set.task} if examples else keywords)
-    if options.test_set is None and options.query is None and options.spark is None:
-        session.expect_bytes(max(_size_of(source) for source, _ in named) + _size_of(options.truth_file))
+    size = max(_size_of(source) for source, _ in named) + _size_of(options.truth_file)
+    session.expect_bytes(math.inf if options.test_set or options.query or options.spark else size)
     if options.test_set is not None and examples is None:
         examples = Examples(session, StoredTestSet(options.test_set, options.task))
     truth = None

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import os
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -85,6 +86,9 @@ def gather(given: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[list[tupl
 
 def git_commit() -> str | None:
     with suppress(OSError, subprocess.SubprocessError):
+        # Starting git takes a noticeable share of a small ingest's time.
+        if "GIT_DIR" not in os.environ and not any((it / ".git").exists() for it in (Path.cwd(), *Path.cwd().parents)):
+            return None
         command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
         done = subprocess.run(command, capture_output=True, text=True, timeout=5, check=True, stdin=subprocess.DEVNULL)
         return done.stdout.strip()

@@ -30,7 +30,7 @@ class IngestMethods(StoreBase):
         from evalstore.ingest.load import ingest
         from evalstore.readers.databases import is_url
 
-        with open_session(self._memory_limit) as session:
+        with open_session(self._memory_limit, small=options.get("test_set") is None) as session:
             runs = ingest(self._database, session, sources, options)
         splits = any(options.get(key) for key in ("name_from", "at_from", "tag_from"))
         listed = any(isinstance(source, list | tuple) and not is_url(source) for source in sources)

@@ -18,11 +18,12 @@ class ScoringMethods(StoreBase):
         from evalstore.scoring import evaluation
 
         given = MetricsOptions.parse(options)
-        with open_session(self._memory_limit) as session:
+        small = not given.intervals and given.truth_version is None
+        with open_session(self._memory_limit, small=small) as session:
             with self._database.reading(session):
                 self._show_truth_version(session, given.truth_version, given.experiment, [run])
                 found = catalog.find_run(session, run, given.experiment)
-                if not given.intervals:
+                if small:
                     session.expect_bytes(8 * found.run.examples * (2 + len(found.schema.score_codes)))
                 finish = evaluation.plan(session, found, given)
             return finish()
