@@ -98,7 +98,7 @@ def test_bad_input_is_named(store):
     with refused("line 1", "'high'"):
         store.ingest(write("wordy", "q Q0 a 1 high x\n"), truth_file=qrels, task="ranking")
     with refused("line 1", "six"):
-        store.ingest(write("short", "q a 1\n"), truth_file=qrels, task="ranking")
+        store.ingest(write("short", "q Q0 a 1 2\n"), truth_file=qrels, task="ranking")
     run = store.ingest(write("more", "q Q0 a 1 2 x\nr Q0 a 1 2 x\n"), truth_file=qrels, task="ranking")
     assert "'r'" in run.warnings[0]
     with refused("ranking"):

@@ -8,7 +8,10 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
-from evalstore.db.sql import Expr, f, raw
+import sqlalchemy as sa
+
+from evalstore.db.session import QueryError
+from evalstore.db.sql import Expr, f, raw, trimmed
 from evalstore.errors import EvalstoreError
 from evalstore.options.shapes import Shape
 from evalstore.readers import limits, wide
@@ -192,7 +195,7 @@ def _table(
         cells = [f.regexp_replace(cell, "^'", "") for cell in cells[:-1]]
     places = wide.needed(names, source.options)
     columns = [Column(names[place], cells[place], decimal_comma=delimiter != ",") for place in places]
-    if others := sorted(set(range(len(names))) - set(places)):
+    if (others := sorted(set(range(len(names))) - set(places))) and _may_have_empty_rows(source, cells[:2]):
         # A row with something in these alone is not an empty row.
         columns.append(Column("", f.concat(cells[others[0]], raw(", ".join(f"c{place}" for place in others)))))
     return Table(
@@ -202,6 +205,14 @@ def _table(
         sheet=True,
         mend=mend,
     )
+
+
+def _may_have_empty_rows(source: InputFile, cells: Sequence[Expr]) -> bool:
+    """A look at a few columns costs far less than reading thousands."""
+    try:
+        return source.session.first(sa.select(cells[0]).where(trimmed(f.concat(*cells)).is_(None))) is not None
+    except QueryError:
+        return True
 
 
 def _check_quotes(source: InputFile, delimiter: str, first_line: int) -> None:
