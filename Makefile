@@ -31,7 +31,7 @@ generate: $(VENV)/.lint
 	$(BIN)/python tools/make_metrics.py
 
 screenshot: $(VENV)/.test
-	$(BIN)/python docs/make_screenshot.py
+	$(BIN)/python tools/make_screenshot.py
 
 bench: $(VENV)/.test $(VENV)/.bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special, stats
 
 from benchmarks.worlds import RESAMPLES, Cells, joint, model, outcome, share, value_of
-from evalstore.compare.groups import Scores, between, interval_of
+from evalstore.compare.groups import GroupValues, between, interval_of
 from evalstore.compare.pairing import Overlap, decide
 from evalstore.compare.significance import GapTest, within_margin
 from evalstore.db.catalog import RunSchema
@@ -109,7 +109,7 @@ def seeded(count, shifts, trials, *, worse=0.0, failing=0.0, size=1000):
             failed = rng.random((count, 1)) < failing * side
             luck = rng.normal(np.where(failed, 0, means[side]), shifts[side], (count, 1))
             right = ease + rng.normal(0, 0.3, size) + rng.normal(0, 0.3, (count, size)) + luck > 0
-            groups.append(Scores(right.mean(axis=1).tolist(), None, weights @ right.mean(axis=0), size))
+            groups.append(GroupValues(right.mean(axis=1).tolist(), None, weights @ right.mean(axis=0), size))
             last.append(right[-1])
         tests.append(between(ACCURACY, *groups, 0))
         low, high = interval_of(ACCURACY, groups[0], 0)
@@ -143,7 +143,7 @@ def cross_validated(count, trials, *, signal=0.25, size=300, features=10):
             x = rng.normal(size=(size, features)) + signal * truth[:, None]
             plus, minus = ((mask := training * (truth == sign)) @ x / mask.sum(axis=1)[:, None] for sign in (1, -1))
             right = ((x - (plus + minus)[fold] / 2) * (plus - minus)[fold]).sum(axis=1) * truth > 0
-            groups.append(Scores((np.bincount(fold, right) / np.bincount(fold)).tolist(), names, units=size))
+            groups.append(GroupValues((np.bincount(fold, right) / np.bincount(fold)).tolist(), names, units=size))
         tests.append(between(ACCURACY, *groups, count))
         gaps = np.subtract(groups[1].values, groups[0].values)
         plain.append(abs(gaps.mean()) / max(gaps.std(ddof=1), 1e-12) * count**0.5)

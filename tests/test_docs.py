@@ -63,7 +63,12 @@ def test_the_batch_file():
 def test_every_command_is_listed_and_every_option_named_exists():
     assert [name for name in COMMANDS if f"| `{name}" not in PAGES["docs/commands.md"]] == []
     known = {flag for command in COMMANDS.values() for option in command.params for flag in option.opts}
-    prose = re.sub(r"```yaml.*?```|gh release[^`]*|mypy --strict", "", "".join(PAGES.values()), flags=re.DOTALL)
+    prose = re.sub(
+        r"```yaml.*?```|gh release[^`]*|mypy --strict|python -m benchmarks[^`\n]*",
+        "",
+        "".join(PAGES.values()),
+        flags=re.DOTALL,
+    )
     assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", prose)) - known <= {"--help"}
 
 

@@ -1,5 +1,6 @@
 import ast
 import tomllib
+from collections import Counter
 
 from tests.helpers import ROOT
 
@@ -26,3 +27,9 @@ def test_imports_run_down():
 def test_the_wheel_lists_every_package():
     found = {".".join(path.parent.relative_to(ROOT).parts) for path in (ROOT / "evalstore").rglob("__init__.py")}
     assert found <= set(tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"])
+
+
+def test_no_two_public_classes_share_a_name():
+    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in (ROOT / "evalstore").rglob("*.py"))
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []

@@ -24,7 +24,7 @@ _PIECES = {
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundFile:
     path: Path
     # The path as the pattern spells it, which is what the store remembers.
     shown: str
@@ -94,7 +94,7 @@ def _default_name(job: Job, path: Path, shown: str) -> str:
     return "/".join(Path(shown).parts[wild[0] : wild[-1] + 1 - len(pattern)]) or sources.stem(path)
 
 
-def find_files(job: Job, folder: Path) -> tuple[list[Found], list[str]]:
+def find_files(job: Job, folder: Path) -> tuple[list[FoundFile], list[str]]:
     """The matches, and the paths that would match but for having no date where the pattern has one."""
     wildcard, expression = translate(job.files)
     paths = sorted(path.replace(os.sep, "/") for path in glob.glob(wildcard, root_dir=folder, recursive=True))  # noqa: PTH207
@@ -103,7 +103,7 @@ def find_files(job: Job, folder: Path) -> tuple[list[Found], list[str]]:
     alike: dict[tuple[str, str | None], list[str]] = {}
     for shown, fields in matches.items():
         name, date = fields.get("name") or _default_name(job, folder / shown, shown), fields.get("date")
-        found.append(Found(folder / shown, shown, fill(template, name, date), date))
+        found.append(FoundFile(folder / shown, shown, fill(template, name, date), date))
         alike.setdefault((found[-1].name, date), []).append(shown)
     if "{name}" in template and "{name}" not in job.files and "name_from" not in job.options:
         found = [

@@ -9,7 +9,7 @@ from typing import Any
 
 from evalstore.batch import memory, truth
 from evalstore.batch.config import Job
-from evalstore.batch.discovery import Found, find_files, translate
+from evalstore.batch.discovery import FoundFile, find_files, translate
 from evalstore.batch.memory import Seen
 from evalstore.batch.work import Work
 from evalstore.db import catalog
@@ -27,7 +27,7 @@ from evalstore.text.wording import quoted, quoted_listing
 class _Due:
     """A file to ingest, with what the job will remember of it."""
 
-    file: Found
+    file: FoundFile
     time: datetime
     seen: Seen
     # Whether only its truth has changed.
@@ -114,7 +114,7 @@ class Intake:
                 return not memory.had_truth(session, runs[0].id, digest)
         return True
 
-    def _look_at(self, file: Found) -> _Due | None:
+    def _look_at(self, file: FoundFile) -> _Due | None:
         before, runs, time = self.seen.get(file.shown), self._runs_of(file.shown), file.time(self.job)
         (digest, stamp), labels = memory.look_at(file.path, before), self._truth_digest(file.truth_path(self.job))
         if before is None or before.digest != digest or not before.run_ids:
@@ -128,7 +128,7 @@ class Intake:
         return None
 
     @contextmanager
-    def _noting_failure(self, file: Found) -> Iterator[None]:
+    def _noting_failure(self, file: FoundFile) -> Iterator[None]:
         try:
             yield
         except (EvalstoreError, OSError) as error:
@@ -141,7 +141,7 @@ class Intake:
             self.work.fail(self.job, file.shown, self._meant_for(file), time, message)
             self.results.append(BatchFile(file.shown, self.job.experiment, file.name, "failed", error=message))
 
-    def _meant_for(self, file: Found) -> list[str]:
+    def _meant_for(self, file: FoundFile) -> list[str]:
         """A file that names its own runs is taken to be for the series that it, or the job's newest file, last fed."""
         series = self.series()
         if "name_from" not in self.job.options:

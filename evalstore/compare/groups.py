@@ -43,7 +43,7 @@ Numbers = Mapping[str, float | None]
 
 
 @dataclass(frozen=True)
-class Scores:
+class GroupValues:
     """One group's values: one for each run, or for each fold the mean of its runs."""
 
     values: Sequence[float]
@@ -67,7 +67,7 @@ def _half_width(spec: MetricSpec, found: Uncertainty, units: float) -> float:
     return max(inference.student(found.freedom) * math.sqrt(found.variance), spec.metric.span * inference.unseen(units))
 
 
-def interval_of(spec: MetricSpec, scores: Scores, folds: int) -> Interval | None:
+def interval_of(spec: MetricSpec, scores: GroupValues, folds: int) -> Interval | None:
     if len(scores.values) < 2 or scores.mean is None:
         return None
     if scores.resampled is None:
@@ -80,7 +80,7 @@ def interval_of(spec: MetricSpec, scores: Scores, folds: int) -> Interval | None
     return max(scores.mean - half, spec.metric.low), min(scores.mean + half, spec.metric.high)
 
 
-def between(spec: MetricSpec, before: Scores, after: Scores, folds: int) -> Tested:
+def between(spec: MetricSpec, before: GroupValues, after: GroupValues, folds: int) -> Tested:
     """The second group's mean minus the first's. Folds are compared on those that both groups have."""
     if before.folds is not None and after.folds is not None:
         first, second = (dict(zip(it.folds or (), it.values, strict=True)) for it in (before, after))
@@ -143,22 +143,24 @@ class PreparedGroups:
             found[self.fold_of(run) or str(run.id)].append(value)
         return {key: statistics.fmean(values) for key, values in found.items()}
 
-    def scores(self, session: Session, resamples: int, seed: int) -> dict[str | None, Scores]:
+    def scores(self, session: Session, resamples: int, seed: int) -> dict[str | None, GroupValues]:
         resampled, found = on_common_blocks(session, self.samples, BLOCKS, min(resamples, RESAMPLES), seed), {}
         for value, runs in self.members.items():
             column = self._column(runs, self.spec.name)
             values = list(column.values())
             if self.options.fold is not None:
                 examples = sum({self.fold_of(run): run.run.examples for run in runs}.values())
-                found[value] = Scores(values, list(column), units=examples)
+                found[value] = GroupValues(values, list(column), units=examples)
             elif drawn := [run.id for run in runs if run.id in resampled]:
                 units = min(self.samples[run_id].effective_units for run_id in drawn)
-                found[value] = Scores(values, None, np.mean([resampled[run_id] for run_id in drawn], axis=0), units)
+                found[value] = GroupValues(
+                    values, None, np.mean([resampled[run_id] for run_id in drawn], axis=0), units
+                )
             else:
-                found[value] = Scores(values)
+                found[value] = GroupValues(values)
         return found
 
-    def groups(self, scores: Mapping[str | None, Scores]) -> list[Group]:
+    def groups(self, scores: Mapping[str | None, GroupValues]) -> list[Group]:
         """In the order of the members."""
         found = []
         for value, runs in self.members.items():

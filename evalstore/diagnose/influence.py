@@ -18,7 +18,7 @@ from evalstore.metrics.averages import Averaging, ordered
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Kind, Summary
 from evalstore.sampling.cells import Entries, Sample, class_keys
-from evalstore.sampling.replicates import Replicates, Summaries
+from evalstore.sampling.replicates import Replicates, ReplicateSums
 from evalstore.sampling.scorers import NO_CLASS, Scorer, scorers_for
 from evalstore.stats.arrays import Floats, Ints
 from evalstore.stats.subgroups import Mask
@@ -75,7 +75,7 @@ def _derivatives(
         nudged[2 + part * groups + group, part * count + np.arange(count)] += nudge
     totals = np.full(len(nudged), w)
     totals[1] += nudge
-    values = replicates.score([Summaries(nudged, totals, 0)])[0][:, 0]
+    values = replicates.score([ReplicateSums(nudged, totals, 0)])[0][:, 0]
     changes = np.nan_to_num(values[1:] - values[0])
     changes[np.abs(changes) < 2e-15 * max(abs(values[0]), 1e-3)] = 0
     found = np.empty((count, 3))

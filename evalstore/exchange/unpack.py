@@ -102,7 +102,9 @@ class _Unpacker:
         test_set = self._test_set(manifest.test_set, manifest.task, manifest.has_ids)
         values = _examples(session, files[bundles.VALUES], dict.fromkeys(["field", "value"], sa.String), "field")
         settings, origin = Settings.from_json(manifest.settings), (manifest.uuid, manifest.created_at, manifest.parents)
-        truth_update.add_version(session, test_set, truth_update.TruthChange(values, settings, manifest.note, *origin))
+        truth_update.add_version(
+            session, test_set, truth_update.VersionContent(values, settings, manifest.note, *origin)
+        )
         table = tables.truth_versions
         self.held.versions[manifest.uuid] = session.one(sa.select(table).where(table.c.uuid == manifest.uuid))
         self.done.stored.append(manifest)

@@ -22,7 +22,7 @@ from evalstore.ingest.truth_update import create, require_task
 from evalstore.readers import sources
 from evalstore.results.runs import IngestedRun
 from evalstore.testsets import versions
-from evalstore.testsets.examples import Examples
+from evalstore.testsets.examples import TruthRows
 from evalstore.testsets.versions import StoredTestSet
 from evalstore.text.times import now
 
@@ -77,7 +77,7 @@ def _store(
     return run_id, retried is not None
 
 
-def _read_test_set(database: Database, session: Session, keywords: Mapping[str, Any]) -> Examples | None:
+def _read_test_set(database: Database, session: Session, keywords: Mapping[str, Any]) -> TruthRows | None:
     """The test set that the runs name, if it exists. Only a partial run may name one that doesn't."""
     if (name := keywords.get("test_set")) is None:
         return None
@@ -87,7 +87,7 @@ def _read_test_set(database: Database, session: Session, keywords: Mapping[str, 
             if found := versions.lookup(session, str(name)):
                 require_task(found, keywords.get("task") or found.task, "The run")
                 if found.examples or keywords.get("partial"):
-                    return Examples(session, found, text=not found.has_ids)
+                    return TruthRows(session, found, text=not found.has_ids)
                 raise EvalstoreError(f"There is no truth in {found} yet. Add it first, or give --partial.")
             known = versions.names(session)
     if keywords.get("partial"):
@@ -132,7 +132,7 @@ def ingest(
     size = max(_size_of(source) for source, _ in named) + _size_of(options.truth_file)
     session.expect_bytes(math.inf if options.test_set or options.query or options.spark else size)
     if options.test_set is not None and examples is None:
-        examples = Examples(session, StoredTestSet(options.test_set, options.task))
+        examples = TruthRows(session, StoredTestSet(options.test_set, options.task))
     truth = None
     if options.truth_file is not None and not options.spark:
         truth = sources.open_source(session, options.truth_file, options, "the truth", as_truth=True)

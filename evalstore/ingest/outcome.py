@@ -20,7 +20,7 @@ from evalstore.text.wording import plural, quoted
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Scoring:
     # The columns of its row in `runs` that depend on the truth.
     record: Mapping[str, Any]
     summaries: Mapping[sa.Table, Relation]
@@ -50,7 +50,7 @@ def _warnings(session: Session, parsed: ParsedRun, unit: str, examples: int) -> 
     return warnings
 
 
-def outcome_of(session: Session, task: Task, parsed: ParsedRun) -> Outcome:
+def outcome_of(session: Session, task: Task, parsed: ParsedRun) -> Scoring:
     capabilities = frozenset({*task.capabilities, *parsed.capabilities})
     if parsed.graded:
         capabilities -= {Capability.CLASSES, Capability.NEGATIVES}
@@ -79,4 +79,4 @@ def outcome_of(session: Session, task: Task, parsed: ParsedRun) -> Outcome:
         "warning_codes": [warning.code for warning in warnings],
         "layout": json.dumps(vars(parsed.schema)),
     }
-    return Outcome(record, summaries)
+    return Scoring(record, summaries)

@@ -18,7 +18,7 @@ from evalstore.readers.staging import Aligned
 from evalstore.readers.table import Column, Table
 from evalstore.tasks.base import Task
 from evalstore.tasks.rows import ParsedRun, RunInput, Sides, parse_matched
-from evalstore.testsets.examples import TRUTH, Examples, column_field, ids_of, register_ids
+from evalstore.testsets.examples import TRUTH, TruthRows, column_field, ids_of, register_ids
 from evalstore.testsets.predictions import PredictionLayout, parse_predictions
 from evalstore.testsets.versions import StoredTestSet
 from evalstore.text.notes import Note
@@ -41,7 +41,7 @@ class Predictions:
         return hashlib.sha256(repr([found, self.layout.texts, self.layout.score_names]).encode()).hexdigest()
 
 
-def truth_table(examples: Examples) -> Table:
+def truth_table(examples: TruthRows) -> Table:
     """The test set as a truth file. Without ids, its kept columns can show that a run's rows are in another order."""
     test_set, settings = examples.test_set, examples.test_set.settings
     columns = [Column(settings.truth_column or TRUTH, examples.field(TRUTH))]
@@ -118,7 +118,7 @@ def with_own_truth(task: Task, job: RunInput) -> tuple[ParsedRun, Predictions]:
     return parsed, with_score_labels(predictions, parsed)
 
 
-def on_test_set(task: Task, job: RunInput, examples: Examples) -> tuple[ParsedRun, Predictions]:
+def on_test_set(task: Task, job: RunInput, examples: TruthRows) -> tuple[ParsedRun, Predictions]:
     session, options, settings = job.session, job.options, examples.test_set.settings
     if "classes" in task.options and not task.has_confusion and not options.classes:
         options = replace(options, classes=settings.classes)

@@ -25,11 +25,11 @@ from evalstore.options.values import flat
 from evalstore.readers import sources
 from evalstore.readers.databases import is_url
 from evalstore.readers.formats.memory import is_frame
-from evalstore.readers.split import Part, split
+from evalstore.readers.split import RunTable, split
 from evalstore.readers.table import Engine
 from evalstore.tasks import TASKS
 from evalstore.tasks.rows import ParsedRun, RunInput, parse
-from evalstore.testsets.examples import Examples
+from evalstore.testsets.examples import TruthRows
 from evalstore.text.notes import Note
 from evalstore.text.wording import listing, quoted
 
@@ -108,7 +108,7 @@ def prepare(
     name: str,
     options: IngestOptions,
     truth: sources.Opened | None,
-    examples: Examples | None = None,
+    examples: TruthRows | None = None,
 ) -> list[Prepared]:
     """The runs that one source holds."""
     log.info("Reading %s", name)
@@ -130,10 +130,10 @@ def prepare(
 def _prepare_part(
     session: Session,
     engine: Engine,
-    part: Part,
+    part: RunTable,
     run: sources.Opened,
     truth: sources.Opened | None,
-    examples: Examples | None,
+    examples: TruthRows | None,
 ) -> Prepared:
     name, options = part.name, part.options
     task, job = TASKS[options.task], RunInput(session, engine, part.run, part.truths, options)

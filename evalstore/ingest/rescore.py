@@ -9,7 +9,7 @@ from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import among, constant
 from evalstore.errors import EvalstoreError
-from evalstore.ingest.outcome import Outcome, outcome_of
+from evalstore.ingest.outcome import Scoring, outcome_of
 from evalstore.metrics.registry import Capability
 from evalstore.tasks import TASKS
 from evalstore.tasks.rows import unscored
@@ -45,7 +45,7 @@ def _touched(session: Session, before: StoredTestSet, after: StoredTestSet, runs
     return found
 
 
-def _score(session: Session, test_set: StoredTestSet, run: StoredRun) -> Outcome:
+def _score(session: Session, test_set: StoredTestSet, run: StoredRun) -> Scoring:
     task = TASKS[test_set.task]
     try:
         return outcome_of(session, task, parse_stored(session, test_set, run, text=False))

@@ -23,7 +23,7 @@ from evalstore.text.wording import plural, quoted, quoted_listing
 
 
 @dataclass(frozen=True)
-class TruthChange:
+class VersionContent:
     """One version's content. `values` has an `example_id`, `field`, `value` and `place` for each value it sets.
 
     A null value of the field `truth` retires the example.
@@ -105,7 +105,7 @@ def _in_force(test_set: StoredTestSet, fields: list[str]) -> Relation:
 
 def changes_of(
     session: Session, file: TruthFile, test_set: StoredTestSet, *, retire_rest: bool
-) -> tuple[TruthChange, list[Note]]:
+) -> tuple[VersionContent, list[Note]]:
     """What `file` would change in the test set."""
     require_task(test_set, file.task, file.name)
     _same_labels(file, test_set)
@@ -124,10 +124,10 @@ def changes_of(
         stays = sa.exists().where(rows.c.example_id == truths.c.example_id, file.values[TRUTH].is_not(None))
         retired = sa.select(truths.c.number, truths.c.example_id, truths.c.field, sa.null())
         parts.append(retired.where(truths.c.value.is_not(None), ~stays))
-    return TruthChange(session.stage(sa.union_all(*parts)), file.settings.beyond(test_set.settings)), notes
+    return VersionContent(session.stage(sa.union_all(*parts)), file.settings.beyond(test_set.settings)), notes
 
 
-def is_empty(session: Session, change: TruthChange) -> bool:
+def is_empty(session: Session, change: VersionContent) -> bool:
     """What a file calls its columns makes no version."""
     settings = replace(change.settings, id_column=None, truth_column=None, labels=(), details=())
     return settings == Settings() and not session.count(change.values)
@@ -156,7 +156,7 @@ def _heads(session: Session, test_set: StoredTestSet) -> list[str]:
     return sorted({row.uuid for row in rows} - {parent for row in rows for parent in row.parents})
 
 
-def add_version(session: Session, test_set: StoredTestSet, change: TruthChange) -> StoredTestSet:
+def add_version(session: Session, test_set: StoredTestSet, change: VersionContent) -> StoredTestSet:
     """Store a version, inside a transaction. The caller then rescores the runs."""
     table, values, number = tables.truth_versions, change.values, test_set.version + 1
     register_ids(session, test_set, values)

@@ -13,7 +13,7 @@ from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.options.report import ReportOptions
 from evalstore.overview.calibration import calibration_of
-from evalstore.overview.findings import Findings, find
+from evalstore.overview.findings import Diagnosis, find
 from evalstore.overview.mistakes import count_mistakes, stage_mistakes
 from evalstore.overview.sample import sample
 from evalstore.overview.scores import curves_of
@@ -26,7 +26,7 @@ from evalstore.scoring.datasets import dataset_of
 class Details:
     entries: Mapping[int, Entry]
     pairs: PreparedPairs
-    findings: Findings
+    findings: Diagnosis
     examples: Mapping[Subset, ExampleList]
 
 

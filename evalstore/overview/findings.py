@@ -14,7 +14,7 @@ from evalstore.errors import EvalstoreError
 from evalstore.options.diagnose import ExamplesOptions, SlicesOptions, SuspectsOptions
 from evalstore.options.report import ReportOptions
 from evalstore.overview import limits
-from evalstore.overview.subsets import Found
+from evalstore.overview.subsets import SubsetRows
 from evalstore.results.base import Record, Rows
 from evalstore.results.diagnose import Slices, Suspects
 from evalstore.results.report import Subset
@@ -24,10 +24,10 @@ _RANGE = re.compile(r"[-+.\de]+ to [-+.\de]+")
 
 
 @dataclass(frozen=True)
-class Findings:
+class Diagnosis:
     discoveries: tuple[Slices, ...]
     suspects: Suspects | None
-    examples: Mapping[Subset, Found]
+    examples: Mapping[Subset, SubsetRows]
 
 
 def _search(session: Session, run: StoredRun, baseline: StoredRun | None, options: ReportOptions) -> Slices | None:
@@ -59,7 +59,7 @@ def _without_text(search: Slices, declared: Set[str]) -> Slices:
 
 def _examples(
     session: Session, searches: Sequence[Slices], runs: Mapping[int, StoredRun], options: ReportOptions
-) -> dict[Subset, Found]:
+) -> dict[Subset, SubsetRows]:
     examples = {}
     limit = 2 * (options.examples or limits.EXAMPLES)
     for place, (search, finding) in enumerate((it, found) for it in searches for found in it.slices):
@@ -68,7 +68,7 @@ def _examples(
         asked = ExamplesOptions(metric=options.metric, beta=options.beta, only=only, where=where, limit=limit)
         found = find_examples(session, runs[search.run.id], baseline, asked)
         subset = Subset(search.run.id, baseline.id if baseline else None, finding=place)
-        examples[subset] = Found(found.total, [example.id for example in found.examples])
+        examples[subset] = SubsetRows(found.total, [example.id for example in found.examples])
     return examples
 
 
@@ -80,7 +80,7 @@ def find(
     options: ReportOptions,
     *,
     page: bool,
-) -> Findings:
+) -> Diagnosis:
     """`runs` are best first. A search is dear, so only the pair that the page opens on and the leader get one."""
     by_id = {run.id: run for run in runs}
     leader = [] if options.group_by else [(None, run.id) for run in runs[:1]]
@@ -93,9 +93,9 @@ def find(
                 searches.append(found)
     if options.examples == 0:
         declared = {name for run in runs for name in run.schema.slices}
-        return Findings(tuple(_without_text(search, declared) for search in searches), None, {})
+        return Diagnosis(tuple(_without_text(search, declared) for search in searches), None, {})
     if not page:
-        return Findings(tuple(searches), None, {})
+        return Diagnosis(tuple(searches), None, {})
     alike = [
         run
         for run in runs
@@ -104,6 +104,6 @@ def find(
     suspects = None
     if alike and can_suspect(alike := alike[: limits.ALL_PAIRS_UP_TO]):
         suspects = find_suspects(session, alike, SuspectsOptions(limit=limits.SUSPECTS))
-    return Findings(
+    return Diagnosis(
         tuple(searches), suspects if suspects and suspects.total else None, _examples(session, searches, by_id, options)
     )

@@ -12,7 +12,7 @@ from evalstore.db.sql import Relation, constant
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability
 from evalstore.overview import limits
-from evalstore.overview.subsets import Found, GradedRuns
+from evalstore.overview.subsets import GradedRuns, SubsetRows
 from evalstore.results.examples import Piece
 from evalstore.results.report import Entry, ExampleList, ShownExample, Subset
 from evalstore.scoring.columns import text_columns
@@ -77,7 +77,7 @@ def _sides(subset: Subset) -> tuple[int, ...]:
     return (subset.run_id,) if subset.baseline_id is None else (subset.baseline_id, subset.run_id)
 
 
-def _carried(found: Mapping[Subset, Found], depth: Callable[[Subset], int]) -> set[tuple[int, str]]:
+def _carried(found: Mapping[Subset, SubsetRows], depth: Callable[[Subset], int]) -> set[tuple[int, str]]:
     return {(run, id_) for it, (_, ids) in found.items() for id_ in ids[: depth(it)] for run in _sides(it)}
 
 
@@ -93,7 +93,9 @@ def _bytes(answers: Answers, carried: Set[tuple[int, str]], width: int) -> int:
     )
 
 
-def _offered(found: Mapping[Subset, Found], entries: Sequence[Entry], changed: Set[tuple[str, str]]) -> list[Subset]:
+def _offered(
+    found: Mapping[Subset, SubsetRows], entries: Sequence[Entry], changed: Set[tuple[str, str]]
+) -> list[Subset]:
     """Of the confusions, only those that the page shows."""
     shown = {}
     for entry in entries:
@@ -122,7 +124,7 @@ def sample(
     session: Session,
     graded: GradedRuns,
     runs: Sequence[tuple[StoredRun, Entry, Relation | None]],
-    findings: Mapping[Subset, Found],
+    findings: Mapping[Subset, SubsetRows],
     changed_confusions: Set[tuple[str, str]],
     opening: Set[int | None],
     size: int | None,

@@ -38,7 +38,7 @@ class _Kind(IntEnum):
     LENT_SLICE = 5
 
 
-class Found(NamedTuple):
+class SubsetRows(NamedTuple):
     total: int
     ids: Sequence[str]
 
@@ -168,7 +168,7 @@ class GradedRuns:
         firsts = f.arg_min(found.c.id, f.row(*key) if key[1:] else key[0], constant(size))
         return sa.select(*keys, f.sum(found.c.n), firsts).group_by(*keys).order_by(*keys)
 
-    def subsets(self, size: int) -> dict[Subset, Found]:
+    def subsets(self, size: int) -> dict[Subset, SubsetRows]:
         """Each with its first `size` ids. A slice that is too small to have been counted has none."""
         slices = tables.slices.c
         query = sa.select(slices.run_id, slices.slice_id, slices.name, slices.value).where(slices.counted)
@@ -178,7 +178,7 @@ class GradedRuns:
 
         rows = list(self.session.rows(self._firsts(self.table, size, paired=False)))
         rows += [] if self.worsened is None else self.session.rows(self._firsts(self.worsened, size, paired=True))
-        found: dict[Subset, Found] = {}
+        found: dict[Subset, SubsetRows] = {}
         for other, run_id, topic, total, ids in rows:
             (kind, first), second = divmod(topic // _CODES, _CODES), topic % _CODES
             labels, where = self.labels[run_id], list[tuple[str, str]]()
@@ -191,5 +191,5 @@ class GradedRuns:
                 part = named[run_id if kind == _Kind.SLICE else other].get(first)
                 if part is None:
                     continue
-            found.setdefault(Subset(run_id, other, tuple(where), part), Found(int(total), ids))
+            found.setdefault(Subset(run_id, other, tuple(where), part), SubsetRows(int(total), ids))
         return found

@@ -25,7 +25,7 @@ _Values = dict[str, str | datetime]
 
 
 @dataclass(frozen=True)
-class Part:
+class RunTable:
     """One run of a source. Its `options` hold its own time and tags."""
 
     name: str
@@ -120,13 +120,13 @@ def _own_options(options: IngestOptions, values: _Values, tagged: Sequence[str])
     return replace(options, at=at, tag=dict(sorted(tags.items())))
 
 
-def split(session: Session, name: str, run: Table, truths: Table | None, options: IngestOptions) -> list[Part]:
+def split(session: Session, name: str, run: Table, truths: Table | None, options: IngestOptions) -> list[RunTable]:
     """The runs that a table holds, oldest first. A truth that has any of the same columns is split by them too."""
     given = [(options.name_from, "--name-from"), (options.at_from, "--at-from")]
     given += [(column, "--tag-from") for column in (*options.tag_from, *run.runs_by)]
     flags = {column: flag for column, flag in given if column is not None}
     if not flags:
-        return [Part(name, run, truths, options)]
+        return [RunTable(name, run, truths, options)]
     groups = _Groups(session, run, flags, options)
     shared = {column: flag for column, flag in flags.items() if truths and roles.lookup(truths, column)}
     true_groups = _Groups(session, truths, shared, options) if truths and shared else None
@@ -143,5 +143,7 @@ def split(session: Session, name: str, run: Table, truths: Table | None, options
         words = [_text(values[options.name_from]) if options.name_from else name]
         words += [_text(values[column]) for column in naming if column != options.name_from]
         own = _own_options(options, values, [*options.tag_from, *run.runs_by])
-        parts.append(Part("/".join(words), groups.table(number, _described(values)), own_truths, own, is_split=True))
+        parts.append(
+            RunTable("/".join(words), groups.table(number, _described(values)), own_truths, own, is_split=True)
+        )
     return sorted(parts, key=lambda part: part.options.at or 0) if options.at_from else parts

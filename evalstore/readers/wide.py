@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from evalstore.options.ingest import IngestOptions
+from evalstore.options.shapes import Shape
 from evalstore.readers import roles
 
 _WIDE = 200
@@ -19,7 +20,7 @@ def needed(names: Sequence[str], options: IngestOptions | None) -> list[int]:
     sides = ((roles.TRUTH, options.truth), (roles.PREDICTION, options.prediction))
     found = [bool({*plain} & {*([roles.plain_name(given)] if given else role.names())}) for role, given in sides]
     # With no column of labels, each column may stand for a label.
-    if not (all(found) if options.task == "multi-label" else any(found)):
+    if not (all(found) if options.shape is Shape.LABEL_SET else any(found)):
         return everything
     exact = {name for role in roles.ALL for name in role.names()} | {"index_level_0"}
     starts = []

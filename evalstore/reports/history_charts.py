@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from evalstore.reports.plot import DASHES, Axis, Line, Plot, axis
+from evalstore.reports.plot import DASHES, Axis, Plot, PlotLine, axis
 from evalstore.results.monitor import Point, Series
 from evalstore.results.runs import Run
 from evalstore.text.wording import signed
@@ -96,7 +96,7 @@ def _trend(points: Sequence[Point], description: str, title: str) -> Trend | Non
     plot = Plot(description, _dates(points), axis(title, (value for value in heights if value is not None)))
 
     def path(line: Sequence[tuple[Point, float | None]]) -> str:
-        return plot.path(Line([(_time(point.run), value) for point, value in line if value is not None]))
+        return plot.path(PlotLine([(_time(point.run), value) for point, value in line if value is not None]))
 
     bands = [[*((it, it.high) for it in part), *((it, it.low) for it in reversed(part))] for part in stretches]
     lone = {stretch[0].run.id for stretch in stretches if len(stretch) == 1}
@@ -137,7 +137,7 @@ def volume(series: Series) -> Plot:
     points = [(_time(point.run), float(point.run.examples + point.run.pending)) for point in series.points]
     y = axis("", [0, *(count for _, count in points)], ticks=3)
     y = replace(y, ticks=[(value, _short(value)) for value, _ in y.ticks])
-    return Plot("Examples in each run", _dates(series.points), y, [Line(points, 0)])
+    return Plot("Examples in each run", _dates(series.points), y, [PlotLine(points, 0)])
 
 
 def _short(count: float) -> str:
@@ -146,7 +146,7 @@ def _short(count: float) -> str:
 
 def label_mix(series: Series) -> Plot:
     lines = [
-        Line(
+        PlotLine(
             [
                 (_time(it.run), share)
                 for it, share in zip(series.points, track.values, strict=True)

@@ -63,7 +63,7 @@ def wide_axis(title: str, values: Sequence[float]) -> Axis:
 
 
 @dataclass(frozen=True)
-class Line:
+class PlotLine:
     """`series` chooses the colour, and is None for a grey guide. A stepped line moves up or down, then across."""
 
     points: Sequence[Point]
@@ -90,10 +90,10 @@ class Plot:
     description: str
     x: Axis
     y: Axis
-    lines: Sequence[Line] = ()
+    lines: Sequence[PlotLine] = ()
     dots: Sequence[Dot] = ()
 
-    def path(self, line: Line) -> str:
+    def path(self, line: PlotLine) -> str:
         """In a square of 1,000, which is stretched over the plot."""
         places = [(round(10 * self.x.at(x)), round(1000 - 10 * self.y.at(y))) for x, y in line.points]
         moves = (f"V{y}H{x}" if line.stepped else f"L{x} {y}" for x, y in places[1:])

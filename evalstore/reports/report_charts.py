@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evalstore.metrics.names import MetricSpec
-from evalstore.reports.plot import DASHES, Axis, Dot, Line, Plot, axis, unit_axis, wide_axis
+from evalstore.reports.plot import DASHES, Axis, Dot, Plot, PlotLine, axis, unit_axis, wide_axis
 from evalstore.results.report import Curves, Entry, Report, Tradeoff
 from evalstore.text.wording import amount, listing, number, shorten
 
-_DIAGONAL = Line([(0, 0), (1, 1)])
+_DIAGONAL = PlotLine([(0, 0), (1, 1)])
 _F1_LEVELS = (0.2, 0.4, 0.6, 0.8)
 
 
@@ -43,9 +43,9 @@ def _of(curves: Curves) -> str:
     return "All classes pooled, each against the rest." if curves.label is None else f"Class {curves.label}."
 
 
-def _equal_f1(level: float) -> Line:
+def _equal_f1(level: float) -> PlotLine:
     shares = [level / 2 + (1 - level) * step / 24 for step in range(25)]
-    return Line([(min(level / 2 / (1 - share), 1), min(level / 2 / share, 1)) for share in shares])
+    return PlotLine([(min(level / 2 / (1 - share), 1), min(level / 2 / share, 1)) for share in shares])
 
 
 def _curve_figures(scored: Sequence[tuple[int, str, Curves]], left_out: str) -> list[Figure]:
@@ -53,8 +53,8 @@ def _curve_figures(scored: Sequence[tuple[int, str, Curves]], left_out: str) -> 
     for place, name, curves in scored:
         points = [(p.recall or 0, p.precision, p.fpr) for p in reversed(curves.points)]
         steps = [(x, y) for x, y, _ in points if y is not None]
-        recall.append(Line([(0, y) for _, y in steps[:1]] + steps, place, DASHES[place], stepped=True))
-        roc.append(Line([(0, 0), *((x, y) for y, _, x in points if x is not None)], place, DASHES[place]))
+        recall.append(PlotLine([(0, y) for _, y in steps[:1]] + steps, place, DASHES[place], stepped=True))
+        roc.append(PlotLine([(0, 0), *((x, y) for y, _, x in points if x is not None)], place, DASHES[place]))
         if curves.operating:
             title = "{}: recall {}, precision {}".format(name, *map(number, curves.operating))
             dots.append(Dot(*curves.operating, place, title=title))
@@ -87,7 +87,7 @@ def _reliability(entries: Sequence[tuple[int, Entry]], left_out: str) -> Figure:
         assert entry.calibration is not None
         bins = entry.calibration.bins
         total = sum(found.cases for found in bins)
-        lines.append(Line([(found.stated, found.rate) for found in bins], place, DASHES[place]))
+        lines.append(PlotLine([(found.stated, found.rate) for found in bins], place, DASHES[place]))
         for found in bins:
             title = (
                 f"{entry.name}: {number(found.stated, 3)} stated, {number(found.rate, 3)} true of {amount(found.cases)}"
@@ -129,7 +129,9 @@ def threshold_figure(place: int, entry: Entry, beta: float) -> Figure | None:
     points, series = entry.curves.points, series_of(place)
     styles = {"precision": ("precision", ""), "recall": ("recall", "7 3"), "fbeta": (f"F{beta:g}", "1.5 3")}
     lines = [
-        Line([(p.threshold, y) for p in points if (y := getattr(p, name)) is not None], series, dashes, stepped=True)
+        PlotLine(
+            [(p.threshold, y) for p in points if (y := getattr(p, name)) is not None], series, dashes, stepped=True
+        )
         for name, (_, dashes) in styles.items()
     ]
     x = axis("threshold", [point.threshold for point in points], margin=0)
@@ -161,7 +163,7 @@ def tradeoff_figure(tradeoff: Tradeoff, spec: MetricSpec, *, coloured: bool) -> 
     ]
     x = wide_axis(tradeoff.title, [point.cost for point in points])
     y = axis(spec.title, [point.value for point in points], margin=0.1)
-    frontier = Line([(point.cost, point.value) for point in best], dashes="4 3")
+    frontier = PlotLine([(point.cost, point.value) for point in best], dashes="4 3")
     return Figure(
         f"{spec.title[0].upper()}{spec.title[1:]} against {tradeoff.title}",
         "No other beats a filled dot on both. This compares the values as measured, and tests nothing.",

@@ -12,7 +12,7 @@ import numpy as np
 from evalstore.db.session import Session
 from evalstore.sampling.cells import Sample
 from evalstore.sampling.replicates import FEWEST_RESAMPLES as FEWEST_RESAMPLES
-from evalstore.sampling.replicates import Replicates, Summaries, affordable
+from evalstore.sampling.replicates import Replicates, ReplicateSums, affordable
 from evalstore.stats.arrays import Floats
 from evalstore.stats.draws import redraw
 
@@ -74,7 +74,7 @@ def spread(session: Session, sample: Sample, resamples: int, seed: int) -> Sprea
         return found
     replicates = Replicates(session, [sample])
 
-    def draw(rng: np.random.Generator, count: int) -> list[Summaries]:
+    def draw(rng: np.random.Generator, count: int) -> list[ReplicateSums]:
         drawn, mass = resample(rng, sample, count)
         return [replicates.summarise(0, drawn * mass)]
 

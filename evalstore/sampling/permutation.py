@@ -7,7 +7,7 @@ import numpy as np
 
 from evalstore.sampling.bootstrap import Moments, resample
 from evalstore.sampling.cells import Sample
-from evalstore.sampling.replicates import MIXED, Draw, Replicates, Summaries
+from evalstore.sampling.replicates import MIXED, Draw, Replicates, ReplicateSums
 from evalstore.stats.arrays import Floats, Ints
 from evalstore.stats.draws import half_of, redraw
 
@@ -28,26 +28,26 @@ class _Paired:
         self.changed = np.flatnonzero(abs(change).sum(axis=1))
         self.change, self.observed = change[self.changed], replicates.as_observed()
 
-    def _both(self, taken: Floats) -> list[Summaries]:
+    def _both(self, taken: Floats) -> list[ReplicateSums]:
         return [self.replicates.summarise(side, taken) for side in (0, 1)]
 
-    def _swapped(self, runs: Sequence[Summaries], swapped: Floats) -> list[Summaries]:
+    def _swapped(self, runs: Sequence[ReplicateSums], swapped: Floats) -> list[ReplicateSums]:
         moved = swapped @ self.change
         totals = np.broadcast_to(runs[0].totals, len(moved))
         # Where all of a sum has moved, only rounding is left of it, and a metric would divide by that.
         dust = 1e-12 * (np.abs(runs[0].sums) + np.abs(runs[1].sums))
         both = (runs[0].sums + moved, runs[1].sums - moved)
-        return [Summaries(np.where(np.abs(sums) > dust, sums, 0.0), totals, MIXED) for sums in both]
+        return [ReplicateSums(np.where(np.abs(sums) > dust, sums, 0.0), totals, MIXED) for sums in both]
 
-    def bootstrap(self, rng: np.random.Generator, count: int) -> list[Summaries]:
+    def bootstrap(self, rng: np.random.Generator, count: int) -> list[ReplicateSums]:
         drawn, mass = resample(rng, self.sample, count)
         return self._both(drawn * mass)
 
-    def null(self, rng: np.random.Generator, count: int) -> list[Summaries]:
+    def null(self, rng: np.random.Generator, count: int) -> list[ReplicateSums]:
         units = _whole_units(self.sample)[self.changed]
         return self._swapped(self.observed, half_of(rng, units, count) * (self.sample.mass[self.changed] / units))
 
-    def null_bootstrap(self, rng: np.random.Generator, count: int) -> list[Summaries]:
+    def null_bootstrap(self, rng: np.random.Generator, count: int) -> list[ReplicateSums]:
         drawn, mass = resample(rng, self.sample, count)
         swapped = half_of(rng, drawn[:, self.changed].astype(np.int64), count) * mass[:, self.changed]
         return self._swapped(self._both(drawn * mass), swapped)
@@ -71,26 +71,26 @@ class _Unpaired:
         means = [sample.w.sum() / size for sample, size in zip(samples, self.sizes, strict=True)]
         self.mass = np.concatenate([samples[i].mass / units[i] * (np.mean(means) / means[i]) for i in (0, 1)])
 
-    def _in_order(self, runs: Sequence[Summaries]) -> list[Summaries]:
+    def _in_order(self, runs: Sequence[ReplicateSums]) -> list[ReplicateSums]:
         return [runs[place] for place in self.order]
 
-    def _mixed(self, drawn: Ints | Floats) -> Summaries:
+    def _mixed(self, drawn: Ints | Floats) -> ReplicateSums:
         parts = np.hsplit(drawn * self.mass, [self.cut])
         first, second = (self.replicates.summarise(side, part) for side, part in zip(self.order, parts, strict=True))
-        return Summaries(first.sums + second.sums, first.totals + second.totals, MIXED)
+        return ReplicateSums(first.sums + second.sums, first.totals + second.totals, MIXED)
 
-    def bootstrap(self, rng: np.random.Generator, count: int) -> list[Summaries]:
+    def bootstrap(self, rng: np.random.Generator, count: int) -> list[ReplicateSums]:
         drawn = [(side, *resample(rng, self.replicates.samples[side], count)) for side in self.order]
         return self._in_order([self.replicates.summarise(side, units * mass) for side, units, mass in drawn])
 
-    def null(self, rng: np.random.Generator, count: int) -> list[Summaries]:
+    def null(self, rng: np.random.Generator, count: int) -> list[ReplicateSums]:
         if sum(self.sizes) < _MOST_DEALT:
             dealt = rng.multivariate_hypergeometric(self.units, self.sizes[0], size=count)
         else:
             dealt = rng.binomial(self.units, self.sizes[0] / sum(self.sizes), size=(count, len(self.units)))
         return self._in_order([self._mixed(dealt), self._mixed(self.units - dealt)])
 
-    def null_bootstrap(self, rng: np.random.Generator, count: int) -> list[Summaries]:
+    def null_bootstrap(self, rng: np.random.Generator, count: int) -> list[ReplicateSums]:
         pooled = self.units.astype(np.float64)
         return self._in_order([self._mixed(redraw(rng, pooled, size, count)) for size in self.sizes])
 

@@ -26,7 +26,7 @@ _MOST_DENSE = 1_500_000
 MIXED = -1
 
 
-class Summaries(NamedTuple):
+class ReplicateSums(NamedTuple):
     """Replicates of one run: a row of the keys' three values in turn, and the summed weight."""
 
     sums: Floats
@@ -35,7 +35,7 @@ class Summaries(NamedTuple):
 
 
 # Gives so many replicates of one run, or of each of two.
-Draw = Callable[[np.random.Generator, int], Sequence[Summaries]]
+Draw = Callable[[np.random.Generator, int], Sequence[ReplicateSums]]
 
 
 def affordable(samples: Sequence[Sample], resamples: int) -> int:
@@ -117,15 +117,17 @@ class Replicates:
         flags = {"listed": listed | declared, "picked": picked, "positive": positive, "fixed": declared & ~supported}
         return np.array([flags[name][self.klass] for name in FLAGS])
 
-    def summarise(self, side: int, taken: Floats) -> Summaries:
+    def summarise(self, side: int, taken: Floats) -> ReplicateSums:
         """`taken` has a row for each replicate, of what each cell's entries are multiplied by."""
         sample = self.samples[side]
-        return Summaries(taken @ self.matrices[side], taken @ sample.w if sample.summed else taken.sum(axis=1), side)
+        return ReplicateSums(
+            taken @ self.matrices[side], taken @ sample.w if sample.summed else taken.sum(axis=1), side
+        )
 
-    def as_observed(self) -> list[Summaries]:
+    def as_observed(self) -> list[ReplicateSums]:
         return [self.summarise(side, sample.mass[None]) for side, sample in enumerate(self.samples)]
 
-    def score(self, parts: Sequence[Summaries]) -> list[Floats]:
+    def score(self, parts: Sequence[ReplicateSums]) -> list[Floats]:
         counts, keys = [len(part.totals) for part in parts], len(self.klass)
         count, specs = sum(counts), len(self.scorer.specs)
         values = np.full((count, self.width), np.nan)
@@ -165,7 +167,7 @@ class Replicates:
             for start in range(0, count, step)
         ]
 
-        def run(job: tuple[int, int, int]) -> Sequence[Summaries]:
+        def run(job: tuple[int, int, int]) -> Sequence[ReplicateSums]:
             number, start, count = job
             return draws[number][0](np.random.default_rng([seed, number, start]), count)
 

@@ -107,9 +107,7 @@ def resolve_metric(
     spec = names.parse(name or default, partial(find_class, session, classes_of or runs), partial(find_measure, runs))
     if spec.metric.takes_costs:
         if costs is None:
-            raise EvalstoreError(
-                f"{spec.name} needs a table of costs. Give --costs, which `metrics`, `compare` and `check` take."
-            )
+            raise EvalstoreError(f"{spec.name} needs a table of costs. Give --costs, where the command takes it.")
         spec = spec.with_costs(costs)
     if beta is not None and not name:
         spec = spec.with_beta()
@@ -131,5 +129,5 @@ def resolve_metric(
             f"macro_{spec.name}, micro_{spec.name} or {spec.name}[LABEL]."
         )
     if spec.metric.takes_beta and beta is None:
-        raise EvalstoreError(f"{spec.name} needs a --beta, which `metrics` and `compare` take. Or use f1, f2 or f0_5.")
+        raise EvalstoreError(f"{spec.name} needs a --beta, where the command takes it. Or use f1, f2 or f0_5.")
     return spec

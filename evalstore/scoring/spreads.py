@@ -24,7 +24,7 @@ _FEWEST = 50
 _MOST_CLASS_DRAWS = 200_000
 
 
-class Spread(NamedTuple):
+class KeptSpread(NamedTuple):
     """The bootstrap's mean and standard deviation. Both are None where too few resamples had a value."""
 
     mean: float | None
@@ -33,7 +33,7 @@ class Spread(NamedTuple):
     units: float | None = None
 
 
-def _resampled(session: Session, run: StoredRun, spec: MetricSpec) -> Spread:
+def _resampled(session: Session, run: StoredRun, spec: MetricSpec) -> KeptSpread:
     dataset = dataset_of(session, run)
     (scorer,) = scorers_for([spec], dataset.capabilities, ACROSS_RUNS)
     resamples = min(FEWEST_RESAMPLES, max(_FEWEST, _MOST_CLASS_DRAWS // max(len(dataset.classes), 1)))
@@ -43,8 +43,8 @@ def _resampled(session: Session, run: StoredRun, spec: MetricSpec) -> Spread:
     found = spread(session, sample, resamples, seed=0).specs
     mean, deviation = float(found.mean[0]), float(found.deviation[0])
     if not math.isfinite(deviation):
-        return Spread(None, None)
-    return Spread(mean, deviation, evidence.size_of(sample, spec) if sample.clusters else None)
+        return KeptSpread(None, None)
+    return KeptSpread(mean, deviation, evidence.size_of(sample, spec) if sample.clusters else None)
 
 
 def _codes(session: Session, runs: Sequence[StoredRun], spec: MetricSpec) -> dict[int, int | None]:
@@ -57,19 +57,21 @@ def _codes(session: Session, runs: Sequence[StoredRun], spec: MetricSpec) -> dic
     return {row.run_id: row.code for row in session.rows(query)}
 
 
-def spreads_of(session: Session, runs: Sequence[StoredRun], spec: MetricSpec) -> dict[int, Spread]:
+def spreads_of(session: Session, runs: Sequence[StoredRun], spec: MetricSpec) -> dict[int, KeptSpread]:
     """By run id, over the truth's classes. The spec must apply to all the runs."""
     table, codes = tables.spreads, _codes(session, runs, spec)
     name = spec.metric.name if spec.of_one_class else spec.name
     kept = sa.select(table).where(among(table.c.run_id, codes), table.c.metric == name)
     found = {
-        row.run_id: Spread(row.mean, row.deviation, row.units)
+        row.run_id: KeptSpread(row.mean, row.deviation, row.units)
         for row in (session.rows(kept) if session.caching else ())
         if row.code == codes[row.run_id]
     }
     made = {run.id: _resampled(session, run, spec) for run in runs if run.id in codes and run.id not in found}
     if made:
         rows = ((run_id, name, codes[run_id], *moments) for run_id, moments in made.items())
-        types = {"run_id": "INTEGER", "metric": "VARCHAR", "code": "INTEGER"} | dict.fromkeys(Spread._fields, "DOUBLE")
+        types = {"run_id": "INTEGER", "metric": "VARCHAR", "code": "INTEGER"} | dict.fromkeys(
+            KeptSpread._fields, "DOUBLE"
+        )
         session.keep(table, session.upload(rows, **types))
     return found | made

@@ -40,7 +40,7 @@ class Feature:
     ordered: bool = False
 
 
-class Part(NamedTuple):
+class CodeRange(NamedTuple):
     """The codes of one feature from `first` to `last`."""
 
     feature: int
@@ -49,7 +49,7 @@ class Part(NamedTuple):
 
 
 class Finding(NamedTuple):
-    parts: tuple[Part, ...]
+    parts: tuple[CodeRange, ...]
     # The logarithms of the corrected p-value, and of the factor that corrected it.
     log_p: float
     log_factor: float
@@ -99,28 +99,30 @@ class _Family:
                 found = found.take(first, axis=axis)
         return found.reshape(len(found), -1)
 
-    def parts(self, index: int) -> tuple[Part, ...]:
+    def parts(self, index: int) -> tuple[CodeRange, ...]:
         places = np.unravel_index(index, [len(first) for first, _ in self.spans])
         return tuple(
-            Part(number, int(first[place]), int(last[place]))
+            CodeRange(number, int(first[place]), int(last[place]))
             for number, (first, last), place in zip(self.numbers, self.spans, places, strict=True)
         )
 
 
-def members(features: Sequence[Feature], parts: Sequence[Part]) -> Mask:
+def members(features: Sequence[Feature], parts: Sequence[CodeRange]) -> Mask:
     inside = ((features[number].codes >= first) & (features[number].codes <= last) for number, first, last in parts)
     found: Mask = np.logical_and.reduce(list(inside))
     return found
 
 
-def _hull(features: Sequence[Feature], one: Sequence[Part], other: Sequence[Part]) -> tuple[Part, ...] | None:
+def _hull(
+    features: Sequence[Feature], one: Sequence[CodeRange], other: Sequence[CodeRange]
+) -> tuple[CodeRange, ...] | None:
     """The subgroup that covers both, where they differ only by ranges that touch."""
     if [part.feature for part in one] != [part.feature for part in other]:
         return None
     pairs = list(zip(one, other, strict=True))
     if any(max(a.first, b.first) > min(a.last, b.last) + features[a.feature].ordered for a, b in pairs):
         return None
-    return tuple(Part(a.feature, min(a.first, b.first), max(a.last, b.last)) for a, b in pairs)
+    return tuple(CodeRange(a.feature, min(a.first, b.first), max(a.last, b.last)) for a, b in pairs)
 
 
 class Search:
@@ -206,7 +208,7 @@ class Search:
         significant = (found for found in tested if found.log_p < math.log(ALPHA))
         return min(significant, key=lambda found: found.log_p, default=None) if clustered else next(significant, None)
 
-    def _take_out(self, parts: Sequence[Part]) -> None:
+    def _take_out(self, parts: Sequence[CodeRange]) -> None:
         rows = members(self.features, parts) & self.left
         sums = self._summed(rows)
         for family in self.log_factors:

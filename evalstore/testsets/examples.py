@@ -32,7 +32,7 @@ def values_of(test_set: StoredTestSet, fields: Sequence[str], numbers: Select | 
     return (query if numbers is None else query.where(values.number.in_(numbers))).group_by(values.number, values.field)
 
 
-class Examples:
+class TruthRows:
     """A row for each id that a test set knows, or for the `numbers` among them, in a temporary table.
 
     `truth` is null where an example has none yet, and where it is `retired`.

@@ -22,7 +22,7 @@ from evalstore.readers.staging import Aligned, Input
 from evalstore.readers.table import Column, Table
 from evalstore.tasks import TASKS
 from evalstore.tasks.rows import ParsedRun, RunInput, Sides, parse_matched
-from evalstore.testsets.examples import TRUTH, Examples, column_field
+from evalstore.testsets.examples import TRUTH, TruthRows, column_field
 from evalstore.testsets.versions import Settings
 from evalstore.text.notes import Note
 from evalstore.text.spelling import find_key, key_of
@@ -91,7 +91,7 @@ def _scores(layout: PredictionLayout, values: Expr, labels: Sequence[str]) -> tu
 
 
 def _coverage(
-    session: Session, examples: Examples, predictions: Relation, unit: str, *, repeats: bool
+    session: Session, examples: TruthRows, predictions: Relation, unit: str, *, repeats: bool
 ) -> tuple[int, list[Note]]:
     """How many of a run's rows have a truth, and how the test set has moved since the run answered all of it."""
     number, labelled = predictions.c.number, examples.labelled(session)
@@ -111,7 +111,7 @@ def _coverage(
 
 
 def parse_predictions(
-    session: Session, examples: Examples, predictions: Relation, layout: PredictionLayout, source: Table | None = None
+    session: Session, examples: TruthRows, predictions: Relation, layout: PredictionLayout, source: Table | None = None
 ) -> ParsedRun:
     """`source` is the file that `predictions` are being read from. Their `place` in it then shows in errors."""
     test_set, settings, truths = examples.test_set, examples.test_set.settings, examples.rows

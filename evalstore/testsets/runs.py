@@ -11,7 +11,7 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Relation
 from evalstore.tasks.rows import ParsedRun
 from evalstore.testsets import versions
-from evalstore.testsets.examples import Examples
+from evalstore.testsets.examples import TruthRows
 from evalstore.testsets.predictions import PredictionLayout, parse_predictions
 from evalstore.testsets.versions import StoredTestSet
 
@@ -23,10 +23,10 @@ def parse_stored(session: Session, test_set: StoredTestSet, run: StoredRun, *, t
     layout, predictions = PredictionLayout.from_json(run.prediction_layout), tables.rows_of(tables.predictions, run.id)
     if layout.options.get("partial"):
         # A night's run is a small part of a test set that grows every night.
-        examples = Examples(session, test_set, text=text, numbers=sa.select(predictions.c.number))
+        examples = TruthRows(session, test_set, text=text, numbers=sa.select(predictions.c.number))
     else:
         made, key = _MADE.setdefault(session, {}), (test_set.name, test_set.version, text)
-        examples = made[key] = made.get(key) or Examples(session, test_set, text=text)
+        examples = made[key] = made.get(key) or TruthRows(session, test_set, text=text)
     return parse_predictions(session, examples, predictions, layout)
 
 

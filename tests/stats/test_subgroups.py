@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import hypergeom
 
-from evalstore.stats.search import Feature, Part, Search
+from evalstore.stats.search import CodeRange, Feature, Search
 from evalstore.stats.subgroups import Losses
 
 
@@ -36,4 +36,4 @@ def test_a_slope_is_one_range_and_a_weak_value_is_not_split_by_other_columns():
     slope = Search(features, [losses(rng.random(20_000) < 0.1 + np.maximum(x - 9, 0) ** 2 / 200)]).findings(5)
     assert [(it.parts[0].feature, it.parts[0].last, len(it.parts)) for it in slope] == [(2, 19, 1)]
     value = Search(features, [losses(rng.random(20_000) < np.where(a == 3, 0.2, 0.1))]).findings(5)
-    assert [it.parts for it in value] == [(Part(0, 3, 3),)]
+    assert [it.parts for it in value] == [(CodeRange(0, 3, 3),)]
