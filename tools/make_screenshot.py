@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 
 from evalstore.demo import run_demo
 
-PICTURE = Path(__file__).with_name("report.png")
+PICTURE = Path(__file__).parents[1] / "docs" / "report.png"
 
 
 def main():
