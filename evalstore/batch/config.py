@@ -48,12 +48,15 @@ class Config:
     # A line at the top of the site's index.
     notice: str | None
     jobs: tuple[Job, ...]
+    # A folder or URL that is pulled from first, and pushed to afterwards.
+    remote: str | Path | None = None
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
     store: str | None = None
     site: str | None = None
     notice: str | None = None
+    remote: str | None = None
     job: Any = None
 
 
@@ -113,7 +116,9 @@ def load(path: Path) -> Config:
             raise EvalstoreError("there is no job. Begin each with a line that says [[job]].")
         store, site = (None if it is None else path.parent / Path(it).expanduser() for it in (top.store, top.site))
         jobs = tuple(_job(job, number, path.parent) for number, job in enumerate(top.job, 1))
-        return Config(path.parent, store, site, top.notice, jobs)
+        is_folder = top.remote and "://" not in top.remote
+        remote = path.parent / Path(str(top.remote)).expanduser() if is_folder else top.remote
+        return Config(path.parent, store, site, top.notice, jobs, remote)
     except OSError as error:
         raise EvalstoreError(f"Can't read {path}: {error.strerror}.") from error
     except UnicodeDecodeError:

@@ -9,6 +9,7 @@ from evalstore.batch import config as batch_file
 from evalstore.batch.checking import check_series
 from evalstore.batch.config import Job
 from evalstore.batch.intake import Intake
+from evalstore.batch.sharing import shared
 from evalstore.batch.site import build_site
 from evalstore.batch.work import Work
 from evalstore.db import catalog
@@ -115,20 +116,22 @@ def run_batch(
         database = replace(database, path=config.store)
     work = Work(config, database, memory_limit)
     if dry_run:
-        files = [file for job in config.jobs for file in Intake(work, job).run(dry_run=True)]
+        with shared(work, dry_run=True):
+            files = [file for job in config.jobs for file in Intake(work, job).run(dry_run=True)]
         return Batch(not work.errors, Rows(files), Rows(), tuple(work.errors), None, tuple(work.notes))
 
     database.check_writable()
     # Overlapping batches take turns, so that each run is checked once and the newer site is written last.
     with locked(database.beside(".batch.lock"), database.lock_timeout, f"the batch on {database.path}"):
         files, fed = [], []
-        for job in config.jobs:
-            intake = Intake(work, job)
-            files += intake.run(dry_run=False)
-            fed.append((job, intake.series()))
-        for job, names in fed:
-            check_series(work, job, names)
-        _record_deliveries(work, fed, files)
+        with shared(work):
+            for job in config.jobs:
+                intake = Intake(work, job)
+                files += intake.run(dry_run=False)
+                fed.append((job, intake.series()))
+            for job, names in fed:
+                check_series(work, job, names)
+            _record_deliveries(work, fed, files)
         groups = _groups(work)
         histories = _histories(work, groups)
         site = build_site(work, histories, complete=len(histories) == len(groups)) if config.site else None

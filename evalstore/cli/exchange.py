@@ -1,11 +1,11 @@
-"""Commands that share runs with other stores."""
+"""Commands that share runs with other stores, and with MLflow."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from evalstore.cli.shell import command
-from evalstore.options.exchange import PullOptions, PushOptions
+from evalstore.options.exchange import MlflowExportOptions, MlflowImportOptions, PullOptions, PushOptions
 from evalstore.results import Result
 
 if TYPE_CHECKING:
@@ -33,3 +33,24 @@ def pull(
 ) -> Result:
     """Fetch the runs and test sets that this store lacks."""
     return store.pull(url, **options)
+
+
+@command(MlflowExportOptions, "mlflow-export", "mlflow-export bert --tracking-uri http://localhost:5000", shortens=True)
+def mlflow_export(store: "Store", runs: _Runs = None, **options: Any) -> Result:
+    """Log runs' metrics, intervals, tags and reports to MLflow."""
+    return store.mlflow_export(*(runs or ()), **options)
+
+
+@command(
+    MlflowImportOptions,
+    "mlflow-import sweep --artifact predictions.csv",
+    "mlflow-import sweep --artifact eval/table.json --truth-file gold.csv",
+    shortens=True,
+)
+def mlflow_import(
+    store: "Store",
+    mlflow_experiment: Annotated[str, typer.Argument(metavar="EXPERIMENT", help="Its name or id in MLflow.")],
+    **options: Any,
+) -> Result:
+    """Ingest the predictions that an MLflow experiment's runs logged."""
+    return store.mlflow_import(mlflow_experiment, **options)

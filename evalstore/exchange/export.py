@@ -21,7 +21,7 @@ from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability
 from evalstore.options.ingest import IngestOptions
 from evalstore.readers.writing import free_name, write_rows
-from evalstore.results.runs import Written
+from evalstore.results.runs import Run, Written
 from evalstore.scoring.columns import id_and_repeat, merged, slice_columns
 from evalstore.scoring.datasets import dataset_of
 from evalstore.tasks.base import RunDataset
@@ -59,6 +59,16 @@ def _scores(export: _Export, dataset: RunDataset, rows: Relation) -> None:
         # Labels that never occur still count in the averages.
         for found in dataset.classes:
             export.option("--class", found.label)
+
+
+def _identity(export: _Export, run: Run) -> None:
+    """What the file doesn't hold: the run's name, experiment, time and tags."""
+    export.option("--name", run.name)
+    if run.experiment != IngestOptions().experiment:
+        export.option("--experiment", run.experiment)
+    export.option("--at", run.evaluated_at.isoformat())
+    for key, value in run.tags.items():
+        export.option("--tag", f"{key}={value}")
 
 
 def _are_equal(session: Session, source: Relation, first: Expr, second: Expr) -> bool:
@@ -104,6 +114,7 @@ def export_run(session: Session, run: StoredRun, path: Path) -> Written:
     for flag, setting in (("--positive", run.run.positive), ("--scheme", schema.scheme)):
         if setting is not None:
             export.option(flag, setting)
+    _identity(export, run.run)
     columns = (value.label(f"c{index}") for index, value in enumerate(export.columns.values()))
     ordered = session.stage(sa.select(*columns).select_from(source).order_by(rows.c.position))
     write_rows(session, ordered, list(export.columns), export.texts, path, marked=True)

@@ -1,7 +1,7 @@
 """The options of `push`, `pull`, `mlflow-export` and `mlflow-import`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from evalstore.errors import EvalstoreError
@@ -45,6 +45,12 @@ class MlflowImportOptions(Tracking):
     @classmethod
     def declared(cls) -> dict[str, Option]:
         of_ingest = {name: it for name, it in IngestOptions.declared().items() if name != "spark"}
+        helps = {
+            "name": "One name for all the runs. Default: each one's name in MLflow.",
+            "experiment": "The experiment that they belong to here. Default: the one in MLflow.",
+            "at": "When they were evaluated, in ISO 8601. Default: when each started.",
+        }
+        of_ingest |= {name: replace(of_ingest[name], help=text, default=None) for name, text in helps.items()}
         return super().declared() | of_ingest
 
     @classmethod

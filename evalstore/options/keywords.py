@@ -276,11 +276,11 @@ class MlflowImportKeywords(TypedDict, total=False):
     artifact: str | None
     """The predictions that each run logged, such as predictions.csv."""
     name: str | None
-    """The run's name. Default: the file's stem."""
+    """One name for all the runs. Default: each one's name in MLflow."""
     experiment: str | None
-    """The experiment that it belongs to. Default: default."""
+    """The experiment that they belong to here. Default: the one in MLflow."""
     at: Moment | None
-    """When it was evaluated, in ISO 8601. Default: now."""
+    """When they were evaluated, in ISO 8601. Default: when each started."""
     tag: Pairs | None
     """A tag. Repeat for more."""
     name_from: str | None

@@ -52,7 +52,7 @@ def test_compare_check_history_report_and_export(store, task, tmp_path):
     for file in ("again.csv", "again.parquet"):
         command = shlex.split(store.export(bad, file).ingest)[1:]
         assert cli(*command, "--store", file + ".duckdb").exit_code == 0
-        again = Store(file + ".duckdb").metrics("again", by="half")
+        again = Store(file + ".duckdb").metrics(bad.name, by="half")
         assert (dict(again.metrics), again.classes) == (close(dict(original.metrics)), original.classes)
         assert again.run.test_set == bad.test_set
         assert [part.metrics[history.metric] for part in again.slices] == close(
