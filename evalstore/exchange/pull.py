@@ -228,7 +228,7 @@ def pull_store(
     database: Database, memory_limit: str | None, path: Path, selection: Selection, dry_run: bool
 ) -> Transfer:
     """The other store is bundled first and then let go, so two that pull each other can't wait for each other."""
-    if database.owns(path):
+    if database.exists() and database.owns(path):
         raise EvalstoreError(f"{path} is the store that is being pulled into. Name the other one.")
     if not dry_run:
         database.check_writable()

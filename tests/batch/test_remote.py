@@ -57,7 +57,7 @@ def test_nights_build_on_each_other_and_on_what_people_push(night, store):
     store.push("shelf")
     assert actions(night({2: GOOD})) == ["ingested"]
     store.pull("shelf")
-    assert [run.metrics.accuracy for run in store.runs()] == [39 / 40, 39 / 40]
+    assert [run.metrics.accuracy for run in store.runs() if not run.superseded] == [39 / 40, 39 / 40]
 
 
 def test_an_unreadable_file_shows_in_other_stores_until_it_is_mended(night, store):

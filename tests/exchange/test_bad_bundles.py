@@ -75,7 +75,7 @@ def test_a_bad_bundle_is_named_and_the_rest_arrive(shelf, new_store, damage):
 def test_what_rests_on_a_damaged_truth_waits_until_it_is_mended(new_store):
     sender, receiver = new_store(), new_store()
     sender.truth("t", id=[1], truth=["a"])
-    sender.truth("t", id=[2], truth=["b"])
+    sender.truth("t", id=[2], truth=["b"], classes="b")
     sender.ingest(name="on t", test_set="t", id=[1, 2], prediction=["a", "a"])
     sender.ingest(name="own", **pairs("aa"))
     folder = Path("shelf/truth", sender.push("shelf").truth_versions[0].uuid)

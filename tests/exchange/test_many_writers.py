@@ -7,6 +7,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import fsspec
 import pytest
 
 from evalstore import Store
@@ -82,6 +83,6 @@ def test_a_bucket_is_never_created_and_credentials_are_never_kept(new_store, buc
         with refused("s3://no-such-bucket/x"):
             call("s3://no-such-bucket/x")
     shown = cli("push", bucket, "--store", store.path, "--format", "json").output
-    remote = Remote(bucket)
-    kept = b"".join([shown.encode(), store.path.read_bytes(), *remote._files.cat(bucket, recursive=True).values()])
+    files = fsspec.filesystem("s3", skip_instance_cache=True)
+    kept = b"".join([shown.encode(), store.path.read_bytes(), *map(files.cat_file, files.find(bucket))])
     assert (b'"uuid"' in kept, b"dummy-" in kept) == (True, False)

@@ -24,7 +24,7 @@ _STEP = st.one_of(
 def act(store, remote, verb, *words):
     own = store.metrics("own").run
     if verb == "correct":
-        store.truth("t", id=[words[0]], truth=[words[1]])
+        store.truth("t", id=[words[0]], truth=[words[1]], classes=words[1])
     elif verb == "retire":
         store.truth("t", id=[it for it in IDS if it != words[0]], truth=["a", "b"], replace=True)
     elif verb == "tag" and (words[1] or words[0] in own.tags):

@@ -173,7 +173,7 @@ def test_a_table_that_has_grown_replaces_its_run(client, experiment, new_store):
     client.log_table(run_id, {"id": [2], "prediction": ["b"]}, "table.json")
     client.set_terminated(run_id)
     store.mlflow_import(experiment, **options)
-    assert [(run.experiment, run.metrics.accuracy) for run in store.runs()] == [("e", 1)]
+    assert [(run.experiment, run.metrics.accuracy) for run in store.runs() if not run.superseded] == [("e", 1)]
 
 
 def test_without_the_extra_the_message_says_what_to_install(new_store, monkeypatch):

@@ -101,7 +101,7 @@ def test_what_was_deleted_stays_away(new_store):
     second.delete("a")
     second.truth("t", delete=True)
     first.tag("a", {"x": "1"})
-    first.truth("t", id=[2], truth=["b"])
+    first.truth("t", id=[2], truth=["b"], classes="b")
     first.push("shelf")
     assert is_empty(second.pull("shelf"))
     assert is_empty(second.pull(first.path))
@@ -131,7 +131,7 @@ def test_a_run_that_waits_for_its_truth_and_a_partial_one_travel(new_store):
     receiver.pull(sender.path)
     receiver.truth("late", id=[1, 2], truth=["a", "a"])
     receiver.truth("adopted", adopt="own")
-    receiver.truth("adopted", id=[2], truth=["b"])
+    receiver.truth("adopted", id=[2], truth=["b"], classes="b")
     assert sender.pull(receiver.path).errors == ()
     assert [sender.metrics(name).metrics.accuracy for name in ("waiting", "own")] == [1 / 2, 1]
 
