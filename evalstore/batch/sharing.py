@@ -31,21 +31,21 @@ def shared(work: Work, *, dry_run: bool = False) -> Iterator[None]:
     if work.config.remote is None:
         yield
         return
-    from evalstore.exchange.inventory import Selection
+    from evalstore.exchange.inventory import Scope
     from evalstore.exchange.pull import pull
     from evalstore.exchange.push import push
     from evalstore.exchange.remote import Remote
 
     jobs, remote = work.config.jobs, Remote(work.config.remote)
     test_sets = {str(job.options["test_set"]) for job in jobs if "test_set" in job.options}
-    selection = Selection({job.experiment for job in jobs}, test_sets=test_sets)
-    pulled = pull(work.database, work.memory_limit, remote, selection, dry_run, new=True)
+    scope = Scope({job.experiment for job in jobs}, test_sets=test_sets)
+    pulled = pull(work.database, work.memory_limit, remote, scope, dry_run, new=True)
     would = "A batch would first pull {counts} from {remote}, and skip any file that those runs came from."
     _report(work, pulled, "pulled", would if dry_run else "Pulled {counts} from {remote}.")
     yield
     if work.database.exists() and not dry_run:
         try:
-            pushed = push(work.database, work.memory_limit, remote, selection, dry_run=False)
+            pushed = push(work.database, work.memory_limit, remote, scope, dry_run=False)
             _report(work, pushed, "pushed", "Pushed {counts} to {remote}.")
         except EvalstoreError as error:
             work.errors.append(f"This batch's results are only in {work.database.path}. {error}")

@@ -23,7 +23,7 @@ from evalstore.results.monitor import Rule
 _LONG_AGO = datetime(1970, 1, 1)
 
 
-class Change(Manifest, frozen=True):
+class ChangeManifest(Manifest, frozen=True):
     at: Time
 
     @property
@@ -46,7 +46,7 @@ class Change(Manifest, frozen=True):
         return Key(CHANGES, derived_uuid(*self.slot, self.at), self.subject)
 
 
-class RunChange(Change, frozen=True):
+class RunChange(ChangeManifest, frozen=True):
     run: Uuid
 
     @property
@@ -54,7 +54,7 @@ class RunChange(Change, frozen=True):
         return self.run
 
 
-class JobChange(Change, frozen=True):
+class JobChange(ChangeManifest, frozen=True):
     experiment: str
 
     @property
@@ -114,7 +114,7 @@ class Checked(RunChange, frozen=True, tag="check"):
         )
 
 
-class Accepted(RunChange, frozen=True, tag="acceptance"):
+class DropAccepted(RunChange, frozen=True, tag="acceptance"):
     note: str
 
     def about(self) -> tuple[object, ...]:
@@ -193,10 +193,10 @@ class SeenFile(JobChange, frozen=True, tag="batch_file"):
             session.insert_row(table, job=job, ingested_as=run_id, seen_at=naive(self.at), **values)
 
 
-ANY_CHANGE = Tagged | Checked | Accepted | Superseded | MaxAge | FailedFile | SeenFile
+ANY_CHANGE = Tagged | Checked | DropAccepted | Superseded | MaxAge | FailedFile | SeenFile
 
 
-def _of_runs(session: Session, held: Inventory) -> Iterator[Change]:
+def _of_runs(session: Session, held: Inventory) -> Iterator[ChangeManifest]:
     for row in session.rows(sa.select(tables.tag_changes)):
         yield Tagged(utc(row.changed_at), held.uuid_of(row.run_id), row.key, row.value)
     for row in session.rows(sa.select(tables.checks)):
@@ -206,13 +206,13 @@ def _of_runs(session: Session, held: Inventory) -> Iterator[Change]:
             outcome = row.passed, row.settings, row.rules
             yield Checked(utc(row.checked_at), run.uuid, baseline, *outcome, version, row.test_sets)
     for row in session.rows(sa.select(tables.acceptances)):
-        yield Accepted(utc(row.accepted_at), held.uuid_of(row.run_id), row.note)
+        yield DropAccepted(utc(row.accepted_at), held.uuid_of(row.run_id), row.note)
     for row in held.runs.values():
         if row.superseded_at is not None:
             yield Superseded(utc(row.superseded_at), row.uuid, row.superseded_by)
 
 
-def _of_jobs(session: Session, held: Inventory) -> Iterator[Change]:
+def _of_jobs(session: Session, held: Inventory) -> Iterator[ChangeManifest]:
     for row in session.rows(sa.select(tables.max_ages)):
         yield MaxAge(utc(row.set_at), row.experiment, row.name, row.seconds)
     for row in session.rows(sa.select(tables.batch_errors)):
@@ -227,12 +227,12 @@ def _of_jobs(session: Session, held: Inventory) -> Iterator[Change]:
         yield SeenFile(at, experiment, name, path, rows[0].digest, rows[0].truth_digest, runs)
 
 
-def changes_in(session: Session, held: Inventory) -> list[Change]:
+def changes_in(session: Session, held: Inventory) -> list[ChangeManifest]:
     """Every change that the store's tables show."""
     return [*_of_runs(session, held), *_of_jobs(session, held)]
 
 
-def news_among(arriving: Iterable[Change], known: Iterable[Change]) -> list[Change]:
+def news_among(arriving: Iterable[ChangeManifest], known: Iterable[ChangeManifest]) -> list[ChangeManifest]:
     """The latest change to each slot, where that is later than the one known. Oldest first."""
     times = {change.slot: change.at for change in known}
     latest = {change.slot: change for change in sorted(arriving, key=lambda change: change.at)}

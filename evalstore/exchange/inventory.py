@@ -13,7 +13,7 @@ from evalstore.exchange.bundles import TRUTH, Key, OnTestSet, derived_uuid, run_
 
 
 @dataclass(frozen=True)
-class Selection:
+class Scope:
     """Everything, unless it names experiments or runs. The test sets that the chosen runs are on come with them."""
 
     experiments: Collection[str] | None = None

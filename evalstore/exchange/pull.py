@@ -13,9 +13,9 @@ from evalstore.db.session import open_session
 from evalstore.errors import EvalstoreError
 from evalstore.exchange import bundles
 from evalstore.exchange.bundles import BundleError, Key, Manifest, RunManifest, TruthManifest
-from evalstore.exchange.changes import ANY_CHANGE, Change, RunChange, changes_in, news_among
+from evalstore.exchange.changes import ANY_CHANGE, ChangeManifest, RunChange, changes_in, news_among
 from evalstore.exchange.conflicts import conflicts_in
-from evalstore.exchange.inventory import Inventory, Selection
+from evalstore.exchange.inventory import Inventory, Scope
 from evalstore.exchange.push import missing, pack, transfer_of
 from evalstore.exchange.remote import Remote
 from evalstore.exchange.unpack import Bundle, Unpacked, replaces, unpack
@@ -32,9 +32,9 @@ _RUNS_AT_ONCE, _BYTES_AT_ONCE = 50, 2**28
 
 
 class _Pull:
-    def __init__(self, database: Database, memory_limit: str | None, selection: Selection) -> None:
-        self.database, self.memory_limit, self.selection = database, memory_limit, selection
-        self.held, self.known = Inventory(), list[Change]()
+    def __init__(self, database: Database, memory_limit: str | None, scope: Scope) -> None:
+        self.database, self.memory_limit, self.scope = database, memory_limit, scope
+        self.held, self.known = Inventory(), list[ChangeManifest]()
         if database.exists():
             with open_session(memory_limit) as session, database.reading(session):
                 self.held = Inventory.of(session)
@@ -63,9 +63,9 @@ class _Pull:
         passed_over = held.deleted | held.runs.keys() | adopted
         keys += [key for key in new if key.kind == bundles.RUNS and key.uuid not in passed_over]
         found: list[RunManifest] = self._manifests(remote, keys, RunManifest)
-        chosen = [run for run in found if self.selection.has_run(run.uuid, run.run.experiment)]
+        chosen = [run for run in found if self.scope.has_run(run.uuid, run.run.experiment)]
         experiments = {run.run.experiment for run in found} | {row.experiment for row in held.runs.values()}
-        for name in set(self.selection.experiments or ()) - experiments:
+        for name in set(self.scope.experiments or ()) - experiments:
             others = sorted({run.run.experiment for run in found})
             hint = f" It has {quoted_listing(others)}." if others else ""
             self.notes.append(Note("no_such_experiment", f"{remote.name} has no run of {quoted(name)}.{hint}"))
@@ -75,9 +75,9 @@ class _Pull:
     def _choose_versions(
         self, remote: Remote, new: Collection[Key], runs: Sequence[RunManifest]
     ) -> list[TruthManifest]:
-        held, selection = self.held, self.selection
-        needed = {run.truth.name for run in runs if run.truth} | set(selection.test_sets)
-        used = {row.truth_name for row in held.runs.values() if selection.has_run(row.uuid, row.experiment)}
+        held, scope = self.held, self.scope
+        needed = {run.truth.name for run in runs if run.truth} | set(scope.test_sets)
+        used = {row.truth_name for row in held.runs.values() if scope.has_run(row.uuid, row.experiment)}
         found = self._manifests(remote, (key for key in new if key.kind == bundles.TRUTH), TruthManifest)
         chosen, deleted = [], set(held.deleted)
         for version in sorted(found, key=lambda version: (version.created_at, version.uuid)):
@@ -85,7 +85,7 @@ class _Pull:
             is_back = version.test_set in needed and version.test_set not in held.test_sets
             if not is_back and deleted & {version.uuid, *version.parents}:
                 deleted.add(version.uuid)
-            elif selection.is_everything or version.test_set in needed | used:
+            elif scope.is_everything or version.test_set in needed | used:
                 chosen.append(version)
         return chosen
 
@@ -94,18 +94,16 @@ class _Pull:
         new = set(present) - self.keys
         runs = self._choose_runs(remote, new)
         versions = self._choose_versions(remote, new, runs)
-        here = (row.uuid for row in self.held.runs.values() if self.selection.has_run(row.uuid, row.experiment))
+        here = (row.uuid for row in self.held.runs.values() if self.scope.has_run(row.uuid, row.experiment))
         subjects = {*here, *(run.uuid for run in runs)}
         others = {key.subject or key.uuid for key in present if key.kind != bundles.CHANGES} | self.held.ids.keys()
         keys = [
             key
             for key in new
             if key.kind == bundles.CHANGES
-            and (
-                key.subject in subjects or (key.subject not in others and self.selection.has_jobs_of(key.subject or ""))
-            )
+            and (key.subject in subjects or (key.subject not in others and self.scope.has_jobs_of(key.subject or "")))
         ]
-        changes: defaultdict[str, list[Change]] = defaultdict(list)
+        changes: defaultdict[str, list[ChangeManifest]] = defaultdict(list)
         for change in news_among(self._manifests(remote, keys, ANY_CHANGE), self.known):
             if not isinstance(change, RunChange) or change.run in subjects:
                 changes[change.subject].append(change)
@@ -200,7 +198,7 @@ def pull(
     database: Database,
     memory_limit: str | None,
     remote: Remote,
-    selection: Selection,
+    scope: Scope,
     dry_run: bool,
     *,
     new: bool = False,
@@ -211,7 +209,7 @@ def pull(
     present = remote.keys()
     if not (present or new or remote.exists()):
         raise EvalstoreError(f"There is no remote or store at {remote.name}. `evalstore push` creates a remote.")
-    work = _Pull(database, memory_limit, selection)
+    work = _Pull(database, memory_limit, scope)
     if not present:
         empty = Note("empty_remote", f"Nothing has been pushed to {remote.name} yet.")
         return replace(transfer_of(remote, [], {}, "pull"), dry_run=dry_run, notes=(empty,))
@@ -224,22 +222,20 @@ class _OtherStore(Database):
         return False
 
 
-def pull_store(
-    database: Database, memory_limit: str | None, path: Path, selection: Selection, dry_run: bool
-) -> Transfer:
+def pull_store(database: Database, memory_limit: str | None, path: Path, scope: Scope, dry_run: bool) -> Transfer:
     """The other store is bundled first and then let go, so two that pull each other can't wait for each other."""
     if database.exists() and database.owns(path):
         raise EvalstoreError(f"{path} is the store that is being pulled into. Name the other one.")
     if not dry_run:
         database.check_writable()
     work, other = (
-        _Pull(database, memory_limit, selection),
+        _Pull(database, memory_limit, scope),
         _OtherStore(path, database.lock_timeout, database.views, database.views_digest),
     )
     with open_session(memory_limit) as session:
         with other.reading(session):
             theirs = Inventory.of(session)
             deleted = {theirs.key_of(row) for row in theirs.runs.values() if row.uuid in work.held.deleted}
-            manifests = missing(session, theirs, selection, work.keys | deleted)
+            manifests = missing(session, theirs, scope, work.keys | deleted)
             folder = pack(session, theirs, manifests, with_rows=not dry_run)
         return work.run(Remote(folder, str(path)), [manifest.key for manifest in manifests], dry_run)

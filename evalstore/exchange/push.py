@@ -15,8 +15,8 @@ from evalstore.db.session import Row, Session, open_session
 from evalstore.db.sql import Select, among, constant, f, identifier
 from evalstore.exchange import bundles
 from evalstore.exchange.bundles import File, Key, Manifest, RunManifest, RunRecord, TruthManifest, utc
-from evalstore.exchange.changes import Change, RunChange, changes_in
-from evalstore.exchange.inventory import Inventory, Selection
+from evalstore.exchange.changes import ChangeManifest, RunChange, changes_in
+from evalstore.exchange.inventory import Inventory, Scope
 from evalstore.exchange.remote import Remote
 from evalstore.results.base import Record, Rows
 from evalstore.results.exchange import MovedRun, MovedVersion, Transfer
@@ -36,19 +36,19 @@ def _truth_manifest(held: Inventory, row: Row) -> TruthManifest:
     return TruthManifest(row.uuid, *about, utc(row.created_at), row.parents, row.note, row.settings)
 
 
-def missing(session: Session, held: Inventory, selection: Selection, present: Collection[Key]) -> list[Manifest]:
+def missing(session: Session, held: Inventory, scope: Scope, present: Collection[Key]) -> list[Manifest]:
     """The manifests, as yet without files, of what is selected and not `present`. Each follows what it rests on."""
     whole = (run.run for run in catalog.select_runs(session, superseded=True))
-    runs = {run.uuid: held.runs[run.uuid] for run in whole if selection.has_run(run.uuid, run.experiment)}
-    names = {row.truth_name for row in runs.values()} | set(selection.test_sets)
+    runs = {run.uuid: held.runs[run.uuid] for run in whole if scope.has_run(run.uuid, run.experiment)}
+    names = {row.truth_name for row in runs.values()} | set(scope.test_sets)
     versions = sorted(held.versions.values(), key=lambda row: (row.created_at, row.uuid))
     found: list[Manifest] = [
-        *(_truth_manifest(held, row) for row in versions if selection.is_everything or row.test_set in names),
+        *(_truth_manifest(held, row) for row in versions if scope.is_everything or row.test_set in names),
         *(_run_manifest(held, row) for row in runs.values()),
         *(
             change
             for change in changes_in(session, held)
-            if (change.run in runs if isinstance(change, RunChange) else selection.has_jobs_of(change.subject))
+            if (change.run in runs if isinstance(change, RunChange) else scope.has_jobs_of(change.subject))
         ),
     ]
     return list({key: manifest for manifest in found if (key := manifest.key) not in present}.values())
@@ -125,18 +125,20 @@ def transfer_of(remote: Remote, manifests: Iterable[Manifest], ids: Mapping[str,
     versions = (
         MovedVersion(it.test_set, it.created_at, it.note, it.uuid) for it in found if isinstance(it, TruthManifest)
     )
-    return Transfer(action, remote.name, Rows(runs), Rows(versions), sum(isinstance(it, Change) for it in found))
+    return Transfer(
+        action, remote.name, Rows(runs), Rows(versions), sum(isinstance(it, ChangeManifest) for it in found)
+    )
 
 
-def push(database: Database, memory_limit: str | None, remote: Remote, selection: Selection, dry_run: bool) -> Transfer:
+def push(database: Database, memory_limit: str | None, remote: Remote, scope: Scope, dry_run: bool) -> Transfer:
     """The store is locked while bundles are made, and never while the remote is waited for."""
     present = remote.keys()
     with open_session(memory_limit) as session:
         with database.reading(session):
             held = Inventory.of(session)
-            manifests = missing(session, held, selection, present)
+            manifests = missing(session, held, scope, present)
             folder = pack(session, held, [] if dry_run else manifests)
-        for kind, what in ((TruthManifest, "truth version"), (RunManifest, "run"), (Change, "change")):
+        for kind, what in ((TruthManifest, "truth version"), (RunManifest, "run"), (ChangeManifest, "change")):
             keys = [manifest.key for manifest in manifests if isinstance(manifest, kind) and not dry_run]
             # A version rests on earlier ones, and must not be seen before them.
             in_order = kind is TruthManifest

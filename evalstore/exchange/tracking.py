@@ -37,7 +37,7 @@ class TrackingServer:
 
     def runs(self, experiment_id: str) -> list[Any]:
         """An experiment's runs that aren't deleted, oldest first."""
-        found, token = {}, None
+        found, token = dict[str, Any](), None
         with self.asking():
             while True:
                 page = self.client.search_runs(

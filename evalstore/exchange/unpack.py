@@ -15,7 +15,7 @@ from evalstore.db.session import QueryError, Session
 from evalstore.db.sql import Relation, constant, f, raw
 from evalstore.exchange import bundles
 from evalstore.exchange.bundles import BundleError, Manifest, RunManifest, TruthManifest, damaged, utc
-from evalstore.exchange.changes import Change, RunChange, changes_in, news_among
+from evalstore.exchange.changes import ChangeManifest, RunChange, changes_in, news_among
 from evalstore.exchange.inventory import Inventory
 from evalstore.ingest import rescore, truth_update
 from evalstore.ingest.predictions import store_predictions
@@ -156,7 +156,7 @@ class _Unpacker:
             rest = self.unscored - {run.id for run in followed}
             rescore.rescore(self.session, after, [run for run in rescore.runs_on(self.session, name) if run.id in rest])
 
-    def changes(self, arriving: Sequence[Change]) -> None:
+    def changes(self, arriving: Sequence[ChangeManifest]) -> None:
         held = Inventory.of(self.session)
         usable = (change for change in arriving if not isinstance(change, RunChange) or change.run in held.runs)
         for change in news_among(usable, changes_in(self.session, held)):
@@ -183,6 +183,6 @@ def unpack(session: Session, arriving: Sequence[Bundle]) -> Unpacked:
             elif isinstance(bundle.manifest, RunManifest):
                 unpacker.run(bundle.manifest, bundle.files)
         unpacker.score()
-        if changes := [bundle.manifest for bundle in arriving if isinstance(bundle.manifest, Change)]:
+        if changes := [bundle.manifest for bundle in arriving if isinstance(bundle.manifest, ChangeManifest)]:
             unpacker.changes(changes)
     return unpacker.done

@@ -17,7 +17,7 @@ class ExchangeMethods(StoreBase):
     @takes(PushOptions)
     def push(self, url: PathLike, *runs: RunRef | Sequence[RunRef], **options: Unpack[PushKeywords]) -> Transfer:
         """Send what a folder or bucket lacks: by default every run and test set, with their tags and checks."""
-        from evalstore.exchange.inventory import Selection
+        from evalstore.exchange.inventory import Scope
         from evalstore.exchange.push import push
         from evalstore.exchange.remote import Remote
 
@@ -27,8 +27,8 @@ class ExchangeMethods(StoreBase):
             if given.experiment is not None:
                 catalog.require_runs(session, given.experiment, (), None)
         experiments = None if given.experiment is None or runs else [given.experiment]
-        selection = Selection(experiments, named if runs else None)
-        return push(self._database, self._memory_limit, Remote(url), selection, given.dry_run)
+        scope = Scope(experiments, named if runs else None)
+        return push(self._database, self._memory_limit, Remote(url), scope, given.dry_run)
 
     @takes(PullOptions)
     def pull(self, url: PathLike, **options: Unpack[PullKeywords]) -> Transfer:
@@ -36,15 +36,15 @@ class ExchangeMethods(StoreBase):
 
         A bundle that can't be used is skipped, and named in the result's `errors`.
         """
-        from evalstore.exchange.inventory import Selection
+        from evalstore.exchange.inventory import Scope
         from evalstore.exchange.pull import pull, pull_store
         from evalstore.exchange.remote import Remote, is_url
 
         given = PullOptions.parse(options)
-        selection = Selection(None if given.experiment is None else [given.experiment])
+        scope = Scope(None if given.experiment is None else [given.experiment])
         if not is_url(url) and (path := Path(url).expanduser()).is_file():
-            return pull_store(self._database, self._memory_limit, path, selection, given.dry_run)
-        return pull(self._database, self._memory_limit, Remote(url), selection, given.dry_run)
+            return pull_store(self._database, self._memory_limit, path, scope, given.dry_run)
+        return pull(self._database, self._memory_limit, Remote(url), scope, given.dry_run)
 
     @takes(MlflowExportOptions)
     def mlflow_export(

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from evalstore import Store
 from tests.db.test_upgrade import differences
 from tests.helpers import close, finish, need, noisy, refused, start, write
 
@@ -231,6 +232,8 @@ def test_paired_runs_give_what_duckdb_gives_and_stay_paired_without_the_cluster(
     assert theirs.slices[0].metrics == close(dict(ours.slices[0].metrics))
     assert theirs.intervals.f1 == close(ours.intervals.f1)
     assert store.thresholds("spark1").best == store.thresholds("local1").best
+    (colleague := Store("colleague.duckdb")).pull(store.path)
+    assert colleague.metrics("spark1", by="region", intervals=True, resamples=100) == theirs
 
     ours, theirs = (store.slices(name, metric="log_loss", resamples=100).slices for name in ("local1", "spark1"))
     assert differences([part | {"command": None} for part in ours.to_dict()], theirs.to_dict()) == []

@@ -10,6 +10,7 @@ from evalstore.db import tables
 from evalstore.exchange import bundles
 from evalstore.exchange.remote import Remote
 from tests.db import frozen as old_stores
+from tests.db import released
 from tests.exchange import frozen
 from tests.helpers import cli, close, pairs, refused, write
 
@@ -147,6 +148,14 @@ def test_a_store_in_an_older_format_is_merged_and_left_as_it_is(store):
     assert {key: value for key, value in old_stores.answers(store).items() if key in exact} == close(exact)
     # Upgraded on its own, it gives its runs the same UUIDs.
     assert is_empty(Store(old).pull(store.path))
+
+
+def test_a_released_store_arrives_with_its_spark_run_and_its_batch_goes_on(store):
+    assert store.pull(released.thaw("released.duckdb")).errors == ()
+    (expected,) = (it for it in released.expected()["runs"].values() if it["run"]["name"] == "spark")
+    assert store.metrics("spark", by="part").slices[0].metrics.accuracy == expected["slices"][0]["metrics"]["accuracy"]
+    result = store.batch(released.nightly_files())
+    assert ([file.action for file in result.files], result.passed) == (["unchanged"] * 3, False)
 
 
 def test_places_that_are_no_remote(new_store):
