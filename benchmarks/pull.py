@@ -4,6 +4,7 @@ python -m benchmarks.pull [--repeats 5] [--runs 1000]
 """
 
 import argparse
+import logging
 import shutil
 import statistics
 import tempfile
@@ -72,12 +73,13 @@ def main():
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--runs", type=int, default=1000)
     arguments = parser.parse_args()
+    logging.getLogger("evalstore").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         empty = Store(folder / "empty.duckdb")
         empty.delete(empty.ingest(name="first", truth=["a"], prediction=["a"]))
         print("| rows | pull | ingest | ratio | ratio of CPU time | target |\n|---|---|---|---|---|---|")
-        for rows in (10_000, 1_000_000):
+        for rows in (10_000, 100_000, 1_000_000):
             against_ingest(folder, empty.path, rows, arguments.repeats)
         nothing_new(folder, empty.path, arguments.runs)
 

@@ -124,6 +124,15 @@ def test_a_check_finds_its_baseline_whenever_that_arrives(new_store):
     assert [check.baseline_id for check in series.checks] == [series.points[0].run.id]
 
 
+@pytest.mark.parametrize("task", old_stores.RUNS)
+def test_every_task_travels_on_a_test_set_without_ids(new_store, task):
+    sender, receiver, data = new_store(), new_store(), dict(old_stores.RUNS[task][0])
+    sender.truth("t", task=task, truth=data.pop("truth"), slice={"part": list("ppqq")})
+    sender.ingest(name="m", test_set="t", **data)
+    assert receiver.pull(sender.path).errors == ()
+    assert receiver.metrics("m", by="part") == sender.metrics("m", by="part")
+
+
 def test_a_run_that_waits_for_its_truth_and_a_partial_one_travel(new_store):
     sender, receiver = new_store(), new_store()
     sender.ingest(name="waiting", test_set="late", partial=True, id=[1, 2], prediction=["a", "b"])
