@@ -125,13 +125,13 @@ def test_a_few_queries_get_student_s_interval_and_claim_no_power(store):
     ]
     result = store.compare(*runs, metric="mrr", resamples=20_000)
     (found,), expected = result.comparisons, stats.ttest_rel([1 / 3, 1 / 4, 1 / 4], [1 / 2, 1 / 3, 1 / 2])
-    # Student's interval excludes 0, but three queries go the same way by luck one time in four.
-    assert found.low < expected.confidence_interval().low < expected.confidence_interval().high < 0 <= found.high
+    # The interval is Student's, widened for changes that three queries could not have shown.
+    assert found.low < expected.confidence_interval().low < expected.confidence_interval().high < found.high
     assert found.p_value == pytest.approx(1 / 4, abs=0.01)
     assert (found.verdict, found.detectable) == ("inconclusive", None)
     assert (found.examples[0].baseline_prediction, found.examples[0].prediction) == (
-        "AP 0.5000: a and hit",
-        "AP 0.2500: a, b, c and 1 more",
+        "MRR 0.5000: a and hit",
+        "MRR 0.2500: a, b, c and 1 more",
     )
     assert "With 3 queries, intervals are rough and no gap could be significant." in result.notes
 
