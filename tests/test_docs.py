@@ -64,7 +64,7 @@ def test_every_command_is_listed_and_every_option_named_exists():
     assert [name for name in COMMANDS if f"| `{name}" not in PAGES["docs/commands.md"]] == []
     known = {flag for command in COMMANDS.values() for option in command.params for flag in option.opts}
     prose = re.sub(
-        r"```yaml.*?```|gh release[^`]*|mypy --strict|python -m benchmarks[^`\n]*",
+        r"```yaml.*?```|gh release[^`]*|ARGS=\"[^\"]*\"|mypy --strict|python -m benchmarks[^`\n]*",
         "",
         "".join(PAGES.values()),
         flags=re.DOTALL,

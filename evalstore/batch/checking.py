@@ -15,7 +15,9 @@ from evalstore.errors import EvalstoreError
 from evalstore.monitor import baselines, gate
 from evalstore.monitor.log import Log, fingerprints, read_log, truth_version
 from evalstore.options.monitor import GateRules
+from evalstore.results.monitor import Check
 from evalstore.text.notes import Note
+from evalstore.text.wording import day, listing, quoted
 
 log = logging.getLogger("evalstore")
 
@@ -65,7 +67,7 @@ class _Checker:
         except EvalstoreError as error:
             self.work.notes.append(Note("not_paired", f"{run} is checked unpaired. {error}"))
 
-    def _check(self, job: Job, run: StoredRun) -> None:
+    def _check(self, job: Job, run: StoredRun) -> Check:
         log.info("Checking %s", run)
         with open_session(self.work.memory_limit) as session:
             if url := job.options.get("spark"):
@@ -74,14 +76,17 @@ class _Checker:
                 prepared = gate.gather(session, run, self.rules, lenient=True)
             result = gate.record(self.work.database, session, prepared.finish(session), self.rules)
         self.work.notes += [note for note in result.notes if result.baseline is None or note.code == "superseded"]
+        return result
 
     def check_all(self, job: Job) -> None:
         """Oldest first, since each outcome may be the next run's baseline."""
         place: int | None = -1
+        failed: list[Check] = []
         while place is not None and place + 1 < len(self.runs) and (place := self._next_due(place + 1)) is not None:
             run = self.runs[place]
             try:
-                self._check(job, run)
+                result = self._check(job, run)
+                failed += [] if result.passed or run is self.runs[-1] else [result]
             except EvalstoreError as error:
                 why = Note("not_checked", f"{run} could not be checked: {error}")
                 if run is self.runs[-1]:
@@ -89,6 +94,16 @@ class _Checker:
                     self.work.fail(job, path, [run.run.name], run.run.evaluated_at, why)
                 else:
                     self.work.notes.append(why)
+        if failed:
+            self.work.notes.append(_earlier_failures(failed))
+
+
+def _earlier_failures(failed: Sequence[Check]) -> Note:
+    """The status is about the newest run, so where several nights come at once it would hide a bad one among them."""
+    days = listing(day(check.run.evaluated_at) for check in failed)
+    reason = next(rule.reason for rule in failed[0].rules if not rule.passed)
+    text = f"{quoted(failed[0].run.name)} failed its check on {days}, before its newest run. The first time: {reason}"
+    return Note("earlier_run_failed", text)
 
 
 def check_series(work: Work, job: Job, names: Sequence[str]) -> None:

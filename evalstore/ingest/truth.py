@@ -44,7 +44,8 @@ def list_test_sets(session: Session) -> Rows[TruthSummary]:
 def describe(session: Session, name: str) -> TruthHistory:
     found = versions.find(session, name)
     runs = sum(not run.run.superseded for run in rescore.runs_on(session, name))
-    columns = (found.settings.slice, found.settings.keep)
+    uses = found.settings
+    columns = (uses.slice, uses.keep, uses.weight, uses.count, uses.cluster)
     return TruthHistory(
         name, found.task, found.version, found.examples, runs, *columns, Rows(versions.history_of(session, name))
     )

@@ -17,9 +17,11 @@ from evalstore.text.wording import plural, quoted
 def accept(session: Session, run: StoredRun, note: str) -> Accepted:
     if run.run.superseded:
         raise EvalstoreError(f"The file of {run} was rewritten, so it is no part of the history. Accept the new run.")
-    if not run.run.examples:
-        raise EvalstoreError(f"{run} has no truth yet, so there is nothing to accept.")
     at, series = now(), catalog.series_of(session, run.run)
+    if not run.run.examples:
+        scored = [other for other in series if other.run.examples]
+        remedy = f" The newest scored run is {scored[-1]}: `evalstore accept @{scored[-1].id}`." if scored else ""
+        raise EvalstoreError(f"{run} has no truth yet, so there is nothing to accept in it.{remedy}")
     write_acceptance(session, run.id, at, note)
     log = read_log(session, series)
     outcome = log.outcomes[run.id]

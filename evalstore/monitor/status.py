@@ -167,7 +167,7 @@ def _healthy(found: Evidence) -> Status:
         return status("test_set_changed", change.summary)
     newest = outcomes[-1]
     if newest and newest.is_tested:
-        passed = "The newest run passed its check."
+        passed = f"{'It' if found.waiting else 'The newest run'} passed its check."
     elif shifts.watched < _ENOUGH_RUNS:
         runs = plural(shifts.watched, "run") + (" to go by" if shifts.watched < len(found.scored) else "")
         return status("too_few_runs", f"Not enough to tell: only {runs}, and the newest has not been tested.")
@@ -223,5 +223,7 @@ def status_of(found: Evidence) -> Status:
     waits += " no truth yet."
     if trouble:
         return replace(status, summary=f"{trouble} {waits}")
-    scored = f" The newest scored run is of {day(found.scored[-1].evaluated_at)}." if found.scored else ""
-    return replace(status, reason="awaiting_truth", summary=waits + scored)
+    scored = (
+        f" The newest scored run is of {day(found.scored[-1].evaluated_at)}. {status.summary}" if found.scored else ""
+    )
+    return replace(status, reason="awaiting_truth", summary=(waits + scored).rstrip())

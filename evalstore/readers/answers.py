@@ -198,7 +198,7 @@ def warn_of_unparsed(aligned: Aligned, prediction: Expr, options: IngestOptions)
     commonest = sa.select(rows.c.answer, size).where(failed).group_by(rows.c.answer)
     shown = aligned.engine.rows(commonest.order_by(size.desc(), rows.c.answer).limit(3))
     causes = ["don't match --extract"] * (options.extract is not None)
-    causes += ["name no label, or several"] * options.find_label
+    causes += ["name no label or more than one"] * options.find_label
     aligned.warnings.append(
         Note(
             "unparsed_answers",

@@ -38,6 +38,9 @@ class TruthSummary(Result):
 class TruthHistory(TruthSummary):
     slices: tuple[str, ...]
     kept: tuple[str, ...]
+    weight: str | None
+    count: str | None
+    cluster: str | None
     versions: Rows[TruthVersion]
 
     def to_rows(self) -> list[dict[str, Any]]:

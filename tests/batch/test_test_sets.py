@@ -86,3 +86,16 @@ def test_a_run_waits_for_a_truth_file_of_its_own(store):
     labels(1, "aaba")
     assert store.batch(config).passed
     assert [point.value for point in store.history(metric="accuracy").series[0].points] == [0.75]
+
+
+def test_a_bad_night_is_named_when_its_labels_come_with_a_good_one_s(store):
+    config = write("batch.toml", f'{JOB}test_set = "live"\npartial = true\n{CHECK}')
+    for night, answer in enumerate("baa", 1):
+        deliver("prod", night, f"id,prediction\n{night},{answer}\n")
+    store.batch(config)
+    store.truth("live", id=[1, 2], truth=["a", "a"])
+    batch = store.batch(config)
+    (note,) = (note for note in batch.notes if note.code == "earlier_run_failed")
+    assert "on 1 March" in note
+    assert "It passed its check" in batch.series[0].reason
+    assert "accept @2" in cli("accept", "prod", "--note", "fine").stderr

@@ -57,7 +57,7 @@ def tested_cells(item: Difference | SliceDifference | Pair) -> list[str]:
 
 
 def _summary(result: Comparison, item: RunComparison) -> str:
-    over = f" over {plural(item.clusters, 'cluster')}" if item.clusters else ""
+    over = f", on {plural(item.clusters, 'cluster')}" if item.clusters else ""
     said = [f"{item.test}{over}, {p_clause(item.p_value)} before correction." if item.test else "no test is possible."]
     if item.fixed is not None:
         said.append(f"It fixed {counted(item.run, item.fixed)} and broke {amount(item.broken)}.")
@@ -135,6 +135,10 @@ def _comparison(result: Comparison, everything: bool) -> list[Block]:
         [name, *[number(item.baseline_value)] * varies, number(item.value), *tested_cells(item)]
         for name, item in zip(names, result.comparisons, strict=True)
     ]
+    align = "l" + "r" * (len(header) - 2) + "l"
+    if result.margin is not None:
+        header.append(f"within {result.margin:g}")
+        rows = [[*row, item.within_margin or "unknown"] for row, item in zip(rows, result.comparisons, strict=True)]
     blocks: list[Block] = [
         Line(
             f"{result.metric} against {baseline}"
@@ -142,7 +146,7 @@ def _comparison(result: Comparison, everything: bool) -> list[Block]:
             + on_test_sets([result.baseline, *(item.run for item in result.comparisons)]),
             True,
         ),
-        Grid(header, rows, "l" + "r" * (len(header) - 2) + "l"),
+        Grid(header, rows, align),
     ]
     for name, item in zip(names, result.comparisons, strict=True):
         blocks.append(Line(f"{name}: {_summary(result, item)}"))

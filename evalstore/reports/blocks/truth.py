@@ -12,8 +12,9 @@ _RUNS = 20
 def _history(result: TruthHistory, everything: bool) -> list[Block]:
     size = plural(result.examples, TASKS[result.task].unit)
     blocks: list[Block] = [Line(f"{result.name} ({result.task}): {size}, {plural(result.runs, 'run')}", True)]
-    columns = (("Slices", result.slices), ("Kept columns", result.kept))
-    blocks += [Line(f"{what}: {listing(names, 20)}.") for what, names in columns if names]
+    columns = {"Slices": listing(result.slices, 20), "Kept columns": listing(result.kept, 20)}
+    uses = {**columns, "Weights": result.weight, "Counts": result.count, "Clusters": result.cluster}
+    blocks += [Line(f"{what}: {names}.") for what, names in uses.items() if names]
     rows = [
         [
             str(v.version),
