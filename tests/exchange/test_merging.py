@@ -40,9 +40,22 @@ def act(store, remote, verb, *words):
         store.pull(remote)
 
 
+def rounded(metrics):
+    """The last digit of a sum depends on the order of its rows."""
+    return {name: value and round(value, 12) for name, value in metrics.items()}
+
+
 def view(store):
     runs = [
-        (run.uuid, run.tags, run.truth and run.truth.name, run.examples, run.pending, run.test_set, run.metrics)
+        (
+            run.uuid,
+            run.tags,
+            run.truth and run.truth.name,
+            run.examples,
+            run.pending,
+            run.test_set,
+            rounded(run.metrics),
+        )
         for run in store.runs()
     ]
     test_sets = [(it.name, it.version, it.examples) for it in store.truth()]

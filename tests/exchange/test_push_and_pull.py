@@ -11,6 +11,7 @@ from evalstore.exchange import bundles
 from evalstore.exchange.remote import Remote
 from tests.db import frozen as old_stores
 from tests.db import released
+from tests.db.test_upgrade import differences
 from tests.exchange import frozen
 from tests.helpers import cli, close, pairs, refused, write
 
@@ -34,7 +35,7 @@ def test_a_remote_of_every_format_gives_the_answers_that_it_gave(new_store, vers
     first.push("new")
     assert second.pull("new").errors == ()
     assert frozen.answers(second) == close(json.loads((frozen.FOLDER / f"{version}.json").read_text()))
-    assert first.runs() == second.runs()
+    assert differences(first.runs().to_dict(), second.runs().to_dict()) == []
 
 
 def test_every_table_of_a_run_travels_or_is_known_not_to():
@@ -57,7 +58,7 @@ def test_a_pulled_run_is_whole_and_pairs_with_a_local_one(new_store, remote):
     (arrived,) = ours.pull(remote).runs
     here, there = (store.metrics("a").to_dict() for store in (ours, theirs))
     assert (here["run"].pop("id"), there["run"].pop("id")) == (arrived.id, sent.id)
-    assert here == there
+    assert differences(there, here) == []
     assert sent.warnings
     (compared,) = ours.compare("a", "b").comparisons
     assert (compared.paired, compared.fixed) == (True, 1)
@@ -130,7 +131,7 @@ def test_every_task_travels_on_a_test_set_without_ids(new_store, task):
     sender.truth("t", task=task, truth=data.pop("truth"), slice={"part": list("ppqq")})
     sender.ingest(name="m", test_set="t", **data)
     assert receiver.pull(sender.path).errors == ()
-    assert receiver.metrics("m", by="part") == sender.metrics("m", by="part")
+    assert differences(*(store.metrics("m", by="part").to_dict() for store in (sender, receiver))) == []
 
 
 def test_a_run_that_waits_for_its_truth_and_a_partial_one_travel(new_store):
