@@ -38,7 +38,22 @@ def answers(store):
         numbers |= {"example": compared.examples[0].kept.note, "tag": result.run.tags.format}
         numbers |= {"low": series.points[0].low, "gate": series.points[-1].passed, "cells": len(result.confusion)}
         found |= {f"{task} {name}": value for name, value in numbers.items() if value is not None}
+    if "late" in [test_set.name for test_set in store.truth()]:
+        for version in (1, 2):
+            result = store.metrics("late", by="part", truth_version=version)
+            numbers = {**result.metrics, "pending": result.run.pending, "slices": len(result.slices)}
+            found |= {f"late {version} {name}": value for name, value in numbers.items() if value is not None}
+        found["late accepted"] = store.history(name="late").series[0].acceptances[0].note
     return found
+
+
+def add_test_set(store):
+    """What format 0002 added: versions of a truth, pending predictions, clusters, measures and an acceptance."""
+    store.truth("late", id=list("wxy"), truth=[1, 0, 0], cluster=list("ccd"), slice={"part": list("ppq")})
+    scores = {"score": [0.9, 0.6, 0.7, 0.1], "measure": {"cost": [1, 2, 3, 4]}}
+    store.ingest(name="late", test_set="late", partial=True, id=list("wxyz"), **scores)
+    store.truth("late", id=["y"], truth=[1])
+    store.accept("late", note="frozen")
 
 
 def stored_answers(revision):
@@ -54,6 +69,7 @@ if __name__ == "__main__":
             for day, data in enumerate((first, first | changes), 1):
                 store.ingest(name=task, task=task, at=f"2026-03-0{day}", tag={"format": "frozen"}, **shared, **data)
             store.check(task, baseline=f"{task}~1")
+        add_test_set(store)
         store.compact()
         (FOLDER / f"{formats.current()}.json").write_text(json.dumps(answers(store), indent=0) + "\n")
         (FOLDER / f"{formats.current()}.duckdb.gz").write_bytes(gzip.compress(store.path.read_bytes(), mtime=0))
