@@ -43,7 +43,7 @@ def test_python_examples(page):
 
 @pytest.mark.parametrize("page", ["docs/tasks.md", "docs/test-sets.md"])
 def test_worked_examples(page):
-    for name, content in re.findall(r"`([\w.]+)`[^\n`]*:\n\n```\w+\n(.*?)^```", PAGES[page], re.S | re.M):
+    for name, content in re.findall(r"(?:^|, )`(\w+\.\w+)`[^\n]*:\n\n```\w+\n(.*?)^```", PAGES[page], re.S | re.M):
         write(name, content)
     sessions = blocks(page, "console")
     assert len(sessions) >= 3

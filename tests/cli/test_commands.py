@@ -110,4 +110,4 @@ def test_the_demo(tmp_path):
     assert cli("demo").exit_code == 0
     assert "Reliability" in (tmp_path / "evalstore-demo/report.html").read_text()
     index = (tmp_path / "evalstore-demo/site/index.html").read_text()
-    assert ("simulated" in index, "fraud recall fell" in index) == (True, True)
+    assert ("simulated" in index, "recall[fraud] fell" in index) == (True, True)

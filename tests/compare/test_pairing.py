@@ -78,7 +78,7 @@ def test_joint_cells_give_the_test_that_rows_do(store, monkeypatch):
     for seed in (1, 2):
         store.ingest(run(seed, seed), name=f"r{seed}", score="score", slice="part")
 
-    def from_cells(session, runs, datasets):
+    def from_cells(session, runs, datasets, specs):
         a, b = (dataset.rows.alias() for dataset in datasets)
         keys = [
             rows.c[name].label(f"{name}{side}")

@@ -145,7 +145,7 @@ def test_the_page_names_the_test_set_and_the_share_that_is_labelled(store):
     report = store.report(output="report.html")
     assert "test set tickets version 1, 40% labelled" in store.path.with_name("report.html").read_text()
     assert "early (tickets version 1, 40% labelled)" in report.cautions[0]
-    assert [note.code for note in report.notes] == ["awaiting_truth"]
+    assert [note.code for note in report.notes] == ["awaiting_truth", "pending"]
     with refused("waiting"):
         store.report("waiting")
 
