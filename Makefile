@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+BENCHMARKS ?= large_csv overhead scores report truth nightly pull reading speed
 
 .PHONY: demo test lint wheel bench simulate generate screenshot
 
@@ -34,7 +35,7 @@ screenshot: $(VENV)/.test
 	$(BIN)/python tools/make_screenshot.py
 
 bench: $(VENV)/.test $(VENV)/.bench
-	$(BIN)/python -m benchmarks.speed $(ARGS)
+	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name $(ARGS) || exit; done
 
 simulate: $(VENV)/.test
 	$(BIN)/python -m benchmarks.simulate $(ARGS)

@@ -25,6 +25,8 @@ from evalstore.results.runs import Run, Written
 from evalstore.scoring.columns import id_and_repeat, merged, slice_columns
 from evalstore.scoring.datasets import dataset_of
 from evalstore.tasks.base import RunDataset
+from evalstore.text.notes import Note
+from evalstore.text.wording import plural
 
 
 class _Export:
@@ -78,6 +80,9 @@ def _are_equal(session: Session, source: Relation, first: Expr, second: Expr) ->
 def export_run(session: Session, run: StoredRun, path: Path) -> Written:
     run.require_rows("an export")
     dataset, schema = dataset_of(session, run), run.schema
+    if run.run.pending:
+        text = f"The export leaves out {plural(run.run.pending, dataset.task.unit)} of {run} with no truth yet."
+        session.warn_once(Note("pending", f"{text} `evalstore push` carries those too."))
     rows = dataset.task.readable(dataset.rows, run.id).subquery()
     export, source = _Export(), rows
     if run.run.task != IngestOptions().task:

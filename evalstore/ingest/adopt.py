@@ -197,6 +197,12 @@ def plan_adoption(session: Session, run: StoredRun) -> Adoption:
         raise EvalstoreError(f"{run} is already on the test set {quoted(run.run.truth.name)}.")
     if not _brought_its_truth(run):
         raise EvalstoreError(f"{run} has no truth and answers to adopt. Create the test set from a file.")
+    if run.schema.shuffle:
+        raise EvalstoreError(
+            f"{run} has no ids, and came from a data frame whose index was out of order, so later runs can't be "
+            "matched "
+            "with its rows. Ingest it again with ids (--id index takes the index)."
+        )
     others = (other for other in catalog.select_runs(session) if other.id != run.id and _brought_its_truth(other))
     runs = [_columns_of(session, found) for found in (run, *(o for o in others if _has_same_truth(session, run, o)))]
     shared = _agreed_columns(session, runs)

@@ -199,6 +199,8 @@ def _views(digest: str) -> dict[str, Query]:
         *(runs.c[name] for name in ("run_id", "name", "experiment", "evaluated_at", "task", "examples")),
         *(scored.c[f"m{index}"].label(spec.name) for index, spec in enumerate(specs)),
         tags.label("tags"),
+        *(runs.c[name] for name in ("truth_name", "truth_version", "pending")),
+        runs.c.superseded_at.is_not(None).label("superseded"),
     ).join_from(runs, scored, _same(runs, scored, "run_id"))
 
     classes = class_summary(Summaries(), Averaging())

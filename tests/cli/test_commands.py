@@ -14,7 +14,7 @@ from evalstore import Store
 from evalstore.cli import app
 from tests.helpers import COMMAND, cli, finish, pairs, start, write
 
-NAMES = [command.callback.__name__ for command in app.registered_commands]
+NAMES = [command.name or command.callback.__name__ for command in app.registered_commands]
 READING = ["runs", "metrics a", "compare a b", "report", "history", "check b --baseline a", "thresholds a"]
 
 
@@ -48,7 +48,7 @@ def test_each_format(two_runs, words):
 @pytest.mark.parametrize("name", NAMES)
 def test_each_command_has_examples_and_a_method(name):
     assert f"  evalstore {name}" in cli(name, "--help").stdout
-    assert name == "demo" or callable(getattr(Store, name))
+    assert name == "demo" or callable(getattr(Store, name.replace("-", "_")))
 
 
 def test_help_and_version_load_no_database():

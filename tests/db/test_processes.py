@@ -110,7 +110,7 @@ store = evalstore.Store()
 store.metrics("a")
 if not os.fork():
     store.ingest(name="child", truth=[1] * 300_000, prediction=[1] * 300_000)
-    raise SystemExit
+    os._exit(0)  # As multiprocessing does. DuckDB's own clean-up would wait for a thread that the parent kept.
 os.wait()
 print(store.metrics("child").run.examples)
 """

@@ -2,6 +2,7 @@
 
 import shutil
 
+import pandas
 import pytest
 
 from evalstore import Store
@@ -67,6 +68,20 @@ def test_a_test_set_is_deleted_only_once_no_run_uses_it(store):
     store.truth("tickets", delete=True)
     assert [found.name for found in store.truth()] == ["lines", "tags"]
     assert store.truth("tickets", id=[1], truth=["z"]).examples == 1
+
+
+def test_rows_in_an_order_that_no_later_run_could_know_are_not_adopted(store):
+    store.ingest(pandas.DataFrame({"truth": list("ab"), "prediction": list("aa")}, index=[7, 3]), name="shuffled")
+    with refused("out of order"):
+        store.truth("t", adopt="shuffled")
+
+
+def test_pending_examples_show_in_sql_and_are_named_in_an_export(store, caplog):
+    store.ingest(name="y", test_set="tickets", partial=True, id=[1, 8], prediction=list("aa"))
+    (row,) = store.sql("SELECT truth_name, truth_version, pending, superseded FROM run_metrics WHERE name = 'y'")
+    assert list(row.values()) == ["tickets", 1, 1, False]
+    store.export("y", "y.csv")
+    assert "leaves out 1 example" in caplog.text
 
 
 def test_the_same_predictions_again_are_a_retry(store):
