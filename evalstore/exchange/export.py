@@ -81,8 +81,8 @@ def export_run(session: Session, run: StoredRun, path: Path) -> Written:
     run.require_rows("an export")
     dataset, schema = dataset_of(session, run), run.schema
     if run.run.pending:
-        text = f"The export leaves out {plural(run.run.pending, dataset.task.unit)} of {run} with no truth yet."
-        session.warn_once(Note("pending", f"{text} `evalstore push` carries those too."))
+        left_out = f"The export leaves out {plural(run.run.pending, dataset.task.unit)} of {run} with no truth yet."
+        session.warn_once(Note("pending", f"{left_out} `evalstore push` carries those too."))
     rows = dataset.task.readable(dataset.rows, run.id).subquery()
     export, source = _Export(), rows
     if run.run.task != IngestOptions().task:

@@ -14,7 +14,7 @@ from evalstore import Store
 from evalstore.cli import app
 from tests.helpers import COMMAND, cli, finish, pairs, start, write
 
-NAMES = [command.name or command.callback.__name__ for command in app.registered_commands]
+NAMES = [command.callback.__name__.replace("_", "-") for command in app.registered_commands]
 READING = ["runs", "metrics a", "compare a b", "report", "history", "check b --baseline a", "thresholds a"]
 
 
