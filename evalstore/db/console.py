@@ -2,6 +2,8 @@
 
 import itertools
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import duckdb
 
@@ -9,27 +11,46 @@ from evalstore.db.session import QueryError, Session
 from evalstore.errors import EvalstoreError
 from evalstore.results.base import Record, Rows
 
-# Table functions that change the engine, as by sending its log to a file, and those that run text as SQL.
-_ACTS = re.compile(r"(enable|disable|truncate)_\w+|(force_)?checkpoint|query|json_execute_serialized_sql")
+# Table functions that change the engine, as by sending its log to a file, and one that runs JSON as SQL.
+_ACTS = re.compile(r"(enable|disable|truncate)_\w+|(force_)?checkpoint|json_execute_serialized_sql")
 _WORD = re.compile(rb'"(\w*)|(\w+|.)')
 _ONLY_READS = "sql is read-only: it runs one SELECT, PIVOT, DESCRIBE, SHOW or SUMMARIZE statement."
 
 
-def _words(query: str) -> list[str]:
-    """The query's names and signs, as DuckDB's own tokeniser finds them. A string is an empty word."""
+class _Token(NamedTuple):
+    """`word` is a name or sign in lower case, and is empty for a string. `text` runs up to the next token."""
+
+    word: str
+    text: str
+    is_string: bool
+
+
+def _tokens(query: str) -> list[_Token]:
+    """The query's parts, as DuckDB's own tokeniser finds them."""
     # The parser takes these for spaces, and the tokeniser for letters.
     text = re.sub("[\xa0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]", " ", query)
     found, encoded = [], text.encode()
-    for start, kind in duckdb.tokenize(text):
-        word = _WORD.match(encoded, start)
-        name = (word[1] or word[2] or b"") if word and kind != duckdb.token_type.string_const else b""
-        found.append(name.decode(errors="ignore").lower())
+    for (start, kind), (end, _) in itertools.pairwise([*duckdb.tokenize(text), (len(encoded), None)]):
+        word, is_string = _WORD.match(encoded, start), kind == duckdb.token_type.string_const
+        name = (word[1] or word[2] or b"") if word and not is_string else b""
+        found.append(
+            _Token(name.decode(errors="ignore").lower(), encoded[start:end].decode(errors="ignore"), is_string)
+        )
     return found
+
+
+def _inner_query(driver: duckdb.DuckDBPyConnection, rest: Sequence[_Token]) -> str:
+    """The SQL that `query(` would run, given the tokens after it. Only strings are known without running anything."""
+    parts = list(itertools.takewhile(lambda token: token.word != ")", rest))
+    if not (parts and all(token.is_string or token.word == "|" for token in parts)):
+        raise EvalstoreError("sql is read-only, and can't tell what this query() would run. Give it a plain string.")
+    return str(driver.sql("SELECT " + "".join(token.text for token in parts)).fetchall()[0][0])
 
 
 def require_reading(driver: duckdb.DuckDBPyConnection, query: str) -> None:
     """The store is attached read-only. This keeps a query from writing files beside it."""
-    words = _words(query)
+    tokens = _tokens(query)
+    words = [token.word for token in tokens]
     kinds = [statement.type for statement in driver.extract_statements(query)]
     # The parser turns one PIVOT into statements that create a temporary type of its columns, and a SELECT.
     is_one = len([is_end for is_end, _ in itertools.groupby(words, lambda word: word == ";") if not is_end]) == 1
@@ -37,8 +58,10 @@ def require_reading(driver: duckdb.DuckDBPyConnection, query: str) -> None:
         len(kinds) > 1 and not {"pivot", "pivot_wider"} & set(words)
     ):
         raise EvalstoreError(_ONLY_READS)
-    for word, following in itertools.pairwise(words):
-        if following == "(" and _ACTS.fullmatch(word):
+    for place, (word, following) in enumerate(itertools.pairwise(words)):
+        if (word, following) == ("query", "("):
+            require_reading(driver, _inner_query(driver, tokens[place + 2 :]))
+        elif following == "(" and _ACTS.fullmatch(word):
             raise EvalstoreError(f"sql is read-only, and {word}() could write files. Leave it out.")
 
 

@@ -98,6 +98,8 @@ def test_output_never_replaces_the_store_or_an_input(store, tmp_path):
         """SELECT 'é日' FROM\xa0system.main."Enable_Logging" /* ' */ (storage='file', storage_path='logs')""",
         "FROM enable_profiling(format='json', save_location='p.json')",
         "FROM query('FROM enable_' || 'logging(storage=''file'', storage_path=''logs'')')",
+        "FROM query('FROM query($$FROM enable_logging(storage=''file'', storage_path=''logs'')$$)')",
+        "FROM query(concat('FROM enable_', 'logging(storage=''file'', storage_path=''logs'')'))",
         "PIVOT enable_logging(storage='file', storage_path='logs') ON Success",
         "COPY (PIVOT runs ON name) TO 'x.csv'",
         "CREATE TEMP TABLE t AS SELECT 1; PIVOT runs ON name",
@@ -116,6 +118,8 @@ def test_sql_pivots_reads_files_and_reaches_tags(store):
     assert store.sql(pivot) == [{"a": 1, "b": 0}]
     assert store.sql(f"FROM '{write('x.csv', 'checkpoint' + chr(10) + '7')}' SELECT checkpoint") == [{"checkpoint": 7}]
     assert store.sql("SELECT name FROM run_metrics WHERE tags['checkpoint'] = 'query(1)'") == [{"name": "r"}]
+    inner = "'SELECT name FROM run_metrics ' || /* ) */ 'WHERE name IN (''r'', ''é'')'"
+    assert store.sql(f"SELECT * FROM query({inner})") == [{"name": "r"}]
     with duckdb.connect(store.path, read_only=True) as connection:
         assert connection.sql("FROM run_tags").fetchall() == [(1, "a.b/c", "é"), (1, "checkpoint", "query(1)")]
 
