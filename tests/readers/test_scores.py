@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from tests.helpers import cli, close, refused, write
@@ -67,6 +68,17 @@ def test_unusable_scores_are_refused(store, text, options, words):
 def test_an_unused_column_of_scores_gets_a_hint():
     result = cli("ingest", write("p.csv", "truth,prediction,x\na,a,0.25\n"))
     assert (result.exit_code, "'x'" in result.stderr, "--score" in result.stderr) == (0, True, True)
+
+
+def test_single_precision_scores_in_lists_are_read_as_they_print(store):
+    rows = np.array([[0.3, 0.7], [0.7, 0.3]], dtype=np.float32)
+    table = pa.table({"truth": [1, 0], "p": pa.array(list(rows), pa.list_(pa.float32()))})
+    runs = [
+        store.ingest(table, score="p", name="list"),
+        store.ingest(table, score="p.1", name="item"),
+        store.ingest(truth=[1, 0], score=list(rows), name="arrays"),
+    ]
+    assert [store.thresholds(run).best.threshold for run in runs] == [0.7] * 3
 
 
 def test_thresholds_and_rescoring(store):

@@ -24,6 +24,8 @@ from evalstore.text.wording import listing
 
 
 def _jsonable(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.floating) and value.dtype in (np.float16, np.float32):
+        value = value.astype(np.float32).astype(str).astype(np.float64)  # As they print: 0.7, and not 0.69999999.
     return (
         value.tolist()
         if hasattr(value, "tolist")

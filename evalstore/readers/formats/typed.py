@@ -36,10 +36,10 @@ class _Named(sa.types.UserDefinedType[Any]):
 
 
 def _as_printed(value: Expr, kind: str) -> Expr:
-    """A struct whose single-precision numbers are the doubles that they print as. JSON would make 0.7 0.69999999."""
+    """A list or struct whose single-precision numbers are the doubles that they print as, so 0.7 stays 0.7."""
     parts = re.split(r"""("(?:[^"]|"")*"|'(?:[^']|'')*')""", kind)
     for step in ("VARCHAR", "DOUBLE"):
-        spelled = "".join(p if n % 2 else re.sub(r"(?<= )FLOAT(?=[\[,)])", step, p) for n, p in enumerate(parts))
+        spelled = "".join(p if n % 2 else re.sub(r"(?<![^ ])FLOAT(?=[\[,)])", step, p) for n, p in enumerate(parts))
         value = value if spelled == kind else sa.cast(value, _Named(spelled))
     return value
 
@@ -49,9 +49,10 @@ def _spelled(name: str, value: Expr, kind: str) -> Column:
         return Column(name, scalar(value))
     text: Expr = sa.cast(value, sa.String)
     if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")):
-        # Single precision goes through text, where 0.7 stays 0.7 and so still reaches a threshold of 0.7.
-        numbers = sa.cast(value, sa.ARRAY(sa.Double)) if kind.startswith("DOUBLE[") and kind.count("[") == 1 else None
-        return Column(name, sa.cast(f.to_json(_as_printed(value, kind)), sa.String), typed_numbers=numbers)
+        # Widened directly, a single-precision 0.7 is 0.69999999, which no longer reaches a threshold of 0.7.
+        printed = _as_printed(value, kind)
+        numbers = sa.cast(printed, sa.ARRAY(sa.Double)) if re.fullmatch(r"(DOUBLE|FLOAT)\[\d*\]", kind) else None
+        return Column(name, sa.cast(f.to_json(printed), sa.String), typed_numbers=numbers)
     if kind in ("DOUBLE", "FLOAT") or kind.startswith("DECIMAL"):
         whole = when(f.abs(value) < constant(1e18), value == f.round(value))
         spelled = sa.case(
