@@ -26,7 +26,8 @@ class _Reporter(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
-            say("hint" if hasattr(record, "hint") else "warning", record.getMessage())
+            parts = tuple(getattr(part, "with_flags", part) for part in record.args or ())
+            say("hint" if hasattr(record, "hint") else "warning", str(record.msg) % parts if parts else str(record.msg))
         else:
             self.stage = inert(record.getMessage())
 

@@ -190,6 +190,7 @@ def command(takes: type[Options], *examples: str, shortens: bool = False) -> Cal
 
             def call() -> "Result":
                 store = evalstore.Store(shared["store_path"], **settings)
+                store._names_flags = True
                 with interrupts.unwinding():
                     return function(store, **options)
 

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -70,7 +71,7 @@ def _brief(value: Any) -> str:
 def plain(value: Any) -> Any:
     """`value` in the types that JSON has. Whatever is undefined or infinite is None."""
     if isinstance(value, Note):
-        return str(value)
+        return value.with_flags
     if value is None or isinstance(value, bool | int | str):
         return value
     if isinstance(value, float | Decimal):
@@ -167,6 +168,26 @@ class Rows(Result, tuple[T, ...]):
         rows = [flatten(plain(row)) for row in self]
         columns = dict.fromkeys(key for row in rows for key in row)
         return [{key: row.get(key) for key in columns} for row in rows]
+
+
+def with_keywords(value: Any) -> Any:
+    """A result whose notes and warnings name Python's keywords. Parts that name no flag are not copied."""
+    if isinstance(value, Note):
+        return value.with_keywords()
+    if isinstance(value, Rows):
+        rows, notes = tuple(map(with_keywords, value)), tuple(map(with_keywords, value.notes))
+        is_same = all(map(operator.is_, (*rows, *notes), (*value, *value.notes)))
+        return value if is_same else Rows(rows, notes, value._columns)
+    if not (isinstance(value, Result) and dataclasses.is_dataclass(value)):
+        return value
+    changed = {}
+    for name, old in _public(value).items():
+        if isinstance(old, Result):
+            if (new := with_keywords(old)) is not old:
+                changed[name] = new
+        elif name in _CODES and any("--" in note for note in old):
+            changed[name] = tuple(map(with_keywords, old))
+    return dataclasses.replace(value, **changed) if changed else value
 
 
 def flatten(row: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """What every method of `Store` shares: the path, sessions on the store, and checks of output files."""
 
+import functools
 import inspect
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from evalstore.db import attach, catalog, edits
 from evalstore.db.database import Database
@@ -14,29 +16,48 @@ from evalstore.errors import EvalstoreError
 from evalstore.metrics.queries import views, views_digest
 from evalstore.options.base import Options
 from evalstore.options.values import RunRef, finite
+from evalstore.results.base import with_keywords
+from evalstore.text.notes import Note
 from evalstore.text.output import PathLike
 
 DEFAULT_PATH = "evalstore.duckdb"
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+def _name_keywords(record: logging.LogRecord) -> bool:
+    if isinstance(record.args, tuple):
+        record.args = tuple(part.with_keywords() if isinstance(part, Note) else part for part in record.args)
+    return True
+
+
+logging.getLogger("evalstore").addFilter(_name_keywords)
+
+
 def takes(options: type[Options]) -> Callable[[F], F]:
-    """Spell out a method's options in its signature and docstring, for `help` and for notebooks."""
+    """Spell out a method's options in its signature and docstring, and name them as keywords in its notes."""
 
     def describe(method: F) -> F:
+        @functools.wraps(method)
+        def call(store: "StoreBase", /, *arguments: Any, **keywords: Any) -> Any:
+            result = method(store, *arguments, **keywords)
+            return result if store._names_flags else with_keywords(result)
+
         signature, declared = inspect.signature(method), options.declared().values()
         *own, _ = signature.parameters.values()
         kind = inspect.Parameter.KEYWORD_ONLY
         named = [inspect.Parameter(o.name, kind, default=o.default, annotation=o.type.accepts) for o in declared]
-        method.__signature__ = signature.replace(parameters=[*own, *named])  # type: ignore[attr-defined]
+        call.__signature__ = signature.replace(parameters=[*own, *named])  # type: ignore[attr-defined]
         lines = "".join(f"\n    {option.name}: {option.help}" for option in declared)
-        method.__doc__ = f"{inspect.cleandoc(method.__doc__ or '')}\n\nOptions:{lines}"
-        return method
+        call.__doc__ = f"{inspect.cleandoc(method.__doc__ or '')}\n\nOptions:{lines}"
+        return cast(F, call)
 
     return describe
 
 
 class StoreBase:
+    # The command line sets this, so that notes name its flags.
+    _names_flags = False
+
     def __init__(
         self, path: PathLike | None = None, *, memory_limit: str | None = None, lock_timeout: float = 600
     ) -> None:

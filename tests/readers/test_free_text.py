@@ -84,10 +84,10 @@ def test_a_map_is_applied_once_to_any_spelling_and_to_score_columns(scored):
 @pytest.mark.parametrize(
     ("truth", "prediction", "words"),
     [
-        (["cat", "dog"], ["It looks like a cat", "dog"], "--find-label or --extract"),
-        (["cat", "dog"], ["cat.", "dog"], "--find-label"),
-        (["cat", "dog"], ["A", "B"], "--map"),
-        ([-100, 1], [0, 1], "--ignore-label=-100"),
+        (["cat", "dog"], ["It looks like a cat", "dog"], "find_label= or extract="),
+        (["cat", "dog"], ["cat.", "dog"], "find_label="),
+        (["cat", "dog"], ["A", "B"], "map="),
+        ([-100, 1], [0, 1], "ignore_label=-100"),
     ],
 )
 def test_the_options_are_named_where_they_would_help(store, truth, prediction, words):

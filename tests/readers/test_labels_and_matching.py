@@ -26,7 +26,7 @@ def test_which_spellings_are_one_label(scored, truth, prediction, labels, accura
 @pytest.mark.parametrize(
     ("prediction", "warning"),
     [
-        (["Cat", "hot dog"], "--ignore-case"),
+        (["Cat", "hot dog"], "ignore_case="),
         (["cat.", "hot_dog"], "punctuation"),
         (["\uff43at", "hot dog"], "punctuation"),
         (["0", "1"], "share no label"),

@@ -43,6 +43,18 @@ def test_an_error_names_the_keyword_in_python_and_the_flag_in_a_shell(store):
     )
 
 
+def test_notes_and_warnings_name_the_keyword_in_python_and_the_flag_in_a_shell(store, caplog):
+    path = write("r.csv", "truth,prediction\ncat,Cat\ndog,dog\n")
+    run = store.ingest(path)
+    for warning in (run.warnings[0], store.runs()[0].warnings[0], store.metrics(run).run.warnings[0], caplog.text):
+        assert "ignore_case= merges" in warning
+    assert "--ignore-case" in pickle.loads(pickle.dumps(run)).to_dict()["warnings"][0]
+    assert "--ignore-case" in cli("ingest", path, "--name", "again").stderr
+    store.ingest(truth=[[], ["a"]], prediction=[[], ["a"]], task="multi-label", name="sets")
+    assert "(see zero_division=)" in " ".join(store.metrics("sets").notes)
+    assert "(see --zero-division)" in cli("metrics", "sets", "--store", store.path).stderr
+
+
 def test_results_are_brief_and_their_tables_convert(store):
     result = store.metrics(store.ingest(name="x", **pairs("aa ab b-")))
     assert len(repr(result)) < 300

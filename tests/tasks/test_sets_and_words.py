@@ -130,5 +130,5 @@ def test_lists_that_may_be_vectors_are_not_quietly_taken_as_sets(scored):
     assert (spelled("yes", "no").metrics.exact_match, spelled("yes", "no").run.warnings) == (0.5, ())
     assert "write 0 and 1" in spelled("on", "off").run.warnings[0]
     narrow = {"truth": truth[:, :1], "prediction": prediction[:, :1], "task": "multi-label"}
-    assert "--class" in scored(**narrow).run.warnings[0]
+    assert "classes=" in scored(**narrow).run.warnings[0]
     assert counts(scored(**narrow, classes=["a"])) == [("a", 0, 0, 1, 1)]

@@ -38,7 +38,7 @@ _MEASURES = ("seconds", "tokens")
 
 
 def _no_samples(source: InputFile) -> EvalstoreError:
-    return EvalstoreError(f"{source.name} is an Inspect log with no samples. Run the task without --no-log-samples.")
+    return EvalstoreError(f"{source.name} is an Inspect log with no samples. Run the task without `--no-log-samples`.")
 
 
 def _about(source: InputFile, log: Expr) -> str:

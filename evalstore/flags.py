@@ -1,0 +1,25 @@
+"""Messages are written with the command line's flags. Python's users get keywords in their place."""
+
+import re
+
+# What follows a flag is its value only where it can't be the sentence's next word.
+_VALUE = r"'[^']*'|\w[\w-]*(?:[_~=,][\w-]+(?:\.\d+)?)+|(?:single|multi)-label|spans|ranking|index|(?<=-by )name"
+# Quoted text is the user's own, and text in backticks is a whole command, so flags in either are left alone.
+_FLAG = re.compile(
+    r"(?<!\w)'.*?'(?!\w)|`.*?`|(?<![\w/-])--(?P<flag>[a-z]+(?:-[a-z]+)*)"
+    rf"(?:=(?P<number>-?\d+)| (?P<value>{_VALUE})(?![\w-]))?"
+)
+_KEYWORDS = {"class": "classes", "store": "path"}
+
+
+def _as_keyword(found: re.Match[str]) -> str:
+    if found["flag"] is None:
+        return found[0]
+    keyword, value = _KEYWORDS.get(found["flag"], found["flag"].replace("-", "_")), found["value"]
+    if value is None:
+        return f"{keyword}={found['number'] or ''}"
+    return f"{keyword}={value}" if value.startswith("'") else f"{keyword}='{value}'"
+
+
+def as_keywords(message: str) -> str:
+    return _FLAG.sub(_as_keyword, message)
