@@ -34,7 +34,7 @@ def _warnings(session: Session, parsed: ParsedRun, unit: str, examples: int) -> 
                 "unanswered",
                 f"{parsed.unanswered:,} of {plural(examples, unit)} {'is' if parsed.unanswered == 1 else 'are'} "
                 "unanswered "
-                "(an empty prediction, or an id that the run lacks). What they truly hold counts as missed.",
+                "(an empty prediction, or an id that the run lacks). A missing answer counts as a miss.",
             )
         )
     slices = parsed.slices

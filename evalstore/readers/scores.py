@@ -274,8 +274,8 @@ def hints(session: Session, table: Table, used: Sequence[Column | None], options
             found.append(
                 Note(
                     "unused_scores",
-                    f"Not used, but like scores: {quoted_listing(likely, 4)}. For curves and calibration, "
-                    "add --score (a class's score) or --confidence (the winner's).",
+                    f"Unused columns look like scores: {quoted_listing(likely, 4)}. For curves and calibration, "
+                    "name them with --score (a class's score) or --confidence (the winner's).",
                 )
             )
     return found

@@ -25,7 +25,9 @@ def _run(run: Run, everything: bool) -> list[Block]:
     if isinstance(run, IngestedRun):
         start = "Already stored" if run.retry else "Stored"
         pending = f" scored, {run.pending:,} pending" if run.pending else ""
-        return [Line(f"{start} {title_of(run)}: {counted(run, run.examples)}{pending}.")]
+        # Runs that one table was split into may differ in nothing but their tags.
+        tags = f", tagged {_tags(run)}" if run.tags else ""
+        return [Line(f"{start} {title_of(run)}: {counted(run, run.examples)}{pending}{tags}.")]
     return [Line(f"{title_of(run)}: {_tags(run) or 'no tags'}")]
 
 
