@@ -24,14 +24,20 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
 
 
-def test_the_readme_s_commands(monkeypatch):
+def test_the_readme_s_commands():
     shutil.copytree(ROOT / "evalstore/demo/digits", "evalstore-demo/digits")
-    Path("new").mkdir()
-    monkeypatch.chdir("new")
-    lines = [shlex.split(line, comments=True)[1:] for line in blocks("README.md", "sh")[1].splitlines()]
-    for words in lines:
-        expanded = [found for word in words for found in (sorted(Path().glob(word)) if "*" in word else [word])]
-        assert cli(*expanded).exit_code == 0, words
+
+    def plain(text):
+        # The last digits of a resampled number depend on NumPy's version.
+        return re.sub(r"(?<=\d\.\d\d)\d+", "", " ".join(text.split()))
+
+    for line in (blocks("README.md", "console")[0] + blocks("README.md", "sh")[1]).splitlines():
+        if line.startswith(("$ ", "evalstore ")):
+            words = shlex.split(line.removeprefix("$ "), comments=True)[1:]
+            done = cli(*(found for word in words for found in sorted(Path().glob(word)) or [word]))
+            assert done.exit_code == 0, words
+        else:
+            assert plain(line) in plain(done.stdout)
     assert Path("report.html").stat().st_size > 10_000
 
 
@@ -83,4 +89,4 @@ def test_links(page):
         assert path.exists()
         if heading:
             titles = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
-            assert heading in [title.lower().replace(" ", "-") for title in titles]
+            assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
