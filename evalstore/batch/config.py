@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -14,10 +14,11 @@ import msgspec
 from evalstore.errors import EvalstoreError
 from evalstore.ingest.prepare import checked_options
 from evalstore.metrics import names
+from evalstore.monitor.deliveries import Deadlines
 from evalstore.options.base import Options
 from evalstore.options.ingest import IngestOptions
 from evalstore.options.monitor import GateRules
-from evalstore.options.values import PATH, RUN, SOURCE
+from evalstore.options.values import PATH, RUN, SOURCE, texts
 from evalstore.text.times import parse_duration
 from evalstore.text.wording import listing, nearest, quoted
 
@@ -28,7 +29,13 @@ class Job:
     # As `ingest` takes them. `truth_file` and `name` may hold {name} and {date}.
     options: Mapping[str, Any]
     rules: GateRules | None
-    max_age: timedelta | None
+    deadlines: Deadlines
+    # The series that expect no more runs.
+    retired: Sequence[str]
+
+    @property
+    def max_age(self) -> timedelta | None:
+        return self.deadlines.max_age
 
     @property
     def experiment(self) -> str:
@@ -78,7 +85,7 @@ def _read(table: Any, schema: type[msgspec.Struct], what: str) -> dict[str, Any]
         if unknown := re.fullmatch("Object contains unknown field `(.*)`", str(error), re.DOTALL):
             hint = nearest(unknown[1], known) or f" The keys are {listing(known, 60)}."
             raise EvalstoreError(f"{what} has the unknown key {quoted(unknown[1])}.{hint}") from None
-        if key := re.search(r"at `\$\.(\w+)`$", str(error)):
+        if key := re.search(r"at `\$\.(\w+)(\[\d+\])?`$", str(error)):
             raise EvalstoreError(f"{key[1]} must be text in quotes, not {quoted(table[key[1]])}.") from None
         raise EvalstoreError(f"{what} must be a table of keys, not {quoted(table)}.") from None
     return dict(table)
@@ -96,17 +103,21 @@ def _rules(check: Mapping[str, Any], folder: Path) -> GateRules:
 
 
 def _job(given: Any, number: int, folder: Path) -> Job:
-    options = _read(given, _keys_of(IngestOptions, files=str | None, check=Any, max_age=Any), f"job {number}")
-    files, check, max_age = (options.pop(key, None) for key in ("files", "check", "max_age"))
+    either = dict.fromkeys(Deadlines._fields, Any)
+    keys = _keys_of(IngestOptions, files=str | None, check=Any, retired=str | list[str] | None, **either)
+    options = _read(given, keys, f"job {number}")
+    files, check, retired = (options.pop(key, None) for key in ("files", "check", "retired"))
+    limits = {key: options.pop(key) for key in either if key in options}
     if not files:
         raise EvalstoreError(f'job {number} needs files, such as files = "incoming/{{name}}/{{date}}.csv".')
     if check is not None:
-        check = _read(check, _keys_of(GateRules, max_age=Any), f"the check of job {number}")
-        max_age = check.pop("max_age", max_age)
+        check = _read(check, _keys_of(GateRules, **either), f"the check of job {number}")
+        limits |= {key: check.pop(key) for key in either if key in check}
     # With a test set, the truth file updates that, and is no option of the runs.
     checked_options({key: item for key, item in options.items() if key != "truth_file" or "test_set" not in options})
-    rules = _rules(check, folder) if check or (check is not None and max_age is None) else None
-    return Job(files, options, rules, None if max_age is None else parse_duration(max_age))
+    rules = _rules(check, folder) if check or (check is not None and not limits) else None
+    deadlines = Deadlines(**{key: parse_duration(limit) for key, limit in limits.items()})
+    return Job(files, options, rules, deadlines, texts(retired))
 
 
 def load(path: Path) -> Config:

@@ -18,6 +18,7 @@ from evalstore.db.session import Session, open_session
 from evalstore.errors import EvalstoreError
 from evalstore.ingest.load import ingest
 from evalstore.results.monitor import BatchFile
+from evalstore.results.runs import Run
 from evalstore.text.notes import Note
 from evalstore.text.times import now
 from evalstore.text.wording import quoted, quoted_listing
@@ -184,8 +185,20 @@ class Intake:
         self.seen[file.shown] = seen
         self.runs |= taken
         for run in runs:
+            if not run.retry and "tag_from" not in job.options:
+                self._note_twin(run)
             record = BatchFile(file.shown, job.experiment, run.name, "unchanged" if run.retry else "ingested", run.id)
             self.results.append(replace(record, replaces=replaced[run.id]))
+
+    def _note_twin(self, run: Run) -> None:
+        """A correction that comes under another path looks just like a second run, so only the user can say."""
+        place = run.name, run.evaluated_at
+        for old in self.runs.values():
+            if old.id != run.id and (old.run.name, old.run.evaluated_at) == place and old.run.source != run.source:
+                text = f"{catalog.title(run)} has the same time as @{old.id}, which came from another file."
+                remedy = f"Both count. If it replaces that one, run `evalstore delete @{old.id}`."
+                self.work.notes.append(Note("same_time", f"{text} {remedy}"))
+                return
 
     def run(self, *, dry_run: bool) -> list[BatchFile]:
         job, work = self.job, self.work

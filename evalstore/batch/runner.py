@@ -16,7 +16,7 @@ from evalstore.db import catalog
 from evalstore.db.database import Database, locked
 from evalstore.errors import EvalstoreError
 from evalstore.monitor import deliveries
-from evalstore.monitor.deliveries import BatchError, SeriesKey
+from evalstore.monitor.deliveries import BatchError, Deadlines, SeriesKey
 from evalstore.monitor.history import Members, by_series, read_history, usual_pause
 from evalstore.results.base import Rows
 from evalstore.results.monitor import Batch, BatchFile, BatchSeries, History, Series
@@ -24,37 +24,36 @@ from evalstore.text.notes import Note
 from evalstore.text.times import now
 from evalstore.text.wording import quoted
 
-# Each job, with the names of the series that it feeds.
+# Each job, with the names of the series that it feeds and has not retired.
 Fed = Sequence[tuple[Job, Sequence[str]]]
 
 
 def _record_deliveries(work: Work, fed: Fed, files: Sequence[BatchFile]) -> None:
-    """Put this batch's errors and each series' max_age in the store, where the status is decided from."""
-    ages: dict[SeriesKey, timedelta | None] = {}
+    """Put this batch's errors and each series' deadlines in the store, where the status is decided from."""
+    wanted = {(job.experiment, name): Deadlines() for job, names in fed for name in (*names, *job.retired)}
     for job, names in fed:
         for key in ((job.experiment, name) for name in names):
-            ages[key] = min(filter(None, [ages.get(key), job.max_age]), default=None)
-    jobs, paths, known = {job.key for job, _ in fed}, {file.path for file in files}, list[BatchError]()
+            wanted[key] = wanted[key].tightened(job.deadlines)
+    errors, recorded = list[BatchError](), dict[SeriesKey, Deadlines]()
     if work.database.exists():
         with work.reading() as session:
-            known, recorded = deliveries.open_errors(session), deliveries.max_ages(session)
-        ours, ages = set(ages), {key: age for key, age in ages.items() if recorded.get(key) != age}
-        # Another batch file may write to the same store, and its errors are for it to resolve.
-        known = [
-            error
-            for error in known
-            if error.path in paths
-            or (
-                error.job in jobs
-                and ((error.experiment, error.name) in ours or not (work.config.folder / error.path).exists())
-            )
-        ]
-    new = [error for error in dict.fromkeys(work.failures) if error not in known]
-    resolved = [error for error in known if error not in work.failures]
-    if new or resolved or ages:
+            errors, recorded = deliveries.open_errors(session), deliveries.deadlines(session)
+    jobs, paths = {job.key for job, _ in fed}, {file.path for file in files}
+    experiments = {job.experiment for job, _ in fed}
+
+    def is_ours(error: BatchError) -> bool:
+        """Another batch file may write to the same store, and its errors are for it to resolve."""
+        if error.path in paths or (error.job in jobs and (error.experiment, error.name) in wanted):
+            return True
+        return error.experiment in experiments and not (work.config.folder / error.path).exists()
+
+    new = [error for error in dict.fromkeys(work.failures) if error not in errors]
+    resolved = [error for error in errors if is_ours(error) and error not in work.failures]
+    changed = {key: limits for key, limits in wanted.items() if recorded.get(key, Deadlines()) != limits}
+    if new or resolved or changed:
         with work.writing() as session:
             deliveries.update_errors(session, new, resolved)
-            deliveries.set_max_ages(session, ages)
+            deliveries.set_deadlines(session, changed)
 
 
 def _groups(work: Work) -> dict[str, Members]:
@@ -89,7 +88,7 @@ def _histories(work: Work, groups: Mapping[str, Members]) -> dict[str, History]:
 def _outcome(job: Job, series: Series) -> BatchSeries:
     """A degraded series is a warning, and fails no batch."""
     status, newest = series.status, series.points[-1]
-    is_judged = newest.passed is not None if job.rules else job.max_age is not None
+    is_judged = newest.passed is not None if job.rules else any(job.deadlines)
     passed = False if status.health == "failing" else True if is_judged else None
     reason = status.summary if status.reason else ""
     return BatchSeries(series.experiment, series.name, newest.run.id, passed, reason, status)
@@ -98,7 +97,12 @@ def _outcome(job: Job, series: Series) -> BatchSeries:
 def _lax_max_age(job: Job, runs: Sequence[catalog.StoredRun]) -> list[Note]:
     """A dated run counts from midnight, so 36h lets a morning's batch miss a whole night."""
     pause, age = timedelta(seconds=usual_pause(runs)), now() - runs[-1].run.evaluated_at
-    if job.max_age is None or len(runs) < 3 or not age < pause or not age + pause <= job.max_age < 2 * pause:
+    if (
+        job.max_age is None
+        or len(runs) < 3
+        or not timedelta(0) <= age < pause
+        or not age + pause <= job.max_age < 2 * pause
+    ):
         return []
     hours = (age + pause) / timedelta(hours=1)
     text = (
@@ -128,7 +132,7 @@ def run_batch(
             for job in config.jobs:
                 intake = Intake(work, job)
                 files += intake.run(dry_run=False)
-                fed.append((job, intake.series()))
+                fed.append((job, [name for name in intake.series() if name not in job.retired]))
             for job, names in fed:
                 check_series(work, job, names)
             _record_deliveries(work, fed, files)

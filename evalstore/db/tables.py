@@ -267,8 +267,11 @@ batch_errors = _table(
     resolved_at=sa.DateTime,
 )
 
-# One setting of how old a series' newest run may be. The latest holds, and null seconds lift the limit.
-max_ages = _table("max_ages", experiment=sa.String, name=sa.String, seconds=sa.Double, set_at=sa.DateTime)
+# One setting of how old a series' newest run may be, and how long its runs may wait for their truth. The latest holds,
+# and null seconds are no limit.
+max_ages = _table(
+    "max_ages", experiment=sa.String, name=sa.String, seconds=sa.Double, wait_seconds=sa.Double, set_at=sa.DateTime
+)
 
 # A cache: one metric of a run and of the run before it, on the examples that their two test sets share.
 shared_values = _table(

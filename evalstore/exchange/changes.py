@@ -21,6 +21,7 @@ from evalstore.exchange.inventory import Inventory, experiment_uuid
 from evalstore.results.monitor import Rule
 
 _LONG_AGO = datetime(1970, 1, 1)
+_Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 
 
 class ChangeManifest(Manifest, frozen=True):
@@ -138,13 +139,14 @@ class Superseded(RunChange, frozen=True, tag="superseded"):
 
 class MaxAge(JobChange, frozen=True, tag="max_age"):
     name: str
-    seconds: Annotated[float, msgspec.Meta(ge=0, le=1e12)] | None
+    seconds: _Seconds | None
+    wait_seconds: _Seconds | None = None
 
     def about(self) -> tuple[object, ...]:
         return self.name, self.at
 
     def apply(self, session: Session, held: Inventory) -> None:
-        values = {"experiment": self.experiment, "name": self.name, "seconds": self.seconds}
+        values = {name: getattr(self, name) for name in ("experiment", "name", "seconds", "wait_seconds")}
         session.insert_row(tables.max_ages, **values, set_at=naive(self.at))
 
 
@@ -214,7 +216,7 @@ def _of_runs(session: Session, held: Inventory) -> Iterator[ChangeManifest]:
 
 def _of_jobs(session: Session, held: Inventory) -> Iterator[ChangeManifest]:
     for row in session.rows(sa.select(tables.max_ages)):
-        yield MaxAge(utc(row.set_at), row.experiment, row.name, row.seconds)
+        yield MaxAge(utc(row.set_at), row.experiment, row.name, row.seconds, row.wait_seconds)
     for row in session.rows(sa.select(tables.batch_errors)):
         at, times = utc(row.resolved_at or row.noticed_at), (utc(row.evaluated_at), utc(row.noticed_at))
         yield FailedFile(at, row.experiment, row.job, row.path, row.name, row.message, *times, bool(row.resolved_at))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -28,17 +29,31 @@ class BatchError:
     message: str
 
 
-def max_ages(session: Session) -> dict[SeriesKey, timedelta | None]:
-    rows = session.rows(sa.select(tables.max_ages).order_by(tables.max_ages.c.set_at))
-    return {(row.experiment, row.name): None if row.seconds is None else timedelta(seconds=row.seconds) for row in rows}
+class Deadlines(NamedTuple):
+    """How old a series' newest run may be, and how long its runs may wait for their truth."""
+
+    max_age: timedelta | None = None
+    max_wait: timedelta | None = None
+
+    def tightened(self, other: "Deadlines") -> "Deadlines":
+        pairs = zip(self, other, strict=True)
+        return Deadlines(*(min((limit for limit in pair if limit is not None), default=None) for pair in pairs))
 
 
-def set_max_ages(session: Session, ages: Mapping[SeriesKey, timedelta | None]) -> None:
-    for (experiment, name), age in ages.items():
-        seconds = None if age is None else age.total_seconds()
-        session.insert_row(
-            tables.max_ages, experiment=experiment, name=name, seconds=seconds, set_at=catalog.naive(now())
+def deadlines(session: Session) -> dict[SeriesKey, Deadlines]:
+    return {
+        (row.experiment, row.name): Deadlines(
+            *(None if seconds is None else timedelta(seconds=seconds) for seconds in (row.seconds, row.wait_seconds))
         )
+        for row in session.rows(sa.select(tables.max_ages).order_by(tables.max_ages.c.set_at))
+    }
+
+
+def set_deadlines(session: Session, given: Mapping[SeriesKey, Deadlines]) -> None:
+    for (experiment, name), limits in given.items():
+        age, wait = (None if limit is None else limit.total_seconds() for limit in limits)
+        values = {"experiment": experiment, "name": name, "seconds": age, "wait_seconds": wait}
+        session.insert_row(tables.max_ages, **values, set_at=catalog.naive(now()))
 
 
 def open_errors(session: Session) -> list[BatchError]:

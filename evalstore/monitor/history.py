@@ -19,20 +19,22 @@ from evalstore.metrics.names import MetricSpec
 from evalstore.monitor import data_changes, deliveries, shifts
 from evalstore.monitor.class_history import MOST_TRACKS, class_tracks, read_classes
 from evalstore.monitor.corrections import find_corrections
-from evalstore.monitor.deliveries import SeriesKey
+from evalstore.monitor.deliveries import Deadlines, SeriesKey
 from evalstore.monitor.log import Log, read_logs
 from evalstore.monitor.status import Evidence, status_of
+from evalstore.options.ingest import IngestOptions
 from evalstore.options.monitor import HistoryOptions
 from evalstore.results.base import Rows
 from evalstore.results.monitor import History, Point, Series, Track, TruthChange
 from evalstore.scoring import intervals
 from evalstore.scoring import values as metric_values
-from evalstore.scoring.datasets import default_metric, resolve_metric, same_task
+from evalstore.scoring.datasets import default_metric, resolve_metric
 from evalstore.stats.inference import Interval
+from evalstore.tasks import TASKS
 from evalstore.text.notes import Note
 from evalstore.text.spelling import sort_key
 from evalstore.text.times import now
-from evalstore.text.wording import quoted
+from evalstore.text.wording import listing, quoted
 
 # A pause this many times the usual one between runs is a gap.
 _GAP = 1.9
@@ -69,7 +71,11 @@ def _shown_spec(session: Session, members: Members, metric: str | None) -> Metri
     if not runs:
         return None
     if metric is None:
-        same_task([series[-1] for series in all_series])
+        if len(tasks := sorted({series[-1].run.task for series in all_series})) > 1:
+            raise EvalstoreError(
+                f"These series are of different tasks ({listing(tasks)}), so they can't be compared. "
+                "Choose those of one task with --experiment or --name."
+            )
         return _default_spec(session, runs)
     spec = resolve_metric(session, runs, metric, every=False)
     for series in all_series if spec.scope == "positive" else ():
@@ -85,8 +91,10 @@ class _Reader:
     def __init__(self, session: Session, members: Members, metric: str | None, detailed: bool) -> None:
         self.session, self.is_default = session, metric is None
         self.spec, self.runs = _shown_spec(session, members, metric), _scored([*itertools.chain(*members.values())])
-        self.unreadable, self.max_ages = deliveries.unreadable_files(session), deliveries.max_ages(session)
-        self.metric = self.spec.name if self.spec else metric or "metric"
+        self.unreadable, self.deadlines = deliveries.unreadable_files(session), deliveries.deadlines(session)
+        # With nothing scored yet, it is the task that says what the metric will be.
+        task = next((runs[-1].run.task for runs in members.values() if runs), IngestOptions().task)
+        self.metric = self.spec.name if self.spec else metric or TASKS[task].default_metric
         self.values: dict[int, float | None] = {}
         self.bands: Mapping[int, Interval | None] = {}
         self.slices: defaultdict[int, dict[tuple[str, str], tuple[int, float | None]]] = defaultdict(dict)
@@ -148,7 +156,7 @@ class _Reader:
                 shifts=shifts.find(scored, values, spec, changed, classes, log) if spec else shifts.Shifts([]),
                 data_changes=changed,
                 unreadable=self.unreadable.get(key, ()),
-                max_age=self.max_ages.get(key),
+                deadlines=self.deadlines.get(key, Deadlines()),
                 now=now(),
             ), is_fresh
 
@@ -244,7 +252,7 @@ def history_of(session: Session, options: HistoryOptions) -> History:
         raise EvalstoreError(f"There are no runs since {since:%Y-%m-%d %H:%M} UTC.")
     history, notes = read_history(session, recent, options.metric), []
     # A series that has stopped must not drop out of sight for that very reason.
-    watched = {*deliveries.unreadable_files(session), *(k for k, age in deliveries.max_ages(session).items() if age)}
+    watched = deliveries.unreadable_files(session).keys() | deliveries.deadlines(session).keys()
     for key in sorted(watched & members.keys() - recent.keys()):
         status = read_history(session, {key: members[key]}, None, detailed=False).series[0].status
         if status.health == "failing":

@@ -1,9 +1,11 @@
 """The one place that decides a series' status: what is wrong now, why, since when, and the last good run."""
 
+import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from evalstore.monitor.deliveries import Deadlines
 from evalstore.monitor.log import Log, Outcome, allowance, truth_version
 from evalstore.monitor.shifts import Shifts
 from evalstore.results.monitor import Change, DataChange, Health, Reason, Status, UnreadableFile
@@ -12,6 +14,11 @@ from evalstore.text.wording import day, number, plural
 
 # With fewer runs at its level than this, the alarm finds only a very large shift.
 _ENOUGH_RUNS = 8
+# No time zone, nor a file named after the day to come, puts a run further ahead of the clock than this.
+_FAR_AHEAD = timedelta(days=2)
+
+# Why there is no run to judge, since when, and a summary.
+_Missing = tuple[Reason, datetime, str]
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,7 @@ class Evidence:
     shifts: Shifts
     data_changes: Mapping[int, DataChange]
     unreadable: Sequence[UnreadableFile]
-    max_age: timedelta | None
+    deadlines: Deadlines
     now: datetime
 
     @property
@@ -60,6 +67,10 @@ def _good_before(found: Evidence, end: int) -> int | None:
     """The last run before the place `end` that passed its check or, failing that, was never checked."""
     earlier = [(place, found.log.passed(found.scored[place].id)) for place in range(end - 1, -1, -1)]
     return next((place for wanted in (True, None) for place, passed in earlier if passed is wanted), None)
+
+
+def _sentence(text: str) -> str:
+    return text if text.rstrip().endswith((".", "!", "?")) else f"{text.rstrip()}."
 
 
 def _went(before: float, after: float, digits: int) -> str:
@@ -159,7 +170,7 @@ def _healthy(found: Evidence) -> Status:
     if accepted:
         place, acceptance = accepted[-1]
         when = day(found.scored[place].evaluated_at)
-        decision = f"The run of {when} was accepted as the new normal: {acceptance.note}"
+        decision = f"The run of {when} was accepted as the new normal: {_sentence(acceptance.note)}"
         # The notice stays while the alarm learns the new level, unless there is newer news.
         if place == last or (last - place < _ENOUGH_RUNS and not change):
             return status("accepted", change.summary if change else "", decision)
@@ -183,20 +194,47 @@ def _healthy(found: Evidence) -> Status:
     return status(None, passed, steady if shifts.watched >= _ENOUGH_RUNS else "", decision)
 
 
-def _missing_run(found: Evidence) -> tuple[Reason, datetime, str] | None:
+def _unreadable(found: Evidence) -> _Missing | None:
     newest = found.newest
     # A bad file of an earlier night says nothing about the newest run.
     if files := [file for file in found.unreadable if newest is None or file.evaluated_at >= newest.evaluated_at]:
         return "unreadable", files[0].evaluated_at, files[-1].error
+    if newest is None:
+        return None
     # A new truth can leave a run unscorable, which more labels won't mend.
-    for warning in newest.warnings if newest else ():
-        if newest and warning.code == "not_scored":
-            return "unreadable", newest.evaluated_at, warning
-    if newest and found.max_age is not None and found.now - newest.evaluated_at > found.max_age:
-        hours = found.max_age.total_seconds() / 3600
-        late = f"No new run since {day(newest.evaluated_at)}, which is longer ago than max_age ({hours:g} hours)."
-        return "overdue", newest.evaluated_at + found.max_age, late
+    if warning := next((warning for warning in newest.warnings if warning.code == "not_scored"), None):
+        return "unreadable", newest.evaluated_at, warning
+    # A slip in one date would make that run the newest for years, and no real night would count.
+    later = [run for run in (*found.scored, *found.waiting) if run.ingested_at > newest.ingested_at]
+    if later and later[0].evaluated_at < found.now < newest.evaluated_at - _FAR_AHEAD:
+        hides = f"The run of {day(newest.evaluated_at)} is dated in the future, and hides the runs that came after it."
+        return "unreadable", later[0].evaluated_at, f"{hides} Remove it with `evalstore delete @{newest.id}`."
     return None
+
+
+def _overdue(found: Evidence) -> _Missing | None:
+    for run, key, limit, what in (
+        (found.newest, "max_age", found.deadlines.max_age, "No new run"),
+        (next(iter(found.waiting), None), "max_wait", found.deadlines.max_wait, "No truth has come for the runs"),
+    ):
+        if run and limit is not None and found.now - run.evaluated_at > limit:
+            hours = limit / timedelta(hours=1)
+            late = f"{what} since {day(run.evaluated_at)}, which is longer ago than {key} ({hours:g} hours)."
+            return "overdue", run.evaluated_at + limit, late
+    return None
+
+
+def _awaiting(found: Evidence, status: Status) -> Status:
+    """`status` is that of the newest scored run."""
+    first, count = day(found.waiting[0].evaluated_at), len(found.waiting)
+    waits = (f"The run of {first} has" if count == 1 else f"The {count:,} runs since {first} have") + " no truth yet."
+    if status.health != "healthy":
+        return replace(status, summary=f"{status.summary} {waits}")
+    if found.scored:
+        waits += f" The newest scored run is of {day(found.scored[-1].evaluated_at)}. {status.summary}"
+    if status.reason == "too_few_runs":
+        status = replace(status, since=None, since_time=None, since_value=None)
+    return replace(status, reason="awaiting_truth", summary=waits)
 
 
 def status_of(found: Evidence) -> Status:
@@ -206,24 +244,11 @@ def status_of(found: Evidence) -> Status:
         status = replace(
             status, summary=f"{status.summary} The run of {day(run.evaluated_at)} has a truth for {share}."
         )
-    trouble = "" if status.health == "healthy" else status.summary
-    if missing := _missing_run(found):
+    if missing := _unreadable(found) or _overdue(found):
         reason, time, summary = missing
         good = found.place_of(status.last_good.id) if status.last_good else None
         if good is not None and found.scored[good].evaluated_at >= time:
-            good = _good_before(found, good)
-        also = trouble and f"The newest run is {status.health} too: {trouble}"
+            good = _good_before(found, bisect.bisect_left(found.scored, time, key=lambda run: run.evaluated_at))
+        also = "" if status.health == "healthy" else f"The newest run is {status.health} too: {status.summary}"
         return replace(found.status("failing", reason, None, good, summary, also), since_time=time)
-    if not found.waiting:
-        return status
-    first = day(found.waiting[0].evaluated_at)
-    waits = (
-        f"The run of {first} has" if len(found.waiting) == 1 else f"The {len(found.waiting):,} runs since {first} have"
-    )
-    waits += " no truth yet."
-    if trouble:
-        return replace(status, summary=f"{trouble} {waits}")
-    scored = (
-        f" The newest scored run is of {day(found.scored[-1].evaluated_at)}. {status.summary}" if found.scored else ""
-    )
-    return replace(status, reason="awaiting_truth", summary=(waits + scored).rstrip())
+    return _awaiting(found, status) if found.waiting else status

@@ -163,6 +163,11 @@ class Status(Result):
     last_good_value: float | None
 
     @property
+    def is_judged(self) -> bool:
+        """False where `health` is "healthy" only for want of anything to go by."""
+        return self.reason != "too_few_runs" and self.since_time is not None
+
+    @property
     def urgency(self) -> int:
         """Sorts the worst series first. One that can't be judged yet comes last."""
         return [*(it for it in get_args(Reason) if it != "too_few_runs"), None, "too_few_runs"].index(self.reason)

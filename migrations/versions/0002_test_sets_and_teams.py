@@ -46,7 +46,7 @@ TABLES = {
     "deleted_versions": "uuid VARCHAR",
     "batch_errors": """job VARCHAR, path VARCHAR, experiment VARCHAR, name VARCHAR, evaluated_at TIMESTAMP,
         message VARCHAR, noticed_at TIMESTAMP, resolved_at TIMESTAMP""",
-    "max_ages": "experiment VARCHAR, name VARCHAR, seconds DOUBLE, set_at TIMESTAMP",
+    "max_ages": "experiment VARCHAR, name VARCHAR, seconds DOUBLE, wait_seconds DOUBLE, set_at TIMESTAMP",
     "shared_values": """run_id INTEGER, earlier_id INTEGER, test_sets VARCHAR, metric VARCHAR, shared BIGINT,
         changed_truths BIGINT, earlier_value DOUBLE, value DOUBLE""",
 }

@@ -2,10 +2,9 @@
 
 from evalstore.reports.blocks.base import Block, Grid, Line, blocks_of, span, title_of
 from evalstore.results.monitor import Accepted, Batch, BatchFile, BatchSeries, Check, History, Point, Series, Status
-from evalstore.text.wording import day, number, plural, quoted, signed
+from evalstore.text.wording import day, listing, number, plural, quoted, signed
 
 _LATEST_RUNS = 12
-_UNJUDGED = {"too_few_runs": "not enough to tell", "awaiting_truth": "awaiting truth"}
 
 
 @blocks_of.register
@@ -24,14 +23,14 @@ def _accepted(result: Accepted, everything: bool) -> list[Block]:
 
 
 def _state(status: Status) -> str:
-    if status.reason in _UNJUDGED:
-        return _UNJUDGED[status.reason]
+    if not status.is_judged:
+        return "awaiting truth" if status.reason == "awaiting_truth" else "not enough to tell"
     return status.health + (f" ({status.reason.replace('_', ' ')})" if status.reason else "")
 
 
 def _status(series: Series) -> list[Block]:
     status = series.status
-    since = f" since {day(status.since_time)}" if status.since_time and status.reason not in _UNJUDGED else ""
+    since = f" since {day(status.since_time)}" if status.since_time and status.is_judged else ""
     good = ""
     if status.last_good and status.health != "healthy":
         good = (
@@ -40,7 +39,10 @@ def _status(series: Series) -> list[Block]:
     truth = series.points[-1].run.truth if series.points else None
     scored_on = f" The test set is {quoted(truth.name)}, at version {truth.version}." if truth else ""
     heading = Line(f"{series.name} ({series.experiment}): {_state(status)}{since}", True)
-    return [heading, Line(status.summary + good + scored_on), *(Line(it.summary) for it in series.truth_changes[-1:])]
+    lines = [status.summary + good + scored_on, *(it.summary for it in series.truth_changes[-1:])]
+    if unread := [file.path for file in series.unreadable if file.error not in status.summary]:
+        lines.append(f"The last batch could not use {listing(unread)}.")
+    return [heading, *map(Line, lines)]
 
 
 def _events(series: Series) -> dict[int, list[str]]:
