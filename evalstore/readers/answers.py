@@ -1,7 +1,7 @@
 """From what a file says to the labels that it means: --extract, --map, --find-label and --ignore-label."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -14,7 +14,7 @@ from evalstore.readers import lists
 from evalstore.readers.staging import Aligned
 from evalstore.text.notes import Note
 from evalstore.text.spelling import AS_DIGIT, clean, key_of
-from evalstore.text.wording import listing, plural, quoted, shorten
+from evalstore.text.wording import listing, plural, quoted, quoted_listing, shorten
 
 # The kept column that holds each answer as it was given.
 RAW_COLUMN = "raw_prediction"
@@ -25,6 +25,9 @@ _LETTERS = rf"(?:[^\P{{L}}{_UNSPACED}]|[\pN\pM])+"
 _WORD = rf"[{_UNSPACED}]|\d+(?:[.,]\d+)+|{_LETTERS}(?:[_'’]{_LETTERS})*"
 # RE2 can't look around a match, so these go around every word of an answer and of a label.
 _START, _END = "\x02", "\x03"
+# Within a label, any of these may stand for another. Otherwise "not spam" would be `spam` and not `not_spam`.
+_GAP = f"{_END}[- ]{_START}|_"
+_NOT = rf"(?:{_START}(?:not|non)|n't){_END}[- ](?:{_START}an?{_END} )?"
 # RE2 takes these for ASCII alone, so that (\w+) would cut "négatif" short.
 _UNICODE = {"w": r"\pL\pN\pM_", "s": r"\s\pZ"}
 
@@ -124,26 +127,52 @@ def _extracted(session: Session, text: Expr, given: str) -> Expr:
 
 def _marked(text: Expr) -> Expr:
     plain = f.regexp_replace(f.lower(f.nfc_normalize(text)), r"[\s\pZ]+", " ", "g")
-    words = f.regexp_replace(f.replace(plain, "’", "'"), _WORD, f"{_START}\\0{_END}", "g")
+    plain = f.regexp_replace(f.replace(plain, "’", "'"), "[\u2010\u2011\u2013\u2212]", "-", "g")
+    words = f.regexp_replace(plain, _WORD, f"{_START}\\0{_END}", "g")
     return f.regexp_replace(words, rf"{_START}(\d+)\.0+{_END}", rf"{_START}\1{_END}", "g")  # type: ignore[no-any-return]
 
 
-def _labels_in(session: Session, text: Expr, labels: Iterable[str], options: IngestOptions) -> Expr:
-    """The distinct labels that stand in a text as whole words, in any case. A longer one hides those within it."""
-    known = session.upload(((label,) for label in {key_of(clean(label)) for label in labels}), label="VARCHAR")
-    rows = session.rows(sa.select(_marked(known.c.label), known.c.label).order_by(known.c.label))
+def _by_words(session: Session, labels: Iterable[str], options: IngestOptions) -> dict[str, str]:
+    """Each label under its marked words, which are joined by underscores. `NotSpam` is also there as two words."""
+    keys = {key_of(clean(label)) for label in labels}
+    parted = {(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key), key) for key in keys}
+    known = session.upload({(key, key) for key in keys} | parted, text="VARCHAR", label="VARCHAR")
+    is_parted = known.c.text != known.c.label
+    joined = f.regexp_replace(_marked(known.c.text), _GAP, "_", "g")
     by_words: dict[str, str] = {}
-    for words, label in rows:
-        if by_words.setdefault(words, label) != label and not options.ignore_case:
+    for words, label, is_extra in session.rows(
+        sa.select(joined, known.c.label, is_parted).order_by(is_parted, known.c.label)
+    ):
+        if by_words.setdefault(words, label) != label and not (options.ignore_case or is_extra):
             raise EvalstoreError(
                 f"--find-label can't tell {quoted(by_words[words])} from {quoted(label)}. "
                 "Merge them with --ignore-case or --map."
             )
-    pattern = "|".join(re.sub(r"[!-/:-@[-`{-~]", r"\\\g<0>", words) for words in sorted(by_words, key=len)[::-1])
-    found = f.list_distinct(f.regexp_extract_all(_marked(text), pattern or r"\z."))
-    return each(
-        found, lambda words: f.list_extract(_texts(by_words.values()), f.list_position(_texts(by_words), words))
-    )
+    return by_words
+
+
+def _any_of(by_words: Iterable[str]) -> str:
+    """A pattern for the labels as whole words of a marked text. A longer one hides those within it."""
+    escaped = (re.sub(r"[!-/:-@[-^`{-~]", r"\\\g<0>", words) for words in sorted(by_words, key=len)[::-1])
+    return "|".join(escaped).replace("_", f"(?:{_GAP})") or r"\z."
+
+
+def _labels_in(text: Expr, by_words: Mapping[str, str]) -> Expr:
+    """The distinct labels that a text names."""
+
+    def label_of(words: Expr) -> Expr:
+        place = f.list_position(_texts(by_words), f.regexp_replace(words, _GAP, "_", "g"))
+        return f.list_extract(_texts(by_words.values()), place)  # type: ignore[no-any-return]
+
+    return f.list_distinct(each(f.regexp_extract_all(_marked(text), _any_of(by_words)), label_of))  # type: ignore[no-any-return]
+
+
+def _denies(text: Expr, by_words: Iterable[str]) -> Expr:
+    """Whether a text has "not" before a label, other than as part of a longer label."""
+    pattern = _any_of(by_words)
+    denied = f.regexp_extract_all(_marked(text), f"{pattern}|({_NOT})(?:{pattern})", constant(1))
+    # Marking the words is slow, and most answers have no "not" at all.
+    return when(f.regexp_matches(text, "(?i)no[tn]|n['’]t"), f.len(only(denied, lambda word: word != "")) > constant(0))
 
 
 def with_columns(rows: Relation, **values: Expr) -> Select:
@@ -171,10 +200,13 @@ def extract(session: Session, aligned: Aligned, options: IngestOptions) -> Align
     return replace(aligned, rows=session.stage(with_columns(rows, **values)), schema=replace(aligned.schema, kept=kept))
 
 
-def find_labels(session: Session, aligned: Aligned, true: Iterable[str], options: IngestOptions) -> Aligned:
+def find_labels(
+    session: Session, aligned: Aligned, true: Iterable[str], options: IngestOptions, *, is_set: bool = True
+) -> Aligned:
     """The rows with `found`: the labels that each prediction names, after --map."""
     labels = [*true, *wanted(options.classes, options)]
-    found = _labels_in(session, mapped(aligned.rows.c.prediction, options), labels, options)
+    by_words = _by_words(session, labels, options)
+    found = _labels_in(mapped(aligned.rows.c.prediction, options), by_words)
     aligned = replace(aligned, rows=(rows := session.stage(with_columns(aligned.rows, found=found))))
     article = sa.and_(f.list_contains(rows.c.found, "A"), ~f.regexp_matches(rows.c.prediction, r"\bA\b"))
     if "A" in labels and (first := aligned.find(sa.and_(article, f.regexp_matches(rows.c.prediction, r"\ba \pL")))):
@@ -183,6 +215,16 @@ def find_labels(session: Session, aligned: Aligned, true: Iterable[str], options
                 "article_as_label",
                 f"--find-label took the word 'a' for the label 'A', as in {quoted(first.prediction)}. "
                 "For answers that are letters, --extract '\\b([A-D])\\b' is safer.",
+            )
+        )
+    # Where one label is wanted, an answer that names two is unanswered, whatever it says of them.
+    is_read = sa.true() if is_set else f.len(rows.c.found) == constant(1)
+    if first := aligned.find(sa.and_(is_read, _denies(mapped(rows.c.prediction, options), by_words))):
+        aligned.warnings.append(
+            Note(
+                "negated_label",
+                f"--find-label doesn't understand 'not': it read {quoted(shorten(first.prediction, 80))} as "
+                f"{quoted_listing(sorted(first.found))}. Check such answers, and use --map or --extract for them.",
             )
         )
     return aligned
@@ -214,7 +256,7 @@ def one_label_each(session: Session, aligned: Aligned, true: Iterable[str], opti
     aligned = extract(session, aligned, options)
     label: Expr = trimmed(mapped(aligned.rows.c.prediction, options))
     if options.find_label:
-        aligned = find_labels(session, aligned, true, options)
+        aligned = find_labels(session, aligned, true, options, is_set=False)
         label = when(f.len(aligned.rows.c.found) == constant(1), lists.item(aligned.rows.c.found, 1))
     aligned = replace(aligned, rows=session.stage(with_columns(aligned.rows, prediction=label)))
     warn_of_unparsed(aligned, aligned.rows.c.prediction, options)

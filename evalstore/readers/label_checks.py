@@ -17,7 +17,9 @@ TAG = r"(?:O|[BIESLU][-_]\S+|\S+-[BIESLU])"
 # What PyTorch's losses pass over, and so what padding and unlabelled examples are given as their truth.
 IGNORE_INDEX = "-100"
 
-_MISSING_WORDS = {"na", "n/a", "none", "nan", "null", "<na>", "#n/a"}
+_MISSING_WORDS = {"na", "n/a", "none", "nan", "null", "<na>", "#n/a", "\\n"}
+# What a spreadsheet saves to CSV for a formula that failed, and a database for a null. No class is named so.
+_NO_LABEL = re.compile(r"#(N/A|(REF|VALUE|NULL|NUM|DIV/0|SPILL)!|NAME\?)|\\N")
 # From this many examples, a file in which nearly every label is unique holds something other than labels.
 _SIZEABLE, _NEARLY_ALL = 50, 0.9
 
@@ -134,6 +136,14 @@ def of_spellings(true: Sequence[str], predicted: Sequence[str]) -> list[Note]:
             Note(
                 "truths_differ_in_punctuation",
                 f"True labels that differ only in punctuation or width are kept apart: {listing(slips, 3)}.",
+            )
+        )
+    if errors := [label for label in true if _NO_LABEL.fullmatch(label)]:
+        warnings.append(
+            Note(
+                "missing_value_truth",
+                f"The truth holds {quoted_listing(errors)}, which is scored as a class. If those examples have no "
+                "label, leave them out with --ignore-label.",
             )
         )
     if words := [label for label in strays if label.casefold() in _MISSING_WORDS]:

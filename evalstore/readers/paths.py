@@ -23,6 +23,8 @@ EVERY = "*"
 _SAMPLED_ROWS = 20
 _SAMPLED_COLUMNS = 50
 _PLACE = re.compile(r"-?\d{1,9}", re.ASCII)
+# Language models often put their JSON in a Markdown code block.
+_FENCED = r"(?s)^\s*```\w*(.*)```\s*$"
 
 
 def scalar(value: Expr) -> Expr:
@@ -37,7 +39,7 @@ def pointer(steps: Iterable[Step]) -> str:
 
 def _document(text: Expr) -> Expr:
     """Null where the text is no JSON. A CASE would compute the text twice."""
-    return sa.try_cast(text, sa.JSON)
+    return sa.try_cast(f.regexp_replace(text, _FENCED, r"\1"), sa.JSON)
 
 
 def _extract(document: Expr, steps: Sequence[Step]) -> Expr:
@@ -63,9 +65,10 @@ def value_at(text: Expr, *steps: Step) -> Expr:
 
 def _decoded(value: Any) -> Any:
     """The object or list that a text spells, or else the value itself."""
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "[", "`"):
         try:
-            return json.loads(value)
+            inner = json.loads(re.sub(_FENCED, r"\1", value))
+            return inner if isinstance(inner, dict | list) else value
         except (ValueError, RecursionError):
             pass
     return value
@@ -79,7 +82,9 @@ def _find(value: Any, parts: Sequence[str]) -> tuple[list[Step], Any] | None:
     if isinstance(value, dict):
         for size in range(len(parts), 0, -1):
             key = ".".join(parts[:size])
-            same = [key] if key in value else [other for other in value if other.casefold() == key.casefold()]
+            # Of the fields `Label` and `label` in Parquet, DuckDB calls the second `label_1`. The first is not meant.
+            others = () if f"{key}_1" in value else value
+            same = [key] if key in value else [other for other in others if other.casefold() == key.casefold()]
             ways += [(same[0], value[same[0]], size)] if len(same) == 1 else []
     elif isinstance(value, list) and parts[0] == EVERY:
         ways = [(EVERY, item, 1) for item in value]

@@ -9,6 +9,7 @@ from evalstore.text.wording import quoted
 Moment = str | date | datetime
 
 _SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_YEAR_FIRST = re.compile(r"^(\d{4})/(\d\d)/(\d\d)")
 
 
 def now() -> datetime:
@@ -16,10 +17,10 @@ def now() -> datetime:
 
 
 def parse_time(value: Moment) -> datetime:
-    """An ISO 8601 date or time. One without a zone is UTC."""
+    """An ISO 8601 date or time, with slashes too, or with BigQuery's " UTC". One without a zone is UTC."""
     if isinstance(value, str):
         try:
-            value = datetime.fromisoformat(value.strip())
+            value = datetime.fromisoformat(_YEAR_FIRST.sub(r"\1-\2-\3", value.strip()).removesuffix(" UTC"))
         except ValueError:
             raise EvalstoreError(
                 f"{quoted(value)} is not a time. Write it as 2026-03-01 or 2026-03-01T14:30:00+01:00."

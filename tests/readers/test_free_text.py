@@ -41,6 +41,37 @@ def test_labels_are_found_as_whole_words_and_the_raw_text_is_kept(store):
     assert run.warnings[0].startswith("6 of 17 answers could not be parsed")
 
 
+def test_a_label_of_several_words_is_found_however_they_are_joined(store):
+    answers = {
+        "This is not spam.": "not_spam",
+        "NOT-SPAM, so not_spam": "not_spam",
+        "Spam": "spam",
+        "non toxic": "non-toxic",
+        "Non\u2011toxic": "non-toxic",
+        "toxic": "toxic",
+        "Off topic": "OffTopic",
+        "offtopic": "OffTopic",
+        "topic": "Topic",
+        "\u22121": "-1",
+        "1": "1",
+    }
+    run, rows = predicted(store, list(answers.values()), list(answers), find_label=True)
+    assert ({row.raw_prediction: row.prediction for row in rows}, run.warnings) == (answers, ())
+
+
+def test_a_denied_label_is_not_quietly_taken_as_the_answer(store):
+    run, _ = predicted(store, ["ham", "ham", "spam"], ["ham, not spam", "It isn't a spam", "spam"], find_label=True)
+    (warning,) = (warning for warning in run.warnings if warning.code == "negated_label")
+    assert "read 'It isn't a spam' as 'spam'" in warning
+
+
+def test_json_in_a_code_block_is_read(scored):
+    answers = ['```json\n{"label": "a"}\n```', '{"label": "b"}', '\n```\n{"label": "a"}```\n']
+    frame = {"truth": list("aba"), "text": answers, "reply": [{"content": answer} for answer in answers]}
+    for path in ("text.label", "reply.content.label"):
+        assert scored(frame, prediction=path).metrics.accuracy == 1
+
+
 def test_the_last_match_is_extracted_then_mapped_then_searched(store):
     answers = ["ANSWER: B, no, ANSWER: A", "ANSWER: a dog!", "ANSWER: Z", "no idea", "no idea", "ANSWER: B"]
     run, rows = predicted(

@@ -41,6 +41,19 @@ def test_columns_that_differ_only_in_case_are_two(scored, store):
         store.ingest("r.parquet", query="select label as truth, prediction from source")
 
 
+def test_a_parquet_struct_s_field_is_not_taken_for_one_in_another_case(store):
+    pq.write_table(pa.table({"doc": [{"Label": "x", "label": "a"}], "prediction": ["a"]}), "r.parquet")
+    with refused("no column 'doc.label'", "'doc.label_1' ('a')"):
+        store.ingest("r.parquet", truth="doc.label")
+
+
+def test_a_failed_lookup_saved_to_csv_is_not_quietly_a_class(store):
+    path = write("r.csv", "truth,prediction\na,a\n#N/A,a\n")
+    assert codes(store.ingest(path)) == ["missing_value_truth"]
+    run = store.ingest(path, ignore_label="#N/A")
+    assert (run.examples, codes(run)) == (1, [])
+
+
 def workbook(*rows, hidden=()):
     book = openpyxl.Workbook()
     old = book.create_sheet("old", 0)

@@ -20,6 +20,14 @@ def test_a_table_that_grows_or_is_corrected_adds_only_the_runs_that_changed(stor
     assert summary(store, runs) == [("m", 1, 0.5, True), ("n", 1, 0.5, False), ("m", 2, 1, False)]
 
 
+def test_times_are_read_as_warehouses_write_them(store):
+    path = write("all.csv", HEADER + "m,2026-03-01 23:30:00 UTC,1,a,a\nm,2026/03/02,1,a,a\n")
+    assert [run.evaluated_at.isoformat() for run in store.ingest(path, **BY)] == [
+        "2026-03-01T23:30:00+00:00",
+        "2026-03-02T00:00:00+00:00",
+    ]
+
+
 def test_folds_are_tagged_runs_and_retried_as_such(store):
     frame = pd.DataFrame({"fold": [1.0, 2.0, 1.0], "truth": list("abb"), "prediction": list("aba")})
     for retry in (False, True):
