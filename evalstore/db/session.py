@@ -18,7 +18,7 @@ from sqlalchemy.sql.visitors import InternalTraversal
 
 from evalstore.db import dialect
 from evalstore.db.instances import private_connection
-from evalstore.db.sql import Expr, Query, Relation, Select, f, hashed, text_literal
+from evalstore.db.sql import Expr, Query, Relation, Select, f, hashed, raw, text_literal
 from evalstore.errors import EvalstoreError
 from evalstore.text.notes import Note
 from evalstore.text.wording import quoted
@@ -71,6 +71,7 @@ class Session:
         self.scratch = scratch
         self._numbers = itertools.count()
         self._warned: set[Note] = set()
+        self.expected_bytes = 0.0
         # False where the per-run tables show something other than the store's present state.
         self.caching = True
         # Summaries that were worked out while reading. They are stored before the lock is let go, or never.
@@ -78,6 +79,7 @@ class Session:
 
     def expect_bytes(self, size: float) -> None:
         """Say how much there is to read. Handing a little work to other threads takes longer than doing it."""
+        self.expected_bytes = size
         self.run("SET threads = 1" if size < _SMALL_BYTES else "RESET threads")
 
     def warn_once(self, note: Note) -> None:
@@ -146,6 +148,12 @@ class Session:
         """As `stage`, with each row's number from 0 as `place`."""
         table = self.stage(query)
         return sa.select(sa.literal_column("rowid").label("place"), *table.c).subquery()
+
+    def enum_of(self, values: Query) -> Expr:
+        """A null of a new ENUM type that has these values, in this order."""
+        name = self._name()
+        self.run(_Wrapped(f"CREATE TEMP TYPE {name} AS ENUM", values))
+        return raw(f"CAST(NULL AS {name})")
 
     def drop(self, table: sa.TableClause) -> None:
         self.run(f"DROP TABLE {table.name}")

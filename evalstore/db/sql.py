@@ -120,6 +120,24 @@ def _trim_on_duckdb(element: trimmed, compiler: SQLCompiler, **options: Any) -> 
     return f"CASE WHEN {text} < '!' OR {text} > '~' OR {ends} THEN nullif(trim({text}, '{SPACES}'), '') ELSE {text} END"
 
 
+class or_empty(FunctionElement[Any]):
+    """Text, or '' in place of null. A category stays one, where `coalesce` would turn it into text."""
+
+    inherit_cache = True
+    type = sa.String()
+
+
+@compiles(or_empty)
+def _or_empty_on_spark(element: or_empty, compiler: SQLCompiler, **options: Any) -> str:
+    return f"coalesce({compiler.process(element.clauses, **options)}, '')"
+
+
+@compiles(or_empty, "duckdb")
+def _or_empty_on_duckdb(element: or_empty, compiler: SQLCompiler, **options: Any) -> str:
+    text = compiler.process(element.clauses, **options)
+    return f"coalesce({text}, cast_to_type('', {text}))"
+
+
 class hashed(FunctionElement[Any]):
     """A 64-bit hash, in a type that can be summed. It differs between engines, and may between their versions."""
 

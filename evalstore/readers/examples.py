@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from evalstore.db.sql import Expr, constant, double, f, trimmed, when
+from evalstore.db.sql import Expr, constant, double, f, or_empty, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
 from evalstore.readers import answers
@@ -47,6 +47,19 @@ class _Counts(NamedTuple):
     wanted: int
 
 
+def _count(aligned: Aligned, counts: Expr, rules: MatchRules) -> _Counts:
+    rows = aligned.rows
+    truth, size = rows.c.truth, constant(1)
+    if rules.one_label:
+        # There are few labels, so each is looked at once.
+        kinds = sa.select(truth, counts.label("counts")).subquery()
+        groups = sa.select(kinds, f.count().label("size")).group_by(*kinds.c).subquery()
+        truth, counts, size = groups.c
+    labelled = trimmed(truth).is_not(None)
+    sums = sa.select(f.sum(size), f.sum(when(counts & ~labelled, size)), f.sum(when(counts & labelled, size)))
+    return _Counts(*(int(total or 0) for total in aligned.engine.one(sums)))
+
+
 def select_examples(matched: Aligned, options: IngestOptions, rules: MatchRules) -> Aligned:
     """Leave out ignored, unlabelled and weightless rows, and give the rest their positions."""
     aligned = _without_ignored(matched, options, rules)
@@ -55,7 +68,7 @@ def select_examples(matched: Aligned, options: IngestOptions, rules: MatchRules)
     check_amounts(aligned)
     check_measures(aligned)
     check_clusters(aligned)
-    engine, rows, warnings = aligned.engine, aligned.rows, aligned.warnings
+    rows, warnings = aligned.rows, aligned.warnings
     unlabelled = trimmed(rows.c.truth).is_(None)
     amounts = [rows.c[key] for key in ("weight", "copies") if key in rows.c]
     counts = sa.and_(sa.true(), *(amount > constant(0) for amount in amounts))
@@ -63,8 +76,7 @@ def select_examples(matched: Aligned, options: IngestOptions, rules: MatchRules)
     if matched.size and rows is matched.rows and not amounts:
         found = _Counts(matched.size, 0, matched.size)
     else:
-        kinds = (when(kind, constant(1)) for kind in (sa.and_(counts, unlabelled), wanted))
-        found = _Counts(*engine.one(sa.select(f.count(rows.c.truth_place), *map(f.count, kinds))))
+        found = _count(aligned, counts, rules)
     if found.unlabelled and not options.skip_unlabelled:
         first = aligned.find(sa.and_(counts, unlabelled))
         assert first is not None
@@ -92,7 +104,7 @@ def select_examples(matched: Aligned, options: IngestOptions, rules: MatchRules)
     if aligned.schema.repeat:
         standard["position"] = f.row_number().over(order_by=[rows.c.truth_place, rows.c.repeat]) - constant(1)
         standard["example_id"] = f.concat(rows.c.example_id, REPEAT_MARK, rows.c.repeat)
-    standard |= {name: f.coalesce(rows.c[name], "") for name in rows.c.keys() if name.startswith("slice")}  # noqa: SIM118
+    standard |= {name: or_empty(rows.c[name]) for name in rows.c.keys() if name.startswith("slice")}  # noqa: SIM118
     rest = [
         column
         for column in rows.c

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from evalstore.db.catalog import RunSchema
-from evalstore.db.session import Row
+from evalstore.db.session import Row, Session
 from evalstore.db.sql import Expr, Relation, constant, f, hashed, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
 from evalstore.readers import roles
+from evalstore.readers.categories import stage_with_categories
 from evalstore.readers.table import Column, Engine, Table, no_rows
 from evalstore.text.notes import Note
 from evalstore.text.spelling import NUMBER, clean
@@ -126,7 +127,12 @@ def stage(engine: Engine, given: Input, extra: Mapping[str, Expr], options: Inge
         fields["frame_index"] = trimmed(table.index.text)
     if table.sheet:
         fields["state"] = _state(table)
-    rows = table.stage(engine, fields)
+    rows = None
+    # Predictions that are kept apart from their truth are hashed and stored as they are staged, so they stay text.
+    if rules.one_label and isinstance(engine, Session) and not options.partial and options.test_set is None:
+        labels = [name for name in fields if name in ("truth", "prediction") or name.startswith("slice")]
+        rows = stage_with_categories(engine, fields, labels)
+    rows = table.stage(engine, fields) if rows is None else rows
 
     state = rows.c.state if table.sheet else constant(FILLED)
     found = engine.one(
