@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 from typing import Any
 
@@ -14,6 +15,8 @@ def main() -> None:
     # Most of a short command's time goes on imports, which leave no garbage to look for.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # Our matrices are small, and OpenBLAS's idle threads would spin on the cores that the engine and the draws use.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # Windows would write to a pipe or a file in its legacy code page.

@@ -1,7 +1,8 @@
 """The examples and confusions behind a difference."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -153,24 +154,29 @@ def sample_of(
     return counts, examples
 
 
-def confusion_changes(session: Session, datasets: Sequence[RunDataset]) -> list[ConfusionChange]:
+class Confusions(NamedTuple):
+    """One run's mistakes by the keys of their true and predicted class, its whole weight, and each key's label."""
+
+    mistakes: Mapping[tuple[str, str | None], float]
+    total: float
+    labels: Mapping[str | None, str]
+
+
+def confusions_of(session: Session, dataset: RunDataset) -> Confusions:
+    keys = {found.code: found.key for found in dataset.classes}
+    cell = [dataset.cells.c.truth, dataset.cells.c.prediction]
+    cells = session.rows(sa.select(*cell, f.sum(dataset.cells.c.w)).group_by(*cell))
+    mistakes = {(keys[truth], keys.get(predicted)): weight for truth, predicted, weight in cells if truth != predicted}
+    return Confusions(mistakes, sum(row[2] for row in cells), {found.key: found.label for found in dataset.classes})
+
+
+def confusion_changes(baseline: Confusions, run: Confusions) -> list[ConfusionChange]:
     """The mistakes that grew most and those that shrank most, largest change first."""
-    counts = defaultdict[tuple[str, str | None], list[float]](lambda: [0.0, 0.0])
-    labels: dict[str | None, str] = {found.key: found.label for dataset in datasets for found in dataset.classes}
-    totals = [0.0, 0.0]
-    for side, dataset in enumerate(datasets):
-        keys: Mapping[int, str] = {found.code: found.key for found in dataset.classes}
-        cell = [dataset.cells.c.truth, dataset.cells.c.prediction]
-        for truth, predicted, weight in session.rows(sa.select(*cell, f.sum(dataset.cells.c.w)).group_by(*cell)):
-            totals[side] += weight
-            if truth != predicted:
-                counts[keys[truth], keys.get(predicted)][side] = weight
-    scale = round(totals[1] / totals[0], 12)
-    changes = [
-        ConfusionChange(labels[truth], labels.get(predicted), before * scale, after, after - before * scale)
-        for (truth, predicted), (before, after) in counts.items()
-        if abs(after - before * scale) > 1e-9 * after
-    ]
+    scale, labels, changes = round(run.total / baseline.total, 12), {**baseline.labels, **run.labels}, []
+    for cell in {*baseline.mistakes, *run.mistakes}:
+        before, after = baseline.mistakes.get(cell, 0.0) * scale, run.mistakes.get(cell, 0.0)
+        if abs(after - before) > 1e-9 * after:
+            changes.append(ConfusionChange(labels[cell[0]], labels.get(cell[1]), before, after, after - before))
     changes.sort(key=lambda change: (-round(abs(change.delta), 9), change.truth, change.predicted or ""))
     grew, shrank = ([change for change in changes if (change.delta > 0) == up][:SHOWN] for up in (True, False))
     return sorted(grew + shrank, key=changes.index)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalstore.compare import changes as changed_examples
-from evalstore.compare.contrast import Contrast, Findings, Reader
+from evalstore.compare.contrast import Contrast, Findings, Reader, test_each
 from evalstore.compare.members import hidden_runs
 from evalstore.compare.notes import averaging_notes as averaging_notes
 from evalstore.compare.notes import evidence_notes, unreachable_note
@@ -33,7 +33,6 @@ from evalstore.results.compare import (
     Whole,
 )
 from evalstore.results.examples import Example
-from evalstore.results.runs import Run
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.costs import read_costs, require_use
 from evalstore.scoring.datasets import resolve_metric, same_task
@@ -42,8 +41,7 @@ from evalstore.tasks.base import RunDataset
 from evalstore.text.notes import Note
 from evalstore.text.spelling import sort_key
 
-# Each count of changed examples, and what it becomes when the two runs swap roles.
-_CHANGES = {"fixed": "broken", "broken": "fixed", "improved": "worsened", "worsened": "improved"}
+_CHANGES = ("fixed", "broken", "improved", "worsened")
 _NO_OPTIONS = CompareOptions()
 
 
@@ -62,7 +60,8 @@ def _has_examples(found: Contrast) -> bool:
 def explain(session: Session, found: Contrast, spec: MetricSpec, averaging: Averaging) -> Explained:
     has_classes = all(Capability.CLASSES in run.capabilities for run in found.runs)
     confused = has_classes and found.datasets[0].task.has_confusion
-    confusions = changed_examples.confusion_changes(session, found.datasets) if confused else []
+    matrices = [changed_examples.confusions_of(session, dataset) for dataset in found.datasets if confused]
+    confusions = changed_examples.confusion_changes(*matrices) if confused else []
     if not found.pairing.matched:
         return Explained(found, confusions=confusions)
     changes, shown = changed_examples.between(session, found.runs, found.datasets, spec, averaging)
@@ -123,7 +122,7 @@ def conclude(
     options: CompareOptions = _NO_OPTIONS,
 ) -> list[RunComparison]:
     """Test each contrast, and correct over them all, or over `among` where they were picked from more."""
-    findings = [item.contrast.test(session, resamples, seed) for item in explained]
+    findings = test_each(session, [item.contrast for item in explained], resamples, seed)
     overall = corrected([found.overall for found in findings], spec.metric, among)
     tests, results = max(len(overall), among or 0), []
     for item, found, tested in zip(explained, findings, overall, strict=True):
@@ -249,19 +248,3 @@ def gather_named(session: Session, runs: Sequence[StoredRun], options: CompareOp
     others = list({run.id: run for run in runs[1:]}.values())
     prepared = gather(session, runs[0], others, *requested_metric(session, runs, options), options)
     return dataclasses.replace(prepared, notes=[*hidden_runs(session, runs), *prepared.notes])
-
-
-def reversed_view(item: RunComparison, baseline: Run) -> RunComparison:
-    """The same test with the two runs' roles swapped, without its details."""
-    whole = item.whole
-    delta, low, high, gap = (None if it is None else -it for it in (item.delta, item.high, item.low, whole.delta))
-    verdicts = {"better": "worse", "worse": "better"}
-    swapped: dict[str, Any] = {name: getattr(item, other) for name, other in _CHANGES.items()} | {
-        "baseline_value": item.value,
-        "value": item.baseline_value,
-        "verdict": verdicts.get(item.verdict, item.verdict),
-        "whole": Whole(whole.value, whole.baseline_value, gap),
-        "within_margin": None,
-    }
-    details: dict[str, Any] = dict.fromkeys(("classes", "slices", "confusions", "examples"), Rows())
-    return dataclasses.replace(item, run=baseline, delta=delta, low=low, high=high, **swapped, **details)

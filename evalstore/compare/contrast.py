@@ -1,7 +1,9 @@
 """One run against one baseline: the cells to read while the store is open, and the tests to make of them after."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -9,7 +11,7 @@ from evalstore.compare import delong
 from evalstore.compare.pairing import Datasets, Pairing, Runs, pair
 from evalstore.compare.significance import FEW_RESAMPLES, GapTest, Tested, Values, by_delong, untested
 from evalstore.db.catalog import StoredRun
-from evalstore.db.session import Row, Session
+from evalstore.db.session import Row, Session, open_session
 from evalstore.db.tables import WHOLE_RUN
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
@@ -19,6 +21,8 @@ from evalstore.sampling.scorers import Scorer, scorers_for
 from evalstore.scoring import parts
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import dataset_of
+
+_MANY_CONTRASTS = 4
 
 
 class SlicePlace(NamedTuple):
@@ -88,6 +92,18 @@ class Contrast:
         ]
         overall = self.settled or drawn[0].of_metric(self.values)
         return Findings(overall, min((found.resamples for found in drawn), default=resamples), classes, slices)
+
+
+def test_each(session: Session, contrasts: Sequence[Contrast], resamples: int, seed: int) -> list[Findings]:
+    """Many are tested two at a time, each on an engine of its own. A test's result depends only on the seed."""
+    if len(contrasts) < _MANY_CONTRASTS:
+        return [contrast.test(session, resamples, seed) for contrast in contrasts]
+    with open_session(small=True) as second, ThreadPoolExecutor(1) as pool:
+        found = []
+        for ours, theirs in itertools.zip_longest(contrasts[::2], contrasts[1::2]):
+            other = pool.submit(theirs.test, second, resamples, seed) if theirs else None
+            found += [ours.test(session, resamples, seed), *([other.result()] if other else [])]
+        return found
 
 
 class Reader:

@@ -230,11 +230,6 @@ class GapTest:
         return permutation_p(null, gap, min(1.0, alike / error) if error else 1.0, symmetric=self.paired)
 
 
-def test_gap(session: Session, samples: Sequence[Sample], resamples: int, seed: int) -> Tested:
-    """The second run's value minus the first's, from one paired sample or two independent ones."""
-    return GapTest(session, samples, resamples, seed).of_metric()
-
-
 def verdict(metric: Metric, delta: float | None, p_adjusted: float | None, alpha: float = ALPHA) -> Verdict:
     if not delta or p_adjusted is None or p_adjusted >= alpha:
         return "inconclusive"

@@ -9,6 +9,7 @@ from evalstore.compare.contrast import Contrast, Reader
 from evalstore.compare.pairs import PreparedPairs
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
+from evalstore.db.sql import Relation
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.options.report import ReportOptions
@@ -18,6 +19,7 @@ from evalstore.overview.mistakes import count_mistakes, stage_mistakes
 from evalstore.overview.sample import sample
 from evalstore.overview.scores import curves_of
 from evalstore.overview.subsets import GradedRuns
+from evalstore.results.compare import ConfusionChange
 from evalstore.results.report import Entry, ExampleList, Subset
 from evalstore.scoring.datasets import dataset_of
 
@@ -41,6 +43,19 @@ def contrasts_of(
         return []
     reader, by_id = Reader(session, runs, spec, averaging, [spec.class_metric]), {run.id: run for run in runs}
     return [reader.contrast((by_id[first], by_id[second])) for first, second in pairs]
+
+
+def _confusion_changes(session: Session, contrasts: Sequence[Contrast]) -> dict[tuple[int, int], list[ConfusionChange]]:
+    """A run's confusions are read once, unless a pair is compared on only some of its examples."""
+    known: dict[Relation, changes.Confusions] = {}
+    for dataset in (it for found in contrasts for it in found.datasets if it.task.has_confusion):
+        if dataset.cells not in known:
+            known[dataset.cells] = changes.confusions_of(session, dataset)
+    return {
+        (found.runs[0].id, found.runs[1].id): changes.confusion_changes(*(known[it.cells] for it in found.datasets))
+        for found in contrasts
+        if known
+    }
 
 
 def read_details(
@@ -72,14 +87,9 @@ def read_details(
     wanted = stored and (with_examples or (page and matched))
     graded = GradedRuns(session, stored, mistakes, matched, spec, averaging) if wanted else None
     counts = graded.changes() if graded else {}
+    confusions = _confusion_changes(session, contrasts) if page else {}
     explained = [
-        Explained(
-            found,
-            counts.get(both),
-            confusions=changes.confusion_changes(session, found.datasets)
-            if page and found.datasets[0].task.has_confusion
-            else (),
-        )
+        Explained(found, counts.get(both), confusions=confusions.get(both, ()))
         for both, found in zip(ids, contrasts, strict=True)
     ]
     findings = find(session, [run for run, _ in stored] if discover else [], opening, matched, options, page=page)

@@ -13,16 +13,19 @@ from evalstore.stats.arrays import Floats, Ints
 
 _BITS = 16
 # Below this many cells, drawing takes no time.
-_MANY_CELLS = 500
+_MANY_CELLS = 30
+# From this many units, it makes no difference that a replicate holds a few more or fewer.
+_MANY_UNITS = 500
 
 
 @cache
 def _poisson_table() -> np.ndarray:
     """For each mean from 0 to 16, the quantiles of Poisson's distribution."""
-    counts, levels = np.arange(60), (np.arange(2**_BITS) + 0.5) / 2**_BITS
+    counts = np.arange(60, dtype=np.uint8)
     factorials = np.array([math.factorial(count) for count in counts], dtype=float)
     chances = (float(mean) ** counts * math.exp(-mean) / factorials for mean in range(_BITS + 1))
-    return np.concatenate([np.searchsorted(np.cumsum(row), levels) for row in chances]).astype(np.uint8)
+    shares = (np.diff(np.rint(np.cumsum(row) * 2**_BITS), prepend=0).astype(np.int64) for row in chances)
+    return np.concatenate([np.repeat(counts, row) for row in shares])
 
 
 def _bits(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
@@ -32,14 +35,22 @@ def _bits(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
 def redraw(rng: np.random.Generator, units: Floats, size: int, count: int) -> Floats:
     """For each of `count` replicates, how many of about `size` units drawn with replacement fall in each cell.
 
-    With many cells, each has its own Poisson draw. That varies the size a little, and nothing else.
+    With many units and cells, each cell has its own Poisson draw. That varies the size a little, and nothing else.
     """
-    means = units * (size / units.sum())
-    if len(units) < _MANY_CELLS or size < _MANY_CELLS:
-        return rng.multinomial(size, units / units.sum(), size=count).astype(np.float64)
+    cells, total = len(units), units.sum()
+    if cells >= _MANY_CELLS and size >= _MANY_UNITS:
+        return _poisson(rng, units * (size / total), count)
+    if cells >= _MANY_CELLS and total < _MANY_UNITS and not (units % 1).any():
+        taken = np.repeat(np.arange(cells), units.astype(np.int64)).take(rng.integers(total, size=(count, size)))
+        taken += cells * np.arange(count)[:, None]
+        return np.bincount(taken.ravel(), minlength=count * cells).reshape(count, cells).astype(np.float64)
+    return rng.multinomial(size, units / total, size=count).astype(np.float64)
+
+
+def _poisson(rng: np.random.Generator, means: Floats, count: int) -> Floats:
     rest = np.flatnonzero((means > _BITS) | (means % 1 > 0))
     rows = np.minimum(means, _BITS).astype(np.int32) << _BITS
-    drawn: Floats = _poisson_table().take(rows + _bits(rng, (count, len(units)))).astype(np.float64)
+    drawn: Floats = _poisson_table().take(rows + _bits(rng, (count, len(means)))).astype(np.float64)
     drawn[:, rest] = rng.poisson(means[rest], (count, len(rest)))
     return drawn
 
