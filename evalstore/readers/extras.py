@@ -7,7 +7,7 @@ from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
 from evalstore.readers import roles
 from evalstore.readers.staging import Aligned
-from evalstore.readers.table import Column, Table
+from evalstore.readers.table import Column, Engine, Table
 from evalstore.text.wording import quoted
 
 
@@ -39,6 +39,8 @@ def extra_fields(run: Table, truths: Table | None, options: IngestOptions) -> tu
         found = roles.named(run, name, "--measure")
         fields[0][f"measure{index}"] = found.number
         fields[0][f"bad_measure{index}"] = when(~is_finite(found.number), trimmed(found.text))
+        if found.decimal_comma:
+            fields[0][f"text_of_measure{index}"] = trimmed(found.text)
     return fields
 
 
@@ -48,6 +50,10 @@ def check_measures(aligned: Aligned) -> None:
         if bad := aligned.find(aligned.rows.c[f"bad_measure{index}"].is_not(None)):
             text = quoted(getattr(bad, f"bad_measure{index}"))
             raise EvalstoreError(f"{aligned.at(bad)}, has {text} in {quoted(name)}. A measure is a number, or empty.")
+        if (key := f"text_of_measure{index}") in aligned.rows.c:
+            unclear = may_be_thousands(aligned.engine, aligned.rows.c[key], aligned.rows.c[f"measure{index}"])
+            if bad := aligned.find(unclear):
+                raise thousands_error(aligned.at(bad), f"{quoted(getattr(bad, key))} in {quoted(name)}")
 
 
 def check_clusters(aligned: Aligned) -> None:
@@ -85,16 +91,21 @@ def check_amounts(aligned: Aligned) -> None:
             raise EvalstoreError(
                 f"{aligned.at(bad, side)}, has the {what} {quoted('' if shown is None else shown)}. It must be {need}."
             )
-        # 1,000 and 1.000 are a thousand to some, and one to others.
-        grouped = sa.and_(text.like("%,___") | text.like("%.___"), f.length(text) <= constant(7), value >= constant(1))
-        comma = text.like("%,%")
-        kinds = (comma, text.like("%.%"), sa.and_(comma, ~grouped), ~comma)
-        commas, points, decimals, others = aligned.engine.one(
-            sa.select(*(f.count(when(k, constant(1))) for k in kinds))
-        )
-        unclear = key == "copies" or (commas and (points or (others and not decimals)))
-        if unclear and (bad := aligned.find(grouped)):
-            raise EvalstoreError(
-                f"{aligned.at(bad, side)}, has the {what} {quoted(getattr(bad, f'{key}_text'))}, which could be a "
-                "decimal or thousands. Write numbers without thousands separators."
-            )
+        if bad := aligned.find(may_be_thousands(aligned.engine, text, value, is_whole=key == "copies")):
+            raise thousands_error(aligned.at(bad, side), f"the {what} {quoted(getattr(bad, f'{key}_text'))}")
+
+
+def may_be_thousands(engine: Engine, text: Expr, value: Expr, *, is_whole: bool = False) -> Expr:
+    """1,000 and 1.000 are a thousand to some, and one to others. The column's other numbers may settle which."""
+    is_short = f.length(f.ltrim(text, "-")) <= constant(7)
+    grouped = sa.and_(text.like("%,___") | text.like("%.___"), is_short, f.abs(value) >= constant(1))
+    comma = text.like("%,%")
+    kinds = (comma, text.like("%.%"), sa.and_(comma, ~grouped), ~comma)
+    commas, points, decimals, others = engine.one(sa.select(*(f.count(when(k, constant(1))) for k in kinds)))
+    return grouped if is_whole or (commas and (points or (others and not decimals))) else sa.false()
+
+
+def thousands_error(place: str, what: str) -> EvalstoreError:
+    return EvalstoreError(
+        f"{place}, has {what}, which could be a decimal or thousands. Write numbers without thousands separators."
+    )

@@ -84,10 +84,16 @@ def _plain(label: str) -> str:
     return unicodedata.normalize("NFKC", label).casefold()
 
 
+def _garbled(label: str) -> str:
+    """A label in UTF-8, as it looks when it is read as Windows' Western encoding."""
+    return clean(label.encode(errors="replace").decode("cp1252", errors="replace"))
+
+
 def of_spellings(true: Sequence[str], predicted: Sequence[str]) -> list[Note]:
     """Warnings about labels that were probably meant to match."""
     known = set(true)
     strays = [label for label in predicted if label not in known]
+    every = known.union(strays)
     warnings = []
     if true and strays and len(strays) == len(predicted):
         warnings.append(
@@ -96,6 +102,18 @@ def of_spellings(true: Sequence[str], predicted: Sequence[str]) -> list[Note]:
                 f"Truth and predictions share no label: the truth has {quoted_listing(true, 3)}, "
                 f"the predictions {quoted_listing(predicted, 3)}. Every prediction counts as wrong. "
                 "--map FROM=TO renames labels.",
+            )
+        )
+    if garbled := [
+        f"{quoted(label)} / {quoted(twin)}"
+        for label in [*true, *strays]
+        if not label.isascii() and (twin := _garbled(label)) in every
+    ]:
+        warnings.append(
+            Note(
+                "labels_differ_in_encoding",
+                f"Labels that differ only in their encoding are kept apart: {listing(garbled, 3)}. --encoding applies "
+                "to both the run's file and the truth's, so save both as UTF-8 and leave it out.",
             )
         )
     by_case = defaultdict(list)

@@ -77,7 +77,7 @@ def header_names(options: IngestOptions) -> list[set[str]]:
 def _columns(table: Table) -> str:
     """What an error says a table does have."""
     if table.headless:
-        return "It has no header; --columns names the columns of such a file."
+        return "It has no header; --columns names the columns of such a file, and --task spans reads CoNLL tags."
     names, found = [column.name for column in table.named], paths.samples(table)
     shown = {path: quoted(shorten(value, _SAMPLE_WIDTH)) if value else "empty" for path, value in found.items()}
     if set(found) - set(names):

@@ -22,7 +22,7 @@ _MOST_ROWS = 1_000_000
 
 def _from_table(session: Session, source: Any) -> tuple[list[tuple[Any, Any, Any]], Callable[[int], str]]:
     """Each row's truth, prediction and cost, and the way from a row's number to its place in the file."""
-    from evalstore.readers import roles, sources
+    from evalstore.readers import extras, roles, sources
 
     table = sources.open_source(session, source, IngestOptions.parse({"measure": ["cost"]}), "the costs").table
     truth, prediction = (roles.find(table, role) for role in (roles.TRUTH, roles.PREDICTION))
@@ -38,6 +38,9 @@ def _from_table(session: Session, source: Any) -> tuple[list[tuple[Any, Any, Any
     rows = session.rows(sa.select(staged).order_by(staged.c.place).limit(_MOST_ROWS + 1))
     if len(rows) > _MOST_ROWS:
         raise EvalstoreError(f"{table.name} has more than {_MOST_ROWS:,} rows, which is the limit for --costs.")
+    unclear = extras.may_be_thousands(session, staged.c.text, staged.c.cost)
+    if bad := session.first(sa.select(staged).where(unclear).order_by(staged.c.place)):
+        raise extras.thousands_error(table.at(bad.place), f"the cost {quoted(bad.text)}")
     return [(row.truth, row.prediction, clean(row.text) if row.cost is None else row.cost) for row in rows], table.at
 
 

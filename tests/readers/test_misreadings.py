@@ -54,6 +54,23 @@ def test_a_failed_lookup_saved_to_csv_is_not_quietly_a_class(store):
     assert (run.examples, codes(run)) == (1, [])
 
 
+def test_a_measure_with_a_thousands_separator_is_not_read_as_a_decimal(store):
+    header = "id;truth;prediction;ms\n"
+    store.truth("gold", id=[1, 2], truth=["a", "a"])
+    for first, second, options in (("1.000", "2,5", {}), ("1,000", "2", {"test_set": "gold"})):
+        with refused(f"line 2, has '{first}' in 'ms', which could be"):
+            store.ingest(write("r.csv", f"{header}1;a;a;{first}\n2;a;a;{second}\n"), measure="ms", **options)
+    decimals = write("r.csv", header + "1;a;a;1,125\n2;a;a;2,5\n")
+    for options in ({}, {"test_set": "gold"}):
+        assert store.metrics(store.ingest(decimals, measure="ms", **options)).measures.ms.total == 3.625
+
+
+def test_a_run_and_a_truth_file_in_different_encodings_are_warned_of(store):
+    gold = write("gold.csv", "id,truth\n1,café\n2,tea\n".encode("cp1252"))
+    run = store.ingest(write("r.csv", "id,prediction\n1,café\n2,tea\n"), truth_file=gold, encoding="cp1252")
+    assert codes(run) == ["labels_differ_in_encoding"]
+
+
 def workbook(*rows, hidden=()):
     book = openpyxl.Workbook()
     old = book.create_sheet("old", 0)

@@ -50,6 +50,7 @@ def test_a_table_reads_the_same_however_it_was_saved(store, run):
         ("truth,prediction,cost\nfraud,ok,$5\n", "line 2, has the cost '$5'"),
         ("truth,prediction,cost\nfraud,ok,nan\n", "line 2, has the cost 'nan'"),
         ("truth,prediction,cost\nfraud,ok,1\nfraud,ok,2\n", "line 3, gives the truth 'fraud'"),
+        ("truth;prediction;cost\nfraud;ok;1.000\nok;fraud;2,5\n", "line 2, has the cost '1.000', which could be"),
         ("truth,prediction,cost\n,ok,1\n", "has no truth"),
         ("truth,prediction,cost\nFraud,ok,100\n", "but the class is 'fraud'"),
         ("truth,prediction,cost\n1,0,100\n", "No label in --costs is a class"),
