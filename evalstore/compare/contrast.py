@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from evalstore.compare import delong
-from evalstore.compare.pairing import Datasets, Pairing, Runs, pair
+from evalstore.compare.pairing import Datasets, Pairing, Runs, on_common_classes, pair
 from evalstore.compare.significance import FEW_RESAMPLES, GapTest, Tested, Values, by_delong, untested
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session, open_session
@@ -134,13 +134,14 @@ class Reader:
             for row in metric_values.class_rows(session, source, self.per_class, averaging):
                 self.classes[row.run_id].append(row)
 
-    def contrast(self, runs: Runs) -> Contrast:
-        """`runs` are the baseline and the run."""
+    def contrast(self, runs: Runs, *, common_classes: bool = False) -> Contrast:
+        """`runs` are the baseline and the run. See `on_common_classes` for the option."""
         spec = self.spec
         pairing = pair(self.session, runs, (self.datasets[runs[0].id], self.datasets[runs[1].id]), [spec])
+        pairing = on_common_classes(self.session, pairing) if common_classes else pairing
         whole = (self.values[runs[0].id, WHOLE_RUN], self.values[runs[1].id, WHOLE_RUN])
         values, rows = whole, [self.classes[run.id] for run in runs]
-        if pairing.kind == "shared":
+        if pairing.kind == "shared" or pairing.left_out:
             (before, rows[0]), (after, rows[1]) = (self._recounted(runs, pairing, side) for side in (0, 1))
             values = (before, after)
         known = {row.key: row for row in rows[0] if row.listed}
@@ -211,13 +212,15 @@ class Reader:
 
         if not pairing.matched:
             first, second = (sampled(it, 0, rows) for it, rows in zip(populations, wanted, strict=True))
+            before, after = (self._on_slices_of(runs, pairing, side, side) for side in (0, 1))
             return [
                 (
                     SlicePlace(b.name, b.value, b.n),
-                    (self.values[a.run_id, a.slice_id], self.values[b.run_id, b.slice_id]),
+                    (before[a.slice_id], after[b.slice_id]),
                     [first[a.slice_id], second[b.slice_id]],
                 )
                 for a, b in zip(*wanted, strict=True)
+                if not pairing.left_out or (a.slice_id in first and b.slice_id in second)
             ]
         found: list[tuple[SlicePlace, Values | None, Sequence[Sample]]] = []
         for side in (side for side in (1, 0) if wanted[side]):
@@ -232,7 +235,7 @@ class Reader:
     def _on_slices_of(self, runs: Runs, pairing: Pairing, side: int, owner: int) -> dict[int, float | None]:
         """One run's value on each slice of either run."""
         session, run = self.session, runs[side]
-        if side == owner and pairing.paired:
+        if side == owner and pairing.kind != "shared" and not pairing.left_out:
             return {row.slice_id: self.values[run.id, row.slice_id] for row in self.slices[run.id]}
         dataset = parts.with_slices_of(pairing.datasets[side], pairing.datasets[owner])
         source = parts.of_part(session, dataset, run, self.spec, sliced_as=runs[owner])

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import sqlalchemy as sa
 
 from evalstore.db import joint
-from evalstore.db.catalog import StoredRun
+from evalstore.db.catalog import Class, StoredRun
 from evalstore.db.session import Session
-from evalstore.db.sql import Relation, constant, f
+from evalstore.db.sql import Relation, among, constant, f
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability
 from evalstore.results.compare import PairingKind
@@ -19,6 +19,8 @@ from evalstore.text.wording import plural
 
 # Row numbers reused for fresh examples match by chance, and keeping the matches would drop the rare classes.
 _LEAST_KAPPA = 0.8
+# A class that only one sample has is taken for a change of test set where chance would do that this rarely.
+_LONE_CLASS_P_VALUE = 0.01
 
 Runs = tuple[StoredRun, StoredRun]
 Datasets = tuple[RunDataset, RunDataset]
@@ -36,6 +38,8 @@ class Pairing:
     reason: str | None = None
     # The number of examples that are compared one by one.
     examples: int | None = None
+    # The labels of the classes whose examples `on_common_classes` took out.
+    left_out: Sequence[str] = ()
 
     @property
     def paired(self) -> bool:
@@ -135,6 +139,37 @@ def pair(session: Session, runs: Runs, datasets: Datasets, specs: Sequence[Metri
     kept = session.stage(sa.select(identity(datasets[0], a).label("example")).select_from(joined).where(unchanged))
     before, after = (restricted(it, identity(it, it.rows).in_(sa.select(kept.c.example))) for it in datasets)
     return replace(pairing, datasets=(before, after))
+
+
+def is_lone_class(size: float, own_total: float, other_total: float) -> bool:
+    """Whether a class has too many examples in one run for chance to have left the other with none."""
+    return bool((own_total / (own_total + other_total)) ** size < _LONE_CLASS_P_VALUE)
+
+
+def on_common_classes(session: Session, pairing: Pairing) -> Pairing:
+    """Runs that can't be paired can still be told from their test sets where a whole class has come or gone."""
+    if pairing.matched or not all(
+        it.schema.has_rows and Capability.ONE_LABEL in it.capabilities for it in pairing.datasets
+    ):
+        return pairing
+
+    def sizes_in(dataset: RunDataset) -> dict[Class, int]:
+        cells, classes = dataset.cells.c, {found.code: found for found in dataset.classes}
+        query = sa.select(cells.truth, f.sum(cells.n)).group_by(cells.truth).order_by(cells.truth)
+        return {classes[code]: int(size) for code, size in session.rows(query) if size}
+
+    first, second = map(sizes_in, pairing.datasets)
+    datasets, left_out = [], []
+    for dataset, own, other in zip(pairing.datasets, (first, second), (second, first), strict=True):
+        known, totals = {found.key for found in other}, (sum(own.values()), sum(other.values()))
+        lone = [found for found, size in own.items() if found.key not in known and is_lone_class(size, *totals)]
+        if len(own) - len(lone) < 2 or 2 * sum(own[found] for found in lone) > totals[0]:
+            return pairing
+        datasets.append(
+            restricted(dataset, ~among(dataset.rows.c.truth, [it.code for it in lone])) if lone else dataset
+        )
+        left_out += [found.label for found in lone]
+    return replace(pairing, datasets=(datasets[0], datasets[1]), left_out=left_out)
 
 
 def overlap_of(session: Session, truths: Relation) -> Overlap:

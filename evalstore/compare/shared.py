@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from evalstore.compare.pairing import Pairing, Runs, pair
+from evalstore.compare.pairing import Pairing, Runs, on_common_classes, pair
 from evalstore.db.session import Session
 from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.names import MetricSpec
@@ -14,8 +14,9 @@ Values = tuple[float | None, float | None]
 
 
 def shared_values(session: Session, runs: Runs, specs: Sequence[MetricSpec]) -> tuple[Pairing, dict[str, Values]]:
-    """There are no values where the runs share too little to be paired."""
+    """Runs that share too little to be paired have values only where a class has come or gone: those on the rest."""
     pairing = pair(session, runs, (dataset_of(session, runs[0]), dataset_of(session, runs[1])), specs)
+    pairing = on_common_classes(session, pairing)
 
     def value(side: int, spec: MetricSpec) -> float | None:
         run = runs[side]
@@ -25,4 +26,6 @@ def shared_values(session: Session, runs: Runs, specs: Sequence[MetricSpec]) -> 
         ((_, numbers),) = metric_values.values(session, source, [spec], ACROSS_RUNS, [run]).values()
         return numbers[spec.name]
 
-    return pairing, {spec.name: (value(0, spec), value(1, spec)) for spec in specs if pairing.matched}
+    return pairing, {
+        spec.name: (value(0, spec), value(1, spec)) for spec in specs if pairing.matched or pairing.left_out
+    }

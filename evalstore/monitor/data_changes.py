@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
+from evalstore.compare.pairing import is_lone_class
 from evalstore.compare.shared import shared_values
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
@@ -21,7 +22,7 @@ from evalstore.text.wording import number, plural, quoted_listing
 
 
 class _Shared(NamedTuple):
-    """As `tables.shared_values` keeps it."""
+    """As `tables.shared_values` keeps it. Values that come with no counts are those of the shared classes."""
 
     shared: int | None
     changed_truths: int | None
@@ -55,7 +56,8 @@ class _Overlaps:
         if key not in self.known:
             pairing, values = shared_values(self.session, (earlier, run), [self.spec])
             before, after = values.get(self.spec.name, (None, None))
-            self.known[key] = _Shared(pairing.shared, pairing.changed_truths, before, after)
+            counts = (None, None) if pairing.left_out else (pairing.shared, pairing.changed_truths)
+            self.known[key] = _Shared(*counts, before, after)
             self.session.keep(tables.shared_values, self.session.upload([(*key, *self.known[key])], **_TYPES))
         return self.known[key]
 
@@ -80,10 +82,21 @@ def _change(runs: Sequence[StoredRun], index: int, found: _Shared, classes: Clas
         summary += " The model can't be judged on shared examples, so a gap may come from the data."
     else:
         stayed = plural((found.shared or 0) - (found.changed_truths or 0), f"shared {unit}")
+        stayed = "shared classes" if found.shared is None else stayed
         went = f"went from {number(found.earlier_value)} to" if found.earlier_value != found.value else "stayed at"
         summary += f" On the {stayed}, {metric} {went} {number(found.value)}."
     values = found.earlier_value, found.value
     return DataChange(run, found.shared, added, removed, found.changed_truths, new, gone, *values, summary)
+
+
+def _has_other_classes(classes: ClassHistory, index: int) -> bool:
+    """Whether a run has a class that none before it had, or lacks one that all had, and not by the luck of a sample."""
+    before, after, earlier = classes.support[index - 1], classes.support[index], classes.support[:index]
+    new, gone = after[~earlier.any(axis=0)], before[earlier.all(axis=0) & (after == 0)]
+    return any(
+        sizes.any() and is_lone_class(sizes.max(), own.sum(), other.sum())
+        for sizes, own, other in ((new, after, before), (gone, before, after))
+    )
 
 
 def find_changes(
@@ -91,8 +104,8 @@ def find_changes(
 ) -> tuple[dict[int, DataChange], bool]:
     """The changes by their run's place among the scored `runs`, and whether the series runs on fresh examples.
 
-    Fresh examples are no change of test set. They show as one turnover after another: each run has dropped examples
-    and taken in others, as a sample of live traffic or a rolling window does.
+    Fresh examples are no change of test set, unless the classes change. They show as one turnover after another: each
+    run has dropped examples and taken in others, as a sample of live traffic or a rolling window does.
     """
     steps = [False, *itertools.starmap(differs, itertools.pairwise(runs))]
     overlaps = _Overlaps(session, runs, spec) if any(steps) else None
@@ -101,9 +114,9 @@ def find_changes(
         # One repeated night doesn't make a test set of fresh examples.
         is_fresh = after_turnover or 2 * turnovers > index
         after_turnover = differing and is_fresh
-        if overlaps and differing and not is_fresh:
+        if overlaps and differing and (not is_fresh or _has_other_classes(classes, index)):
             change = _change(runs, index, overlaps.of(runs[index - 1], runs[index]), classes, spec.name)
-            after_turnover = change.value is None or bool(change.added and change.removed)
+            after_turnover = None in (change.value, change.shared) or bool(change.added and change.removed)
             # A second run that shares little with the first is fresh, unless the third stays with its examples.
             if change.value is not None or index > 1 or steps[2:3] == [False]:
                 changes[index] = change

@@ -124,7 +124,7 @@ def _limits(
     )
     # A drop is the model's only on the examples that both runs have. A plain limit is about the whole run.
     drops = [spec for flag, spec, _ in limits if flag == "max-drop" and runs[0].run.test_set != run.run.test_set]
-    shared = shared_values(session, (runs[0], run), drops)[1] if drops else {}
+    pairing, shared = shared_values(session, (runs[0], run), drops) if drops else (None, {})
     results = []
     for flag, spec, bound in limits:
         before, value = values[runs[0].id][spec.name], values[run.id][spec.name]
@@ -133,7 +133,8 @@ def _limits(
         elif spec.name in shared:
             before, value = shared[spec.name]
             rule = _limit(flag, spec, bound, value, before, str(runs[0]))
-            results.append(replace(rule, reason=f"On the shared examples, {rule.reason}"))
+            part = "classes" if pairing and pairing.left_out else "examples"
+            results.append(replace(rule, reason=f"On the shared {part}, {rule.reason}"))
         elif len(runs) > 1:
             results.append(_limit(flag, spec, bound, value, before, str(runs[0])))
     return results, specs
@@ -170,7 +171,8 @@ def gather(session: Session, run: StoredRun, rules: GateRules, *, lenient: bool 
     names, tested = catalog.display_names(other.run for other in runs), None
     main = resolve_metric(session, runs, rules.metric, costs=costs)
     if baseline:
-        tested = (contrast.gather(session, (baseline, run), main, ACROSS_RUNS, ["recall", "precision"]), main)
+        reader = contrast.Reader(session, runs, main, ACROSS_RUNS, ["recall", "precision"])
+        tested = (reader.contrast((baseline, run), common_classes=True), main)
         notes += pairing_notes([tested[0]], names)
         specs.insert(0, main)
     require_use(costs, specs)

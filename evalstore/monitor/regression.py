@@ -46,6 +46,7 @@ def _tests(findings: Findings, spec: MetricSpec) -> list[_Test]:
 
 def _went(found: Contrast, spec: MetricSpec, overall: Tested) -> str:
     over = f" over {plural(found.clusters, 'cluster')}" if found.clusters else ""
+    over += " on the shared classes" if found.pairing.left_out else ""
     return f"{spec.name} went from {number(overall.baseline_value)} in {found.runs[0]} to {number(overall.value)}{over}"
 
 

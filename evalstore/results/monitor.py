@@ -91,6 +91,7 @@ class DataChange(Result):
     """How a run's test set differs from that of the run before it. A count is None where the two can't be matched.
 
     The two values are those of the examples that both runs have with the same truth, where there are enough of them.
+    Failing that, and where a class has come or gone, they are those of the other classes.
     """
 
     run: Run

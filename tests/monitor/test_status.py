@@ -81,3 +81,21 @@ def test_a_series_is_judged_on_its_own_metric_whatever_stands_beside_it(store):
     night(store, 1)
     assert store.history().series[0].status == store.history(name="binary").series[0].status
     assert "binary (default): not enough to tell" in cli("history").stdout
+
+
+def test_a_new_class_among_fresh_examples_is_named_and_the_model_is_judged_without_it(store):
+    def fresh(day, missed=10, extra=0):
+        truth = ["a"] * 200 + ["b"] * 200 + ["refund"] * extra
+        data = {"truth": truth, "prediction": ["a"] * (200 + missed) + ["b"] * (200 - missed) + ["a"] * extra}
+        data |= {"id": [f"{day}-{n}" for n in range(len(truth))], "slice": {"new": [it == "refund" for it in truth]}}
+        return store.ingest(name="prod", at=f"2026-03-0{day}", **data)
+
+    for day in (1, 2, 3):
+        baseline = fresh(day)
+    check = store.check(fresh(4, extra=60), baseline=baseline, max_drop="macro_f1=0.01")
+    assert (check.passed, check.notes[0].code) == (True, "common_classes")
+    found = store.history().series[0].status
+    assert found.reason == "test_set_changed"
+    assert "the class 'refund' added. On the shared classes, macro_f1 stayed at 0.9750." in found.summary
+    worse = store.check(fresh(5, missed=70, extra=60), baseline=baseline)
+    assert "macro_f1 where new = false fell from 0.9750 to 0.8195" in repr(worse)
