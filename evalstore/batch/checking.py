@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from evalstore.batch.config import Job
+from evalstore.batch.config import Job, explain
 from evalstore.batch.discovery import fill
 from evalstore.batch.work import Work
 from evalstore.db import catalog
@@ -65,7 +65,7 @@ class _Checker:
                 self.work.database, session, url, lambda: gate.with_baseline(session, run, self.rules, lenient=True)
             )
         except EvalstoreError as error:
-            self.work.notes.append(Note("not_paired", f"{run} is checked unpaired. {error}"))
+            self.work.notes.append(Note("not_paired", f"{run} is checked unpaired. {explain(error)}"))
 
     def _check(self, job: Job, run: StoredRun) -> Check:
         log.info("Checking %s", run)
@@ -88,7 +88,7 @@ class _Checker:
                 result = self._check(job, run)
                 failed += [] if result.passed or run is self.runs[-1] else [result]
             except EvalstoreError as error:
-                why = Note("not_checked", f"{run} could not be checked: {error}")
+                why = Note("not_checked", f"{run} could not be checked: {explain(error)}")
                 if run is self.runs[-1]:
                     path = Path(run.run.source or run.run.name).name
                     self.work.fail(job, path, [run.run.name], run.run.evaluated_at, why)

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from evalstore.errors import EvalstoreError
+from evalstore.flags import as_keys
 from evalstore.ingest.prepare import checked_options
 from evalstore.metrics import names
 from evalstore.monitor.deliveries import Deadlines
@@ -57,6 +58,13 @@ class Config:
     jobs: tuple[Job, ...]
     # A folder or URL that is pulled from first, and pushed to afterwards.
     remote: str | Path | None = None
+
+
+def explain(error: Exception) -> str:
+    """An error's message, with options spelt as in a batch file."""
+    if not isinstance(error, EvalstoreError):
+        return str(error)
+    return as_keys(error.with_flags, {*IngestOptions.declared(), *GateRules.declared()})
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
@@ -135,4 +143,4 @@ def load(path: Path) -> Config:
     except UnicodeDecodeError:
         raise EvalstoreError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, EvalstoreError) as error:
-        raise EvalstoreError(f"{path}: {error}") from error
+        raise EvalstoreError(f"{path}: {explain(error)}") from error

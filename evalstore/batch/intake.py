@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evalstore.batch import memory, truth
-from evalstore.batch.config import Job
+from evalstore.batch.config import Job, explain
 from evalstore.batch.discovery import FoundFile, find_files, translate
 from evalstore.batch.memory import Seen
 from evalstore.batch.work import Work
@@ -33,6 +33,12 @@ class _Due:
     seen: Seen
     # Whether only its truth has changed.
     same_content: bool
+
+
+def _naming_file(error: Exception, *paths: str | None) -> str:
+    """The message, led by the first path unless it names one of them."""
+    message = explain(error)
+    return message if any(path and Path(path).name in message for path in paths) else f"{paths[0]}: {message}"
 
 
 class Intake:
@@ -100,7 +106,7 @@ class Intake:
                     self._notice(path, replace(self.seen[path], truth_digest=taken))
                     applied = True
             except (EvalstoreError, OSError) as error:
-                errors[path] = str(error) if Path(path).name in str(error) else f"{path}: {error}"
+                errors[path] = _naming_file(error, path)
                 self.work.errors.append(errors[path])
         self.has_truth |= applied
         return errors
@@ -134,8 +140,7 @@ class Intake:
             yield
         except (EvalstoreError, OSError) as error:
             # A bad truth file is one error, however many files it holds up.
-            own = [Path(path).name for path in (file.shown, file.truth_path(self.job)) if path]
-            message = str(error) if any(name in str(error) for name in own) else f"{file.shown}: {error}"
+            message = _naming_file(error, file.shown, file.truth_path(self.job))
             time, earlier = now(), self._runs_of(file.shown)
             with suppress(EvalstoreError, OSError):
                 time = max([file.time(self.job), *(run.run.evaluated_at for run in earlier)])
@@ -181,9 +186,10 @@ class Intake:
             memory.remember(session, job, {file.shown: seen})
 
         with open_session(self.work.memory_limit) as session:
-            runs = ingest(self.work.database, session, [file.path], self._options(session, due), also)
+            runs = ingest(self.work.database, session, [file.path], self._options(session, due), also, repeatable=True)
         self.seen[file.shown] = seen
-        self.runs |= taken
+        gone = {old.id for old in earlier} - set(seen.run_ids)
+        self.runs = {run_id: run for run_id, run in self.runs.items() if run_id not in gone} | taken
         for run in runs:
             if not run.retry and "tag_from" not in job.options:
                 self._note_twin(run)
@@ -194,7 +200,7 @@ class Intake:
         """A correction that comes under another path looks just like a second run, so only the user can say."""
         place = run.name, run.evaluated_at
         for old in self.runs.values():
-            if old.id != run.id and (old.run.name, old.run.evaluated_at) == place and old.run.source != run.source:
+            if old.id != run.id and (old.run.name, old.run.evaluated_at) == place:
                 text = f"{catalog.title(run)} has the same time as @{old.id}, which came from another file."
                 remedy = f"Both count. If it replaces that one, run `evalstore delete @{old.id}`."
                 self.work.notes.append(Note("same_time", f"{text} {remedy}"))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evalstore.batch import config as batch_file
 from evalstore.batch.checking import check_series
-from evalstore.batch.config import Job
+from evalstore.batch.config import Job, explain
 from evalstore.batch.intake import Intake
 from evalstore.batch.sharing import shared
 from evalstore.batch.site import build_site
@@ -81,7 +81,7 @@ def _histories(work: Work, groups: Mapping[str, Members]) -> dict[str, History]:
             with work.reading() as session:
                 histories[name] = read_history(session, members, None, detailed=work.config.site is not None)
         except EvalstoreError as error:
-            work.errors.append(f"The history of {name} could not be read: {error}")
+            work.errors.append(f"The history of {name} could not be read: {explain(error)}")
     return histories
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from evalstore.batch.config import explain
 from evalstore.batch.work import Work
 from evalstore.errors import EvalstoreError
 from evalstore.results.exchange import Transfer
@@ -48,4 +49,4 @@ def shared(work: Work, *, dry_run: bool = False) -> Iterator[None]:
             pushed = push(work.database, work.memory_limit, remote, scope, dry_run=False)
             _report(work, pushed, "pushed", "Pushed {counts} to {remote}.")
         except EvalstoreError as error:
-            work.errors.append(f"This batch's results are only in {work.database.path}. {error}")
+            work.errors.append(f"This batch's results are only in {work.database.path}. {explain(error)}")

@@ -9,6 +9,7 @@ from functools import partial
 
 from markupsafe import Markup
 
+from evalstore.batch.config import explain
 from evalstore.batch.pages import Pages
 from evalstore.batch.work import Work
 from evalstore.db.session import open_session
@@ -100,7 +101,7 @@ class _Site:
                     links[series.name] = Link(pair[0], page)
                 except EvalstoreError as error:
                     self.work.notes.append(
-                        Note("not_compared", f"The site can't compare {series.name}'s runs: {error}")
+                        Note("not_compared", f"The site can't compare {series.name}'s runs: {explain(error)}")
                     )
         return links
 
@@ -147,7 +148,7 @@ def build_site(work: Work, histories: Mapping[str, History], *, complete: bool) 
             experiments.append(site.experiment(name, history))
             run_pages |= {point.run.id: _run_page(point.run) for series in history.series for point in series.points}
         except EvalstoreError as error:
-            work.errors.append(f"The pages of {name} could not be written: {error}")
+            work.errors.append(f"The pages of {name} could not be written: {explain(error)}")
             experiments.append(Experiment(name, history, (), None, {}))
             complete = False
     site.pages.write("index.html", partial(site_pages.index, experiments, work.errors, run_pages, config.notice, built))

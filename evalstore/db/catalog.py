@@ -196,14 +196,16 @@ def series_of(session: Session, run: Run) -> list[StoredRun]:
 
 def successor(session: Session, run: StoredRun) -> StoredRun:
     """The run that now stands in the place of a superseded one."""
-    runs, found = tables.runs.c, [run]
-    while found and found[0].run.superseded:
+    runs, found, passed = tables.runs.c, [run], set[int]()
+    # Two stores that saw a file's versions in opposite orders leave a circle when they are merged.
+    while found and found[0].run.superseded and found[0].id not in passed:
+        passed.add(found[0].id)
         found = _load(
             session,
             runs.uuid
             == sa.select(runs.superseded_by).where(runs.run_id == found[0].id).correlate(None).scalar_subquery(),
         )
-    if not found:
+    if not found or found[0].run.superseded:
         raise EvalstoreError(f"The file of {run} was rewritten, and no stored run has taken its place. Name another.")
     return found[0]
 

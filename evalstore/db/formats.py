@@ -34,7 +34,7 @@ def require_file(path: Path) -> None:
 def _no_store(path: Path) -> EvalstoreError:
     return EvalstoreError(
         f"{path} is not an evalstore store: it is no DuckDB file, or its start is damaged. "
-        "It was left as it is. Name another file with --store."
+        "It was left as it is. Name another file."
     )
 
 
@@ -51,7 +51,7 @@ def identify(session: Session, path: Path, file: Path) -> str:
     if row is None:
         raise EvalstoreError(
             f"{path} is another program's DuckDB database, not an evalstore store. "
-            "It was left as it is. Name another file with --store."
+            "It was left as it is. Name another file."
         )
     if row.version_num not in REVISIONS:
         raise EvalstoreError(

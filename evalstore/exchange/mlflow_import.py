@@ -102,7 +102,7 @@ class _Importer:
                 session.run(update.where(among(runs.run_id, replaced)).values(values))
 
         with open_session(self.memory_limit) as session:
-            found = ingest(self.database, session, [path], self._keywords(run), also)
+            found = ingest(self.database, session, [path], self._keywords(run), also, repeatable=True)
         return [(it.id, it.name, "unchanged" if it.retry else "ingested") for it in found]
 
     def take(self, run: Any) -> list[tuple[int | None, str, str]]:

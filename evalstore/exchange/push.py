@@ -2,6 +2,7 @@
 
 import json
 import logging
+import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from evalstore.db.session import Row, Session, open_session
 from evalstore.db.sql import Select, among, constant, f, identifier
 from evalstore.exchange import bundles
 from evalstore.exchange.bundles import File, Key, Manifest, RunManifest, RunRecord, TruthManifest, utc
-from evalstore.exchange.changes import ChangeManifest, RunChange, changes_in
+from evalstore.exchange.changes import ChangeManifest, RunChange, Superseded, changes_in
 from evalstore.exchange.inventory import Inventory, Scope
 from evalstore.exchange.remote import Remote
 from evalstore.results.base import Record, Rows
@@ -42,14 +43,20 @@ def missing(session: Session, held: Inventory, scope: Scope, present: Collection
     runs = {run.uuid: held.runs[run.uuid] for run in whole if scope.has_run(run.uuid, run.experiment)}
     names = {row.truth_name for row in runs.values()} | set(scope.test_sets)
     versions = sorted(held.versions.values(), key=lambda row: (row.created_at, row.uuid))
+    # A run that is sent by itself must not come to stand beside an earlier form of it that the remote has.
+    place = operator.attrgetter("experiment", "name", "evaluated_at")
+    places = set(map(place, runs.values()))
+    forerunners = {row.uuid for row in held.runs.values() if place(row) in places and held.key_of(row) in present}
+
+    def is_selected(change: ChangeManifest) -> bool:
+        if not isinstance(change, RunChange):
+            return scope.has_jobs_of(change.subject)
+        return change.run in runs or (isinstance(change, Superseded) and change.run in forerunners)
+
     found: list[Manifest] = [
         *(_truth_manifest(held, row) for row in versions if scope.is_everything or row.test_set in names),
         *(_run_manifest(held, row) for row in runs.values()),
-        *(
-            change
-            for change in changes_in(session, held)
-            if (change.run in runs if isinstance(change, RunChange) else scope.has_jobs_of(change.subject))
-        ),
+        *filter(is_selected, changes_in(session, held)),
     ]
     return list({key: manifest for manifest in found if (key := manifest.key) not in present}.values())
 

@@ -1,5 +1,6 @@
 """Prepared runs into the store, all in one transaction."""
 
+import itertools
 import json
 import logging
 import math
@@ -49,8 +50,17 @@ def _retried(session: Session, prepared: Prepared, evaluated_at: datetime) -> in
     return last.run_id if last and last.signature == record["signature"] else None
 
 
+def _repeatable_uuid(session: Session, prepared: Prepared, evaluated_at: datetime) -> str:
+    """One that any store gives to the same run, unless it has already held that run, and deleted or superseded it."""
+    facts = [prepared.record[name] for name in ("experiment", "name", "signature", "examples", "unanswered")]
+    held = sa.union_all(sa.select(tables.runs.c.uuid), sa.select(tables.absent_runs.c.uuid)).subquery()
+    choices = (json.dumps([*facts, evaluated_at.isoformat(), turn]) for turn in itertools.count())
+    uuids = (str(uuid.uuid5(uuid.NAMESPACE_URL, choice)) for choice in choices)
+    return next(it for it in uuids if not session.first(sa.select(held).where(held.c.uuid == it)))
+
+
 def _store(
-    session: Session, prepared: Prepared, commit: str | None, test_set: StoredTestSet | None
+    session: Session, prepared: Prepared, commit: str | None, test_set: StoredTestSet | None, repeatable: bool
 ) -> tuple[int, bool]:
     """The run's id, and whether it was stored already."""
     ingested_at = catalog.naive(now())
@@ -68,8 +78,9 @@ def _store(
             )
         if prepared.predictions is not None:
             store_predictions(session, run_id, prepared.predictions.rows, test_set)
+        run_uuid = _repeatable_uuid(session, prepared, evaluated_at) if repeatable else str(uuid.uuid4())
         session.insert_row(
-            tables.runs, run_id=run_id, uuid=str(uuid.uuid4()), git_commit=commit, **times, **truth, **prepared.record
+            tables.runs, run_id=run_id, uuid=run_uuid, git_commit=commit, **times, **truth, **prepared.record
         )
         for table, relation in prepared.contents.items():
             columns = (column for column in relation.c if column.name in table.c)
@@ -124,8 +135,13 @@ def ingest(
     given: Sequence[Any],
     keywords: Mapping[str, Any],
     also: Callable[[Session, int], None] = lambda session, run_id: None,
+    *,
+    repeatable: bool = False,
 ) -> list[IngestedRun]:
-    """`also` is given each run's id inside the transaction that stores it."""
+    """`also` is given each run's id inside the transaction that stores it.
+
+    Work that is `repeatable` may be done in several stores, which then hold one run between them and not one each.
+    """
     database.check_writable()
     examples = _read_test_set(database, session, keywords)
     named, options = gather(given, {**keywords, "task": examples.test_set.task} if examples else keywords)
@@ -141,7 +157,7 @@ def ingest(
     log.info("Storing")
     with database.writing(session, create=True):
         test_set = _current(session, examples.test_set) if examples else None
-        stored = [_store(session, run, commit, test_set) for run in prepared]
+        stored = [_store(session, run, commit, test_set, repeatable) for run in prepared]
         if examples and test_set and test_set.version != examples.test_set.version:
             rescore(session, test_set, [catalog.find_run(session, run_id) for run_id in dict(stored)])
         runs = [IngestedRun(**vars(catalog.find_run(session, run_id).run), retry=retry) for run_id, retry in stored]

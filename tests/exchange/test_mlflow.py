@@ -156,6 +156,9 @@ def test_a_sweep_is_imported_page_by_page_and_once(client, experiment, new_store
     assert {(run.evaluated_at, run.git_commit) for run in runs} == {(datetime(2026, 3, 1, tzinfo=UTC), "abc123")}
     assert [len(group.members) for group in store.report(group_by="model", metric="accuracy").groups] == [2, 2]
 
+    (colleague := new_store()).mlflow_import(experiment, artifact="eval/predictions.csv")
+    assert colleague.pull(store.path).runs == ()
+
     store.mlflow_export(runs[0], no_report=True)
     again = store.mlflow_import(experiment, artifact="eval/predictions.csv")
     assert sorted(run.action for run in again.runs) == ["failed", "no artifact", *["unchanged"] * 4]
