@@ -119,7 +119,7 @@ def hidden_runs(session: Session, runs: Sequence[StoredRun]) -> list[Note]:
             Note(
                 "newest_of_several",
                 f"{quoted(run.run.name)} names {len(kinds)} runs that differ in {listing(varying) or 'their tags'}, "
-                f"and only the newest is used ({which}). To use them all, add --group-by name{fold}.",
+                f"and only the newest is used ({which}); compare and report use them all with --group-by name{fold}.",
             )
         )
     return notes
