@@ -138,9 +138,8 @@ def _timed(*words):
     return time.perf_counter() - start, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, done.stdout
 
 
-def speed(folder, rows=1_000_000):
-    """Eight categories, a number and a text."""
-    path, store = folder / "million.csv", folder / "million.duckdb"
+def planted_file(path, rows):
+    """Writes a run with eight categories, a number and a text, and gives the flags that keep them."""
     columns = {f"c{n}": f"'v' || hash(i, {n}) % {size}" for n, size in enumerate((3, 5, 2, 8, 4, 12, 30, 50))}
     columns |= {"amount": "hash(i, 20) % 100000 / 100", "text": "repeat('word ', (hash(i, 21) % 12)::INT + 1) || i"}
     duckdb.execute(
@@ -149,7 +148,12 @@ def speed(folder, rows=1_000_000):
             FROM (SELECT i AS id, hash(i, 32) % 20 AS truth, {", ".join(f"{v} AS {k}" for k, v in columns.items())}
                 FROM range({rows}) AS t(i))) TO '{path}'"""
     )
-    ingest = _timed("ingest", path, "--store", store, *(f"--keep={name}" for name in columns))
+    return [f"--keep={name}" for name in columns]
+
+
+def speed(folder, rows=1_000_000):
+    path, store = folder / "million.csv", folder / "million.duckdb"
+    ingest = _timed("ingest", path, "--store", store, *planted_file(path, rows))
     search = _timed("slices", "million", "--discover", "--store", store)
     assert "1. c0 = v0 and c1 = v0" in search[2], search[2]
     for index, clock in enumerate(("wall", "CPU")):
