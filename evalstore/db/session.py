@@ -5,10 +5,10 @@ import json
 import logging
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import duckdb
 import sqlalchemy as sa
@@ -24,6 +24,7 @@ from evalstore.text.notes import Note
 from evalstore.text.wording import quoted
 
 Row = sa.Row[*tuple[Any, ...]]
+T = TypeVar("T")
 
 _SMALL_BYTES = 2**18
 
@@ -71,6 +72,7 @@ class Session:
         self.scratch = scratch
         self._numbers = itertools.count()
         self._warned: set[Note] = set()
+        self._made: dict[Hashable, Any] = {}
         self.expected_bytes = 0.0
         # False where the per-run tables show something other than the store's present state.
         self.caching = True
@@ -86,6 +88,12 @@ class Session:
         if note not in self._warned:
             self._warned.add(note)
             logging.getLogger("evalstore").warning("%s", note, extra={"code": note.code})
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gave the first time that this session asked for `key`, such as a temporary table."""
+        if key not in self._made:
+            self._made[key] = make()
+        return cast(T, self._made[key])
 
     def keep_nothing(self) -> None:
         """Store none of the summaries that this session works out, and use no spread that an earlier one kept."""

@@ -26,7 +26,8 @@ from evalstore.text.wording import listing
 def _reference(session: Session, run: StoredRun) -> str:
     """A run's name where no other run has it, and otherwise its id."""
     name = run.run.name
-    return name if name[0] not in "-@" and len(catalog.select_runs(session, None, [name])) == 1 else f"@{run.id}"
+    is_own = [found.id for found in catalog.select_runs(session, None, [name])] == [run.id]
+    return name if is_own and name[0] not in "-@" else f"@{run.id}"
 
 
 def _with_commands(
@@ -41,6 +42,8 @@ def _with_commands(
     end = [] if options.metric is None else ["--metric", options.metric]
     end += [] if options.beta is None else ["--beta", repr(options.beta)]
     end += ["--costs", str(options.costs)] if isinstance(options.costs, str | Path) else []
+    if options.truth_version is not None and any(run.run.truth for run in runs):
+        end += ["--truth-version", str(options.truth_version)]
     end += [] if store is None else ["--store", str(store)]
 
     def command(row: SliceFinding) -> str:

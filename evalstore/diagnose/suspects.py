@@ -26,6 +26,7 @@ from evalstore.sampling.cells import identity, restricted
 from evalstore.scoring.columns import id_and_repeat
 from evalstore.tasks.base import RunDataset
 from evalstore.testsets import versions
+from evalstore.testsets.examples import ORIGINAL
 from evalstore.testsets.versions import Settings
 from evalstore.text.notes import Note
 
@@ -108,12 +109,12 @@ class _Ranking:
     def write(self, path: Path, settings: Settings) -> None:
         """`truth` holds today's label, so the file changes nothing until someone edits that column.
 
-        An update reads whatever the test set's `settings` name, so no other column may go by those names.
+        An update looks for the columns that the test set's `settings` name, so no other may go by those names.
         """
         own = dict(self.dataset.task.exported(self.dataset, self.rows))
         del own["prediction"]
         file, taken = Columns(), [*self.columns, *settings.columns]
-        file.add_texts({"id": example_name(self.dataset, self.rows), "truth": own.pop("truth")})
+        file.add_texts({"id": example_name(self.dataset, self.rows), "truth": (truth := own.pop("truth"))})
         file.add_texts({free_name("suggested", taken): self.found.c.written})
         file.add_numbers({free_name("score", taken): self.found.c.score})
         file.add_texts(own)
@@ -121,6 +122,7 @@ class _Ranking:
         reserved |= {roles.plain_name(name) for name in (settings.truth_column, settings.id_column) if name}
         for name, value in self.columns.items():
             file.add_texts({f"{name}_kept" if roles.plain_name(name) in reserved else name: value})
+        file.add_texts({ORIGINAL: truth})
         file.write(self.session, self.selecting(file.numbered()), path)
 
 
@@ -130,7 +132,7 @@ def _review_note(run: StoredRun, path: Path) -> Note:
         steps.append(["evalstore", "truth", name, "--adopt", f"@{run.id}"])
     steps.append(["evalstore", "truth", name, str(path)])
     commands = " and ".join(f"`{shlex.join(words)}`" for words in steps)
-    text = f"Edit the file's truth column where a label is wrong, and then run {commands}. Suggestions are not read."
+    text = f"Edit the file's truth column where a label is wrong, and then run {commands}. Other columns are not read."
     return Note("review_suspects", text)
 
 

@@ -10,11 +10,9 @@ import sqlalchemy as sa
 from evalstore.compare import changes as changed_examples
 from evalstore.compare import outcomes
 from evalstore.compare.comparison import PreparedComparison, paired_group
-from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, double, f
-from evalstore.db.tables import rows_of
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
@@ -22,7 +20,7 @@ from evalstore.metrics.registry import Capability
 from evalstore.options.ingest import IngestOptions
 from evalstore.readers.writing import free_name, write_rows
 from evalstore.results.runs import Run, Written
-from evalstore.scoring.columns import id_and_repeat, merged, slice_columns
+from evalstore.scoring.columns import id_and_repeat, merged, slice_columns, text_columns
 from evalstore.scoring.datasets import dataset_of
 from evalstore.tasks.base import RunDataset
 from evalstore.text.notes import Note
@@ -84,7 +82,7 @@ def export_run(session: Session, run: StoredRun, path: Path) -> Written:
         left_out = f"The export leaves out {plural(run.run.pending, dataset.task.unit)} of {run} with no truth yet."
         session.warn_once(Note("pending", f"{left_out} `evalstore push` carries those too."))
     rows = dataset.task.readable(dataset.rows, run.id).subquery()
-    export, source = _Export(), rows
+    export = _Export()
     if run.run.task != IngestOptions().task:
         export.option("--task", run.run.task)
     extras = [*schema.slices, *schema.kept, *schema.measures, *filter(None, [schema.cluster])]
@@ -98,21 +96,17 @@ def export_run(session: Session, run: StoredRun, path: Path) -> Written:
     if schema.counted:
         export.add("count", rows.c.copies, "--count", text=False)
     _scores(export, dataset, rows)
-    for index, name in enumerate(schema.slices, 1):
-        slices = rows_of(tables.slices, run.id)
-        source = source.join(slices, slices.c.slice_id == f.list_extract(rows.c.slices, constant(index)))  # type: ignore[assignment]
-        export.add(name, slices.c.value, "--slice", *(["--keep"] if name in schema.kept else []))
-    for index, name in enumerate(schema.kept, 1):
-        if name not in schema.slices:
-            export.add(name, f.list_extract(rows.c.kept, constant(index)), "--keep")
+    for name, value in text_columns(run, dataset, rows).items():
+        flags = [flag for flag, names in (("--slice", schema.slices), ("--keep", schema.kept)) if name in names]
+        export.add(name, f.coalesce(value, "") if name in schema.slices else value, *flags)
     if schema.repeat:
         export.add(schema.repeat, repeat, "--repeat")
-    if schema.cluster and not (schema.repeat and _are_equal(session, source, rows.c.cluster, identity)):
+    if schema.cluster and not (schema.repeat and _are_equal(session, rows, rows.c.cluster, identity)):
         export.add(schema.cluster, rows.c.cluster, "--cluster")
     for name in schema.measures:
         # A measure goes by its column's name, so one that is also a slice or kept shares that column.
         value, text = dataset.measure(rows, name), export.columns.get(name)
-        if text is not None and _are_equal(session, source, sa.try_cast(text, sa.Double), value):
+        if text is not None and _are_equal(session, rows, sa.try_cast(text, sa.Double), value):
             export.option("--measure", name)
         else:
             export.add(name, value, "--measure", text=False)
@@ -121,7 +115,7 @@ def export_run(session: Session, run: StoredRun, path: Path) -> Written:
             export.option(flag, setting)
     _identity(export, run.run)
     columns = (value.label(f"c{index}") for index, value in enumerate(export.columns.values()))
-    ordered = session.stage(sa.select(*columns).select_from(source).order_by(rows.c.position))
+    ordered = session.stage(sa.select(*columns).select_from(rows).order_by(rows.c.position))
     write_rows(session, ordered, list(export.columns), export.texts, path, marked=True)
     return Written(str(path), path.stat().st_size, shlex.join(["evalstore", "ingest", str(path), *export.options]))
 

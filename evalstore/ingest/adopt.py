@@ -16,17 +16,23 @@ from evalstore.ingest.truth_file import TruthFile, labels_in_truth, truth_fields
 from evalstore.metrics.registry import Capability
 from evalstore.options.ingest import IngestOptions
 from evalstore.readers import answers, lists
-from evalstore.readers.examples import REPEAT_MARK
+from evalstore.scoring.columns import id_and_repeat, text_columns
 from evalstore.scoring.datasets import dataset_of
 from evalstore.tasks import TASKS
 from evalstore.tasks.base import RunDataset
+from evalstore.testsets.columns import ColumnUses
 from evalstore.testsets.examples import column_field
 from evalstore.testsets.predictions import PredictionLayout
 from evalstore.testsets.versions import Settings, StoredTestSet
 from evalstore.text.wording import quoted
 
 # Warnings that scoring again would not give again.
-_ABOUT_THE_FILE = ("skipped_rows", "unlabelled_rows", "unjudged_queries", "rows_differ", "prediction_unused", "uncoded")
+_ABOUT_THE_FILE = (
+    *("skipped_rows", "unlabelled_rows", "unjudged_queries", "rows_differ"),
+    *("prediction_unused", "uncoded", "unparsed_answers"),
+)
+# The options that still apply to a stored run, whose labels have been mapped, found and decided already.
+_STILL_APPLY = (*vars(ColumnUses()), "task", "repeat", "measure", "id", "positive", "scheme", "ignore_case")
 
 
 @dataclass(frozen=True)
@@ -45,22 +51,17 @@ def _columns_of(session: Session, run: StoredRun) -> _RunColumns:
     recorded = session.one(sa.select(tables.runs.c.options).where(tables.runs.c.run_id == run.id)).options
     options = IngestOptions.parse(json.loads(recorded))
     stored = dataset.task.readable(dataset.rows, run.id).subquery()
-    identity = stored.c.example_id if schema.has_ids else sa.cast(stored.c.position + constant(1), sa.String)
+    identity: Expr = stored.c.example_id if schema.has_ids else sa.cast(stored.c.position + constant(1), sa.String)
     repeat: Expr = sa.cast(sa.null(), sa.String)
     if schema.repeat:
-        identity, repeat = (f.regexp_extract(identity, f"(?s)^(.*){REPEAT_MARK}(.*)$", constant(n)) for n in (1, 2))
+        identity, repeat = id_and_repeat(stored)
     amounts = {options.weight: stored.c.weight, options.count: stored.c.copies, options.cluster: stored.c.cluster}
     columns: dict[str, Expr] = {name: sa.cast(value, sa.String) for name, value in amounts.items() if name}
-    source: Relation = stored
-    for index, name in enumerate(schema.slices, 1):
-        slices = tables.rows_of(tables.slices, run.id)
-        source = source.join(slices, slices.c.slice_id == lists.item(stored.c.slices, index))
-        columns[name] = f.nullif(slices.c.value, "")
-    columns |= {name: lists.item(stored.c.kept, index) for index, name in enumerate(schema.kept, 1)}
+    columns |= text_columns(run, dataset, stored)
     keys = [stored.c.position.label("place"), identity.label("example_id"), repeat.label("repeat")]
     named = (value.label(f"column{index}") for index, value in enumerate(columns.values()))
     rest = (column for column in stored.c if column.name != "example_id")
-    rows = sa.select(*keys, *named, *rest).select_from(source).subquery()
+    rows = sa.select(*keys, *named, *rest).subquery()
     options = replace(options, slice=tuple(schema.slices), keep=tuple(schema.kept), positive=run.run.positive)
     return _RunColumns(run, dataset, options, rows, {name: rows.c[f"column{n}"] for n, name in enumerate(columns)})
 
@@ -77,11 +78,7 @@ def _mark(session: Session, *values: Expr) -> object:
 
 def _has_same_truth(session: Session, run: StoredRun, other: StoredRun) -> bool:
     """Fingerprints that another version of the engine made can't be compared, so then the rows are."""
-    if (other.run.task, other.run.examples, other.schema.shuffle) != (
-        run.run.task,
-        run.run.examples,
-        run.schema.shuffle,
-    ):
+    if len({(side.run.task, side.run.examples, side.schema.shuffle) for side in (run, other)}) > 1:
         return False
     if other.run.test_set.partition("-")[0] == run.run.test_set.partition("-")[0]:
         return other.run.test_set == run.run.test_set
@@ -110,15 +107,8 @@ def _truth_of(session: Session, first: _RunColumns, shared: Sequence[str]) -> Tr
     identity = first.rows.c.example_id
     named = (f.any_value(value).label(f"value{index}") for index, value in enumerate(values.values()))
     rows = session.stage(sa.select(f.min(first.rows.c.place).label("place"), identity, *named).group_by(identity))
-    weight, count, cluster = (
-        name if name in shared else None for name in (options.weight, options.count, options.cluster)
-    )
     settings = Settings(
-        tuple(name for name in options.slice if name in shared),
-        tuple(name for name in options.keep if name in shared),
-        weight,
-        count,
-        cluster,
+        **vars(ColumnUses.of(options).only(shared.__contains__)),
         positive=options.positive,
         labels=labels_in_truth(session, task, dataset.classes, dataset.cells),
         details=tuple(fields)[1:],
@@ -144,22 +134,7 @@ def _predictions_of(session: Session, found: _RunColumns, shared: Sequence[str])
     measures = [lists.item(rows.c.measures, index + 1) for index in range(len(run.schema.measures))]
     named = {name: rows.c[f"text{index}"] for index, name in enumerate(own)}
 
-    # Its labels have been mapped, found and decided already.
-    kept = (
-        "task",
-        "weight",
-        "count",
-        "slice",
-        "keep",
-        "cluster",
-        "repeat",
-        "measure",
-        "id",
-        "positive",
-        "scheme",
-        "ignore_case",
-    )
-    recorded = {name: value for name, value in options.recorded().items() if name in kept}
+    recorded = {name: value for name, value in options.recorded().items() if name in _STILL_APPLY}
     recorded |= {"score" if codes else "confidence": "score"} if is_scored else {}
     by_class = len(codes) > 1 or (bool(codes) and not dataset.task.has_confusion)
     declared = [known.label for known in dataset.classes if known.declared]
@@ -200,8 +175,7 @@ def plan_adoption(session: Session, run: StoredRun) -> Adoption:
     if run.schema.shuffle:
         raise EvalstoreError(
             f"{run} has no ids, and came from a data frame whose index was out of order, so later runs can't be "
-            "matched "
-            "with its rows. Ingest it again with ids (--id index takes the index)."
+            "matched with its rows. Ingest it again with ids (--id index takes the index)."
         )
     others = (other for other in catalog.select_runs(session) if other.id != run.id and _brought_its_truth(other))
     runs = [_columns_of(session, found) for found in (run, *(o for o in others if _has_same_truth(session, run, o)))]

@@ -18,6 +18,7 @@ from evalstore.readers.staging import Aligned
 from evalstore.readers.table import Column, Table
 from evalstore.tasks.base import Task
 from evalstore.tasks.rows import ParsedRun, RunInput, Sides, parse_matched
+from evalstore.testsets.columns import ColumnUses
 from evalstore.testsets.examples import TRUTH, TruthRows, column_field, ids_of, register_ids
 from evalstore.testsets.predictions import PredictionLayout, parse_predictions
 from evalstore.testsets.versions import StoredTestSet
@@ -123,21 +124,13 @@ def on_test_set(task: Task, job: RunInput, examples: TruthRows) -> tuple[ParsedR
     if "classes" in task.options and not task.has_confusion and not options.classes:
         options = replace(options, classes=settings.classes)
     theirs = {roles.plain_name(name) for name in settings.columns}
-
-    def own(name: str | None) -> str | None:
-        return None if name is None or roles.plain_name(name) in theirs else name
-
+    own = settings.plus(ColumnUses.of(options)).only(lambda name: roles.plain_name(name) not in theirs)
     truths = truth_table(examples)
     named_id = settings.id_column if settings.id_column and roles.find(job.run, roles.ID) is None else None
     reading = replace(
-        options,
+        own.put_in(options),
         id=options.id or (named_id if named_id and roles.lookup(job.run, named_id) else None),
         truth=truths.columns[0].name,
-        slice=tuple(filter(None, map(own, options.slice))),
-        keep=tuple(filter(None, map(own, options.keep))),
-        weight=None if settings.weight else own(options.weight),
-        count=None if settings.count else own(options.count),
-        cluster=None if settings.cluster else own(options.cluster),
     )
     if reading.id and examples.test_set.has_ids:
         truths = replace(truths, columns=[truths.columns[0], replace(truths.columns[1], name=reading.id)])

@@ -14,7 +14,7 @@ from evalstore.metrics.registry import Capability
 from evalstore.tasks import TASKS
 from evalstore.tasks.rows import unscored
 from evalstore.testsets import versions
-from evalstore.testsets.examples import TRUTH
+from evalstore.testsets.examples import TRUTH, labels_of
 from evalstore.testsets.predictions import PredictionLayout
 from evalstore.testsets.runs import parse_stored
 from evalstore.testsets.versions import StoredTestSet
@@ -32,16 +32,17 @@ def runs_on(session: Session, name: str) -> list[StoredRun]:
 def _touched(session: Session, before: StoredTestSet, after: StoredTestSet, runs: Sequence[StoredRun]) -> set[int]:
     """The runs that the versions since `before` can matter to."""
     news = after.settings.beyond(before.settings)
-    if news.columns or news.positive or news.classes or news.labels:
+    partial = {run.id for run in runs if PredictionLayout.from_json(run.prediction_layout or "").options.get("partial")}
+    if news.columns or news.positive or news.classes:
         return {run.id for run in runs}
     values, predictions = tables.truth_values.c, tables.predictions.c
     changed = sa.select(values.number).where(values.test_set == after.name, values.version > constant(before.version))
     query = sa.select(predictions.run_id).where(among(predictions.run_id, (run.id for run in runs)))
     found = {row.run_id for row in session.rows(query.where(predictions.number.in_(changed)).distinct())}
     if session.first(changed.where(values.field == TRUTH)):
-        # One that covered the whole test set says how far that has grown.
-        layouts = ((run.id, PredictionLayout.from_json(run.prediction_layout or "")) for run in runs)
-        found |= {run_id for run_id, layout in layouts if not layout.options.get("partial")}
+        # One that covered the whole test set says how far that has grown, and a partial one reads all of its labels.
+        found |= {run.id for run in runs} - partial
+        found |= partial if partial - found and labels_of(session, before) != labels_of(session, after) else set()
     return found
 
 
@@ -50,16 +51,12 @@ def _score(session: Session, test_set: StoredTestSet, run: StoredRun) -> Scoring
     try:
         return outcome_of(session, task, parse_stored(session, test_set, run, text=False))
     except EvalstoreError as error:
-        if (
-            type(error) is not EvalstoreError or error.__cause__ is not None
-        ):  # The engine's trouble, and not the data's.
+        # Any other is the engine's trouble, and not the data's.
+        if type(error) is not EvalstoreError or error.__cause__ is not None:
             raise
         why = Note(NOT_SCORED, f"The run can't be scored against version {test_set.version}: {error.with_flags}")
-        return outcome_of(
-            session,
-            task,
-            unscored(session, run.schema, [c for c in Capability if c in run.capabilities], run.run.positive, [why]),
-        )
+        capabilities = [it for it in Capability if it in run.capabilities]
+        return outcome_of(session, task, unscored(session, run.schema, capabilities, run.run.positive, [why]))
 
 
 def rescore(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun]) -> None:

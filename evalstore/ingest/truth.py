@@ -160,6 +160,6 @@ def adopt(session: Session, name: str, run: StoredRun, options: TruthOptions) ->
         return runs
 
     runs = [catalog.find_run(session, run_id) for run_id in adoption.predictions]
-    return _store(
-        session, test_set, adoption.truth, replace(options, note=options.note or f"Adopted from {run}."), attach, runs
-    )
+    # An id would mean another run in a store that pulls this version.
+    note = options.note or f"Adopted from {run.run.name} of {run.run.evaluated_at:%Y-%m-%d}."
+    return _store(session, test_set, adoption.truth, replace(options, note=note), attach, runs)

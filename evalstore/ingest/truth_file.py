@@ -18,11 +18,12 @@ from evalstore.readers.table import Column, Table
 from evalstore.tasks import TASKS
 from evalstore.tasks.base import RunDataset, Task
 from evalstore.tasks.rows import ParsedRun, RunInput, Sides, parse_matched
-from evalstore.testsets.examples import TRUTH, column_field
+from evalstore.testsets.columns import ColumnUses
+from evalstore.testsets.examples import ORIGINAL, TRUTH, column_field, labels_among
 from evalstore.testsets.versions import Settings, StoredTestSet
 from evalstore.text.notes import Note
 from evalstore.text.spelling import find_key, key_of
-from evalstore.text.wording import quoted_listing
+from evalstore.text.wording import quoted, quoted_listing
 
 
 @dataclass(frozen=True)
@@ -38,28 +39,25 @@ class TruthFile:
     warnings: Sequence[Note] = ()
     # Whether the user named its classes, which vouches for new ones.
     declares_classes: bool = False
+    # In a review file: the column of `rows` that has each truth as it was written. Only edited rows then have a truth.
+    original: Expr | None = None
 
 
-def _with_known_columns(table: Table, options: IngestOptions, known: Settings) -> IngestOptions:
-    """A column that the test set has is read without being named again, and keeps its name."""
+def _with_known_columns(table: Table, options: IngestOptions, known: Settings, *, is_review: bool) -> IngestOptions:
+    """A column that the test set has is read without being named again, and keeps its name.
+
+    In a review file such columns are only there to be looked at, and a spreadsheet may have reformatted them.
+    """
     spelled = {roles.plain_name(name): name for name in known.columns}
 
     def present(name: str | None) -> str | None:
         return name if name and not table.headless and roles.lookup(table, name) else None
 
-    def several(given: Sequence[str], held: Sequence[str]) -> tuple[str, ...]:
-        names = [*(spelled.get(roles.plain_name(name), name) for name in given), *filter(None, map(present, held))]
-        return tuple(dict.fromkeys(names))
-
+    given = ColumnUses.of(options).renamed(lambda name: spelled.get(roles.plain_name(name), name))
     return replace(
-        options,
+        (given if is_review else given.plus(known.only(present))).put_in(options),
         id=options.id or present(known.id_column),
         truth=options.truth or present(known.truth_column),
-        weight=options.weight or present(known.weight),
-        count=options.count or present(known.count),
-        cluster=options.cluster or present(known.cluster),
-        slice=several(options.slice, known.slice),
-        keep=several(options.keep, known.keep),
         classes=options.classes or (known.classes if "classes" in TASKS[options.task].options else ()),
     )
 
@@ -112,8 +110,7 @@ def _sides(session: Session, table: Table, options: IngestOptions, known: Settin
     try:
         return TASKS[options.task].layout.read(job)
     except EvalstoreError:
-        names_columns = options.slice or options.keep or options.weight or options.count or options.cluster
-        if known.labels and names_columns and roles.find_truth(table, options, own_file=True) is None:
+        if known.labels and ColumnUses.of(options).columns and roles.find_truth(table, options, own_file=True) is None:
             return None
         raise
 
@@ -146,48 +143,73 @@ def _in_order(session: Session, aligned: Aligned) -> Relation:
     return session.stage(sa.select(rows, number.label("example_id")))
 
 
+def _edited(aligned: Aligned) -> Aligned:
+    """The rows of a review file that someone changed. A spreadsheet reformats both of a row's truths alike."""
+    rows = aligned.rows
+    edited = sa.select(rows).where(rows.c.written.is_distinct_from(rows.c.original))
+    return replace(aligned, rows=edited.subquery())
+
+
+def _with_truths(
+    session: Session, file: TruthFile, sides: Sides, aligned: Aligned, options: IngestOptions, known: Settings
+) -> TruthFile:
+    task = TASKS[options.task]
+    parsed = _checked_truths(session, sides, aligned, options, known)
+    truths = _canonical(session, task, parsed, known)
+    fields = list(truths.c)[1:]
+    query = sa.select(file.rows, *(column.label(f"own_{column.name}") for column in fields))
+    rows = query.select_from(file.rows.outerjoin(truths, truths.c.position == file.rows.c.place)).subquery()
+    labels = labels_among(session, task.name, sa.select(truths.c.truth))
+    settings = replace(
+        file.settings,
+        classes=file.settings.classes or tuple(sides.label_lists.get("truth", ())),
+        labels=tuple(labels) or labels_in_truth(session, task, parsed.labels.classes, parsed.cells),
+        details=tuple(column.name for column in fields[1:]),
+    )
+    values = {column.name: rows.c[f"own_{column.name}"] for column in fields} | column_values(rows, options)
+    return replace(file, rows=rows, values=values, settings=settings, warnings=parsed.warnings)
+
+
 def read_truth(session: Session, table: Table, options: IngestOptions, test_set: StoredTestSet | None) -> TruthFile:
-    known, task = test_set.settings if test_set else Settings(), TASKS[options.task]
-    declared = options.classes
-    options = _with_known_columns(table, table.options(options), known)
+    known, declared = test_set.settings if test_set else Settings(), options.classes
+    original = roles.lookup(table, ORIGINAL) if test_set and not table.headless else None
+    options = _with_known_columns(table, table.options(options), known, is_review=original is not None)
     sides = _sides(session, table, options, known)
-    given = Input(table, {})
+    given, truth = Input(table, {}), None
     if sides is not None and sides.truths is not None:
         given = replace(sides.truths, fields={**sides.run.fields, **sides.truths.fields})
+        if given.table.columns is table.columns and not (table.headless or "truth" in sides.label_lists):
+            truth = roles.find_truth(table, options, own_file=True)
+    if truth and original:
+        given = replace(given, fields={**given.fields, "written": truth.text, "original": original.text})
     aligned = align(session, given, None, options, sides.rules if sides else MatchRules())
     check_amounts(aligned)
     check_clusters(aligned)
     rows = _in_order(session, aligned)
     identity = None if given.table.headless else given.identity or roles.find(given.table, roles.ID, options.id)
-    settings = Settings(options.slice, options.keep, options.weight, options.count, options.cluster, options.positive)
-    settings = replace(settings, id_column=identity.name if identity and given.table is table else None)
-    warnings = list(aligned.warnings)
-
+    settings = Settings(
+        **vars(ColumnUses.of(options)),
+        positive=options.positive,
+        classes=tuple(declared),
+        id_column=identity.name if identity and given.table.columns is table.columns else None,
+        truth_column=truth.name if truth else None,
+    )
+    values, warnings = column_values(rows, options), list(aligned.warnings)
+    file = TruthFile(table.name, options.task, aligned.schema.has_ids, rows, values, settings, warnings, bool(declared))
     if sides is None:
         if unused := [c.name for c in table.named if c not in roles.assigned(table, options)]:
             text = f"{table.name} has no column that looks like the truth, so no truth was changed. Not used: "
             warnings.append(Note("no_truth_column", f"{text}{quoted_listing(unused)}. --truth names one."))
-        return TruthFile(
-            table.name, task.name, aligned.schema.has_ids, rows, column_values(rows, options), settings, warnings
-        )
+        return file
+    if not (truth and original):
+        return _with_truths(session, file, sides, aligned, options, known)
 
-    parsed = _checked_truths(session, sides, aligned, options, known)
-    truths = _canonical(session, task, parsed, known)
-    fields = [column.label(f"own_{column.name}") for column in list(truths.c)[1:]]
-    rows = sa.select(rows, *fields).select_from(rows.outerjoin(truths, truths.c.position == rows.c.place)).subquery()
-    column = (
-        None
-        if table.headless or "truth" in sides.label_lists or given.table is not table
-        else roles.find_truth(table, options, own_file=True)
-    )
-    settings = replace(
-        settings,
-        classes=tuple(declared or sides.label_lists.get("truth", ())),
-        labels=labels_in_truth(session, task, parsed.labels.classes, parsed.cells),
-        details=tuple(column.name for column in list(truths.c)[2:]),
-        truth_column=column.name if column else None,
-    )
-    values = {column.name: rows.c[f"own_{column.name}"] for column in list(truths.c)[1:]} | column_values(rows, options)
-    return TruthFile(
-        table.name, task.name, aligned.schema.has_ids, rows, values, settings, parsed.warnings, bool(declared)
-    )
+    # A review file's own column names are not the ones that the test set's other files use.
+    file = replace(file, settings=replace(settings, id_column=None, truth_column=None))
+    if session.count((edited := _edited(aligned)).rows):
+        file = _with_truths(session, file, sides, edited, options, known)
+    else:
+        text = f"Nobody has edited the {quoted(truth.name)} column of {table.name}. Its suggestions are not read."
+        warnings.append(Note("review_unedited", text))
+    values = {TRUTH: sa.cast(sa.null(), sa.String), **file.values}
+    return replace(file, values=values, original=file.rows.c.original)

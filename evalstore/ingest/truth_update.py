@@ -1,4 +1,4 @@
-"""New versions of a test set: what a file changes, the checks on that, and storing it."""
+"""New versions of a test set: what a file changes, and storing it."""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -11,15 +11,15 @@ from evalstore.db import catalog, tables
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f
 from evalstore.errors import EvalstoreError
+from evalstore.ingest import truth_checks
 from evalstore.ingest.truth_file import TruthFile
 from evalstore.tasks import TASKS
 from evalstore.testsets import versions
-from evalstore.testsets.examples import TRUTH, column_field, ids_of, register_ids, values_of
+from evalstore.testsets.examples import TRUTH, column_field, ids_of, register_ids, values_by_id, values_of
 from evalstore.testsets.versions import Settings, StoredTestSet
 from evalstore.text.notes import Note
-from evalstore.text.spelling import AS_DIGIT, key_of
 from evalstore.text.times import now
-from evalstore.text.wording import plural, quoted, quoted_listing
+from evalstore.text.wording import plural, quoted
 
 
 @dataclass(frozen=True)
@@ -49,46 +49,6 @@ def require_task(test_set: StoredTestSet, task: str, what: str) -> None:
         raise EvalstoreError(f"{what} is read as {task}, but {test_set} is for --task {test_set.task}.")
 
 
-def _same_labels(file: TruthFile, test_set: StoredTestSet) -> None:
-    def keys(*labels: str) -> set[str]:
-        return {AS_DIGIT.get(key := key_of(label), key) for label in labels}
-
-    old, new = test_set.settings, file.settings
-    known = keys(*old.labels, *old.classes, *filter(None, [old.positive]))
-    known |= {"0", "1"} if known <= {"0", "1"} else set()
-    declared = keys(*new.classes) if file.declares_classes else set()
-    if old.labels and new.labels and not keys(*new.labels) & (known | declared):
-        raise EvalstoreError(
-            f"{file.name} has the labels {quoted_listing(new.labels)}, and {test_set} has none of them: it has "
-            f"{quoted_listing(old.labels)}. Check the file and --truth. If they are new classes, name them with "
-            "--class."
-        )
-
-
-def _require_match(session: Session, file: TruthFile, test_set: StoredTestSet) -> list[Note]:
-    """Whether the file's rows can be told to be the test set's examples."""
-    ids, rows = ids_of(test_set), file.rows
-    size, held = session.count(rows), session.count(ids)
-    if not file.has_ids and test_set.has_ids:
-        raise EvalstoreError(
-            f"{file.name} has no ids, and {test_set} does, so its rows can't be matched safely. Name them with --id."
-        )
-    if not file.has_ids and held and size != held:
-        raise EvalstoreError(
-            f"{file.name} has no ids and {plural(size, 'row')}, and {test_set} has {held:,}. Give every row, or "
-            "add an id column that holds each row's number from 1."
-        )
-    strangers = sa.select(f.count(), f.arg_min(rows.c.example_id, rows.c.place))
-    count, first = session.one(strangers.where(~sa.exists().where(ids.c.example_id == rows.c.example_id)))
-    if count and held and ((file.has_ids and not test_set.has_ids) or (TRUTH not in file.values and count == size)):
-        how = "" if test_set.has_ids else " Its examples are known by their row's number from 1."
-        raise EvalstoreError(f"{file.name} has the id {quoted(first)}, which {test_set} lacks ({count:,} in all).{how}")
-    if count and TRUTH not in file.values:
-        text = f"{file.name} has columns for {plural(count, 'id')} with no truth, such as {quoted(first)}."
-        return [Note("unknown_ids", f"{text} They count once they get one.")]
-    return []
-
-
 def _long(rows: Relation, values: Mapping[str, Expr]) -> list[Select]:
     """A row with no truth leaves the truth, and what goes with it, as it is."""
     parts = []
@@ -98,29 +58,21 @@ def _long(rows: Relation, values: Mapping[str, Expr]) -> list[Select]:
     return parts
 
 
-def _in_force(test_set: StoredTestSet, fields: list[str]) -> Relation:
-    ids, values = ids_of(test_set), values_of(test_set, fields).subquery()
-    return sa.select(ids.c.example_id, values).join_from(ids, values, ids.c.number == values.c.number).subquery()
-
-
 def changes_of(
     session: Session, file: TruthFile, test_set: StoredTestSet, *, retire_rest: bool
 ) -> tuple[VersionContent, list[Note]]:
     """What `file` would change in the test set."""
     require_task(test_set, file.task, file.name)
-    _same_labels(file, test_set)
-    notes = _require_match(session, file, test_set)
-    if retire_rest and TRUTH not in file.values:
-        raise EvalstoreError(f"--replace would retire every example, since {file.name} has no truth.")
+    notes = truth_checks.check(session, file, test_set, retire_rest=retire_rest)
     register_ids(session, test_set, file.rows)
-    given, held = sa.union_all(*_long(file.rows, file.values)).subquery(), _in_force(test_set, list(file.values))
+    given, held = sa.union_all(*_long(file.rows, file.values)).subquery(), values_by_id(test_set, list(file.values))
     same = sa.and_(held.c.example_id == given.c.example_id, held.c.field == given.c.field)
     # A corrected truth keeps its sentence's words, unless the file brings new ones.
     stated = sa.or_(given.c.value.is_not(None), given.c.field.startswith(column_field("")))
     differs = given.c.value.is_distinct_from(held.c.value)
     parts = [sa.select(given).select_from(given.outerjoin(held, same)).where(stated, differs)]
     if retire_rest:
-        truths, rows = _in_force(test_set, [TRUTH]), file.rows
+        truths, rows = values_by_id(test_set, [TRUTH]), file.rows
         stays = sa.exists().where(rows.c.example_id == truths.c.example_id, file.values[TRUTH].is_not(None))
         retired = sa.select(truths.c.number, truths.c.example_id, truths.c.field, sa.null())
         parts.append(retired.where(truths.c.value.is_not(None), ~stays))
@@ -189,7 +141,7 @@ def add_version(session: Session, test_set: StoredTestSet, change: VersionConten
 def require_complete(session: Session, test_set: StoredTestSet) -> None:
     """Every example needs a weight, a count and a cluster, where the test set has those."""
     for name in test_set.settings.required:
-        truths, values = _in_force(test_set, [TRUTH]), values_of(test_set, [column_field(name)]).subquery()
+        truths, values = values_by_id(test_set, [TRUTH]), values_of(test_set, [column_field(name)]).subquery()
         has_one = sa.exists().where(values.c.number == truths.c.number, values.c.value.is_not(None))
         lacking = sa.select(f.count(), f.arg_min(truths.c.example_id, truths.c.number))
         count, first = session.one(lacking.where(truths.c.value.is_not(None), ~has_one))

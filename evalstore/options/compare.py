@@ -38,7 +38,7 @@ class Grouping(Options):
 
 
 @dataclass(frozen=True)
-class RunsOptions(Options):
+class RunsOptions(OnTruthVersion):
     command = "runs"
 
     experiment: str | None = option(TEXT, "E", "Only this experiment's runs.")

@@ -7,7 +7,7 @@ from typing import Any
 from evalstore.errors import EvalstoreError
 from evalstore.options import shared, values
 from evalstore.options.base import ValueType, option
-from evalstore.options.shared import NamesRuns, Resampling
+from evalstore.options.shared import NamesRuns, OnTruthVersion, Resampling
 from evalstore.options.values import RUN, SWITCH, TEXT, RunRef
 
 SHOWN = 20
@@ -26,7 +26,7 @@ _CONDITIONS = ValueType("Pairs", list[str], _conditions)
 
 
 @dataclass(frozen=True)
-class ExamplesOptions(NamesRuns):
+class ExamplesOptions(OnTruthVersion, NamesRuns):
     command = "examples"
 
     baseline: RunRef | None = option(RUN, "RUN", "Show this run's predictions too, and what changed from them.")
@@ -51,7 +51,7 @@ class ExamplesOptions(NamesRuns):
 
 
 @dataclass(frozen=True)
-class SlicesOptions(Resampling, NamesRuns):
+class SlicesOptions(OnTruthVersion, Resampling, NamesRuns):
     command = "slices"
 
     baseline: RunRef | None = option(RUN, "RUN", "Look for losses against this run.")
@@ -65,7 +65,7 @@ class SlicesOptions(Resampling, NamesRuns):
 
 
 @dataclass(frozen=True)
-class SuspectsOptions(NamesRuns):
+class SuspectsOptions(OnTruthVersion, NamesRuns):
     command = "suspects"
 
     limit: int = option(values.integer(0), "N", f"How many to show. Default: {SHOWN}.", SHOWN)

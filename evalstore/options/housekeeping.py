@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from evalstore.options.base import option
-from evalstore.options.shared import NamesRuns
+from evalstore.options.shared import NamesRuns, OnTruthVersion
 from evalstore.options.values import (
     SWITCH,
     TEXTS,
@@ -18,7 +18,7 @@ class TagOptions(NamesRuns):
 
 
 @dataclass(frozen=True)
-class ExportOptions(NamesRuns):
+class ExportOptions(OnTruthVersion, NamesRuns):
     command = "export"
 
 

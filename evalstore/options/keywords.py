@@ -90,6 +90,8 @@ class DeleteKeywords(TypedDict, total=False):
 class ExamplesKeywords(TypedDict, total=False):
     experiment: str | None
     """The experiment, where a name is used in several."""
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
     baseline: RunRef | None
     """Show this run's predictions too, and what changed from them."""
     metric: str | None
@@ -113,9 +115,13 @@ class ExamplesKeywords(TypedDict, total=False):
 class ExportKeywords(TypedDict, total=False):
     experiment: str | None
     """The experiment, where a name is used in several."""
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
 
 
 class GroupsKeywords(TypedDict, total=False):
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
     experiment: str | None
     """Only this experiment's runs."""
     tag: Pairs | None
@@ -401,6 +407,8 @@ class ReportKeywords(TypedDict, total=False):
 
 
 class RunsKeywords(TypedDict, total=False):
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
     experiment: str | None
     """Only this experiment's runs."""
     tag: Pairs | None
@@ -418,6 +426,8 @@ class SlicesKeywords(TypedDict, total=False):
     """How many random draws to make. Default: 2000."""
     seed: int | None
     """The seed of the draws. Default: 0."""
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
     baseline: RunRef | None
     """Look for losses against this run."""
     metric: str | None
@@ -435,6 +445,8 @@ class SlicesKeywords(TypedDict, total=False):
 class SuspectsKeywords(TypedDict, total=False):
     experiment: str | None
     """The experiment, where a name is used in several."""
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
     limit: int | None
     """How many to show. Default: 20."""
     output: PathLike | None
@@ -451,6 +463,8 @@ class TagKeywords(TypedDict, total=False):
 class ThresholdsKeywords(TypedDict, total=False):
     experiment: str | None
     """The experiment, where a name is used in several."""
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
     label: Label | None
     """The class. Default: the positive one."""
     beta: float | None

@@ -36,7 +36,7 @@ class MetricsOptions(OnTruthVersion, Resampling, NamesRuns):
 
 
 @dataclass(frozen=True)
-class ThresholdsOptions(NamesRuns):
+class ThresholdsOptions(OnTruthVersion, NamesRuns):
     command = "thresholds"
 
     label: str | None = option(LABEL, "L", "The class. Default: the positive one.")

@@ -32,9 +32,8 @@ class Diagnosis:
 
 def _search(session: Session, run: StoredRun, baseline: StoredRun | None, options: ReportOptions) -> Slices | None:
     """None where there is nothing to search, or the metric is one that can't be searched by."""
-    asked = SlicesOptions(
-        metric=options.metric, beta=options.beta, resamples=options.resamples, seed=options.seed, discover=True
-    )
+    shared = {name: getattr(options, name) for name in ("metric", "beta", "resamples", "seed", "truth_version")}
+    asked = SlicesOptions(**shared, discover=True)
     try:
         found = find_slices(session, run, baseline, asked)
     except QueryError:

@@ -102,7 +102,8 @@ class _Plan:
 def _flags(options: ReportOptions, spec: MetricSpec) -> tuple[str, ...]:
     """What another command needs to ask the report's question."""
     metric = ("--metric", spec.name) if options.metric or options.beta else ()
-    return metric + (("--beta", f"{options.beta:g}") if options.beta else ())
+    version = ("--truth-version", str(options.truth_version)) if options.truth_version else ()
+    return metric + (("--beta", f"{options.beta:g}") if options.beta else ()) + version
 
 
 def _leaderboard_row(rank: int, entry: Entry, metric: str) -> Record:
@@ -166,11 +167,6 @@ def plan(
     # Groups have their own notes on differing test sets, and folds are meant to differ.
     from_baseline = [it for it in contrasts if it.runs[0].id == baseline.id and (it.pairing.matched or not grouped)]
     found += [*grouped.notes, *notes.pairing_notes(from_baseline, names)]
-    if page and options.truth_version is not None and options.examples != 0:
-        text = (
-            "The commands that this page gives for listing examples use the newest truth, so their totals may differ."
-        )
-        found.append(Note("commands_on_newest_truth", text))
     found += notes.averaging_notes(session, runs, spec, averaging, names)
     entries = [entry for _, entry in ranked]
     prepared = _Plan(options, spec, baseline, entries, grouped, opening, details, list(dict.fromkeys(found)))

@@ -4,10 +4,10 @@ import functools
 import inspect
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 from evalstore.db import attach, catalog, edits
 from evalstore.db.database import Database
@@ -54,6 +54,13 @@ def takes(options: type[Options]) -> Callable[[F], F]:
     return describe
 
 
+class _Versioned(Protocol):
+    @property
+    def truth_version(self) -> int | None: ...
+    @property
+    def experiment(self) -> str | None: ...
+
+
 class StoreBase:
     # The command line sets this, so that notes name its flags.
     _names_flags = False
@@ -69,29 +76,33 @@ class StoreBase:
         return f"Store({str(self.path)!r})"
 
     @contextmanager
-    def _reading(self) -> Iterator[Session]:
-        with open_session(self._memory_limit) as session, self._database.reading(session):
+    def _reading(
+        self,
+        options: _Versioned | None = None,
+        runs: Iterable[RunRef | None] = (),
+        *,
+        within: Session | None = None,
+        **filters: Any,
+    ) -> Iterator[Session]:
+        """A new session, or the one given `within`, with the store attached.
+
+        Under `--truth-version`, the `runs` read as they score against that version. If none is named, those of the
+        experiment that pass the `filters` of `select_runs` do.
+        """
+        opened = open_session(self._memory_limit) if within is None else nullcontext(within)
+        with opened as session, self._database.reading(session):
+            if options is not None and options.truth_version is not None:
+                from evalstore.ingest.rescore import show_version
+
+                named = [catalog.find_run(session, run, options.experiment) for run in runs if run is not None]
+                meant = named or catalog.select_runs(session, options.experiment, **filters)
+                show_version(session, meant, options.truth_version)
             yield session
 
     @contextmanager
     def _writing(self) -> Iterator[Session]:
         with open_session(self._memory_limit) as session, self._database.writing(session):
             yield session
-
-    @staticmethod
-    def _show_truth_version(
-        session: Session,
-        version: int | None,
-        experiment: str | None,
-        runs: Sequence[RunRef] = (),
-        names: Sequence[str] = (),
-    ) -> None:
-        """Make `runs`, or else those of the experiment and `names`, read as they score against that version."""
-        if version is not None:
-            from evalstore.ingest.rescore import show_version
-
-            named = [catalog.find_run(session, run, experiment) for run in runs]
-            show_version(session, named or catalog.select_runs(session, experiment, names), version)
 
     def _output(self, session: Session, output: PathLike, *, is_backup: bool = False) -> Path:
         path = Path(output).expanduser()

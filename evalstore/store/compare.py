@@ -26,13 +26,11 @@ class CompareMethods(StoreBase):
         given = GroupsOptions.parse(options)
         if not self._database.exists():
             return Rows[ScoredRun](notes=[Note("no_store", f"There is no store at {self.path} yet.")])
-        with self._reading() as session:
-            # A superseded run is listed, but neither ranked nor averaged.
-            listed = not (given.sort or given.group_by)
-            found = catalog.select_runs(
-                session, given.experiment, (), given.since, given.tag.items(), superseded=listed
-            )
-            return list_runs(session, found, given)
+        # A superseded run is listed, but neither ranked nor averaged.
+        listed = not (given.sort or given.group_by)
+        filters: dict[str, Any] = {"since": given.since, "tags": given.tag.items(), "superseded": listed}
+        with self._reading(given, **filters) as session:
+            return list_runs(session, catalog.select_runs(session, given.experiment, **filters), given)
 
     @takes(CompareOptions)
     def compare(
@@ -44,8 +42,7 @@ class CompareMethods(StoreBase):
         given = CompareOptions.parse(options)
         with open_session(self._memory_limit) as session:
             if given.group_by:
-                with self._database.reading(session):
-                    self._show_truth_version(session, given.truth_version, given.experiment)
+                with self._reading(given, within=session):
                     groups = between_groups.gather(session, [str(name) for name in (baseline, *flat(runs))], given)
                 return groups.finish(session, given.resamples, given.seed)
 
@@ -56,8 +53,7 @@ class CompareMethods(StoreBase):
                 from evalstore.compare.on_spark import join_sources
 
                 join_sources(self._database, session, given.spark, lambda: comparison.pairs_among(named(), given))
-            with self._database.reading(session):
-                self._show_truth_version(session, given.truth_version, given.experiment, [baseline, *flat(runs)])
+            with self._reading(given, [baseline, *flat(runs)], within=session):
                 found = named()
                 prepared = comparison.gather_named(session, found, given)
                 if given.export is not None:

@@ -27,7 +27,7 @@ class DiagnoseMethods(StoreBase):
         from evalstore.diagnose.examples import find_examples
 
         given = ExamplesOptions.parse(options)
-        with self._reading() as session:
+        with self._reading(given, [run, given.baseline]) as session:
             given = replace(given, output=given.output and self._output(session, given.output))
             return find_examples(session, *_run_and_baseline(session, run, given), given)
 
@@ -37,7 +37,7 @@ class DiagnoseMethods(StoreBase):
         from evalstore.diagnose.slices import find_slices
 
         given = SlicesOptions.parse(options)
-        with self._reading() as session:
+        with self._reading(given, [run, given.baseline]) as session:
             store = self.path if self._is_named else None
             return find_slices(session, *_run_and_baseline(session, run, given), given, store)
 
@@ -47,7 +47,7 @@ class DiagnoseMethods(StoreBase):
         from evalstore.diagnose.suspects import find_suspects
 
         given = SuspectsOptions.parse(options)
-        with self._reading() as session:
+        with self._reading(given, flat(runs)) as session:
             given = replace(given, output=given.output and self._output(session, given.output))
             found = [catalog.find_run(session, run, given.experiment) for run in flat(runs)]
             return find_suspects(session, found, given)

@@ -35,7 +35,7 @@ class HousekeepingMethods(StoreBase):
         from evalstore.exchange.export import export_run
 
         given = ExportOptions.parse(options)
-        with self._reading() as session:
+        with self._reading(given, [run]) as session:
             return export_run(session, catalog.find_run(session, run, given.experiment), self._output(session, output))
 
     @takes(DeleteOptions)

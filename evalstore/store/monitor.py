@@ -20,9 +20,8 @@ class MonitorMethods(StoreBase):
         from evalstore.monitor.history import history_of
 
         given = HistoryOptions.parse(options)
-        with self._reading() as session:
+        with self._reading(given, names=given.name) as session:
             path = None if given.output is None else self._output(session, given.output)
-            self._show_truth_version(session, given.truth_version, given.experiment, names=given.name)
             result = history_of(session, given)
         if path is not None:
             from evalstore.reports.output import write_history

@@ -20,11 +20,10 @@ class ReportMethods(StoreBase):
         from evalstore.reports.output import is_page, write_report
 
         given = ReportOptions.parse(options)
+        named = [] if given.group_by or not flat(runs) else [*flat(runs), given.baseline]
         with open_session(self._memory_limit) as session:
-            with self._database.reading(session):
+            with self._reading(given, named, within=session):
                 path = None if given.output is None else self._output(session, given.output)
-                named = [] if given.group_by or not flat(runs) else [*flat(runs), *filter(None, [given.baseline])]
-                self._show_truth_version(session, given.truth_version, given.experiment, named)
                 finish = plan(session, flat(runs), given, page=path is not None and is_page(path))
             result = finish()
         return result if path is None else replace(write_report(path, result), output=str(path))

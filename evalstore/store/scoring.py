@@ -20,8 +20,7 @@ class ScoringMethods(StoreBase):
         given = MetricsOptions.parse(options)
         small = not given.intervals and given.truth_version is None
         with open_session(self._memory_limit, small=small) as session:
-            with self._database.reading(session):
-                self._show_truth_version(session, given.truth_version, given.experiment, [run])
+            with self._reading(given, [run], within=session):
                 found = catalog.find_run(session, run, given.experiment)
                 if small:
                     session.expect_bytes(8 * found.run.examples * (2 + len(found.schema.score_codes)))
@@ -37,6 +36,6 @@ class ScoringMethods(StoreBase):
         from evalstore.scoring.curves import thresholds
 
         given = ThresholdsOptions.parse(options)
-        with self._reading() as session:
+        with self._reading(given, [run]) as session:
             found = catalog.find_run(session, run, given.experiment)
             return thresholds(session, found, given)

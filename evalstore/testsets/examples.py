@@ -7,9 +7,14 @@ import sqlalchemy as sa
 from evalstore.db import tables
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f, integers
+from evalstore.metrics.registry import Capability
+from evalstore.tasks import TASKS
 from evalstore.testsets.versions import StoredTestSet
+from evalstore.text.spelling import sort_key
 
 TRUTH = "truth"
+# The column that makes a file a review file. It holds each truth as it was written, which shows what was edited.
+ORIGINAL = "evalstore_original_truth"
 
 
 def column_field(name: str) -> str:
@@ -32,6 +37,32 @@ def values_of(test_set: StoredTestSet, fields: Sequence[str], numbers: Select | 
     return (query if numbers is None else query.where(values.number.in_(numbers))).group_by(values.number, values.field)
 
 
+def values_by_id(test_set: StoredTestSet, fields: Sequence[str]) -> Relation:
+    """As `values_of`, with each `example_id`."""
+    ids, values = ids_of(test_set), values_of(test_set, fields).subquery()
+    return sa.select(ids.c.example_id, values).join_from(ids, values, ids.c.number == values.c.number).subquery()
+
+
+def labels_among(session: Session, task: str, truths: Select) -> list[str]:
+    """The labels in one column of stored truths. Only single labels and label sets have any that a run must know."""
+    (truth,) = truths.subquery().c
+    if Capability.LABEL_SETS in TASKS[task].capabilities:
+        (truth,) = sa.select(f.unnest(f.from_json(truth, '["VARCHAR"]')).label("label")).subquery().c
+    elif not TASKS[task].has_confusion:
+        return []
+    found = session.rows(sa.select(truth).where(truth.is_not(None)).distinct())
+    return sorted((label for (label,) in found), key=sort_key)
+
+
+def labels_of(session: Session, test_set: StoredTestSet) -> list[str]:
+    """The labels in force. Its settings also have those that were corrected away, such as a misspelling."""
+    truths = values_of(test_set, [TRUTH]).subquery()
+    return session.once(
+        ("labels", test_set.name, test_set.version),
+        lambda: labels_among(session, test_set.task, sa.select(truths.c.value)) if test_set.version else [],
+    )
+
+
 class TruthRows:
     """A row for each id that a test set knows, or for the `numbers` among them, in a temporary table.
 
@@ -44,8 +75,7 @@ class TruthRows:
         """Without `text`, the columns that are only kept to be shown are null."""
         settings = test_set.settings
         columns = settings.columns if text else [*settings.required, *settings.slice]
-        self.test_set = test_set
-        self._labelled: Relation | None = None
+        self.test_set, self.labels = test_set, list[str]()
         self._fields = list(dict.fromkeys([TRUTH, *settings.details, *map(column_field, columns)]))
         if not test_set.version:  # There may be no store yet, and there is nothing to read in it.
             types = {"number": "BIGINT", "example_id": "VARCHAR", "retired": "BOOLEAN"}
@@ -68,12 +98,11 @@ class TruthRows:
         query = query.select_from(ids.outerjoin(wide, wide.c.number == ids.c.number))
         query = query if numbers is None else query.where(ids.c.number.in_(numbers))
         self.rows = session.stage(query.order_by(ids.c.number))
-
-    def labelled(self, session: Session) -> Relation:
-        """The `number` of each example that has a truth."""
-        if self._labelled is None:
-            self._labelled = session.stage(sa.select(self.rows.c.number).where(self.field(TRUTH).is_not(None)))
-        return self._labelled
+        self.labels = (
+            labels_among(session, test_set.task, sa.select(self.field(TRUTH)))
+            if numbers is None
+            else labels_of(session, test_set)
+        )
 
     def field(self, name: str) -> Expr:
         if name not in self._fields:

@@ -12,9 +12,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, constant, f, when
+from evalstore.db.sql import Expr, Relation, Select, constant, f, when
 from evalstore.options.ingest import IngestOptions
-from evalstore.readers import lists, roles
+from evalstore.readers import lists
 from evalstore.readers.align import schema_for
 from evalstore.readers.extras import extra_fields
 from evalstore.readers.scores import Scores
@@ -22,7 +22,8 @@ from evalstore.readers.staging import Aligned, Input
 from evalstore.readers.table import Column, Table
 from evalstore.tasks import TASKS
 from evalstore.tasks.rows import ParsedRun, RunInput, Sides, parse_matched
-from evalstore.testsets.examples import TRUTH, TruthRows, column_field
+from evalstore.testsets.columns import ColumnUses
+from evalstore.testsets.examples import TRUTH, TruthRows, column_field, labels_among
 from evalstore.testsets.versions import Settings
 from evalstore.text.notes import Note
 from evalstore.text.spelling import find_key, key_of
@@ -58,34 +59,32 @@ class PredictionLayout:
 
 def with_settings(options: IngestOptions, settings: Settings) -> IngestOptions:
     """A run has the test set's columns and its own. Where both have one, the test set's wins, like a truth file's."""
-
-    def both(theirs: Sequence[str], ours: Sequence[str]) -> tuple[str, ...]:
-        taken = {roles.plain_name(name) for name in theirs}
-        return (*theirs, *(name for name in ours if roles.plain_name(name) not in taken))
-
-    return replace(
-        options,
-        slice=both(settings.slice, options.slice),
-        keep=both(settings.keep, options.keep),
-        weight=settings.weight or options.weight,
-        count=settings.count or options.count,
-        cluster=settings.cluster or options.cluster,
-        positive=options.positive or settings.positive,
-    )
+    uses = settings.plus(ColumnUses.of(options))
+    return replace(uses.put_in(options), positive=options.positive or settings.positive)
 
 
-def _scores(layout: PredictionLayout, values: Expr, labels: Sequence[str]) -> tuple[Scores | None, dict[str, Expr]]:
-    """A class that the truth gained after the run was made has the lowest score: for probabilities, 0."""
+def _unscored_classes(session: Session, layout: PredictionLayout, examples: TruthRows, truths: Select) -> list[str]:
+    """The classes that the run's own `truths` have gained since it was made, and that it has no score for."""
+    if not (layout.score_names and layout.scores_are_labelled):
+        return []
+    scored = [(name.casefold(), key_of(name.casefold())) for name in layout.score_names]
+    known = {label for label, _ in scored}
+
+    def lacking(labels: Sequence[str]) -> list[str]:
+        return [x for x in labels if x.casefold() not in known and find_key(x.casefold(), scored) is None]
+
+    return lacking(examples.labels) and lacking(labels_among(session, examples.test_set.task, truths))
+
+
+def _scores(layout: PredictionLayout, values: Expr, unscored: Sequence[str]) -> tuple[Scores | None, dict[str, Expr]]:
+    """An `unscored` class has the lowest score: for probabilities, 0."""
     if layout.score_column is None:
         return None, {}
     names = layout.score_names
-    if names and layout.scores_are_labelled:
-        scored = [(name.casefold(), key_of(name.casefold())) for name in names]
-        known = {label for label, _ in scored}
-        lacking = [x for x in labels if x.casefold() not in known and find_key(x.casefold(), scored) is None]
+    if names and unscored:
+        names = [*names, *unscored]
         lowest = when(f.list_min(values) < constant(0), f.list_min(values) - constant(1), constant(0.0))
-        padded = when(values.is_not(None), f.list_resize(values, constant(len(names) + len(lacking)), lowest))
-        names, values = [*names, *lacking], padded if lacking else values
+        values = when(values.is_not(None), f.list_resize(values, constant(len(names)), lowest))
     fields = {"scores": values, "bad_score": when(values.is_(None), "")}
     return Scores([Column(layout.score_column, sa.null())], names), fields
 
@@ -94,18 +93,22 @@ def _coverage(
     session: Session, examples: TruthRows, predictions: Relation, unit: str, *, repeats: bool
 ) -> tuple[int, list[Note]]:
     """How many of a run's rows have a truth, and how the test set has moved since the run answered all of it."""
-    number, labelled = predictions.c.number, examples.labelled(session)
-    counted = number.distinct() if repeats else number
-    held = labelled.c.number.is_not(None)
-    query = sa.select(f.count(labelled.c.number), f.count(counted).filter(held), f.count(counted).filter(~held))
-    size, covered, gone = session.one(query.select_from(predictions.outerjoin(labelled, labelled.c.number == number)))
-    added = examples.test_set.examples - covered
-    name, notes = f"{quoted(examples.test_set.name)} version {examples.test_set.version}", []
-    if added:
-        text = f"{name} has {plural(added, unit)} that it lacked when the run was stored. The scores leave that out."
+    test_set, number = examples.test_set, predictions.c.number
+    # These are mostly few, unlike those that have a truth.
+    unlabelled = session.once(
+        ("unlabelled", examples),
+        lambda: session.stage(sa.select(examples.rows.c.number).where(examples.field(TRUTH).is_(None))),
+    )
+    counted, held = number.distinct() if repeats else number, unlabelled.c.number.is_(None)
+    query = sa.select(f.count().filter(held), f.count(counted).filter(held), f.count(counted).filter(~held))
+    source = predictions.outerjoin(unlabelled, unlabelled.c.number == number)
+    size, covered, gone = session.one(query.select_from(source))
+    name, notes = f"{quoted(test_set.name)} version {test_set.version}", []
+    if added := test_set.examples - covered:
+        text = f"{name} has {plural(added, unit)} that it lacked when the run was stored, which the scores leave out."
         notes.append(Note("examples_added_later", text))
     if gone:
-        text = f"The run answers {plural(gone, unit)} that {name} doesn't hold. The scores leave that out."
+        text = f"The run answers {plural(gone, unit)} that {name} doesn't hold, which the scores leave out."
         notes.append(Note("examples_retired", text))
     return size, notes
 
@@ -141,7 +144,9 @@ def parse_predictions(
     truth_table = Table(str(test_set), [Column("", sa.null()), *theirs], locate)
     run_extra, truth_extra = extra_fields(run_table, truth_table, options)
 
-    scores, score_fields = _scores(layout, predictions.c.scores, settings.labels)
+    joined = predictions.outerjoin(truths, truths.c.number == predictions.c.number)
+    unscored = _unscored_classes(session, layout, examples, sa.select(examples.field(TRUTH)).select_from(joined))
+    scores, score_fields = _scores(layout, predictions.c.scores, unscored)
     fields = {name: examples.field(name) for name in (TRUTH, *settings.details)} | texts | score_fields
     fields |= run_extra | truth_extra | {"truth_place": truths.c.number}
     fields["place"] = predictions.c.place if source else predictions.c.number
@@ -152,8 +157,7 @@ def parse_predictions(
     if options.repeat:
         fields["repeat"] = predictions.c.repeat
     covered = truths.c.retired.is_not(True) if options.partial else examples.field(TRUTH).is_not(None)
-    rows = sa.select(*(value.label(name) for name, value in fields.items())).where(covered)
-    rows = rows.select_from(predictions.outerjoin(truths, truths.c.number == predictions.c.number))
+    rows = sa.select(*(value.label(name) for name, value in fields.items())).select_from(joined).where(covered)
 
     warnings = [Note(code, text) for code, text in layout.warnings]
     size = 0
@@ -166,5 +170,6 @@ def parse_predictions(
     sides = Sides(Input(run_table, {}), Input(truth_table, {}), task.layout.RULES, scores, label_lists)
     if layout.scores_are_labelled:
         options = replace(options, classes=())
-    job = RunInput(session, session, run_table, truth_table, options, settings.labels)
+    # The labels of examples that were added later must not move the scores of a run that leaves those out.
+    job = RunInput(session, session, run_table, truth_table, options, examples.labels if options.partial else ())
     return parse_matched(task, job, sides, replace(matched, fixed_places=True, may_be_empty=True, size=size))

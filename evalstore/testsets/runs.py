@@ -1,21 +1,16 @@
 """The rows of runs that are stored on a test set. They are made when they are asked for, once in a session."""
 
-from typing import Any
-from weakref import WeakKeyDictionary
-
 import sqlalchemy as sa
 
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
-from evalstore.db.sql import Relation
+from evalstore.db.sql import Relation, Select
 from evalstore.tasks.rows import ParsedRun
 from evalstore.testsets import versions
 from evalstore.testsets.examples import TruthRows
 from evalstore.testsets.predictions import PredictionLayout, parse_predictions
 from evalstore.testsets.versions import StoredTestSet
-
-_MADE: WeakKeyDictionary[Session, dict[tuple[Any, ...], Any]] = WeakKeyDictionary()
 
 
 def parse_stored(session: Session, test_set: StoredTestSet, run: StoredRun, *, text: bool) -> ParsedRun:
@@ -25,20 +20,21 @@ def parse_stored(session: Session, test_set: StoredTestSet, run: StoredRun, *, t
         # A night's run is a small part of a test set that grows every night.
         examples = TruthRows(session, test_set, text=text, numbers=sa.select(predictions.c.number))
     else:
-        made, key = _MADE.setdefault(session, {}), (test_set.name, test_set.version, text)
-        examples = made[key] = made.get(key) or TruthRows(session, test_set, text=text)
+        key = ("examples", test_set.name, test_set.version, text)
+        examples = session.once(key, lambda: TruthRows(session, test_set, text=text))
     return parse_predictions(session, examples, predictions, layout)
 
 
 def rows_of(session: Session, run: StoredRun) -> Relation:
     """As a task's stored rows, with their sums."""
     run.require_truth()
-    assert run.run.truth is not None
-    made, key = _MADE.setdefault(session, {}), (run.id, run.run.truth)
-    if key not in made:
-        test_set = versions.find(session, run.run.truth.name, run.run.truth.version)
-        rows = parse_stored(session, test_set, run, text=True).rows
+    truth = run.run.truth
+    assert truth is not None
+
+    def make() -> Select:
+        rows = parse_stored(session, versions.find(session, truth.name, truth.version), run, text=True).rows
         absent = (column for column in tables.item_examples.c if column.name not in rows.c)
-        made[key] = sa.select(rows, *(sa.cast(sa.null(), column.type).label(column.name) for column in absent))
+        return sa.select(rows, *(sa.cast(sa.null(), column.type).label(column.name) for column in absent))
+
     # A relation of its own each time, so that a run can be joined with itself.
-    return made[key].subquery()  # type: ignore[no-any-return]
+    return session.once(("rows", run.id, truth), make).subquery()

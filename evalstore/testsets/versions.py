@@ -11,18 +11,14 @@ from evalstore.db import tables
 from evalstore.db.session import Row, Session
 from evalstore.errors import EvalstoreError
 from evalstore.results.truth import TruthVersion
+from evalstore.testsets.columns import ColumnUses
 from evalstore.text.wording import nearest, quoted, quoted_listing
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(ColumnUses):
     """What a test set's columns are for. A version holds only what it adds to this, or changes in it."""
 
-    slice: tuple[str, ...] = ()
-    keep: tuple[str, ...] = ()
-    weight: str | None = None
-    count: str | None = None
-    cluster: str | None = None
     positive: str | None = None
     # The classes that were declared, in their order, and every label that a truth has held.
     classes: tuple[str, ...] = ()
@@ -56,15 +52,6 @@ class Settings:
             return None if value == known else value
 
         return Settings(*(news(field.name) for field in fields(self)))  # type: ignore[arg-type]
-
-    @property
-    def required(self) -> list[str]:
-        """The columns in which every example needs a value."""
-        return [name for name in (self.weight, self.count, self.cluster) if name]
-
-    @property
-    def columns(self) -> list[str]:
-        return list(dict.fromkeys([*self.required, *self.slice, *self.keep]))
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ def test_a_review_file_relabels_only_what_a_reviewer_changed(store, task):
     assert ranked(store.suspects("one", "two", output="review.csv")) == [("q", suggested, 1)]
 
     unreviewed = store.truth("gold", "review.csv")
-    assert (unreviewed.version, unreviewed.changed) == (1, 0)
+    assert (unreviewed.version, [note.code for note in unreviewed.notes]) == (1, ["review_unedited"])
     review = pd.read_csv("review.csv", dtype=str, keep_default_na=False)
     review.assign(truth=review.suggested).to_csv("reviewed.csv", index=False)
     reviewed = store.truth("gold", "reviewed.csv")

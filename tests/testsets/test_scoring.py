@@ -124,7 +124,8 @@ def test_repeats_clusters_free_text_and_measures(store):
     store.ingest(write("x.csv", rows), test_set="t", repeat="sample", find_label=True, measure="cost")
     store.truth("t", id=["q1"], truth=["no"])
     result = store.metrics("x")
-    assert (result.run.examples, result.run.unanswered, result.metrics.accuracy) == (4, 1, 0.5)
+    # As with a truth file, "Yes." names no label once no truth is yes.
+    assert (result.run.examples, result.run.unanswered, result.metrics.accuracy) == (4, 2, 0.5)
     assert result.measures.cost["total"] == 6
 
 

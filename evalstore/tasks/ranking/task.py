@@ -18,6 +18,8 @@ from evalstore.tasks.base import ItemTask, Marked, RunDataset
 from evalstore.text.wording import listing, number, plural
 
 RELEVANT = "relevant"
+# A query with nothing relevant was judged and counts, unlike one with no judgement at all, so a file has to say so.
+NOTHING_RELEVANT = '{"(nothing relevant)": 0}'
 _SHOWN_ITEMS = 10
 
 
@@ -78,8 +80,7 @@ class Ranking(ItemTask):
         return double(f.round(WHOLE_RUN["map"].expression(Summary.of(rows)), constant(12)))
 
     def exported(self, dataset: RunDataset, rows: Relation) -> Mapping[str, Expr]:
-        # A query with nothing relevant was judged and counts, unlike one with no judgement at all.
-        truth = when(rows.c.truth_text == "{}", '{"(nothing relevant)": 0}', rows.c.truth_text)
+        truth = when(rows.c.truth_text == "{}", NOTHING_RELEVANT, rows.c.truth_text)
         return {**super().exported(dataset, rows), "truth": truth}
 
     def show(self, text: str, detail: str | None) -> str:
