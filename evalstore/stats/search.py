@@ -26,6 +26,8 @@ _CROSSED = 100
 _LEAST_Z = 1.9
 # The full test reads every row, so a round gives it to this many candidates at most.
 _TRIES = 100
+# So many rows at a time stay in the processor's cache while every crossing counts them.
+_CHUNK = 50_000
 
 
 @dataclass(frozen=True)
@@ -78,13 +80,11 @@ class _Family:
             found.append((first[order], last[order]))
         return found
 
-    def count(self, rows: Mask | slice, columns: Sequence[Floats | None]) -> Floats:
-        """A table for each column of values, where None counts the rows."""
+    def count(self, codes: Sequence[Ints], columns: Sequence[Floats | None]) -> Floats:
+        """From every feature's `codes` of some rows, a table for each column of values. None counts the rows."""
         cell: Any = 0
-        for feature, size in zip(self.features, self.sizes, strict=True):
-            codes = feature.codes[rows]
-            cell = cell * (size + 1) + (codes if size == feature.size else np.minimum(codes, size)).astype(np.int32)
-        cell = cell.astype(np.intp)
+        for number, feature, size in zip(self.numbers, self.features, self.sizes, strict=True):
+            cell = cell * (size + 1) + (codes[number] if size == feature.size else np.minimum(codes[number], size))
         tables = [np.bincount(cell, values, math.prod(self.shape)).reshape(self.shape) for values in columns]
         return np.array(tables, dtype=np.float64)
 
@@ -134,9 +134,9 @@ class Search:
         pairs = itertools.combinations(range(len(features)), 2)
         crossings = [pair for pair in pairs if features[pair[0]].column != features[pair[1]].column]
         families = [_Family(features, numbers) for numbers in [*((n,) for n in range(len(features))), *crossings]]
-        sums, counts = self._summed(slice(None)), {}
-        for family in families:
-            family.table = family.count(slice(None), sums)
+        counts = {}
+        for family, table in zip(families, self._tables(families, self.left), strict=True):
+            family.table = table
             counts[family] = int(np.count_nonzero(self._is_sizeable(family.sums()[0])))
         self.candidates = sum(counts.values())
         tiers = [len(family.numbers) for family in families if counts[family]]
@@ -147,12 +147,17 @@ class Search:
             if count
         }
 
-    def _summed(self, rows: Mask | slice) -> list[Floats | None]:
+    def _tables(self, families: Sequence[_Family], inside: Mask) -> list[Floats]:
         """The number of examples, their weight and each look's loss. The weight is left out where it is the number."""
-        first = self.whole[0]
-        weight = [first.mass[rows]] if (first.weight != 1).any() else []
-        count = first.count[rows] if (first.count != 1).any() else None
-        return [count, *weight, *(look.loss[rows] * look.mass[rows] for look in self.whole)]
+        first, places = self.whole[0], np.flatnonzero(inside)
+        is_weighted, is_counted = (first.weight != 1).any(), (first.count != 1).any()
+        tables: list[Any] = [0.0] * len(families)
+        for rows in np.array_split(places, 1 + len(places) // _CHUNK):
+            codes = [feature.codes[rows].astype(np.intp) for feature in self.features]
+            columns = [first.count[rows] if is_counted else None, *([first.mass[rows]] if is_weighted else [])]
+            columns += [look.loss[rows] * look.mass[rows] for look in self.whole]
+            tables = [table + family.count(codes, columns) for table, family in zip(tables, families, strict=True)]
+        return tables
 
     def _is_sizeable(self, sizes: Floats) -> Mask:
         return (sizes >= SMALLEST) & (sizes <= self.looks[0].size - SMALLEST)
@@ -210,9 +215,8 @@ class Search:
 
     def _take_out(self, parts: Sequence[CodeRange]) -> None:
         rows = members(self.features, parts) & self.left
-        sums = self._summed(rows)
-        for family in self.log_factors:
-            family.table = family.table - family.count(rows, sums)
+        for family, table in zip(self.log_factors, self._tables(list(self.log_factors), rows), strict=True):
+            family.table = family.table - table
         self.left = self.left & ~rows
         self.looks = [look.of(self.left) for look in self.whole]
 
