@@ -94,11 +94,17 @@ def _default_name(job: Job, path: Path, shown: str) -> str:
     return "/".join(Path(shown).parts[wild[0] : wild[-1] + 1 - len(pattern)]) or sources.stem(path)
 
 
-def find_files(job: Job, folder: Path) -> tuple[list[FoundFile], list[str]]:
-    """The matches, and the paths that would match but for having no date where the pattern has one."""
-    wildcard, expression = translate(job.files)
+def match(files: str, folder: Path) -> tuple[dict[str, dict[str, str]], list[str]]:
+    """The paths that match, in order and with their placeholders, and those that only lack a date to do so."""
+    wildcard, expression = translate(files)
     paths = sorted(path.replace(os.sep, "/") for path in glob.glob(wildcard, root_dir=folder, recursive=True))  # noqa: PTH207
-    matches = {path: match.groupdict() for path in paths if (match := expression.fullmatch(path))}
+    matches = {path: found.groupdict() for path in paths if (found := expression.fullmatch(path))}
+    return matches, [path for path in paths if path not in matches]
+
+
+def find_files(job: Job, folder: Path) -> tuple[list[FoundFile], list[str]]:
+    """A job's files, and the paths that were passed over for having no date."""
+    matches, undated = match(job.files, folder)
     found, template = [], str(job.options.get("name", "{name}"))
     alike: dict[tuple[str, str | None], list[str]] = {}
     for shown, fields in matches.items():
@@ -110,4 +116,4 @@ def find_files(job: Job, folder: Path) -> tuple[list[FoundFile], list[str]]:
             replace(file, rival=next((other for other in alike[file.name, file.date] if other != file.shown), None))
             for file in found
         ]
-    return found, [path for path in paths if path not in matches]
+    return found, undated

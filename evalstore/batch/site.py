@@ -48,19 +48,17 @@ def _scored(series: Series) -> list[Run]:
 
 def _pair(series: Series) -> tuple[str, list[Run]] | None:
     """The newest scored run after the one that it is best set against, and a link's text for that."""
-    *earlier, newest = {run.id: run for run in _scored(series)}.values() or [None]
-    known, good = (
-        {run.id: run for run in earlier if run and newest and run.task == newest.task},
-        series.status.last_good,
-    )
-    if newest is None or not known:
+    runs = _scored(series)
+    earlier = {run.id: run for run in runs[:-1] if run.task == runs[-1].task}
+    if not earlier:
         return None
-    if good and good.id in known:
+    newest, good = runs[-1], series.status.last_good
+    if good and good.id in earlier:
         return "Compare with the last good run", [good, newest]
     gated = next((entry.baseline_id for entry in reversed(series.checks) if entry.run_id == newest.id), None)
-    if gated in known:
-        return "Compare with its baseline", [known[gated], newest]
-    return "Compare with the run before", [next(reversed(known.values())), newest]
+    if gated in earlier:
+        return "Compare with its baseline", [earlier[gated], newest]
+    return "Compare with the run before", [next(reversed(earlier.values())), newest]
 
 
 class _Site:

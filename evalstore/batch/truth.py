@@ -1,13 +1,11 @@
 """Keeping a job's test set up to date from its truth files."""
 
-import glob
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from evalstore.batch.config import Job
-from evalstore.batch.discovery import translate
+from evalstore.batch.discovery import match
 from evalstore.batch.work import Work
 from evalstore.db.session import Session, open_session
 from evalstore.ingest import truth
@@ -33,9 +31,7 @@ def truth_files(job: Job, folder: Path) -> list[str]:
         return []
     if _is_one_file(job):
         return [Path(job.options["truth_file"]).expanduser().as_posix()]
-    wildcard, expression = translate(job.options["truth_file"])
-    paths = (path.replace(os.sep, "/") for path in glob.glob(wildcard, root_dir=folder, recursive=True))  # noqa: PTH207
-    return sorted(filter(expression.fullmatch, paths))
+    return list(match(job.options["truth_file"], folder)[0])
 
 
 def has_truth(session: Session, job: Job) -> bool:

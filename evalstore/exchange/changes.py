@@ -189,7 +189,9 @@ class SeenFile(JobChange, frozen=True, tag="batch_file"):
         table, job = tables.batch_files, json.dumps([self.experiment, self.job_name])
         session.run(sa.delete(table).where(table.c.job == job, table.c.path == self.path))
         # No file here has the empty stamp, so the content is read once and held against the digest.
-        values = {"path": self.path, "digest": self.digest, "truth_digest": self.truth_digest, "stamp": ""}
+        # Format 0001 kept no stamp or time, by which the next batch knows to supersede what was rewritten under it.
+        stamp = None if naive(self.at) == _LONG_AGO else ""
+        values = {"path": self.path, "digest": self.digest, "truth_digest": self.truth_digest, "stamp": stamp}
         for run in self.runs or [""]:
             run_id = held.id_for(session, run) if run else None
             session.insert_row(table, job=job, ingested_as=run_id, seen_at=naive(self.at), **values)

@@ -226,6 +226,8 @@ def pull_store(database: Database, memory_limit: str | None, path: Path, scope: 
     """The other store is bundled first and then let go, so two that pull each other can't wait for each other."""
     if database.exists() and database.owns(path):
         raise EvalstoreError(f"{path} is the store that is being pulled into. Name the other one.")
+    if not path.stat().st_size:
+        raise EvalstoreError(f"{path} is an empty file, and not an evalstore store.")
     if not dry_run:
         database.check_writable()
     work, other = (

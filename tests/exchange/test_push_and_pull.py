@@ -164,6 +164,7 @@ def test_a_released_store_arrives_with_its_spark_run_and_its_batch_goes_on(store
     assert store.pull(released.thaw("released.duckdb")).errors == ()
     (expected,) = (it for it in released.expected()["runs"].values() if it["run"]["name"] == "spark")
     assert store.metrics("spark", by="part").slices[0].metrics.accuracy == expected["slices"][0]["metrics"]["accuracy"]
+    assert store.sql("select count(stamp) as n from batch_files")[0].n == 0
     result = store.batch(released.nightly_files())
     assert ([file.action for file in result.files], result.passed) == (["unchanged"] * 3, False)
 
@@ -173,8 +174,9 @@ def test_places_that_are_no_remote(new_store):
     for place, words in (("missing", "no remote or store at missing"), (store.path, "being pulled into")):
         with refused(words):
             store.pull(place)
-    with refused("not an evalstore store"):
-        store.pull(write("notes.txt", "text"))
+    for content in ("text", ""):
+        message = cli("pull", write("notes.txt", content)).stderr
+        assert ("not an evalstore store" in message, "--store" in message) == (True, False)
     with refused("is a file"):
         store.push("notes.txt")
     with refused("Can't open nosuch://***@place/x?***"):
