@@ -91,12 +91,13 @@ def _change(runs: Sequence[StoredRun], index: int, found: _Shared, classes: Clas
 
 def _has_other_classes(classes: ClassHistory, index: int) -> bool:
     """Whether a run has a class that none before it had, or lacks one that all had, and not by the luck of a sample."""
-    before, after, earlier = classes.support[index - 1], classes.support[index], classes.support[:index]
-    new, gone = after[~earlier.any(axis=0)], before[earlier.all(axis=0) & (after == 0)]
-    return any(
-        sizes.any() and is_lone_class(sizes.max(), own.sum(), other.sum())
-        for sizes, own, other in ((new, after, before), (gone, before, after))
-    )
+    before, after = classes.support[index - 1], classes.support[index]
+    for own, other, was_held in ((after, before, False), (before, after, True)):
+        lone = np.flatnonzero((other == 0) & (own > 0))
+        lone = lone[((classes.support[:index, lone] > 0) == was_held).all(axis=0)]
+        if lone.size and is_lone_class(own[lone].max(), own.sum(), other.sum()):
+            return True
+    return False
 
 
 def find_changes(
