@@ -8,14 +8,13 @@ from evalstore.compare import groups, members
 from evalstore.compare.comparison import fields_of, pairs_of, requested_metric
 from evalstore.compare.groups import PreparedGroups, between
 from evalstore.compare.notes import averaging_notes, unreachable_note
-from evalstore.compare.significance import Tested, corrected, examples_needed, gap_of, within_margin
+from evalstore.compare.significance import Tested, corrected, detectable, examples_needed, gap_of, within_margin
 from evalstore.db.catalog import StoredRun, display_names
 from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
 from evalstore.options.compare import CompareOptions
 from evalstore.results.base import Record, Rows
 from evalstore.results.compare import Comparison, Group, RunComparison, Whole
-from evalstore.stats.inference import detectable
 from evalstore.text.notes import Note
 from evalstore.text.wording import quoted
 
@@ -69,7 +68,7 @@ class PreparedGroupComparison:
             run=newest,
             paired=paired,
             standard_error=test.deviation,
-            detectable=detectable(test.deviation, tests, newest.examples, test.freedom),
+            detectable=detectable(test, tests, newest.examples),
             resamples=0 if options.fold else min(options.resamples, groups.RESAMPLES),
             shared=None,
             changed_truths=None,

@@ -13,7 +13,7 @@ from evalstore.compare.members import hidden_runs
 from evalstore.compare.notes import averaging_notes as averaging_notes
 from evalstore.compare.notes import evidence_notes, unreachable_note
 from evalstore.compare.notes import pairing_notes as pairing_notes
-from evalstore.compare.significance import corrected, examples_needed, gap_of, within_margin
+from evalstore.compare.significance import corrected, detectable, examples_needed, gap_of, within_margin
 from evalstore.db.catalog import StoredRun, display_names
 from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
@@ -36,7 +36,6 @@ from evalstore.results.examples import Example
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.costs import read_costs, require_use
 from evalstore.scoring.datasets import resolve_metric, same_task
-from evalstore.stats.inference import detectable
 from evalstore.tasks.base import RunDataset
 from evalstore.text.notes import Note
 from evalstore.text.spelling import sort_key
@@ -134,7 +133,7 @@ def conclude(
                 **changes,
                 run=contrast.runs[1].run,
                 paired=pairing.paired,
-                detectable=detectable(tested.deviation, tests, contrast.clusters or contrast.examples),
+                detectable=detectable(tested, tests, contrast.clusters or contrast.examples),
                 standard_error=tested.deviation,
                 resamples=found.resamples,
                 shared=pairing.shared,

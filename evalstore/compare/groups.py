@@ -240,8 +240,9 @@ def _fold_notes(members: Members, tag: str) -> list[Note]:
         test_sets[str(tag_of(run, tag))].add(run.run.test_set)
     if len(test_sets) > 1 and len(set[str]().union(*test_sets.values())) == 1:
         text = (
-            "Every fold seems to have the same test set. If these are models that were tested on one held-out set, "
-            "leave out --fold: they are then taken as seeds, and that set's own luck is allowed for."
+            "Every fold seems to have the same test set, as stratified folds without ids also can. If these are models "
+            "that were tested on one held-out set, leave out --fold: they are then taken as seeds, and that set's own "
+            "luck is allowed for."
         )
         notes.append(Note("folds_share_a_test_set", text))
     if mixed := sorted((fold for fold, found in test_sets.items() if len(found) > 1), key=sort_key):

@@ -262,6 +262,15 @@ def within_margin(metric: Metric, test: Difference, margin: float | None) -> Wit
     return "yes" if loss[1] < margin else "no" if loss[0] > margin else "unknown"
 
 
+def detectable(test: Tested, tests: int, units: int) -> float | None:
+    """The gap that this test set would show four times in five: the one for which `examples_needed` is its size."""
+    if test.deviation is None or test.deviation < 1e-12 or inference.is_too_few(units, tests):
+        return None
+    factor = inference.power_factor(tests, test.freedom)
+    half = factor**2 * test.grain / 2
+    return max(factor * test.deviation, half + math.hypot(half, factor * test.training))
+
+
 def examples_needed(test: Tested, gap: float | None, examples: int, tests: int = 1) -> int | None:
     """The size of a test set like this one that would show `gap` four times in five. None where no size would."""
     if gap is None or test.deviation is None:

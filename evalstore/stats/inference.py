@@ -76,12 +76,6 @@ def power_factor(tests: int, freedom: float = math.inf) -> float:
     return float(scipy.special.stdtrit(freedom, [1 - ALPHA / 2 / tests, 0.8]).sum())
 
 
-def detectable(deviation: float | None, tests: int, units: int, freedom: float = math.inf) -> float | None:
-    if deviation is None or deviation < 1e-12 or is_too_few(units, tests):
-        return None
-    return power_factor(tests, freedom) * deviation
-
-
 def normal_p(z: float) -> float:
     return math.erfc(abs(z) / math.sqrt(2))
 

@@ -192,3 +192,19 @@ def test_the_manual_s_worked_examples():
             printed = plain(cli(*line.split()[2:]).stdout)
         else:
             assert plain(line) in printed
+
+
+def test_the_gap_that_could_be_shown_takes_enough_changed_examples(store):
+    truth = ["a", "b"] * 50
+    store.ingest(truth=truth, prediction=truth, name="flawless")
+    store.ingest(truth=truth, prediction=["b", *truth[1:]], name="one slip")
+    (found,) = store.compare("flawless", "one slip", metric="accuracy").comparisons
+    # It takes six changes one way, which come four times in five where 7.85 are expected.
+    assert found.detectable == pytest.approx(0.0785, abs=1e-4)
+    (again,) = store.compare("flawless", "one slip", metric="accuracy", detect=found.detectable * 1.0001).comparisons
+    assert again.examples_needed == 100
+
+
+def test_the_share_of_the_largest_class_has_wilsons_interval(scored):
+    found = scored(truth=list("abcd") * 25, prediction=list("abcd") * 25, show={"intervals": True})
+    assert found.intervals["majority_accuracy"] == pytest.approx((0.1755, 0.3430), abs=1e-4)
