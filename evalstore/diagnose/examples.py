@@ -41,6 +41,7 @@ class _Question:
         self.rows, self.before = self.sides[-1], self.sides[0] if len(self.sides) > 1 else None
         self.source = chosen.joined(self.sides)
         self.columns = merged([chosen.columns(self.sides), self._further_columns()])
+        self.shown = chosen.with_sentence(self.columns, self.rows)
         self.notes = list(chosen.notes)
 
     def _further_columns(self) -> dict[str, Expr]:
@@ -60,9 +61,9 @@ class _Question:
         roles |= {} if self.before is None else {"baseline_prediction": (0, False)}
         if role := roles.get(plain_name(name)):
             return sa.or_(*(self._holds(*role, value) for value in values))
-        column = selection.find_column({"id": self.rows.c.id} | self.columns, name)
+        column = selection.find_column({"id": self.rows.c.id} | self.shown, name)
         if column is None:
-            raise selection.unknown_column(self.chosen.runs[-1], name, [*roles, "id", *self.columns])
+            raise selection.unknown_column(self.chosen.runs[-1], name, [*roles, "id", *self.shown])
         found = [selection.matches(self.session, self.source, column, value) for value in values]
         if column is self.rows.c.id and self.dataset.schema.repeat:
             found = [it | (id_and_repeat(self.rows)[0] == value) for it, value in zip(found, values, strict=True)]
@@ -120,15 +121,12 @@ def _listed(question: _Question, conditions: Sequence[Expr], options: ExamplesOp
     fields["confidence"] = rows.c.confidence if Capability.CONFIDENCE in dataset.capabilities else double(sa.null())
     for name in ("prediction_text", "value"):
         fields[f"baseline_{name}"] = sa.null() if before is None else before.c[name]
-    fields |= {f"column{index}": value for index, value in enumerate(question.columns.values())}
-    fields |= {"text": text} if (text := dataset.task.sentence(rows)) is not None else {}
+    fields |= {f"column{index}": value for index, value in enumerate(question.shown.values())}
 
     def example(row: Row) -> ListedExample:
-        columns = {name: getattr(row, f"column{index}") for index, name in enumerate(question.columns)}
+        columns = {name: getattr(row, f"column{index}") for index, name in enumerate(question.shown)}
         texts = (row.prediction_text, row.baseline_prediction_text)
         prediction, earlier = (None if text is None else dataset.task.show(text, row.detail) for text in texts)
-        if "text" in fields:
-            columns.setdefault("text", row.text)
         return ListedExample(
             id=row.id,
             truth=dataset.task.show(row.truth_text, row.detail),

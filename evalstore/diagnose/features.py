@@ -1,9 +1,10 @@
-"""What a search can use of each column: its values, ranges of its numbers, or the length of its text."""
+"""What a search can use of each column: its values, ranges of its numbers or dates, or the length of its text."""
 
 import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from typing import Any
 
@@ -34,17 +35,21 @@ class Dimension:
     feature: Feature
     # Each code's text or, for ranges, the two numbers that it lies between.
     values: Sequence[Any]
+    # Whether those numbers are days.
+    dated: bool = False
 
     def value(self, first: int, last: int) -> str:
         if not self.feature.ordered:
             return str(self.values[first])
-        low, high = (f"{number:f}" for number in (self.values[first][0], self.values[last][1]))
+        ends = (self.values[first][0], self.values[last][1])
+        low, high = (str(date.fromordinal(int(end))) if self.dated else f"{end:f}" for end in ends)
         return low if low == high else f"{low} to {high}"
 
     def condition(self, column: Expr, first: int, last: int) -> Expr:
         if not self.feature.ordered:
             return selection.equals(column, self.values[first])
-        return selection.between(column, float(self.values[first][0]), float(self.values[last][1]))
+        number = selection.as_day(column) if self.dated else selection.as_number(column)
+        return selection.between(number, float(self.values[first][0]), float(self.values[last][1]))
 
 
 def _roundest(start: float, limit: float) -> Decimal:
@@ -60,7 +65,7 @@ def _roundest(start: float, limit: float) -> Decimal:
     return exact
 
 
-def _ranges(name: str, column: str, numbers: Floats) -> Dimension | None:
+def _ranges(name: str, column: str, numbers: Floats, *, dated: bool = False) -> Dimension | None:
     """Bins that start at round numbers. A range's ends are both inside it, so that its text says all."""
     ordered = np.sort(numbers[~np.isnan(numbers)])
     distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
@@ -76,7 +81,7 @@ def _ranges(name: str, column: str, numbers: Floats) -> Dimension | None:
         firsts = np.unique(np.concatenate([[0], np.searchsorted(distinct, cuts), after]))
         firsts = firsts[firsts < len(distinct)]
     # The outer ends are rounded outwards, by less than a bin.
-    slack = (distinct[-1] - distinct[0]) / 50 if len(distinct) > len(_CUTS) + 1 else 0.0
+    slack = (distinct[-1] - distinct[0]) / 50 if len(distinct) > len(_CUTS) + 1 and not dated else 0.0
     padded = np.concatenate([[distinct[0] - slack], distinct, [distinct[-1] + slack]])
     ends = np.append(firsts[1:], len(distinct))
     is_own_bin = len(firsts) == len(distinct)
@@ -88,7 +93,7 @@ def _ranges(name: str, column: str, numbers: Floats) -> Dimension | None:
         (bound(padded[a + 1], padded[a]), bound(padded[b], padded[b + 1])) for a, b in zip(firsts, ends, strict=True)
     ]
     codes = np.where(np.isnan(numbers), len(firsts), np.searchsorted(distinct[firsts], numbers, side="right") - 1)
-    return Dimension(name, Feature(column, codes.astype(np.int16), len(firsts), ordered=True), bounds)
+    return Dimension(name, Feature(column, codes.astype(np.int16), len(firsts), ordered=True), bounds, dated)
 
 
 def dimensions(sheet: Sheet, name: str, *, declared: bool) -> Iterator[Dimension]:
@@ -103,31 +108,35 @@ def dimensions(sheet: Sheet, name: str, *, declared: bool) -> Iterator[Dimension
         return f.coalesce(double(f.sum(values.c.n).filter(condition)) / f.sum(values.c.n).filter(filled), constant(0))
 
     is_code = sa.and_(f.regexp_matches(value, r"\d"), f.regexp_full_match(value, r"[!-~]+"))
-    distinct, blank, rows, numeric, whole, coded, wordy, low, high = session.one(
+    is_long, is_date = f.length(value) > constant(_LONGEST_NAME), selection.as_day(value).is_not(None)
+    distinct, blank, rows, numeric, whole, coded, wordy, dates, longest, low, high = session.one(
         sa.select(
             f.count().filter(filled),
             f.count().filter(~filled),
             f.sum(values.c.n).filter(filled),
-            *map(
-                share,
-                (number.is_not(None), number == f.round(number), is_code, f.length(value) > constant(_LONGEST_NAME)),
-            ),
+            *map(share, (number.is_not(None), number == f.round(number), is_code, is_long, is_date)),
+            f.max(f.length(value)),
             f.min(number),
             f.max(number),
         )
     )
     is_named = bool(_NAMED_LIKE_AN_ID.search(name))
     is_numeric, is_unique = numeric >= 0.9, distinct > 0.9 * (rows or 0)
+    is_dated = dates >= 0.9 and wordy <= 0.2
     # Whole numbers that all differ and leave few gaps are row numbers.
     is_counter = is_numeric and whole == 1 and is_unique and high - low < 2 * distinct
     if declared or not (is_counter or (is_named and (is_unique or distinct > _MOST_NAMED_IDS))):
         common = sa.select(value).where(values.c.n >= constant(SMALLEST)).order_by(values.c.n.desc(), value)
         texts = [row.text for row in session.rows(common.limit(_MOST_VALUES))]
+        # Among times, a bare date is midnight, and `--where` would take it for the day.
+        texts = [text for text in texts if not text] if is_dated and longest > len("2026-03-01") else texts
         if texts and distinct + blank > 1:
             yield Dimension(name, Feature(name, sheet.codes(column, texts), len(texts)), texts)
         ranges = None
         if is_numeric and not is_named and distinct > 2:
             ranges = _ranges(name, name, sheet.array(selection.as_number(column)))
+        elif is_dated:
+            ranges = _ranges(name, name, sheet.array(selection.as_day(column)), dated=True)
         elif not is_numeric and not declared and coded < 0.5 and (distinct * SMALLEST > (rows or 0) or wordy > 0.2):
             length = double(f.coalesce(f.length(column), constant(0)))
             ranges = _ranges(selection.length_name(name), name, sheet.array(length))

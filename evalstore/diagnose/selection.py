@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from evalstore.compare.pairing import pair
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, constant, f, is_finite, raw, trimmed, when
+from evalstore.db.sql import Expr, Relation, constant, double, f, is_finite, raw, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
@@ -22,10 +22,12 @@ from evalstore.scoring.costs import read_costs, require_use
 from evalstore.scoring.datasets import dataset_of, resolve_metric, same_task
 from evalstore.tasks.base import RunDataset
 from evalstore.text.notes import Note
-from evalstore.text.spelling import NUMBER, clean
+from evalstore.text.spelling import AS_DIGIT, NUMBER, clean
 from evalstore.text.wording import nearest, plural, quoted, quoted_listing
 
 _RANGE = re.compile(rf"(?P<low>{NUMBER.pattern})(?: +to +(?P<high>{NUMBER.pattern}))?", re.ASCII)
+_DATE = r"\d{4}-\d\d-\d\d"
+_DAYS = re.compile(rf"(?P<low>{_DATE})(?: +to +(?P<high>{_DATE}))?", re.ASCII)
 _LENGTH = re.compile(r"length\((.+)\)", re.DOTALL)
 
 
@@ -53,6 +55,11 @@ class Selection:
         """The slice columns of all the runs, and the `kept` ones. A later run's win."""
         read = text_columns if kept else slice_columns
         return merged([read(*side) for side in zip(self.runs, self.datasets, sides, strict=True)][::-1])
+
+    def with_sentence(self, columns: dict[str, Expr], rows: Relation) -> dict[str, Expr]:
+        """An example's own words, where its task stores them, are a column `text` unless the user has one."""
+        sentence = self.datasets[0].task.sentence(rows)
+        return merged([columns, {} if sentence is None else {"text": sentence}])
 
 
 def select(session: Session, runs: Sequence[StoredRun], purpose: str) -> Selection:
@@ -94,6 +101,13 @@ def as_number(text: Expr) -> Expr:
     return when(is_finite(number), number)
 
 
+def as_day(text: Expr) -> Expr:
+    """The date that a date or a time starts with, counted as Python's `toordinal` does."""
+    day = sa.try_cast(f.regexp_extract(sa.cast(text, sa.String), f"^({_DATE})($|[ T])", constant(1)), sa.Date)
+    before = f.date_diff(raw("'day'"), raw("DATE '0001-01-01'"), day)
+    return when(before >= constant(0), double(before + constant(1)))
+
+
 def length_name(column: str) -> str:
     return f"length({column})"
 
@@ -116,20 +130,24 @@ def equals(column: Expr, value: str) -> Expr:
     return as_text(column) == value
 
 
-def between(column: Expr, low: float, high: float) -> Expr:
-    return f.coalesce(as_number(column).between(constant(low), constant(high)), sa.false())  # type: ignore[no-any-return]
+def between(number: Expr, low: float | Expr, high: float | Expr) -> Expr:
+    return f.coalesce(number.between(low, high), sa.false())  # type: ignore[no-any-return]
 
 
 def matches(session: Session, source: Relation, column: Expr, value: str) -> Expr:
-    """A value as the column spells it or, where the column has no such text, a number or a range of numbers."""
+    """A value as the column spells it or, where the column has no such text, a number, a date or a range."""
     exact = equals(column, value)
-    if session.first(sa.select(constant(1)).select_from(source).where(exact)):
+    # Midnight is written as the bare date, which still means the whole day.
+    if not _DAYS.fullmatch(value) and session.first(sa.select(constant(1)).select_from(source).where(exact)):
         return exact
-    if numbers := _RANGE.fullmatch(value):
-        low, high = float(numbers["low"]), float(numbers["high"] or numbers["low"])
-        if low > high:
-            raise EvalstoreError(f"The range {quoted(value)} runs backwards. Write the lower number first.")
-        return between(column, max(low, -1e308), min(high, 1e308))
+    if ends := _RANGE.fullmatch(value) or _DAYS.fullmatch(value):
+        read = as_day if ends.re is _DAYS else as_number
+        low, high = (read(sa.literal(end)) for end in (ends["low"], ends["high"] or ends["low"]))
+        if session.one(sa.select(low > high))[0]:
+            raise EvalstoreError(f"The range {quoted(value)} runs backwards. Write its lower end first.")
+        return exact | between(read(column), low, high)
+    if value.lower() in AS_DIGIT:
+        return f.lower(as_text(column)) == value.lower()  # type: ignore[no-any-return]
     return f.nfc_normalize(as_text(column)) == clean(value)  # type: ignore[no-any-return]
 
 

@@ -106,7 +106,10 @@ class Sheet:
     @classmethod
     def of(cls, session: Session, chosen: Selection, spec: MetricSpec, averaging: Averaging, *, kept: bool) -> "Sheet":
         sides = [dataset.rows.alias() for dataset in chosen.datasets]
-        return cls(session, chosen, spec, averaging, sides, chosen.columns(sides, kept=kept))
+        columns = chosen.columns(sides, kept=kept)
+        return cls(
+            session, chosen, spec, averaging, sides, chosen.with_sentence(columns, sides[-1]) if kept else columns
+        )
 
     @classmethod
     def of_counts(cls, session: Session, run: StoredRun, name: str, spec: MetricSpec, averaging: Averaging) -> "Sheet":

@@ -106,6 +106,8 @@ def find_slices(
     """`store` is named in the commands that list each slice's examples."""
     runs = [run] if baseline is None else [baseline, run]
     same_task(runs)
+    for side in runs:
+        side.require_truth()
     spec, averaging = selection.metric_for(session, runs, options)
     if spec.metric.grows_with_size and (baseline is None or options.discover):
         raise EvalstoreError(f"{spec.name} grows with a slice's size, so it can't be set against the rest. Use a mean.")

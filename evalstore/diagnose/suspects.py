@@ -82,6 +82,7 @@ class _Ranking:
         self.rows, self.found = sides[0], found
         self.source = chosen.joined(sides).join(self.found, self.found.c.example == identity(self.dataset, self.rows))
         self.columns = chosen.columns(sides)
+        self.shown = chosen.with_sentence(self.columns, self.rows)
 
     def selecting(self, columns: dict[str, Expr]) -> Select:
         found = self.found.c
@@ -91,9 +92,7 @@ class _Ranking:
         )
 
     def first(self, limit: int) -> list[Suspect]:
-        rows, task, columns = self.rows, self.dataset.task, dict(self.columns)
-        if (sentence := task.sentence(rows)) is not None:
-            columns.setdefault("text", sentence)
+        rows, task, columns = self.rows, self.dataset.task, self.shown
         fields = {"id": example_name(self.dataset, rows), "truth": rows.c.truth_text}
         fields |= {"suggested": self.found.c.suggested, "score": self.found.c.score}
         fields |= {"detail": rows.c.get("detail", sa.null())}

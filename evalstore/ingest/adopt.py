@@ -24,7 +24,8 @@ from evalstore.testsets.columns import ColumnUses
 from evalstore.testsets.examples import column_field
 from evalstore.testsets.predictions import PredictionLayout
 from evalstore.testsets.versions import Settings, StoredTestSet
-from evalstore.text.wording import quoted
+from evalstore.text.notes import Note
+from evalstore.text.wording import listing, quoted
 
 # Warnings that scoring again would not give again.
 _ABOUT_THE_FILE = (
@@ -115,7 +116,14 @@ def _truth_of(session: Session, first: _RunColumns, shared: Sequence[str]) -> Tr
         id_column=options.id,
     )
     named_values = {name: rows.c[f"value{index}"] for index, name in enumerate(values)}
-    return TruthFile(str(first.run), task.name, first.run.schema.has_ids, rows, named_values, settings)
+    notes = []
+    if flags := [options.flag(name) for name in ("map", "ignore_label", "skip_unlabelled") if options.is_set(name)]:
+        text = (
+            f"{first.run} was read with {listing(flags)}, so the test set has its truth as that left it. "
+            "Later runs and updates have to fit those labels and examples."
+        )
+        notes.append(Note("adopted_as_read", text))
+    return TruthFile(str(first.run), task.name, first.run.schema.has_ids, rows, named_values, settings, notes)
 
 
 def _predictions_of(session: Session, found: _RunColumns, shared: Sequence[str]) -> Predictions:

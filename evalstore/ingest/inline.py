@@ -25,7 +25,7 @@ def _named_columns(value: Any) -> dict[str, Any]:
 
 def _check_indexes(columns: Mapping[str, Any]) -> None:
     """pandas would line up Series with the same labels in another order, and scikit-learn would not."""
-    indexes = [(name, values.index) for name, values in columns.items() if hasattr(values, "reindex")]
+    indexes = [(name, values.index) for name, values in columns.items() if hasattr(values, "iloc")]
     for (first, ours), (second, theirs) in itertools.combinations(indexes, 2):
         if len(ours) == len(theirs) and not ours.equals(theirs) and ours.isin(theirs).all():
             raise EvalstoreError(

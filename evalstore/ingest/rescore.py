@@ -1,5 +1,6 @@
 """Runs scored again, against another version of their test set."""
 
+import math
 from collections.abc import Sequence
 
 import sqlalchemy as sa
@@ -22,6 +23,7 @@ from evalstore.text.notes import Note
 from evalstore.text.wording import quoted_listing
 
 NOT_SCORED = "not_scored"
+_ROW_GROUP = 122_880
 
 
 def runs_on(session: Session, name: str) -> list[StoredRun]:
@@ -54,13 +56,18 @@ def _score(session: Session, test_set: StoredTestSet, run: StoredRun) -> Scoring
         # Any other is the engine's trouble, and not the data's.
         if type(error) is not EvalstoreError or error.__cause__ is not None:
             raise
-        why = Note(NOT_SCORED, f"The run can't be scored against version {test_set.version}: {error.with_flags}")
+        cause = error.with_flags.removeprefix("the run: ")
+        why = Note(NOT_SCORED, f"The run can't be scored against version {test_set.version}: {cause}")
         capabilities = [it for it in Capability if it in run.capabilities]
         return outcome_of(session, task, unscored(session, run.schema, capabilities, run.run.positive, [why]))
 
 
 def rescore(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun]) -> None:
     """Replace the runs' summaries, inside a transaction. A run that can't be scored has no metrics, and says why."""
+    # DuckDB shares a scan between threads by row groups. Within one, more threads only wait for each other.
+    sizes = ((run.run.examples + run.run.pending) * (1 + len(run.schema.score_codes)) for run in runs)
+    is_small = TASKS[test_set.task].has_confusion and max(sizes, default=0) <= _ROW_GROUP
+    session.expect_bytes(0 if is_small else math.inf)
     outcomes = {run.id: _score(session, test_set, run) for run in runs}
     for table in tables.SUMMARIES if runs else ():
         session.run(sa.delete(table).where(among(table.c.run_id, outcomes)))
@@ -74,6 +81,7 @@ def rescore(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun]
     for run_id, outcome in outcomes.items():
         record = {**outcome.record, "truth_version": test_set.version}
         session.run(sa.update(tables.runs).where(tables.runs.c.run_id == run_id).values(record))
+    session.expect_bytes(math.inf)
 
 
 def follow(session: Session, before: StoredTestSet, after: StoredTestSet) -> list[StoredRun]:
@@ -97,7 +105,8 @@ def show_version(session: Session, runs: Sequence[StoredRun], version: int) -> N
         raise EvalstoreError("--truth-version is for runs on a test set, and these brought their own truth.")
     if len(named) > 1:
         raise EvalstoreError(
-            f"--truth-version is for one test set, and these runs are on {quoted_listing(sorted(named))}. Name fewer."
+            f"--truth-version is for one test set, and these runs are on {quoted_listing(sorted(named))}. "
+            "Name fewer, or choose an --experiment."
         )
     test_set = versions.find(session, named.pop(), version)
     if other := [run for run in runs if run.run.truth and run.run.truth.version != version]:

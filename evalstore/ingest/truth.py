@@ -29,7 +29,7 @@ from evalstore.scoring.values import whole_runs
 from evalstore.testsets import versions
 from evalstore.testsets.versions import StoredTestSet
 from evalstore.text.notes import Note
-from evalstore.text.wording import listing, plural, quoted
+from evalstore.text.wording import listing, plural, quoted, quoted_listing
 
 log = logging.getLogger("evalstore")
 
@@ -86,6 +86,9 @@ def _store(
     change, notes = truth_update.changes_of(session, file, test_set, retire_rest=options.replace)
     notes = [*file.warnings, *notes]
     if truth_update.is_empty(session, change):
+        if file.unused:
+            text = f"Not read from {file.name}: {quoted_listing(file.unused)}. --slice or --keep adds a column, and "
+            notes.append(Note("unused_columns", f"{text}--truth names the one with the corrections."))
         return TruthUpdate(test_set.name, test_set.version, test_set.examples, 0, 0, 0, 0, False, Rows(), tuple(notes))
     before = _headline_values(session, runs)
     after = truth_update.add_version(session, test_set, replace(change, note=options.note))

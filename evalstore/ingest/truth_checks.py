@@ -12,7 +12,7 @@ from evalstore.ingest.truth_file import TruthFile
 from evalstore.metrics.registry import Capability
 from evalstore.tasks import TASKS
 from evalstore.tasks.ranking.task import NOTHING_RELEVANT
-from evalstore.testsets.examples import ORIGINAL, TRUTH, ids_of, values_by_id
+from evalstore.testsets.examples import ORIGINAL, TRUTH, ids_of, labels_of, values_by_id
 from evalstore.testsets.predictions import PredictionLayout
 from evalstore.testsets.versions import StoredTestSet
 from evalstore.text.notes import Note
@@ -58,6 +58,15 @@ def _new_labels(session: Session, file: TruthFile, test_set: StoredTestSet) -> l
         )
     text = f"{file.name} brings {plural(len(new), 'label')} that {test_set} didn't have: {quoted_listing(new)}."
     return [Note("new_labels", text + nearest(new[0], dict.fromkeys(known[:5000])))]
+
+
+def _require_label_columns(session: Session, file: TruthFile, test_set: StoredTestSet) -> None:
+    """An example's labels are one truth, so a column that is missing would take its label from every row."""
+    if file.label_columns is not None and (lacking := _lacking(labels_of(session, test_set), file.label_columns)):
+        raise EvalstoreError(
+            f"{file.name} has a column for each label, but none for {quoted_listing(lacking)}, which its examples "
+            "would lose. Give every label's column or, for a whole new truth, --replace."
+        )
 
 
 def _as_number(identity: Expr) -> Expr:
@@ -160,6 +169,9 @@ def check(session: Session, file: TruthFile, test_set: StoredTestSet, *, retire_
         raise EvalstoreError(f"--replace would retire every example, since {file.name} has no truth.")
     if retire_rest and file.original is not None:
         raise EvalstoreError(f"--replace would retire all but the edited rows, since {file.name} is a review file.")
+    if retire_rest:
+        return notes
+    _require_label_columns(session, file, test_set)
     if file.original is not None:
         return [*notes, *_since_the_review(session, file, file.original, test_set)]
-    return notes if retire_rest else [*notes, *_dropped_judgements(session, file, test_set)]
+    return [*notes, *_dropped_judgements(session, file, test_set)]

@@ -10,6 +10,7 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, constant, f
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
+from evalstore.options.shapes import Shape
 from evalstore.readers import roles
 from evalstore.readers.align import align
 from evalstore.readers.extras import check_amounts, check_clusters
@@ -39,6 +40,10 @@ class TruthFile:
     warnings: Sequence[Note] = ()
     # Whether the user named its classes, which vouches for new ones.
     declares_classes: bool = False
+    # Where the truth is a 0/1 column for each label: those labels.
+    label_columns: Sequence[str] | None = None
+    # The columns that nothing reads.
+    unused: Sequence[str] = ()
     # In a review file: the column of `rows` that has each truth as it was written. Only edited rows then have a truth.
     original: Expr | None = None
 
@@ -159,15 +164,17 @@ def _with_truths(
     fields = list(truths.c)[1:]
     query = sa.select(file.rows, *(column.label(f"own_{column.name}") for column in fields))
     rows = query.select_from(file.rows.outerjoin(truths, truths.c.position == file.rows.c.place)).subquery()
-    labels = labels_among(session, task.name, sa.select(truths.c.truth))
+    labels, label_columns = labels_among(session, task.name, sa.select(truths.c.truth)), sides.label_lists.get(TRUTH)
     settings = replace(
         file.settings,
-        classes=file.settings.classes or tuple(sides.label_lists.get("truth", ())),
+        classes=file.settings.classes or tuple(label_columns or ()),
         labels=tuple(labels) or labels_in_truth(session, task, parsed.labels.classes, parsed.cells),
         details=tuple(column.name for column in fields[1:]),
     )
     values = {column.name: rows.c[f"own_{column.name}"] for column in fields} | column_values(rows, options)
-    return replace(file, rows=rows, values=values, settings=settings, warnings=parsed.warnings)
+    return replace(
+        file, rows=rows, values=values, settings=settings, warnings=parsed.warnings, label_columns=label_columns
+    )
 
 
 def read_truth(session: Session, table: Table, options: IngestOptions, test_set: StoredTestSet | None) -> TruthFile:
@@ -176,6 +183,8 @@ def read_truth(session: Session, table: Table, options: IngestOptions, test_set:
     options = _with_known_columns(table, table.options(options), known, is_review=original is not None)
     sides = _sides(session, table, options, known)
     given, truth = Input(table, {}), None
+    if sides is None and options.shape is Shape.RANKING and not table.headless:
+        given = replace(given, identity=roles.find(table, roles.ID, options.id) or roles.find(table, roles.QUERY))
     if sides is not None and sides.truths is not None:
         given = replace(sides.truths, fields={**sides.run.fields, **sides.truths.fields})
         if given.table.columns is table.columns and not (table.headless or "truth" in sides.label_lists):
@@ -187,25 +196,27 @@ def read_truth(session: Session, table: Table, options: IngestOptions, test_set:
     check_clusters(aligned)
     rows = _in_order(session, aligned)
     identity = None if given.table.headless else given.identity or roles.find(given.table, roles.ID, options.id)
-    settings = Settings(
-        **vars(ColumnUses.of(options)),
-        positive=options.positive,
-        classes=tuple(declared),
-        id_column=identity.name if identity and given.table.columns is table.columns else None,
-        truth_column=truth.name if truth else None,
-    )
+    settings = Settings(**vars(ColumnUses.of(options)), positive=options.positive, classes=tuple(declared))
+    if original is None and given.table.columns is table.columns:
+        # The first names stay. One update that reads `--truth corrected` says nothing about the next.
+        settings = replace(
+            settings,
+            id_column=known.id_column or (identity.name if identity else None),
+            truth_column=known.truth_column or (truth.name if truth else None),
+        )
     values, warnings = column_values(rows, options), list(aligned.warnings)
     file = TruthFile(table.name, options.task, aligned.schema.has_ids, rows, values, settings, warnings, bool(declared))
+    used = [identity, truth, *roles.assigned(table, options)]
+    unused = [column.name for column in table.named if column not in used]
     if sides is None:
-        if unused := [c.name for c in table.named if c not in roles.assigned(table, options)]:
+        if unused:
             text = f"{table.name} has no column that looks like the truth, so no truth was changed. Not used: "
             warnings.append(Note("no_truth_column", f"{text}{quoted_listing(unused)}. --truth names one."))
         return file
     if not (truth and original):
+        file = replace(file, unused=unused if truth else ())
         return _with_truths(session, file, sides, aligned, options, known)
 
-    # A review file's own column names are not the ones that the test set's other files use.
-    file = replace(file, settings=replace(settings, id_column=None, truth_column=None))
     if session.count((edited := _edited(aligned)).rows):
         file = _with_truths(session, file, sides, edited, options, known)
     else:

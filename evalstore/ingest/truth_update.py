@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from evalstore.db import catalog, tables
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, Select, constant, f
+from evalstore.db.sql import Expr, Relation, Select, constant, f, when
 from evalstore.errors import EvalstoreError
 from evalstore.ingest import truth_checks
 from evalstore.ingest.truth_file import TruthFile
@@ -58,6 +58,12 @@ def _long(rows: Relation, values: Mapping[str, Expr]) -> list[Select]:
     return parts
 
 
+def _plain(value: Expr) -> Expr:
+    """1.0 for 1, or TRUE for true, is how another program wrote the value, and would split its slice in two."""
+    whole = f.regexp_replace(value, r"^(-?\d+)\.0+$", r"\1")
+    return when(value.in_(["True", "TRUE", "False", "FALSE"]), f.lower(value), whole)
+
+
 def changes_of(
     session: Session, file: TruthFile, test_set: StoredTestSet, *, retire_rest: bool
 ) -> tuple[VersionContent, list[Note]]:
@@ -67,9 +73,10 @@ def changes_of(
     register_ids(session, test_set, file.rows)
     given, held = sa.union_all(*_long(file.rows, file.values)).subquery(), values_by_id(test_set, list(file.values))
     same = sa.and_(held.c.example_id == given.c.example_id, held.c.field == given.c.field)
+    is_column = given.c.field.startswith(column_field(""))
+    new, old = (when(is_column, _plain(side.c.value), side.c.value) for side in (given, held))
     # A corrected truth keeps its sentence's words, unless the file brings new ones.
-    stated = sa.or_(given.c.value.is_not(None), given.c.field.startswith(column_field("")))
-    differs = given.c.value.is_distinct_from(held.c.value)
+    stated, differs = sa.or_(given.c.value.is_not(None), is_column), new.is_distinct_from(old)
     parts = [sa.select(given).select_from(given.outerjoin(held, same)).where(stated, differs)]
     if retire_rest:
         truths, rows = values_by_id(test_set, [TRUTH]), file.rows

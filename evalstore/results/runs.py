@@ -41,7 +41,8 @@ class Run(Result):
     @property
     def scored_on(self) -> str:
         """The test set and version, and the share that is labelled while some is not. Empty where neither applies."""
-        parts = [f"{self.truth.name} version {self.truth.version}"] if self.truth and self.truth.version else []
+        version = f" version {self.truth.version}" if self.truth and self.truth.version else ""
+        parts = [self.truth.name + version] if self.truth else []
         if self.pending:
             share = self.examples / (self.examples + self.pending)
             parts.append(f"{min(max(share, 0.01 * bool(share)), 0.99):.0%} labelled")

@@ -94,3 +94,22 @@ def test_every_question_can_be_put_to_an_earlier_version(store):
     store.export("x", "x.csv", **old)
     assert "2,0,1," in Path("x.csv").read_text()
     assert store.examples("x", only="wrong").total == 0
+
+
+def test_an_update_reads_the_first_truth_column_and_columns_however_they_are_spelt(store):
+    store.truth("t", write("gold.csv", "id,label,floor,vip\n1,a,1,true\n2,b,2,false\n"), slice=["floor", "vip"])
+    write("fix.csv", "id,label,floor,vip,second\n1,a,1.0,TRUE,b\n")
+    unchanged = store.truth("t", "fix.csv")
+    assert (unchanged.version, codes(unchanged)) == (1, ["unused_columns"])
+    assert store.truth("t", "fix.csv", truth="second").changed == store.truth("t", "fix.csv").changed == 1
+
+
+def test_a_correction_in_label_columns_needs_all_of_them(store):
+    store.truth("t", write("gold.csv", "id,a,b\n1,0,1\n2,1,0\n"), task="multi-label")
+    with refused("none for 'b'"):
+        store.truth("t", write("fix.csv", "id,a\n1,1\n"))
+
+
+def test_queries_get_a_column_by_their_own_id_column(store):
+    store.truth("t", write("all.qrels", "q1 0 a 1\n"), task="ranking")
+    assert store.truth("t", write("kinds.csv", "query_id,kind\nq1,short\n"), slice="kind").changed_columns == 1
