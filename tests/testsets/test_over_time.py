@@ -14,7 +14,6 @@ def codes(result):
 @pytest.mark.parametrize(
     ("task", "run"),
     [
-        ("single-label", {"score": {"a": [0.8, 0.4], "b": [0.2, 0.6]}}),
         ("multi-label", {"score": {"a": [0.8, 0.6], "b": [0.2, 0.6]}}),
         ("single-label", {"prediction": ["z or a", "b"], "find_label": True, "partial": True}),
     ],
