@@ -60,9 +60,9 @@ def fetch(session: Session, engine: Engine, cells: Select, types: Mapping[str, s
 
 def count_cells(engine: Engine, ways: Sequence[Sequence[Expr]]) -> list[int]:
     """About how many cells each way of grouping gives, from one pass."""
-    # Spark's hash passes over nulls, so that (null, 'a') and ('a', null) would be equal. JSON tells them apart.
-    structs = (f.struct(*keys) for keys in ways)
-    return list(engine.one(sa.select(*(f.approx_count_distinct(f.to_json(keys)) for keys in structs))))
+    # Spark's hash passes over nulls, so that (null, 'a') and ('a', null) would be equal.
+    marks = (f.xxhash64(*keys, *(key.is_(None) for key in keys)) for keys in ways)
+    return list(engine.one(sa.select(*map(f.approx_count_distinct, marks))))
 
 
 def _score(rows: Relation) -> Expr:
@@ -127,7 +127,7 @@ def areas(session: Session, engine: Engine, rows: Relation, hit: Expr, slices: S
     # A running sum over a whole slice would be one machine's work. Each range of scores has its own instead, and
     # begins at the total of the ranges above it.
     steps = Grain(parts=1000).score(when(groups.c.score > double(raw("'-inf'")), groups.c.score))
-    ranged = sa.select(groups, f.to_json(f.list_value(*map(double, steps))).label("range")).subquery()
+    ranged = sa.select(groups, f.list_value(*map(double, steps)).label("range")).subquery()
     keys = [ranged.c.part, ranged.c.value, ranged.c.range]
     sides = {"tp": "pos", "fp": "neg"}
     sums = (f.sum(ranged.c[side]).label(side) for side in sides.values())
