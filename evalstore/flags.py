@@ -4,7 +4,10 @@ import re
 from collections.abc import Collection
 
 # What follows a flag is its value only where it can't be the sentence's next word.
-_VALUE = r"'[^']*'|\w[\w-]*(?:[_~=,][\w-]+(?:\.\d+)?)+|(?:single|multi)-label|spans|ranking|index|(?<=-by )name"
+_VALUE = (
+    r"'[^']*'|\w[\w-]*(?:[_~=,][\w-]+(?:\.\d+)?)+|(?:single|multi)-label|spans|ranking|index"
+    r"|(?<=-by )name|(?<=-fold )(?:fold|TAG)"
+)
 # Quoted text is the user's own, and text in backticks is a whole command, so flags in either are left alone.
 _FLAG = re.compile(
     r"(?<!\w)'.*?'(?!\w)|`.*?`|(?<![\w/-])--(?P<flag>[a-z]+(?:-[a-z]+)*)"

@@ -10,9 +10,7 @@ from typing import Any
 from evalstore.compare import changes as changed_examples
 from evalstore.compare.contrast import Contrast, Findings, Reader, test_each
 from evalstore.compare.members import hidden_runs
-from evalstore.compare.notes import averaging_notes as averaging_notes
-from evalstore.compare.notes import evidence_notes, unreachable_note
-from evalstore.compare.notes import pairing_notes as pairing_notes
+from evalstore.compare.notes import averaging_notes, evidence_notes, pairing_notes, unreachable_note
 from evalstore.compare.significance import corrected, detectable, examples_needed, gap_of, within_margin
 from evalstore.db.catalog import StoredRun, display_names
 from evalstore.db.session import Session

@@ -3,17 +3,22 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from evalstore.compare import group_notes
 from evalstore.compare import members as membership
+from evalstore.compare.folds import parts_of, splits_of
 from evalstore.compare.members import Members, tag_of
+from evalstore.compare.pairing import on_shared_examples
 from evalstore.compare.ranking import rank_key
+from evalstore.compare.shared import value_on
 from evalstore.compare.significance import Tested, concluded, corrected, difference, untested
 from evalstore.db.catalog import StoredRun, display_names
 from evalstore.db.session import Session
+from evalstore.errors import EvalstoreError
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec, all_specs
 from evalstore.options.compare import Grouping
@@ -30,9 +35,10 @@ from evalstore.stats import inference, training
 from evalstore.stats.arrays import Floats
 from evalstore.stats.inference import Interval
 from evalstore.stats.training import Uncertainty
+from evalstore.tasks.base import RunDataset
 from evalstore.text.notes import Note
 from evalstore.text.spelling import sort_key
-from evalstore.text.wording import listing, quoted, quoted_listing
+from evalstore.text.wording import listing, quoted
 
 # Only a variance is needed of the test set, and these give its root to about 4%.
 BLOCKS, RESAMPLES = 1000, 500
@@ -40,14 +46,16 @@ BLOCKS, RESAMPLES = 1000, 500
 _MOST_RESAMPLED = 10
 
 Numbers = Mapping[str, float | None]
+# Two groups by their values, the baseline first.
+GroupPair = tuple[str | None, str | None]
 
 
 @dataclass(frozen=True)
 class GroupValues:
-    """One group's values: one for each run, or for each fold the mean of its runs."""
+    """One group's values: one for each run, or for each split the mean of its runs."""
 
     values: Sequence[float]
-    folds: Sequence[str] | None = None
+    folds: Sequence[Hashable] | None = None
     # For seeds, the mean over them on each of the test sets that a bootstrap draws for all groups alike.
     resampled: Floats | None = None
     units: float = math.inf
@@ -67,7 +75,7 @@ def _half_width(spec: MetricSpec, found: Uncertainty, units: float) -> float:
     return max(inference.student(found.freedom) * math.sqrt(found.variance), spec.metric.span * inference.unseen(units))
 
 
-def interval_of(spec: MetricSpec, scores: GroupValues, folds: int) -> Interval | None:
+def interval_of(spec: MetricSpec, scores: GroupValues, folds: float) -> Interval | None:
     if len(scores.values) < 2 or scores.mean is None:
         return None
     if scores.resampled is None:
@@ -80,7 +88,7 @@ def interval_of(spec: MetricSpec, scores: GroupValues, folds: int) -> Interval |
     return max(scores.mean - half, spec.metric.low), min(scores.mean + half, spec.metric.high)
 
 
-def between(spec: MetricSpec, before: GroupValues, after: GroupValues, folds: int) -> Tested:
+def between(spec: MetricSpec, before: GroupValues, after: GroupValues, folds: float) -> Tested:
     """The second group's mean minus the first's. Folds are compared on those that both groups have."""
     if before.folds is not None and after.folds is not None:
         first, second = (dict(zip(it.folds or (), it.values, strict=True)) for it in (before, after))
@@ -123,25 +131,52 @@ class PreparedGroups:
     options: Grouping
     members: Members
     numbers: Mapping[int, Numbers]
-    # By run id, for seeds.
-    samples: Mapping[int, Sample]
-    notes: Sequence[Note]
-
-    @property
-    def folds(self) -> int:
-        return len({self.fold_of(run) for runs in self.members.values() for run in runs} - {None})
+    # By run id: for folds, the split that each run was tested on, and for seeds, its cells.
+    splits: Mapping[int, Hashable]
+    samples: Mapping[int, Sample] = field(default_factory=dict)
+    # The size of the cross-validated data, in test sets.
+    folds: float = 0
+    # Pairs of groups whose test sets differ, cut down to the examples that they share.
+    shared: Mapping[GroupPair, "PreparedGroups"] = field(default_factory=dict)
+    # By run id, the number of examples that are left, where a run was cut down.
+    examples: Mapping[int, int] = field(default_factory=dict)
+    notes: Sequence[Note] = ()
 
     def fold_of(self, run: StoredRun) -> str | None:
         return None if self.options.fold is None else tag_of(run, self.options.fold)
 
-    def _column(self, runs: Sequence[StoredRun], name: str) -> dict[str, float]:
-        """By fold, or by run id. Empty where a run has no value, since a mean over the rest would flatter them."""
-        found: defaultdict[str, list[float]] = defaultdict(list)
+    def size(self, value: str | None) -> int:
+        """The examples that a group was tested on, over all its folds."""
+        return sum(
+            {self.fold_of(run): self.examples.get(run.id, run.run.examples) for run in self.members[value]}.values()
+        )
+
+    def by_split(self, pair: GroupPair) -> list[list[StoredRun]]:
+        """The runs of both groups that are set against each other: all seeds, or those of each split that both have."""
+        sides: list[defaultdict[Hashable, list[StoredRun]]] = [defaultdict(list), defaultdict(list)]
+        for side, value in zip(sides, pair, strict=True):
+            for run in self.members[value]:
+                side[self.splits.get(run.id)].append(run)
+        return [runs + sides[1][split] for split, runs in sides[0].items() if split in sides[1]]
+
+    def _column(self, runs: Sequence[StoredRun], name: str) -> dict[Hashable, float]:
+        """By split, or by run id. Empty where a run has no value, since a mean over the rest would flatter them."""
+        found: defaultdict[Hashable, list[float]] = defaultdict(list)
         for run in runs:
             if (value := self.numbers[run.id].get(name)) is None:
                 return {}
-            found[self.fold_of(run) or str(run.id)].append(value)
+            found[self.splits.get(run.id, run.id)].append(value)
         return {key: statistics.fmean(values) for key, values in found.items()}
+
+    def leader_pairs(self) -> list[GroupPair]:
+        """The group with the best mean, and each of the others from the best down."""
+
+        def rank(value: str | None) -> tuple[object, ...]:
+            mean = GroupValues(list(self._column(self.members[value], self.spec.name).values())).mean
+            return rank_key(self.spec, mean), sort_key(value or "")
+
+        leader, *others = sorted(self.members, key=rank)
+        return [(leader, other) for other in others]
 
     def scores(self, session: Session, resamples: int, seed: int) -> dict[str | None, GroupValues]:
         resampled, found = on_common_blocks(session, self.samples, BLOCKS, min(resamples, RESAMPLES), seed), {}
@@ -149,8 +184,7 @@ class PreparedGroups:
             column = self._column(runs, self.spec.name)
             values = list(column.values())
             if self.options.fold is not None:
-                examples = sum({self.fold_of(run): run.run.examples for run in runs}.values())
-                found[value] = GroupValues(values, list(column), units=examples)
+                found[value] = GroupValues(values, list(column), units=self.size(value))
             elif drawn := [run.id for run in runs if run.id in resampled]:
                 units = min(self.samples[run_id].effective_units for run_id in drawn)
                 found[value] = GroupValues(
@@ -178,82 +212,77 @@ class PreparedGroups:
             found.append(Group(by, value, len(runs), means, spread, self.spec.name, mean, low, high, Rows(members)))
         return found
 
+    def tested(
+        self, session: Session, pairs: Sequence[GroupPair], resamples: int, seed: int, among: int | None = None
+    ) -> tuple[dict[str | None, Group], list[Tested]]:
+        """Each group by its value, and the test of each pair, corrected over those or over `among`."""
+        whole, tests = self.scores(session, resamples, seed), []
+        for first, second in pairs:
+            part = self.shared.get((first, second))
+            scores = part.scores(session, resamples, seed) if part else whole
+            tests.append(between(self.spec, scores[first], scores[second], self.folds))
+        return {group.value: group for group in self.groups(whole)}, corrected(tests, self.spec.metric, among)
+
     def finish(self, session: Session, resamples: int, seed: int) -> Rows[Group]:
         """Best first, each tested against the leader."""
-        scores = self.scores(session, resamples, seed)
-        leader, *others = sorted(self.groups(scores), key=lambda it: (rank_key(self.spec, it.mean), sort_key(it.name)))
-        tests = [between(self.spec, scores[leader.value], scores[it.value], self.folds) for it in others]
         # The leader was picked for being ahead, so the correction is over every pair that could have been tested.
-        testable = sum(len(it.values) > 1 for it in scores.values())
-        tests = corrected(tests, self.spec.metric, math.comb(testable, 2))
-        behind = (replace(it, against_leader=difference(test)) for it, test in zip(others, tests, strict=True))
-        return Rows([leader, *behind], self.notes)
+        testable = sum(len(self._column(runs, self.spec.name)) > 1 for runs in self.members.values())
+        pairs = self.leader_pairs()
+        found, tests = self.tested(session, pairs, resamples, seed, math.comb(testable, 2))
+        behind = [
+            replace(found.pop(value), against_leader=difference(test))
+            for (_, value), test in zip(pairs, tests, strict=True)
+        ]
+        return Rows([*found.values(), *behind], self.notes)
 
 
-def _shown(value: str | None) -> str:
-    return quoted("(none)" if value is None else value)
+def _sampled(
+    session: Session, groups: PreparedGroups, averaging: Averaging, datasets: Mapping[int, RunDataset]
+) -> PreparedGroups:
+    """With the cells of the seeds. `datasets` stand in for the runs that were cut down."""
+    samples, spec = {}, groups.spec
+    for group in () if groups.options.fold else groups.members.values():
+        if len(group) < 2 or any(groups.numbers[run.id].get(spec.name) is None for run in group):
+            continue
+        # Runs that are only counts have no examples to draw in common, so one stands for them all.
+        dealt = all(run.schema.has_rows and not run.schema.counted for run in group)
+        for run in group[-_MOST_RESAMPLED if dealt else -1 :]:
+            (scorer,) = scorers_for([spec], run.capabilities, averaging)
+            dataset = datasets.get(run.id) or dataset_of(session, run)
+            population = Population(session, scorer, [dataset], blocks=BLOCKS, dealt=dealt)
+            samples[run.id] = population.sample()
+            population.close()
+    return replace(groups, samples=samples)
 
 
-def _seed_notes(members: Members) -> list[Note]:
-    notes, runs = [], [run for group in members.values() for run in group]
-    if lone := [_shown(value) for value, group in members.items() if len(group) == 1]:
-        notes.append(
-            Note(
-                "group_of_one",
-                f"{listing(lone)} {'has' if len(lone) == 1 else 'each have'} only one run, which can't show how much "
-                "training varies, so there is no interval and no test. Add seeds, or compare single runs without "
-                "--group-by.",
-            )
-        )
-    if len({run.run.test_set for run in runs}) > 1:
-        tags = (tag for run in runs for tag in run.run.tags if "fold" in tag.lower())
-        advice = f"If they are folds of a cross-validation, add --fold {next(tags, 'TAG')}."
-        notes.append(
-            Note(
-                "different_test_sets",
-                f"These runs were not all scored on the same test set, so a gap may come from the data. {advice}",
-            )
-        )
-    return notes
-
-
-def _fold_notes(members: Members, tag: str) -> list[Note]:
-    folds = {value: {str(tag_of(run, tag)) for run in runs} for value, runs in members.items()}
-    every, notes = set[str]().union(*folds.values()), []
-    lacking = [
-        f"{_shown(value)} lacks {quoted_listing(sorted(every - own, key=sort_key))}"
-        for value, own in folds.items()
-        if own != every
-    ]
-    if lacking:
-        notes.append(
-            Note(
-                "different_folds",
-                f"The groups have different folds: {listing(lacking, 3)}. Two groups are tested on the folds that both "
-                "have, and not at all with fewer than two. Each group's own mean is over all of its folds.",
-            )
-        )
-    elif len(every) == 1:
-        notes.append(Note("group_of_one", "There is only one fold, so there is no interval and no test."))
-    test_sets: defaultdict[str, set[str]] = defaultdict(set)
-    for run in (run for runs in members.values() for run in runs):
-        test_sets[str(tag_of(run, tag))].add(run.run.test_set)
-    if len(test_sets) > 1 and len(set[str]().union(*test_sets.values())) == 1:
-        text = (
-            "Every fold seems to have the same test set, as stratified folds without ids also can. If these are models "
-            "that were tested on one held-out set, leave out --fold: they are then taken as seeds, and that set's own "
-            "luck is allowed for."
-        )
-        notes.append(Note("folds_share_a_test_set", text))
-    if mixed := sorted((fold for fold, found in test_sets.items() if len(found) > 1), key=sort_key):
-        notes.append(
-            Note(
-                "different_test_sets",
-                f"The runs with {tag} = {quoted_listing(mixed)} were not all scored on the same examples and truth, "
-                "so a gap may come from the split.",
-            )
-        )
-    return notes
+def _paired(
+    session: Session, groups: PreparedGroups, averaging: Averaging, pairs: Sequence[GroupPair]
+) -> PreparedGroups:
+    """With each pair whose test sets differ cut down to what they share, and a note on those that share too little."""
+    spec, shared, unmatched = groups.spec, {}, list[StoredRun]()
+    for pair in pairs:
+        numbers, datasets, examples = dict(groups.numbers), {}, {}
+        for runs in groups.by_split(pair):
+            if len({run.run.test_set for run in runs}) == 1:
+                continue
+            applies = all(spec.applies(run.capabilities) for run in runs)
+            if not (applies and (found := on_shared_examples(session, runs))):
+                unmatched += runs
+                continue
+            for run, dataset in zip(runs, found.datasets, strict=True):
+                numbers[run.id] = {spec.name: value_on(session, dataset, run, spec, averaging)}
+                datasets[run.id], examples[run.id] = dataset, found.examples
+        if datasets:
+            members = {value: groups.members[value] for value in pair}
+            part = replace(groups, members=members, numbers=numbers, examples=examples)
+            shared[pair] = _sampled(session, part, averaging, datasets)
+    if not pairs and not groups.options.fold:
+        (only,) = groups.members.values()
+        unmatched += only if len({run.run.test_set for run in only}) > 1 else []
+    notes = [group_notes.different_test_sets(unmatched, groups.options.fold)] if unmatched else []
+    if shared:
+        notes.append(group_notes.shared_examples((*pair, part.size(pair[1])) for pair, part in shared.items()))
+    return replace(groups, shared=shared, notes=[*groups.notes, *notes])
 
 
 def gather(
@@ -263,8 +292,12 @@ def gather(
     spec: MetricSpec,
     averaging: Averaging,
     numbers: Mapping[int, Numbers] | None = None,
+    pairs: Sequence[GroupPair] | None = None,
 ) -> PreparedGroups:
-    """`numbers` are each run's metrics to average. By default they are `spec` and the task's headline."""
+    """`numbers` are each run's metrics to average, by default `spec` and the task's headline.
+
+    `pairs` are the groups that will be tested, by default each against the leader.
+    """
     membership.grouped(runs, options)
     runs, notes = membership.distinct(session, runs, options)
     if options.fold and (unfolded := [run for run in runs if not tag_of(run, options.fold)]):
@@ -272,24 +305,22 @@ def gather(
         notes.append(Note("no_fold", f"Left out the runs that have no tag {quoted(options.fold)}: {names}."))
         runs = [run for run in runs if tag_of(run, options.fold)]
     members = membership.grouped(runs, options)
-    notes += _fold_notes(members, options.fold) if options.fold else _seed_notes(members)
+    if lost := [value for pair in pairs or () for value in pair if value not in members]:
+        raise EvalstoreError(f"No run of the group {quoted(lost[0])} has the tag {quoted(options.fold)}.")
     if numbers is None:
         known = {it.name: it for it in all_specs(measures=runs[-1].schema.measures)}
         specs = {spec.name: spec} | {name: known[name] for name in headline(runs[-1]) if name != spec.name}
         numbers = metric_values.whole_runs(session, runs, list(specs.values()), averaging)
-    samples = {}
-    for group in members.values():
-        if options.fold or len(group) < 2 or any(numbers[run.id].get(spec.name) is None for run in group):
-            continue
-        # Runs that are only counts have no examples to draw in common, so one stands for them all.
-        dealt = all(run.schema.has_rows and not run.schema.counted for run in group)
-        for run in group[-_MOST_RESAMPLED if dealt else -1 :]:
-            (scorer,) = scorers_for([spec], run.capabilities, averaging)
-            population = Population(session, scorer, [dataset_of(session, run)], blocks=BLOCKS, dealt=dealt)
-            samples[run.id] = population.sample()
-            population.close()
-    notes += cluster_notes(list(samples.values()))
-    if undefined := [_shown(v) for v, it in members.items() if any(numbers[r.id].get(spec.name) is None for r in it)]:
-        text = f"{spec.name} is undefined in some runs of {listing(undefined)}, which leaves no mean to rank or test."
+    splits = splits_of(members, options.fold) if options.fold else {}
+    groups = _sampled(session, PreparedGroups(spec, options, members, numbers, splits), averaging, {})
+    notes += [*group_notes.of_members(members, options), *cluster_notes(list(groups.samples.values()))]
+    if options.fold:
+        groups = replace(groups, folds=parts_of(session, runs, options.fold))
+        if (count := len(set(splits.values()))) >= groups.folds + 1:
+            notes.append(group_notes.repeated_folds(count, groups.folds))
+    undefined = [v for v, it in members.items() if any(numbers[run.id].get(spec.name) is None for run in it)]
+    if undefined:
+        which = listing(map(group_notes.shown, undefined))
+        text = f"{spec.name} is undefined in some runs of {which}, which leaves no mean to rank or test."
         notes.append(Note("undefined_in_group", text))
-    return PreparedGroups(spec, options, members, numbers, samples, notes)
+    return _paired(session, replace(groups, notes=notes), averaging, groups.leader_pairs() if pairs is None else pairs)

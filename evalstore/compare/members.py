@@ -17,6 +17,7 @@ from evalstore.text.wording import listing, nearest, plural, quoted, quoted_list
 
 # Tags that tell apart the runs of one configuration, by their usual names.
 _REPLICATE_TAGS = ("seed", "random_seed", "random_state", "fold", "cv_fold")
+_REPEAT_TAGS = ("repeat", "repetition", "rep")
 
 Members = Mapping[str | None, Sequence[StoredRun]]
 
@@ -35,6 +36,22 @@ def group_of(run: StoredRun, options: Grouping) -> str | None:
     """The values of the tags joined by commas, or None for a run with none of them."""
     values = [tag_of(run, tag) for tag in options.group_by]
     return None if set(values) == {None} else ",".join("(none)" if value is None else value for value in values)
+
+
+def settings_that_differ(runs: Sequence[StoredRun], fold: str | None = None) -> list[str]:
+    """The tags that tell apart runs of one seed and fold, as a learning rate does, and the experiment if that differs.
+
+    A tag that is each run's own, such as a job's number, is not among them.
+    """
+    values: defaultdict[tuple[str, Hashable], set[str | None]] = defaultdict(set)
+    tags = sorted({tag for run in runs for tag in run.run.tags if tag.lower() not in _REPEAT_TAGS})
+    for run in runs:
+        values["experiment", None].add(run.run.experiment)
+        place = (replicate_tags(run), fold and tag_of(run, fold))
+        for tag in tags if any(place) else ():
+            values[tag, place].add(tag_of(run, tag))
+    differing = dict.fromkeys(tag for (tag, _), found in values.items() if len(found) > 1)
+    return [tag for tag in differing if tag == "experiment" or len({tag_of(run, tag) for run in runs}) < len(runs)]
 
 
 def distinct(session: Session, runs: Sequence[StoredRun], options: Grouping) -> tuple[list[StoredRun], list[Note]]:
@@ -115,11 +132,15 @@ def hidden_runs(session: Session, runs: Sequence[StoredRun]) -> list[Note]:
         varying = [tag for tag, _ in replicate_tags(run) if len({dict(kind).get(tag) for kind in kinds}) > 1]
         fold = next((f" --fold {tag}" for tag in varying if "fold" in tag.lower()), "")
         which = ", ".join(f"{tag}={value}" for tag, value in replicate_tags(run))
-        notes.append(
-            Note(
-                "newest_of_several",
-                f"{quoted(run.run.name)} names {len(kinds)} runs that differ in {listing(varying) or 'their tags'}, "
-                f"and only the newest is used ({which}); compare and report use them all with --group-by name{fold}.",
-            )
+        settings = settings_that_differ(series)
+        count = len(
+            {(replicate_tags(it), *(tag_of(it, tag) for tag in settings)) for it in series if replicate_tags(it)}
         )
+        text = (
+            f"{quoted(run.run.name)} names {count} runs that differ in "
+            f"{listing([*settings, *varying]) or 'their tags'}, "
+            f"and only the newest is used ({which}); compare and report use them all with "
+            f"--group-by {','.join(['name', *settings])}{fold}."
+        )
+        notes.append(Note("newest_of_several", text))
     return notes

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -13,6 +14,7 @@ from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability
 from evalstore.results.compare import PairingKind
 from evalstore.sampling.cells import identity, restricted
+from evalstore.scoring.datasets import dataset_of
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.summaries import SUMS
 from evalstore.text.wording import plural
@@ -139,6 +141,32 @@ def pair(session: Session, runs: Runs, datasets: Datasets, specs: Sequence[Metri
     kept = session.stage(sa.select(identity(datasets[0], a).label("example")).select_from(joined).where(unchanged))
     before, after = (restricted(it, identity(it, it.rows).in_(sa.select(kept.c.example))) for it in datasets)
     return replace(pairing, datasets=(before, after))
+
+
+class SharedExamples(NamedTuple):
+    datasets: Sequence[RunDataset]
+    examples: int
+
+
+def on_shared_examples(session: Session, runs: Sequence[StoredRun]) -> SharedExamples | None:
+    """Any number of runs cut down to the examples that all have unchanged, if they can be paired as two runs are."""
+    if not all(run.schema.has_rows and run.run.task == runs[0].run.task for run in runs):
+        return None
+    datasets = {run.id: dataset_of(session, run) for run in runs}
+    first, *others = {run.run.test_set: run for run in runs}.values()
+    each = []
+    for other in others:
+        pairing = pair(session, (first, other), (datasets[first.id], datasets[other.id]))
+        if not pairing.matched:
+            return None
+        own = pairing.datasets[0]
+        each.append(sa.select(identity(own, own.rows).label("example"), own.rows.c.n))
+    kept = session.stage(sa.select(sa.intersect(*each).subquery()))
+    examples = int(session.one(sa.select(f.sum(kept.c.n)))[0] or 0)
+    if 2 * examples < min(run.run.examples for run in runs):
+        return None
+    cut = [restricted(it, identity(it, it.rows).in_(sa.select(kept.c.example))) for it in datasets.values()]
+    return SharedExamples(cut, examples)
 
 
 def is_lone_class(size: float, own_total: float, other_total: float) -> bool:

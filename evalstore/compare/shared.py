@@ -3,14 +3,25 @@
 from collections.abc import Sequence
 
 from evalstore.compare.pairing import Pairing, Runs, on_common_classes, pair
+from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
-from evalstore.metrics.averages import ACROSS_RUNS
+from evalstore.metrics.averages import ACROSS_RUNS, Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.scoring import parts
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import dataset_of
+from evalstore.tasks.base import RunDataset
 
 Values = tuple[float | None, float | None]
+
+
+def value_on(
+    session: Session, dataset: RunDataset, run: StoredRun, spec: MetricSpec, averaging: Averaging
+) -> float | None:
+    """A run's value on those of its examples that `dataset` holds."""
+    source = parts.of_part(session, dataset, run, spec)
+    ((_, numbers),) = metric_values.values(session, source, [spec], averaging, [run]).values()
+    return numbers[spec.name]
 
 
 def shared_values(session: Session, runs: Runs, specs: Sequence[MetricSpec]) -> tuple[Pairing, dict[str, Values]]:
@@ -22,9 +33,7 @@ def shared_values(session: Session, runs: Runs, specs: Sequence[MetricSpec]) -> 
         run = runs[side]
         if pairing.paired:
             return metric_values.whole_runs(session, [run], [spec], ACROSS_RUNS)[run.id][spec.name]
-        source = parts.of_part(session, pairing.datasets[side], run, spec)
-        ((_, numbers),) = metric_values.values(session, source, [spec], ACROSS_RUNS, [run]).values()
-        return numbers[spec.name]
+        return value_on(session, pairing.datasets[side], run, spec, ACROSS_RUNS)
 
     return pairing, {
         spec.name: (value(0, spec), value(1, spec)) for spec in specs if pairing.matched or pairing.left_out

@@ -8,7 +8,8 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from evalstore.compare import contrast
-from evalstore.compare.comparison import pairing_notes, slice_differences
+from evalstore.compare.comparison import slice_differences
+from evalstore.compare.notes import pairing_notes
 from evalstore.compare.significance import FEW_RESAMPLES, gap_of, verdict
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun, display_names

@@ -82,6 +82,15 @@ class _Row:
     against_best: Difference | Pair | None = None
     spread: Record = field(default_factory=Record)
     more: Sequence[str] = ()
+    # Whether the test is the best row's against this one, and not this one's against the best.
+    as_baseline: bool = False
+
+    @property
+    def ahead(self) -> bool:
+        """A lower value can win the test, which is on the examples or folds that both have."""
+        return self.against_best is not None and self.against_best.verdict == (
+            "worse" if self.as_baseline else "better"
+        )
 
 
 def _is_tie(row: _Row) -> bool:
@@ -114,11 +123,13 @@ def _ranking(what: str, rows: Sequence[_Row], metrics: Sequence[str], more: Sequ
     if len(rows) > 1:
         caption += " The best value of each metric is in bold." if metrics[1:] else " The best value is in bold."
         untested = [row.name for row in behind if row.against_best is None or row.against_best.p_adjusted is None]
+        ahead = [row.name for row in behind if row.ahead]
         of = f" in {escape(_spec(metrics[0]).title)}" if metrics[1:] else ""
         if any(map(_is_tie, behind)):
             caption += rf" $\dagger$: not significantly behind the best{of} (Holm-corrected $p \geq 0.05$)."
-        elif behind and not untested:
+        elif behind and not (untested or ahead):
             caption += rf" Every other is significantly behind the best{of} (Holm-corrected $p < 0.05$)."
+        caption += f" Significantly better on what the two have in common: {escape(listing(ahead))}." * bool(ahead)
         caption += f" Not tested against the best: {escape(listing(untested))}." * (0 < len(untested) < len(behind))
     header = [escape(what[:1].upper() + what[1:]), _title(metrics[0]), *more, *map(_title, metrics[1:])]
     return _table(Grid(header, cells), caption)
@@ -202,6 +213,7 @@ def _comparison(result: Comparison, everything: bool) -> list[str]:
             tests.get((best, row.name)) or tests.get((row.name, best)),
             spreads.get(row.name, Record()),
             _tested(items.get(row.name)),
+            (best, row.name) not in tests,
         )
         for row in rows
     ]

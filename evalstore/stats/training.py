@@ -30,7 +30,7 @@ def over_seeds(groups: Sequence[Sequence[float]], test_set: float, units: float)
     return Uncertainty(training + test_set, training, freedom)
 
 
-def over_folds(values: Sequence[float], folds: int) -> Uncertainty:
+def over_folds(values: Sequence[float], folds: float) -> Uncertainty:
     """Nadeau and Bengio's, for values from some of `folds` folds. Each is tested on one part and trained on the rest.
 
     Training sets overlap, so the folds agree more than independent runs would, and the plain variance is too small.

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from evalstore import Store
+from evalstore.reports import latex
 from tests.helpers import cli, close, refused, write
 
 SIZE = 1000
@@ -124,3 +125,49 @@ def test_runs_are_sorted_on_the_truth_s_classes(store):
     runs = store.runs(sort="macro_f1")
     assert (runs[0].name, runs[0].value, runs[0].metrics.macro_f1) == ("stray", close(197 / 198), close(197 / 297))
     assert codes(runs) == ["truth_classes_only"]
+
+
+def scored_on(ids, wrong):
+    return {"id": ids, "truth": TRUTH[ids], "prediction": TRUTH[ids] ^ np.isin(ids, wrong)}
+
+
+def test_seeds_on_partly_shared_test_sets_are_tested_on_what_they_share(store):
+    # The last 100 examples are hard, and the worse model was scored without them.
+    for seed in range(2):
+        for name, size, mistakes in (("better", 500, 20), ("spared", 400, 70)):
+            wrong = [*range(mistakes + seed), *range(400, 500)]
+            store.ingest(**scored_on(np.arange(size), wrong), name=name, tag={"seed": seed})
+    result = store.compare("better", "spared", group_by="name", metric="accuracy")
+    (found,) = result.comparisons
+    assert (found.pairing, found.verdict, codes(result)) == ("shared", "worse", ["shared_examples"])
+    assert (found.delta, found.whole.delta) == close((-50 / 400, 120.5 / 500 - 70.5 / 400))
+    groups = store.runs(group_by="name", sort="accuracy")
+    assert (groups[1].value, groups[1].against_leader.verdict) == ("better", "better")
+    for table in map(latex.render, (result, groups)):
+        assert "Significantly better on what the two have in common: better." in table
+        assert "significantly behind" not in table
+
+
+def test_a_repeated_cross_validation_is_corrected_for_its_overlap_however_it_is_tagged(store):
+    rng, gaps = np.random.default_rng(0), []
+    for repeat in range(2):
+        for fold, ids in enumerate(np.split(rng.permutation(300), 3)):
+            tags = {"seed": repeat, "fold": fold, "split": 3 * repeat + fold}
+            store.ingest(**scored_on(ids, range(60)), name="a", tag=tags)
+            store.ingest(**scored_on(ids, range(40, 80)), name="b", tag=tags)
+            gaps.append(np.mean(ids < 60) - np.mean((ids >= 40) & (ids < 80)))
+    error = np.sqrt(np.var(gaps, ddof=1) * (1 / 6 + 100 / 200))
+    for tag in ("fold", "split"):
+        result = store.compare("a", "b", group_by="name", fold=tag, metric="accuracy")
+        (found,) = result.comparisons
+        assert (found.standard_error, found.p_value) == close((error, 2 * stats.t.sf(np.mean(gaps) / error, 5)))
+        assert (found.pairing, codes(result)) == ("full", ["repeated_folds"])
+
+
+def test_a_name_that_holds_several_settings_is_not_taken_for_one_model(store):
+    for job, (rate, seed) in enumerate([("1e-5", 0), ("1e-5", 1), ("0.00001", 0), ("0.00001", 1)]):
+        store.ingest(**predictions(job, 20), name="m", tag={"lr": rate, "seed": seed, "job": job})
+    store.ingest(**predictions(5, 20), name="other")
+    assert "--group-by name,lr." in store.compare("m", "other", resamples=100).notes[0].with_flags
+    assert codes(store.runs(group_by="name")) == ["group_of_one", "mixed_group"]
+    assert codes(store.runs(group_by="name,lr")) == ["group_of_one", "tag_spelt_twice"]

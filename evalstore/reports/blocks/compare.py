@@ -59,6 +59,8 @@ def tested_cells(item: Difference | SliceDifference | Pair) -> list[str]:
 def _summary(result: Comparison, item: RunComparison) -> str:
     over = f", on {plural(item.clusters, 'cluster')}" if item.clusters else ""
     said = [f"{item.test}{over}, {p_clause(item.p_value)} before correction." if item.test else "no test is possible."]
+    if item.verdict == "inconclusive" and item.low is not None and not item.low <= 0 <= (item.high or 0):
+        said.append("The interval leaves out 0, but the gap is not significant once corrected for the other tests.")
     if item.fixed is not None:
         said.append(f"It fixed {counted(item.run, item.fixed)} and broke {amount(item.broken)}.")
         if (item.improved, item.worsened) != (item.fixed, item.broken):
