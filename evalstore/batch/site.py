@@ -16,6 +16,7 @@ from evalstore.db.session import open_session
 from evalstore.errors import EvalstoreError
 from evalstore.options.report import ReportOptions
 from evalstore.overview import report as overview
+from evalstore.overview.limits import MOST_RUNS
 from evalstore.reports import history_page, report_page, site_pages
 from evalstore.reports.report_page import Link
 from evalstore.reports.site_pages import Built, Experiment
@@ -123,7 +124,7 @@ class _Site:
         if newest and latest not in self.pages.wanted:
             with open_session(self.work.memory_limit) as session:
                 with self.work.database.reading(session):
-                    finish = overview.plan(session, newest[-overview.MOST_RUNS :], ReportOptions())
+                    finish = overview.plan(session, newest[-MOST_RUNS:], ReportOptions())
                 report = finish()
             self.pages.write(latest, partial(report_page.render, report, up))
             answer = report.answer[0] if len(newest) > 1 else None

@@ -1,15 +1,19 @@
 """A report's findings in plain words: which run or group leads, whether that is real, and where it is weak."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import PER_CLASS
 from evalstore.overview.order import merit
 from evalstore.overview.pairs import PairTests
-from evalstore.results.compare import Difference, Group, RunComparison
+from evalstore.results.compare import ClassDifference, Difference, Group, RunComparison, SliceDifference
 from evalstore.results.diagnose import Slices
 from evalstore.results.report import Entry
+from evalstore.stats.inference import ALPHA
 from evalstore.text.wording import amount, listing, number, p_clause, plural, quoted, signed
+
+D = TypeVar("D", ClassDifference, SliceDifference)
 
 
 def _slice_name(by: str, value: str) -> str:
@@ -21,14 +25,13 @@ def _stated(spec: MetricSpec, value: float | None) -> str:
     return f"{spec.title}{' =' if spec.scope == 'class' or spec.k else ''} {number(value)}"
 
 
-def _worse_slice(item: RunComparison, spec: MetricSpec) -> str | None:
-    row = max((row for row in item.slices if row.verdict == "worse"), key=lambda row: abs(row.delta or 0), default=None)
-    if row is None:
-        return None
-    return (
-        f"the slice {_slice_name(row.by, row.value)}, whose {spec.title} goes from {number(row.baseline_value)} to "
-        f"{number(row.run_value)}"
-    )
+def _worst(rows: Iterable[D], picked_from: int) -> D | None:
+    """Of the rows that are significantly worse, the one that changed most.
+
+    Among many healthy runs, some run has such a row by chance. So p is also corrected for the runs `picked_from`.
+    """
+    worse = (row for row in rows if row.verdict == "worse" and (row.p_adjusted or 0) * picked_from <= ALPHA)
+    return max(worse, key=lambda row: abs(row.delta or 0), default=None)
 
 
 def _explained_by_classes(spec: MetricSpec) -> bool:
@@ -36,22 +39,16 @@ def _explained_by_classes(spec: MetricSpec) -> bool:
     return not spec.of_one_class and spec.measure is None
 
 
-def _worse_class(item: RunComparison, spec: MetricSpec) -> str | None:
-    if not _explained_by_classes(spec) or len(item.classes) < 2:
-        return None
-    worse = (row for row in item.classes if row.verdict == "worse")
-    row = max(worse, key=lambda row: abs(row.delta or 0), default=None)
-    if row is None:
-        return None
-    return (
-        f"class {quoted(row.label)}, whose {PER_CLASS[row.metric].title} goes from {number(row.baseline_value)} to "
-        f"{number(row.value)}"
-    )
-
-
-def _worse_parts(item: RunComparison, spec: MetricSpec) -> str:
+def _worse_parts(item: RunComparison, spec: MetricSpec, picked_from: int = 1) -> str:
     """The slice and the class that got significantly worse by the most. Neither may hide the other."""
-    return ", and in ".join(filter(None, (_worse_slice(item, spec), _worse_class(item, spec))))
+    parts = []
+    if part := _worst(item.slices, picked_from):
+        change = f"{spec.title} goes from {number(part.baseline_value)} to {number(part.run_value)}"
+        parts.append(f"the slice {_slice_name(part.by, part.value)}, whose {change}")
+    if _explained_by_classes(spec) and len(item.classes) > 1 and (row := _worst(item.classes, picked_from)):
+        change = f"{PER_CLASS[row.metric].title} goes from {number(row.baseline_value)} to {number(row.value)}"
+        parts.append(f"class {quoted(row.label)}, whose {change}")
+    return ", and in ".join(parts)
 
 
 def _lone_class(entry: Entry, spec: MetricSpec) -> Iterator[str]:
@@ -79,45 +76,67 @@ def _lone(entry: Entry, spec: MetricSpec, unit: str) -> Iterator[str]:
         yield f"Its weakest slice is {_slice_name(part.by, part.value)}, at {number(part.metrics[spec.name])}."
 
 
-def _lead(leader: str, second: str, value: str, gap: Difference, spec: MetricSpec) -> str:
+def _lead(leader: str, second: str, value: str, gap: Difference, spec: MetricSpec, pairing: str = "full") -> str:
     """`gap` is the second's from the leader, on the examples or folds that they share."""
+    shared = " on the data that both were scored on"
     if abs(gap.delta or 0) < 1e-12:
+        if pairing == "shared":
+            return f"{leader} leads with {value}, but ties with {second}{shared}."
         return f"{leader} and {second} tie for the lead, with {value}."
     if not spec.is_worse(gap.delta or 0):
         how = "significantly ahead" if gap.verdict == "better" else "ahead"
-        return f"{leader} leads with {value}, but {second} is {how} on the data that both were scored on."
+        return f"{leader} leads with {value}, but {second} is {how}{shared}."
     lead = f"{leader} leads with {value}, {number(abs(gap.delta or 0))} ahead of {second}"
+    lead += shared if pairing == "shared" else ""
     if gap.p_adjusted is None:
         return f"{lead}, but that gap can't be tested."
     if gap.verdict == "inconclusive":
         return f"{lead}, but that gap could be noise ({p_clause(gap.p_adjusted)})."
+    if pairing == "none":
+        doubt = "their examples could not be matched, so the gap may come from the data"
+        return f"{lead} ({p_clause(gap.p_adjusted)}), but {doubt}."
     return f"{lead}, and the gap is real ({p_clause(gap.p_adjusted)})."
 
 
+def _gain(item: RunComparison, spec: MetricSpec) -> str:
+    """In words, since a fall is a gain where lower is better."""
+    return f"{number(abs(item.delta or 0))} {'behind' if spec.is_worse(item.delta or 0) else 'ahead of'}"
+
+
 def _against_baseline(entries: Sequence[Entry], baseline: Entry, tests: PairTests, spec: MetricSpec) -> Iterator[str]:
-    leader = entries[0]
+    leader, second = entries[:2]
     others = [(entry, item) for entry in entries[1:] if (item := entry.against_baseline)]
     if item := leader.against_baseline:
-        gain = f"{leader.name} is {signed(item.delta)} from the baseline, {baseline.name}"
+        if baseline is not second and item.delta:
+            how = "but that gap could be noise" if item.verdict == "inconclusive" else "and that gap is significant"
+            yield f"{leader.name} is {_gain(item, spec)} the baseline, {baseline.name}, {how}."
         classes = _explained_by_classes(spec) and len(item.classes) > 1
-        tested = " or ".join(["class"] * classes + ["slice"] * bool(item.slices))
+        than = baseline.name if baseline is second else "the baseline"
         if parts := _worse_parts(item, spec):
-            yield f"{gain}, but is worse in {parts}."
-        else:
-            yield f"{gain}, and no {tested} is significantly worse." if tested else f"{gain}."
+            yield f"{leader.name} is worse than {than} in {parts}."
+        elif tested := " or ".join(["class"] * classes + ["slice"] * bool(item.slices)):
+            yield f"{leader.name} is not significantly worse than {than} in any {tested}."
     else:
         yield f"{baseline.name} is also the baseline."
-        if worse := [(entry, item) for entry, item in others if item.verdict == "worse"]:
-            entry, item = worse[-1]
-            if (parts := _worse_parts(item, spec)) or len(entries) > 2:
-                where = f", above all in {parts}" if parts else ""
-                yield f"The worst regression from it is {entry.name} ({signed(item.delta)}){where}."
-        if (item := tests.between(entries[1].run.id, leader.run.id)) and (part := _worse_slice(item, spec)):
-            yield f"Against {entries[1].name}, {leader.name} is worse in {part}."
-    held = [(e.name, parts) for e, item in others if item.verdict != "worse" and (parts := _worse_parts(item, spec))]
+    if worse := [(entry, item) for entry, item in others if item.verdict == "worse"]:
+        entry, item = worse[-1]
+        if (parts := _worse_parts(item, spec)) or len(entries) > 2:
+            where = f", above all in {parts}" if parts else ""
+            yield f"The worst regression from the baseline is {entry.name} ({signed(item.delta)}){where}."
+    if (
+        leader is baseline
+        and (item := tests.get((second.run.id, leader.run.id)))
+        and (parts := _worse_parts(item, spec))
+    ):
+        yield f"{leader.name} is worse than {second.name} in {parts}."
+    held = [
+        (entry.name, parts)
+        for entry, item in others
+        if item.verdict != "worse" and (parts := _worse_parts(item, spec, len(others)))
+    ]
     if held:
         more = f" A slice or class is worse in {listing(name for name, _ in held[1:])} too." if held[1:] else ""
-        yield f"{held[0][0]} is not shown to be worse than the baseline overall, but it is in {held[0][1]}.{more}"
+        yield f"{held[0][0]} is not shown to be worse than the baseline overall, but it is worse in {held[0][1]}.{more}"
 
 
 def about_runs(
@@ -133,7 +152,7 @@ def about_runs(
     if not rivals:
         yield from _lone(leader, spec, unit)
         return
-    yield _lead(leader.name, rivals[0][0].name, _stated(spec, leader.value), rivals[0][1], spec)
+    yield _lead(leader.name, rivals[0][0].name, _stated(spec, leader.value), rivals[0][1], spec, rivals[0][1].pairing)
     if tied := [(entry, item) for entry, item in rivals if entry.beaten_by is None and item.verdict == "inconclusive"]:
         limit = tied[0][1].detectable
         if len(rivals) > 1:
@@ -142,10 +161,8 @@ def about_runs(
             yield f"This test set would reliably show a gap of about {number(limit)} or more."
     elif len(rivals) > 1 and all(item.verdict == "worse" for _, item in rivals):
         yield "Every other run is significantly behind it."
-    if any(item.pairing == "none" for _, item in rivals):
+    if any(item.pairing == "none" for _, item in rivals[1:]):
         yield "These runs were not all matched on one test set, so a gap may come from the data."
-    elif rivals[0][1].pairing == "shared":
-        yield "The gap is measured on the examples that both runs have with the same truth."
     yield from _against_baseline(entries, baseline, tests, spec)
 
 
@@ -153,7 +170,9 @@ def about_groups(groups: Sequence[Group], best_run: Entry, spec: MetricSpec) -> 
     """`groups` are best first, and the first has a mean."""
 
     def name(group: Group) -> str:
-        return group.name if group.by in ("name", "experiment") else f"{group.by} = {group.name}"
+        """A value such as 0.001 or `true` means nothing without its tag."""
+        is_word = group.name[:1].isalpha() and group.name.casefold() not in ("true", "false", "yes", "no", "none")
+        return group.name if is_word or group.by in ("name", "experiment") else f"{group.by}={group.name}"
 
     leader = groups[0]
     unit = "fold" if any(member.fold for member in leader.members) else "run"
@@ -165,7 +184,7 @@ def about_groups(groups: Sequence[Group], best_run: Entry, spec: MetricSpec) -> 
         return
     yield _lead(name(leader), name(rivals[0][0]), value, rivals[0][1], spec)
     tied = [group for group, gap in rivals if gap.verdict == "inconclusive" and gap.p_adjusted is not None]
-    if tied and len(rivals) > 1:
+    if tied and tied != [rivals[0][0]]:
         yield f"{listing(map(name, tied))} can't be told apart from it."
     elif len(rivals) > 1 and all(gap.verdict == "worse" for _, gap in rivals):
         yield "Every other group is significantly behind it."
@@ -188,7 +207,7 @@ def about_pair(baseline: str, run: str, item: RunComparison, spec: MetricSpec, p
     values = f"{spec.title} is {number(item.value)} against {number(item.baseline_value)}"
     if item.verdict == "inconclusive":
         yield f"{run} can't be told apart from {baseline}: {values}."
-        if item.p_value is not None and item.p_value < 0.05:
+        if item.p_value is not None and item.p_value < ALPHA:
             yield (
                 f"Tested alone the gap would be significant ({p_clause(item.p_value)}), but among {pairs:,} pairs "
                 "one as large could be chance."
@@ -198,7 +217,10 @@ def about_pair(baseline: str, run: str, item: RunComparison, spec: MetricSpec, p
     if parts := _worse_parts(item, spec):
         yield f"It loses most in {parts}." if item.verdict == "worse" else f"It is worse in {parts}."
     if item.pairing == "shared":
-        yield "These values are measured on the examples that both runs have with the same truth."
+        yield (
+            "The values and tests of this pair cover the examples that both runs have with the same truth. A run's "
+            "own counts, confusions and curves cover all of its examples."
+        )
     elif item.pairing == "none":
         yield "Their examples could not be matched, so the test is unpaired and the gap may come from the data."
 

@@ -9,9 +9,9 @@ from evalstore.db.sql import divide, double, f
 from evalstore.metrics.averages import calibration_bin
 from evalstore.metrics.registry import Capability
 from evalstore.results.report import Bin, Calibration
-from evalstore.stats.inference import holm
+from evalstore.stats.inference import ALPHA, holm
 from evalstore.tasks.base import RunDataset
-from evalstore.text.wording import amount, number
+from evalstore.text.wording import amount, number, plural
 
 # A gap under this is of no practical weight, however many examples show it.
 _SLIGHT = 0.02
@@ -49,9 +49,10 @@ def _verdict(bins: Sequence[Bin], weights: Sequence[float], sizes: Sequence[floa
     errors = [(b, weight * abs(b.stated - b.rate)) for b, weight in zip(bins, weights, strict=True) if b.off]
     if errors:
         total, worst = sum(error for _, error in errors), max(errors, key=lambda item: item[1])[0]
+        extent = f" in {len(errors)} of {plural(len(bins), 'bin')}"
         return (
-            f"{_direction([(found, error / total) for found, error in errors], of_winner)}: where it says about "
-            f"{number(worst.stated, 2)}, that comes true {number(worst.rate, 2)} of the time "
+            f"{_direction([(found, error / total) for found, error in errors], of_winner)}{extent}: where it says "
+            f"about {number(worst.stated, 2)}, that comes true {number(worst.rate, 2)} of the time "
             f"({amount(worst.cases)} cases)."
         )
     if sum(sizes) < _FEW:
@@ -89,7 +90,7 @@ def calibration_of(session: Session, dataset: RunDataset) -> Calibration | None:
             int(row.cases),
             row.stated,
             row.rate,
-            p is not None and p < 0.05 and abs(row.stated - row.rate) >= _SLIGHT,
+            p is not None and p < ALPHA and abs(row.stated - row.rate) >= _SLIGHT,
         )
         for row, p in zip(found, adjusted, strict=True)
     )

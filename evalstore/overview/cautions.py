@@ -68,13 +68,14 @@ def _strays(entry: Entry) -> str | None:
     )
 
 
-def cautions(entries: Sequence[Entry], spec: MetricSpec, *, by_fold: bool) -> list[str]:
+def cautions(entries: Sequence[Entry], baseline: Entry, spec: MetricSpec, *, by_fold: bool) -> list[str]:
     """The report's own, which quote no example."""
     found = []
     tested = [(entry.name, item) for entry in entries if (item := entry.against_baseline) and not by_fold]
     if differing := [name for name, item in tested if not item.paired and item.shared is not None]:
         found.append(
-            f"The runs were scored on different test sets: the baseline's is not that of {listing(differing)}."
+            f"The runs were scored on different test sets: the examples or the truth of {listing(differing)} differ "
+            f"from those of the baseline, {baseline.name}."
         )
     if partial := [entry for entry in entries if entry.run.pending]:
         shares = listing(f"{entry.name} ({entry.run.scored_on})" for entry in partial)

@@ -1,12 +1,12 @@
 """What a report reads from the rows of the runs that it shows in detail."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from evalstore.compare import changes
 from evalstore.compare.comparison import Explained
 from evalstore.compare.contrast import Contrast, Reader
-from evalstore.compare.pairs import PreparedPairs
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import Relation
@@ -23,11 +23,13 @@ from evalstore.results.compare import ConfusionChange
 from evalstore.results.report import Entry, ExampleList, Subset
 from evalstore.scoring.datasets import dataset_of
 
+Contrasts = Mapping[tuple[int, int], Contrast]
+
 
 @dataclass(frozen=True)
 class Details:
     entries: Mapping[int, Entry]
-    pairs: PreparedPairs
+    pairs: Mapping[tuple[int, int], Explained]
     findings: Diagnosis
     examples: Mapping[Subset, ExampleList]
 
@@ -38,22 +40,27 @@ def contrasts_of(
     pairs: Sequence[tuple[int, int]],
     spec: MetricSpec,
     averaging: Averaging,
-) -> list[Contrast]:
-    if not pairs:
-        return []
-    reader, by_id = Reader(session, runs, spec, averaging, [spec.class_metric]), {run.id: run for run in runs}
-    return [reader.contrast((by_id[first], by_id[second])) for first, second in pairs]
+    in_detail: Container[int],
+) -> Contrasts:
+    """Classes and slices are tested only in the pairs that hold a run of `in_detail`."""
+    by_id = {run.id: run for run in runs}
+
+    @cache
+    def reader(detailed: bool) -> Reader:
+        return Reader(session, runs, spec, averaging, [spec.class_metric] if detailed else (), sliced=detailed)
+
+    return {(a, b): reader(a in in_detail or b in in_detail).contrast((by_id[a], by_id[b])) for a, b in pairs}
 
 
-def _confusion_changes(session: Session, contrasts: Sequence[Contrast]) -> dict[tuple[int, int], list[ConfusionChange]]:
+def _confusion_changes(session: Session, contrasts: Contrasts) -> dict[tuple[int, int], list[ConfusionChange]]:
     """A run's confusions are read once, unless a pair is compared on only some of its examples."""
     known: dict[Relation, changes.Confusions] = {}
-    for dataset in (it for found in contrasts for it in found.datasets if it.task.has_confusion):
+    for dataset in (it for found in contrasts.values() for it in found.datasets if it.task.has_confusion):
         if dataset.cells not in known:
             known[dataset.cells] = changes.confusions_of(session, dataset)
     return {
-        (found.runs[0].id, found.runs[1].id): changes.confusion_changes(*(known[it.cells] for it in found.datasets))
-        for found in contrasts
+        both: changes.confusion_changes(*(known[it.cells] for it in found.datasets))
+        for both, found in contrasts.items()
         if known
     }
 
@@ -61,7 +68,7 @@ def _confusion_changes(session: Session, contrasts: Sequence[Contrast]) -> dict[
 def read_details(
     session: Session,
     runs: Sequence[tuple[StoredRun, Entry]],
-    contrasts: Sequence[Contrast],
+    contrasts: Contrasts,
     opening: tuple[int | None, int],
     spec: MetricSpec,
     options: ReportOptions,
@@ -81,21 +88,20 @@ def read_details(
             calibration=calibration_of(session, dataset) if page else None,
             mistakes=count_mistakes(session, dataset, mistakes[run.id]),
         )
-    ids = [(found.runs[0].id, found.runs[1].id) for found in contrasts]
-    matched = [both for both, it in zip(ids, contrasts, strict=True) if it.pairing.matched and {*both} <= {*mistakes}]
+    matched = [both for both, it in contrasts.items() if it.pairing.matched and {*both} <= {*mistakes}]
     with_examples = page and options.examples != 0
     wanted = stored and (with_examples or (page and matched))
     graded = GradedRuns(session, stored, mistakes, matched, spec, averaging) if wanted else None
     counts = graded.changes() if graded else {}
     confusions = _confusion_changes(session, contrasts) if page else {}
-    explained = [
-        Explained(found, counts.get(both), confusions=confusions.get(both, ()))
-        for both, found in zip(ids, contrasts, strict=True)
-    ]
+    explained = {
+        both: Explained(found, counts.get(both), confusions=confusions.get(both, ()))
+        for both, found in contrasts.items()
+    }
     findings = find(session, [run for run, _ in stored] if discover else [], opening, matched, options, page=page)
     examples = {}
     if graded and with_examples:
-        changed = {(cell.truth, cell.predicted or "") for item in explained for cell in item.confusions}
+        changed = {(cell.truth, cell.predicted or "") for cells in confusions.values() for cell in cells}
         sides = [(run, entries[run.id], mistakes[run.id]) for run, _ in stored]
         examples = sample(session, graded, sides, findings.examples, changed, set(opening), options.examples)
-    return Details(entries, PreparedPairs(spec, explained), findings, examples)
+    return Details(entries, explained, findings, examples)

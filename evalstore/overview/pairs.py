@@ -5,12 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from evalstore.metrics.names import MetricSpec
 from evalstore.overview.limits import ALL_PAIRS_UP_TO
 from evalstore.results.base import Rows
 from evalstore.results.compare import ClassDifference, RunComparison, SliceDifference, Whole
 from evalstore.results.runs import Run
 
 D = TypeVar("D", RunComparison, ClassDifference, SliceDifference)
+# By the ids of a baseline and a run.
+PairTests = Mapping[tuple[int, int], RunComparison]
 
 
 def chosen_pairs(ranked: Sequence[int], baseline: int, opening: tuple[int | None, int]) -> list[tuple[int, int]]:
@@ -54,10 +57,16 @@ def _mirrored(item: RunComparison, baseline: Run) -> RunComparison:
     )
 
 
-class PairTests:
-    def __init__(self, tested: Mapping[tuple[int, int], RunComparison], runs: Mapping[int, Run]) -> None:
-        self.tested = tested
-        self.both_ways = dict(tested) | {(b, a): _mirrored(item, runs[a]) for (a, b), item in tested.items()}
+def both_ways(tested: PairTests, runs: Mapping[int, Run]) -> PairTests:
+    return dict(tested) | {(b, a): _mirrored(item, runs[a]) for (a, b), item in tested.items()}
 
-    def between(self, baseline: int, run: int) -> RunComparison | None:
-        return self.both_ways.get((baseline, run))
+
+def with_one_verdict(item: RunComparison, spec: MetricSpec, focus: str | None) -> RunComparison:
+    """A metric of one class is also that class's row. Corrected over classes, it could get another verdict there."""
+    if focus is None:
+        return item
+    own = {name: getattr(item, name) for name in ("low", "high", "p_value", "p_adjusted", "verdict")}
+    rows = (
+        replace(row, **own) if (row.label, row.metric) == (focus, spec.metric.name) else row for row in item.classes
+    )
+    return replace(item, classes=Rows(rows))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from evalstore.compare import groups, notes
+from evalstore.compare.comparison import conclude
 from evalstore.compare.ranking import rank_key
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
@@ -14,11 +15,10 @@ from evalstore.options.report import ReportOptions
 from evalstore.options.values import RunRef
 from evalstore.overview import answer, cautions
 from evalstore.overview.details import Details, contrasts_of, read_details
-from evalstore.overview.limits import MOST_RUNS as MOST_RUNS
+from evalstore.overview.limits import MOST_RUNS
 from evalstore.overview.measures import tradeoffs
-from evalstore.overview.pairs import PairTests, chosen_pairs
+from evalstore.overview.pairs import PairTests, both_ways, chosen_pairs, with_one_verdict
 from evalstore.overview.runs import chosen_runs, median_runs, names_of
-from evalstore.overview.runs import newest_runs as newest_runs
 from evalstore.results.base import Record, Rows
 from evalstore.results.compare import Group
 from evalstore.results.report import Entry, Report
@@ -47,13 +47,14 @@ class _Plan:
         spec, options, details, unit = self.spec, self.options, self.details, TASKS[self.baseline.run.task].unit
         # The leader was picked for being ahead, so the correction is over every pair that could have been tested.
         among = math.comb(len(self.entries), 2)
-        tested = details.pairs.finish(session, options.resamples, options.seed, among)
-        tests = PairTests(tested, {entry.run.id: entry.run for entry in self.entries})
+        explained, focus = list(details.pairs.values()), self.entries[0].focus
+        results = conclude(session, explained, spec, options.resamples, options.seed, among=among)
+        tested = {ids: with_one_verdict(item, spec, focus) for ids, item in zip(details.pairs, results, strict=True)}
+        tests = both_ways(tested, {entry.run.id: entry.run for entry in self.entries})
         entries = [self._judged(details.entries.get(entry.run.id, entry), tests) for entry in self.entries]
         by_id, found = {entry.run.id: entry for entry in entries}, list(self.notes)
         if tested:
-            contrasts = [item.contrast for item in details.pairs.explained]
-            found += notes.evidence_notes(contrasts, list(tested.values()), spec, options.resamples)
+            found += notes.evidence_notes([item.contrast for item in explained], results, spec, options.resamples)
         if grouped := bool(self.groups and self.groups[0].mean is not None):
             words = [*answer.about_groups(self.groups, entries[0], spec)]
         else:
@@ -65,7 +66,7 @@ class _Plan:
             leader=by_id[self.opening[1]].run if grouped else entries[0].run,
             answer=tuple(words),
             cautions=(
-                *cautions.cautions(entries, spec, by_fold=bool(options.fold)),
+                *cautions.cautions(entries, by_id[self.baseline.id], spec, by_fold=bool(options.fold)),
                 *cautions.warnings(entries, quoting=options.examples != 0),
             ),
             leaderboard=Rows(_leaderboard_row(rank, entry, spec.name) for rank, entry in enumerate(entries, 1)),
@@ -76,7 +77,7 @@ class _Plan:
             pairs=tested,
             pair_answers={
                 (first, second): tuple(answer.about_pair(by_id[first].name, by_id[second].name, item, spec, among))
-                for (first, second), item in tests.both_ways.items()
+                for (first, second), item in tests.items()
             },
             opening=self.opening,
             tradeoffs=tuple(tradeoffs(entries, self.groups, spec)),
@@ -90,11 +91,11 @@ class _Plan:
 
     def _judged(self, entry: Entry, tests: PairTests) -> Entry:
         own = entry.run.id
-        beats = (it.name for it in self.entries if (item := tests.between(it.run.id, own)) and item.verdict == "worse")
+        beats = (it.name for it in self.entries if (item := tests.get((it.run.id, own))) and item.verdict == "worse")
         return replace(
             entry,
-            against_baseline=tests.between(self.baseline.id, own),
-            against_leader=tests.between(self.entries[0].run.id, own),
+            against_baseline=tests.get((self.baseline.id, own)),
+            against_leader=tests.get((self.entries[0].run.id, own)),
             beaten_by=next(beats, None),
         )
 
@@ -161,11 +162,15 @@ def plan(
         opening = (None, baseline.id) if len(runs) == 1 else (baseline.id, order[order[0] == baseline.id])
     detailed = [both for both in ranked if len(runs) <= MOST_RUNS or both[0].id in (baseline.id, *typical)]
     pairs = chosen_pairs([run.id for run, _ in detailed], baseline.id, opening)
-    contrasts = contrasts_of(session, [run for run, _ in detailed], pairs, spec, averaging)
+    # Without a page, only the sentences about the baseline and the leader name a class or a slice.
+    in_detail = order if page else (baseline.id, order[0], opening[1])
+    contrasts = contrasts_of(session, [run for run, _ in detailed], pairs, spec, averaging, in_detail)
     details = read_details(session, detailed, contrasts, opening, spec, options, page=page, discover=discover)
 
     # Groups have their own notes on differing test sets, and folds are meant to differ.
-    from_baseline = [it for it in contrasts if it.runs[0].id == baseline.id and (it.pairing.matched or not grouped)]
+    from_baseline = [
+        it for ids, it in contrasts.items() if ids[0] == baseline.id and (it.pairing.matched or not grouped)
+    ]
     found += [*grouped.notes, *notes.pairing_notes(from_baseline, names)]
     found += notes.averaging_notes(session, runs, spec, averaging, names)
     entries = [entry for _, entry in ranked]

@@ -43,7 +43,7 @@ def _targets(session: Session, curve: Relation, beta: float) -> list[Target]:
     for name, other in (("precision", "recall"), ("recall", "precision")):
         for floor in _FLOORS:
             meets = points.c[name] >= constant(floor - 1e-12)
-            chosen[f"{name.capitalize()} at least {floor:g}"] = best(other, name).filter(meets)
+            chosen[f"{name.capitalize()} ≥ {floor:g}"] = best(other, name).filter(meets)
     return [
         Target(goal, found and OperatingPoint(_typeable(*found[:2]), *found[2:]))
         for goal, found in zip(chosen, session.one(sa.select(*chosen.values())), strict=True)

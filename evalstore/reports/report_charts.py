@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from evalstore.metrics.names import MetricSpec
 from evalstore.reports.plot import DASHES, Axis, Dot, Plot, PlotLine, axis, unit_axis, wide_axis
 from evalstore.results.report import Curves, Entry, Report, Tradeoff
-from evalstore.text.wording import amount, listing, number, shorten
+from evalstore.text.wording import amount, listing, number, quoted, shorten
 
 _DIAGONAL = PlotLine([(0, 0), (1, 1)])
 _F1_LEVELS = (0.2, 0.4, 0.6, 0.8)
@@ -40,7 +40,9 @@ def group_axis(report: Report, spec: MetricSpec) -> Axis:
 
 
 def _of(curves: Curves) -> str:
-    return "All classes pooled, each against the rest." if curves.label is None else f"Class {curves.label}."
+    return (
+        "All classes pooled, each against the rest." if curves.label is None else f"For class {quoted(curves.label)}."
+    )
 
 
 def _equal_f1(level: float) -> PlotLine:

@@ -18,6 +18,7 @@ from evalstore.text.wording import amount, inert, number, p_value, signed
 
 Json = dict[str, Any]
 VERDICTS = {"better": 1, "inconclusive": 0, "worse": -1}
+_HEADING_WIDTH = 28
 
 
 def _tested(row: Difference | SliceDifference, digits: int = 3) -> list[Any]:
@@ -47,11 +48,16 @@ class PageData:
         self.slices = list({(part.by.casefold(), part.value): (part.by, part.value) for part in parts}.values())
         self._slice_places = {(by.casefold(), value): index for index, (by, value) in enumerate(self.slices)}
 
+        # Long names would make the heading of a column of numbers many lines high.
+        self.short_names = all(len(entry.name) <= _HEADING_WIDTH for entry in report.detailed)
         self.runs = [self._run(entry) for entry in report.detailed]
         self.pairs = {self.key(*ids): self._pair(item) for ids, item in report.pairs.items()}
 
     def key(self, baseline: int, run: int) -> str:
         return f"{self.place[baseline]},{self.place[run]}"
+
+    def heading(self, run_id: int | None, role: str) -> str:
+        return "" if run_id is None else self.runs[self.place[run_id]]["name"] if self.short_names else role
 
     def class_place(self, label: str) -> int | None:
         return self._class_places.get(key_of(label))
@@ -127,6 +133,7 @@ class PageData:
         return {
             "opening": [None if baseline is None else self.place[baseline], self.place[run]],
             "beta": f"{self.report.beta:g}",
+            "shortNames": self.short_names,
             "classes": [inert(label) for label in self.classes],
             "slices": [inert(f"{by} = {value or '(empty)'}") for by, value in self.slices],
             "runs": self.runs,

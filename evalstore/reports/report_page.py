@@ -17,6 +17,12 @@ from evalstore.tasks import TASKS
 from evalstore.text import templating
 from evalstore.text.wording import plural
 
+# The notes that change what the answer means, since runs are missing from it or it rests on little.
+_CAUTIONS = (
+    *("awaiting_truth", "runs_left_out", "newest_of_several", "no_fold", "undefined_in_group"),
+    *("few_examples", "few_clusters", "folds_share_a_test_set", "totals_of_unequal_runs"),
+)
+
 
 @dataclass(frozen=True)
 class Link:
@@ -61,6 +67,7 @@ def _opening_view(report: Report, data: PageData) -> dict[str, Any]:
         "run": run,
         "pair": pair,
         "names": ("" if baseline is None else names_[baseline], names_[chosen]),
+        "headings": (data.heading(baseline, "Baseline"), data.heading(chosen, "Run")),
         "class_rows": [(own[place], tests.get(place)) for place in tests | own if place in own],
         "untested_slices": [row for row in run["slices"] if row[0] not in tested_slices],
         "opening_lists": opening_lists(report),
@@ -74,10 +81,13 @@ def render(report: Report, links: Sequence[Link] = (), banner: Markup | None = N
     shown = [found for table in tables for found in table.specs]
     gaps = {ids: (item.delta, item.verdict) for ids, item in report.pairs.items()}
     opposite = {"better": "worse", "worse": "better", "inconclusive": "inconclusive"}
+    notes = dict.fromkeys([*report.notes, *(entries[0].metrics.notes if len(entries) == 1 else ())])
     return templating.render(
         "report.html",
         **_opening_view(report, data),
         report=report,
+        cautions=[*report.cautions, *(note for note in notes if note.code in _CAUTIONS)],
+        notes=[*(note for note in notes if note.code not in _CAUTIONS), *report_tables.undefined_notes(entries)],
         links=links,
         banner=banner or "",
         spec=spec,
@@ -103,7 +113,11 @@ def render(report: Report, links: Sequence[Link] = (), banner: Markup | None = N
         class_grid=report_tables.class_grid(report, data),
         matrices=[report_tables.matrix(entry, data) for entry in detailed],
         mistake_kinds=TASKS[report.baseline.task].mistake_kinds,
-        undefined_notes=report_tables.undefined_notes(entries),
+        suspecting=[
+            entry.name
+            for entry in detailed
+            if report.suspects and entry.run.id in {it.id for it in report.suspects.runs}
+        ],
         tags=report_tables.differing_tags(entries),
         glossary=report_tables.glossary([found.metric for found in shown] + [data.class_metric] * bool(data.classes)),
         averages={

@@ -12,7 +12,7 @@ from evalstore.overview.order import merit
 from evalstore.reports.report_data import VERDICTS, PageData
 from evalstore.results.report import Entry, Report
 from evalstore.text.spelling import key_of
-from evalstore.text.wording import number
+from evalstore.text.wording import listing, number
 
 _WIDEST = 9
 
@@ -29,7 +29,9 @@ class MetricTable:
 
     @property
     def best(self) -> list[set[float]]:
-        """The values to stress in each column. There are none where all the runs are equal."""
+        """The values to stress in each column. None where all the runs are equal, or on different test sets."""
+        if len({entry.run.test_set for entry in self.entries}) > 1:
+            return [set() for _ in self.specs]
         found = []
         for spec in self.specs:
             values = (entry.metrics.metrics.get(spec.name) for entry in self.entries)
@@ -145,11 +147,11 @@ def differing_tags(entries: Sequence[Entry]) -> dict[str, list[str | None]]:
     return {key: values for key, values in table.items() if len(set(values)) > 1 or (len(runs) == 1 and values[0])}
 
 
-def undefined_notes(entries: Sequence[Entry]) -> dict[str, list[str]]:
-    """Each note on undefined values, with the runs that it is about."""
+def undefined_notes(entries: Sequence[Entry]) -> list[str]:
+    """The first few notes on undefined values, each after the runs that it is about. A lone run shows all its notes."""
     notes: dict[str, list[str]] = {}
-    for entry in entries:
+    for entry in entries if len(entries) > 1 else ():
         for note in entry.metrics.notes:
             if note.code in ("undefined_classes", "empty_label_sets", "not_probabilities"):
                 notes.setdefault(note, []).append(entry.name)
-    return notes
+    return [note if len(runs) == len(entries) else f"{listing(runs)}: {note}" for note, runs in notes.items()][:6]

@@ -98,6 +98,8 @@ onChoice(() => {
   const names = { run: run.name, baseline: data.runs[choice.baseline]?.name };
   fill({
     ...names,
+    runHeading: data.shortNames ? names.run : "Run",
+    baselineHeading: data.shortNames ? names.baseline : "Baseline",
     answer,
     details: details.join(" "),
     change,

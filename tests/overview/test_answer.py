@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.helpers import noisy, pairs, refused
+from tests.helpers import close, noisy, pairs, refused
 
 FEW = {"resamples": 100}
 
@@ -143,7 +143,9 @@ def test_the_page_names_the_test_set_and_the_share_that_is_labelled(store):
     for name, ids in {"early": [1, 2, 3, 4, 5], "waiting": [6, 7, 8, 9, 10]}.items():
         store.ingest(id=ids, prediction=list("aabba"), test_set="tickets", partial=True, name=name)
     report = store.report(output="report.html")
-    assert "test set tickets version 1, 40% labelled" in store.path.with_name("report.html").read_text()
+    page = store.path.with_name("report.html").read_text()
+    assert "test set tickets version 1, 40% labelled" in page
+    assert "<li>Left out, since no example has its truth yet: waiting.</li>" in page
     assert "early (tickets version 1, 40% labelled)" in report.cautions[0]
     assert [note.code for note in report.notes] == ["awaiting_truth", "pending"]
     with refused("waiting"):
@@ -157,3 +159,43 @@ def test_a_leader_that_is_behind_on_the_shared_examples_is_not_called_ahead(stor
     assert store.report(metric="accuracy", **FEW).answer[0] == (
         "wide leads with accuracy 0.9400, but narrow is ahead on the data that both were scored on."
     )
+
+
+def test_a_gap_between_different_test_sets_is_not_called_real(store):
+    truth = np.arange(300) % 2
+    store.ingest(id=range(300), truth=truth, prediction=wrong_at(truth, range(90)), name="old")
+    store.ingest(id=range(300, 600), truth=truth, prediction=wrong_at(truth, range(10)), name="new")
+    first = store.report(metric="accuracy", **FEW).answer[0]
+    assert first.endswith("could not be matched, so the gap may come from the data.")
+
+
+def test_the_gain_on_the_baseline_is_in_words_where_lower_is_better(store):
+    truth = np.arange(200) % 2
+    mistakes = {"base": range(40), "best": range(10), "next": range(12), "poor": range(80)}
+    ingest_all(store, truth, {name: wrong_at(truth, places) for name, places in mistakes.items()})
+    report = store.report(baseline="base", metric="fpr[1]", **FEW)
+    assert "best is 0.1500 ahead of the baseline, base, and that gap is significant." in report.answer
+    assert "The worst regression from the baseline is poor (+0.2000)." in report.answer
+    for item in report.pairs.values():
+        for own in (row for row in item.classes if row.label == "1"):
+            assert (own.p_adjusted, own.verdict) == (item.p_adjusted, item.verdict)
+
+
+def test_the_answer_does_not_pick_one_chance_slice_from_many_runs(store):
+    truth, region = np.arange(400) % 2, np.where(np.arange(400) < 100, "asia", "rest")
+    # Seven more mistakes in one of two slices give p = 0.031.
+    runs = {"base": range(200, 230), "best": range(200, 210), "odd": [*range(7), *range(207, 230)]}
+    runs["fine"] = range(200, 229)
+    runs = {name: wrong_at(truth, list(places)) for name, places in runs.items()}
+    ingest_all(store, truth, runs, columns={"region": region}, slice="region")
+    assert "'asia'" in " ".join(store.report("base", "odd", metric="accuracy", **FEW).answer)
+    assert "'asia'" not in " ".join(store.report(baseline="base", metric="accuracy", **FEW).answer)
+
+
+def test_the_answer_is_the_same_with_and_without_a_page(store):
+    truth = np.arange(90) % 3
+    ingest_all(store, truth, {f"r{seed}": noisy(truth, 0.5 + seed / 7, seed) for seed in range(4)})
+    plain, page = store.report(**FEW), store.report(output="report.html", examples=0, **FEW)
+    assert (plain.answer, plain.leaderboard, plain.notes) == (page.answer, page.leaderboard, page.notes)
+    assert [it.p_adjusted for it in plain.pairs.values()] == close([it.p_adjusted for it in page.pairs.values()])
+    assert [sum(bool(it.classes) for it in found.pairs.values()) for found in (plain, page)] == [5, 6]

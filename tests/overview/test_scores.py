@@ -18,8 +18,8 @@ def test_a_target_s_threshold_gives_its_values_as_typed(store):
     targets = dict(entry_of(store, truth=TRUTH, score=CHANCE).curves.targets)
     asked = {
         "Best F1": {},
-        "Precision at least 0.9": {"min_precision": 0.9},
-        "Recall at least 0.95": {"min_recall": 0.95},
+        "Precision ≥ 0.9": {"min_precision": 0.9},
+        "Recall ≥ 0.95": {"min_recall": 0.95},
     }
     for goal, options in asked.items():
         point, best = targets[goal], store.thresholds("run", **options).best
@@ -44,6 +44,7 @@ def sharpened(power):
         (sharpened(3), "It is overconfident"),
         (sharpened(0.4), "It is underconfident"),
         (CHANCE**0.5, "Its probabilities are too high"),
+        (np.where(CHANCE < 0.1, 0.19, CHANCE), "Its probabilities are too high in 1 of 9 bins"),
         (CHANCE[:40], "There are too few examples"),
     ],
 )
