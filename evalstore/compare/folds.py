@@ -33,7 +33,7 @@ def splits_of(members: Members, tag: str) -> dict[int, Hashable]:
 def parts_of(session: Session, runs: Sequence[StoredRun], tag: str) -> float:
     """The size of the whole data, in test sets. It is the number of folds, unless their ids show that they overlap."""
     folds, runs = len({tag_of(run, tag) for run in runs}), list({run.run.test_set: run for run in runs}.values())
-    if not all(run.schema.has_rows and run.schema.has_ids for run in runs):
+    if not all(run.run.examples and run.schema.has_rows and run.schema.has_ids for run in runs):
         return folds
     c = sa.union_all(*(sa.select(dataset_of(session, run).rows.c.example_id) for run in runs)).subquery().c
     ids, rows = session.one(sa.select(f.count(c.example_id.distinct()), f.count()))

@@ -262,7 +262,7 @@ def _paired(
     spec, shared, unmatched = groups.spec, {}, list[StoredRun]()
     for pair in pairs:
         numbers, datasets, examples = dict(groups.numbers), {}, {}
-        for runs in groups.by_split(pair):
+        for runs in (splits := groups.by_split(pair)):
             if len({run.run.test_set for run in runs}) == 1:
                 continue
             applies = all(spec.applies(run.capabilities) for run in runs)
@@ -273,7 +273,8 @@ def _paired(
                 numbers[run.id] = {spec.name: value_on(session, dataset, run, spec, averaging)}
                 datasets[run.id], examples[run.id] = dataset, found.examples
         if datasets:
-            members = {value: groups.members[value] for value in pair}
+            used = {run.id for runs in splits for run in runs}
+            members = {value: [run for run in groups.members[value] if run.id in used] for value in pair}
             part = replace(groups, members=members, numbers=numbers, examples=examples)
             shared[pair] = _sampled(session, part, averaging, datasets)
     if not pairs and not groups.options.fold:

@@ -21,7 +21,7 @@ from evalstore.text.wording import listing, number, plural, quoted_listing
 
 
 def _pairing_note(found: Contrast, names: Mapping[int, str]) -> Note:
-    pairing, both = found.pairing, f"{names[found.runs[1].id]} and {names[found.runs[0].id]}"
+    pairing, both = found.pairing, f"{names[found.runs[0].id]} and {names[found.runs[1].id]}"
     if pairing.left_out:
         without = f"without the examples of {quoted_listing(pairing.left_out)}, which only one of their test sets has"
         return Note("common_classes", f"{both} are compared unpaired, and {without}.")
@@ -33,7 +33,7 @@ def _pairing_note(found: Contrast, names: Mapping[int, str]) -> Note:
     return Note(
         "shared_examples",
         f"{differ} They are compared on the {found.examples:,} that both have unchanged. Over each entire run, the "
-        f"values are {number(found.whole[1])} and {number(found.whole[0])}.",
+        f"values are {number(found.whole[0])} and {number(found.whole[1])}.",
     )
 
 

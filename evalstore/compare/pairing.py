@@ -150,7 +150,7 @@ class SharedExamples(NamedTuple):
 
 def on_shared_examples(session: Session, runs: Sequence[StoredRun]) -> SharedExamples | None:
     """Any number of runs cut down to the examples that all have unchanged, if they can be paired as two runs are."""
-    if not all(run.schema.has_rows and run.run.task == runs[0].run.task for run in runs):
+    if not all(run.run.examples and run.schema.has_rows and run.run.task == runs[0].run.task for run in runs):
         return None
     datasets = {run.id: dataset_of(session, run) for run in runs}
     first, *others = {run.run.test_set: run for run in runs}.values()

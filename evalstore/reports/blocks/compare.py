@@ -70,10 +70,9 @@ def _summary(result: Comparison, item: RunComparison) -> str:
     if item.within_margin is not None:
         said.append(_WITHIN[item.within_margin].format(f"{result.margin:g}"))
     if item.examples_needed is not None:
-        said.append(
-            f"Showing a gap of {result.detect:g} four times in five takes about "
-            f"{counted(item.run, item.examples_needed)}, and it has {item.run.examples:,}."
-        )
+        has = " that both have" if item.pairing == "shared" else f", and it has {item.run.examples:,}"
+        needed = counted(item.run, item.examples_needed)
+        said.append(f"Showing a gap of {result.detect:g} four times in five takes about {needed}{has}.")
     elif item.verdict == "inconclusive" and item.detectable:
         evidence = "This test set" if item.group is None else "These runs"
         said.append(f"{evidence} would reliably show a gap of about {number(item.detectable)} or more.")
