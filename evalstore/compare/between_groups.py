@@ -38,7 +38,7 @@ class PreparedGroupComparison:
         notes = [*prepared.notes, *self.notes]
         if options.detect is not None:
             unmet = [str(item.group) for item in comparisons if item.examples_needed is None]
-            notes += unreachable_note(unmet, options.detect)
+            notes += unreachable_note(unmet, options.detect, folds=bool(options.fold))
         return Comparison(
             spec.name,
             prepared.members[baseline][-1].run,

@@ -6,23 +6,25 @@ from collections.abc import Hashable, Sequence
 import sqlalchemy as sa
 
 from evalstore.compare.members import Members, replicate_tags, tag_of
+from evalstore.compare.pairing import on_shared_examples
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import f
 from evalstore.scoring.datasets import dataset_of
 
 
-def splits_of(members: Members, tag: str) -> dict[int, Hashable]:
+def splits_of(session: Session, members: Members, tag: str) -> dict[int, Hashable]:
     """By run id, what the runs on one split have in common. It is their fold, unless each repeat was split anew.
 
     Averaging the folds of such repeats would shrink the variance that the test corrects by, though no data was added.
     """
-    within: defaultdict[Hashable, list[str]] = defaultdict(list)
+    within: defaultdict[Hashable, list[StoredRun]] = defaultdict(list)
     for value, runs in members.items():
         for run in runs:
-            within[value, tag_of(run, tag)].append(run.run.test_set)
-    several = [test_sets for test_sets in within.values() if len(test_sets) > 1]
-    repeated = 2 * sum(len(set(test_sets)) > 1 for test_sets in several) > len(several)
+            within[value, tag_of(run, tag)].append(run)
+    several = {frozenset(run.run.test_set for run in runs): runs for runs in within.values() if len(runs) > 1}
+    anew = sum(len(test_sets) > 1 and not on_shared_examples(session, runs) for test_sets, runs in several.items())
+    repeated = 2 * anew > len(several)
 
     def repeat(run: StoredRun) -> Hashable:
         return tuple(pair for pair in replicate_tags(run) if pair[0] != tag) or run.run.test_set

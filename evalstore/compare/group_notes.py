@@ -1,7 +1,7 @@
 """What a reader should know about the runs that groups are made of."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 
 from evalstore.compare.members import Members, settings_that_differ, tag_of
@@ -104,16 +104,20 @@ def different_test_sets(runs: Sequence[StoredRun], fold: str | None) -> Note:
 
 def shared_examples(pairs: Iterable[tuple[str | None, str | None, int]]) -> Note:
     """Each pair of groups comes with the number of examples that it is tested on."""
-    each = (f"{shown(second)} and {shown(first)} on {plural(size, 'example')}" for first, second, size in pairs)
+    each = (f"{shown(first)} and {shown(second)} on {plural(size, 'example')}" for first, second, size in pairs)
     text = (
-        "These runs were not all scored on the same test set. Groups are tested on the examples that all their runs "
-        f"have unchanged: {listing(each, 3)}. Each group's own mean is over its entire runs."
+        "Groups whose test sets differ are tested on the examples that all their runs have "
+        f"unchanged: {listing(each, 3)}. Each group's own mean is over its entire runs."
     )
     return Note("shared_examples", text)
 
 
-def repeated_folds(splits: int, folds: float) -> Note:
+def repeated_folds(members: Members, splits: Mapping[int, Hashable], folds: float) -> list[Note]:
+    if (count := len(set(splits.values()))) < folds + 1:
+        return []
     text = (
-        f"The {splits:,} test sets overlap, so they are tested as a repeated {round(folds, 1):g}-fold cross-validation."
+        f"The {count:,} test sets overlap, so they are tested as a repeated {round(folds, 1):g}-fold cross-validation."
     )
-    return Note("repeated_folds", text)
+    if any(len({splits[run.id] for run in runs}) < count for runs in members.values()):
+        text += " Not every group has them all, and two groups are tested only on those with the same fold and seed."
+    return [Note("repeated_folds", text)]

@@ -312,13 +312,12 @@ def gather(
         known = {it.name: it for it in all_specs(measures=runs[-1].schema.measures)}
         specs = {spec.name: spec} | {name: known[name] for name in headline(runs[-1]) if name != spec.name}
         numbers = metric_values.whole_runs(session, runs, list(specs.values()), averaging)
-    splits = splits_of(members, options.fold) if options.fold else {}
+    splits = splits_of(session, members, options.fold) if options.fold else {}
     groups = _sampled(session, PreparedGroups(spec, options, members, numbers, splits), averaging, {})
     notes += [*group_notes.of_members(members, options), *cluster_notes(list(groups.samples.values()))]
     if options.fold:
         groups = replace(groups, folds=parts_of(session, runs, options.fold))
-        if (count := len(set(splits.values()))) >= groups.folds + 1:
-            notes.append(group_notes.repeated_folds(count, groups.folds))
+        notes += group_notes.repeated_folds(members, splits, groups.folds)
     undefined = [v for v, it in members.items() if any(numbers[run.id].get(spec.name) is None for run in it)]
     if undefined:
         which = listing(map(group_notes.shown, undefined))

@@ -95,11 +95,14 @@ def evidence_notes(
     return notes
 
 
-def unreachable_note(names: Sequence[str], gap: float) -> list[Note]:
+def unreachable_note(names: Sequence[str], gap: float, *, folds: bool = False) -> list[Note]:
     if not names:
         return []
+    if folds:
+        text = "--detect gives no size for folds, whose spread mixes the luck of training with that of the test sets."
+        return [Note("no_size_would_do", text)]
     text = (
         f"For {listing(names)}, there is no size of test set to give for a gap of {gap:g}. Either the runs show no "
-        "spread to work it out from, or seeds or folds alone vary by too much, and more of those are needed."
+        "spread to work it out from, or seeds alone vary by too much, and more of those are needed."
     )
     return [Note("no_size_would_do", text)]

@@ -99,6 +99,8 @@ def _unmatchable(runs: Runs) -> str | None:
         return "they were counted on Spark, where examples can be matched only by ids"
     if first.has_ids != second.has_ids:
         return "only one of them has ids, so their examples can't be matched"
+    if bool(first.repeat) != bool(second.repeat):
+        return "only one of them was ingested with --repeat, so their answers can't be matched one to one"
     if first.shuffle != second.shuffle:
         return "they have no ids, and a data frame's index shows their rows in different orders"
     return None

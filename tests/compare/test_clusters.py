@@ -106,3 +106,11 @@ def test_thirty_mistakes_in_three_units_are_three_observations_in_every_task(sto
     assert (found.clusters, found.paired, found.broken, found.delta < 0) == (12, True, 30, True)
     assert found.p_value == pytest.approx(2 / 2**3, abs=0.05)
     assert "few_clusters" in [note.code for note in result.notes]
+
+
+def test_one_answer_is_not_matched_to_several_and_the_note_says_why(store):
+    store.ingest(id=[1, 2], truth=["a", "b"], prediction=["a", "a"], name="greedy")
+    store.ingest(id=[1, 1, 2, 2], repeat=[0, 1, 0, 1], truth=[*"aabb"], prediction=[*"abbb"], name="sampled")
+    result = store.compare("greedy", "sampled", metric="accuracy", resamples=100)
+    assert result.comparisons[0].pairing == "none"
+    assert result.notes[0].with_flags.startswith("greedy and sampled are compared unpaired: only one of them was")

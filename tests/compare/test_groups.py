@@ -171,3 +171,16 @@ def test_a_name_that_holds_several_settings_is_not_taken_for_one_model(store):
     assert "--group-by name,lr." in store.compare("m", "other", resamples=100).notes[0].with_flags
     assert codes(store.runs(group_by="name")) == ["group_of_one", "mixed_group"]
     assert codes(store.runs(group_by="name,lr")) == ["group_of_one", "tag_spelt_twice"]
+
+
+def test_seeds_of_a_fold_that_lost_a_few_examples_are_no_new_split(store):
+    for fold, ids in enumerate(np.split(np.arange(200), 2)):
+        store.ingest(**scored_on(ids, range(0, 200, 4)), name="a", tag={"fold": fold})
+        for seed in range(2):
+            store.ingest(**scored_on(ids[4 * seed :], range(0, 110, 2)), name="b", tag={"fold": fold, "seed": seed})
+    result = store.compare("a", "b", group_by="name", fold="fold", metric="accuracy", detect=0.1)
+    assert (result.comparisons[0].delta, codes(result)) == (
+        close((48 - 51) / 192),
+        ["shared_examples", "no_size_would_do"],
+    )
+    assert "192 examples" in result.notes[0]

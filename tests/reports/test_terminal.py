@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from evalstore.reports.blocks import Grid
+from evalstore.reports.blocks.base import span
 from evalstore.reports.terminal import _print_grid
 
 TEXTS = st.sampled_from(
@@ -22,3 +23,8 @@ def test_at_any_width_each_number_is_whole_and_beside_the_start_of_its_text(text
     assert [line[-1] for line in lines] == [row[-1] for row in rows]
     for line, row in zip(lines, rows, strict=True):
         assert all(text.startswith(shown) for text, shown in zip(row, line, strict=True))
+
+
+def test_an_interval_that_was_cut_short_of_zero_does_not_seem_to_hold_it():
+    assert span(-0.5, -1e-15, sign=True) == "−0.5000 to −0.0000"
+    assert span(-0.5, 0.0, sign=True) == "−0.5000 to 0.0000"

@@ -35,7 +35,12 @@ Block = Line | Grid
 
 
 def span(low: float | None, high: float | None, *, sign: bool = False) -> str:
-    show = signed if sign else number
+    def show(end: float | None) -> str:
+        # The interval of a significant gap may be cut just short of 0, and must not seem to hold it.
+        if sign and end and abs(end) < 1e-12:
+            return ("+" if end > 0 else "−") + signed(end)
+        return signed(end) if sign else number(end)
+
     return "–" if low is None else f"{show(low)} to {show(high)}"
 
 
