@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from evalstore.compare import delong
 from evalstore.compare.pairing import Datasets, Pairing, Runs, on_common_classes, pair
-from evalstore.compare.significance import FEW_RESAMPLES, GapTest, Tested, Values, by_delong, untested
+from evalstore.compare.significance import GapTest, Tested, Values, by_delong, untested
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session, open_session
 from evalstore.db.tables import WHOLE_RUN
@@ -21,6 +21,7 @@ from evalstore.sampling.scorers import Scorer, scorers_for
 from evalstore.scoring import parts
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import dataset_of
+from evalstore.scoring.intervals import FEW_RESAMPLES
 
 _MANY_CONTRASTS = 4
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 
-from evalstore.compare.members import Members, settings_that_differ, tag_of
+from evalstore.compare.members import FOLD_TAG, Members, settings_that_differ, tag_of
 from evalstore.db.catalog import StoredRun
 from evalstore.options.compare import Grouping
 from evalstore.text.notes import Note
@@ -96,7 +96,7 @@ def different_test_sets(runs: Sequence[StoredRun], fold: str | None) -> Note:
         )
         return Note("different_test_sets", text)
     text = "These runs were not all scored on the same test set, so a gap may come from the data."
-    tags = (tag for run in runs for tag in run.run.tags if "fold" in tag.lower())
+    tags = (tag for run in runs for tag in run.run.tags if FOLD_TAG.fullmatch(tag))
     return Note(
         "different_test_sets", f"{text} If they are folds of a cross-validation, add --fold {next(tags, 'TAG')}."
     )

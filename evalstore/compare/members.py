@@ -1,5 +1,6 @@
 """Which runs make up each group."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
@@ -15,9 +16,9 @@ from evalstore.text.notes import Note
 from evalstore.text.spelling import sort_key
 from evalstore.text.wording import listing, nearest, plural, quoted, quoted_listing
 
-# Tags that tell apart the runs of one configuration, by their usual names.
-_REPLICATE_TAGS = ("seed", "random_seed", "random_state", "fold", "cv_fold")
-_REPEAT_TAGS = ("repeat", "repetition", "rep")
+# Tags that tell apart the runs of one configuration, by their usual names: `seed`, `train_seed`, `fold_id`...
+FOLD_TAG = re.compile(r"(.*[\W_]|k)?fold([\W_]?(id|index))?", re.IGNORECASE)
+_REPLICATE_TAG = re.compile(rf"{FOLD_TAG.pattern}|(.*[\W_])?(seed|random_state)|rep|repeat|repetition", re.IGNORECASE)
 
 Members = Mapping[str | None, Sequence[StoredRun]]
 
@@ -29,7 +30,7 @@ def tag_of(run: StoredRun, tag: str) -> str | None:
 
 
 def replicate_tags(run: StoredRun) -> tuple[tuple[str, str], ...]:
-    return tuple((tag, value) for tag, value in sorted(run.run.tags.items()) if tag.lower() in _REPLICATE_TAGS)
+    return tuple((tag, value) for tag, value in sorted(run.run.tags.items()) if _REPLICATE_TAG.fullmatch(tag))
 
 
 def group_of(run: StoredRun, options: Grouping) -> str | None:
@@ -44,7 +45,7 @@ def settings_that_differ(runs: Sequence[StoredRun], fold: str | None = None) -> 
     A tag that is each run's own, such as a job's number, is not among them.
     """
     values: defaultdict[tuple[str, Hashable], set[str | None]] = defaultdict(set)
-    tags = sorted({tag for run in runs for tag in run.run.tags if tag.lower() not in _REPEAT_TAGS})
+    tags = sorted({tag for run in runs for tag in run.run.tags})
     for run in runs:
         values["experiment", None].add(run.run.experiment)
         place = (replicate_tags(run), fold and tag_of(run, fold))
@@ -130,7 +131,7 @@ def hidden_runs(session: Session, runs: Sequence[StoredRun]) -> list[Note]:
         if series[-1].id != run.id or len(shown) > 1 or len(kinds) < 2:
             continue
         varying = [tag for tag, _ in replicate_tags(run) if len({dict(kind).get(tag) for kind in kinds}) > 1]
-        fold = next((f" --fold {tag}" for tag in varying if "fold" in tag.lower()), "")
+        fold = next((f" --fold {tag}" for tag in varying if FOLD_TAG.fullmatch(tag)), "")
         which = ", ".join(f"{tag}={value}" for tag, value in replicate_tags(run))
         settings = settings_that_differ(series)
         count = len(

@@ -21,7 +21,6 @@ from evalstore.sampling import evidence
 from evalstore.sampling.cells import Sample
 from evalstore.sampling.permutation import draw_gaps
 from evalstore.sampling.replicates import Replicates, affordable
-from evalstore.scoring.intervals import FEW_RESAMPLES as FEW_RESAMPLES
 from evalstore.scoring.values import THIN
 from evalstore.stats import inference
 from evalstore.stats.arrays import Floats

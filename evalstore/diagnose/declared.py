@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from evalstore.compare import contrast
 from evalstore.compare.comparison import slice_differences
 from evalstore.compare.notes import pairing_notes
-from evalstore.compare.significance import FEW_RESAMPLES, gap_of, verdict
+from evalstore.compare.significance import gap_of, verdict
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun, display_names
 from evalstore.db.session import Session
@@ -23,6 +23,7 @@ from evalstore.options.diagnose import SlicesOptions
 from evalstore.results.base import Record
 from evalstore.results.diagnose import SliceFinding
 from evalstore.scoring.datasets import dataset_of
+from evalstore.scoring.intervals import FEW_RESAMPLES
 from evalstore.stats.inference import ALPHA, holm
 from evalstore.text.notes import Note
 from evalstore.text.wording import quoted_listing

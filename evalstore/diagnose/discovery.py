@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import sqlalchemy as sa
 
-from evalstore.compare.significance import FEW_RESAMPLES, GapTest, gap_of
+from evalstore.compare.significance import GapTest, gap_of
 from evalstore.db.sql import Expr
 from evalstore.diagnose import features, selection
 from evalstore.diagnose.features import Dimension
@@ -16,7 +16,7 @@ from evalstore.options.diagnose import SlicesOptions
 from evalstore.results.base import Record
 from evalstore.results.compare import Verdict
 from evalstore.results.diagnose import SliceFinding
-from evalstore.scoring.intervals import FEW_CLUSTERS
+from evalstore.scoring.intervals import FEW_CLUSTERS, FEW_RESAMPLES
 from evalstore.stats.inference import ALPHA
 from evalstore.stats.search import Finding, Search, members
 from evalstore.stats.subgroups import Losses, Mask

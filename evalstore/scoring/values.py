@@ -17,7 +17,6 @@ from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.queries import Summaries
 from evalstore.metrics.registry import CURVES, PER_CLASS, Capability, Kind
 from evalstore.scoring import cache
-from evalstore.tasks.base import Task
 
 # A class with fewer hits or misses than this is thin: intervals that lean on it cover less often than they say.
 THIN = 10
@@ -69,10 +68,6 @@ def whole_runs(
 ) -> dict[int, dict[str, float | None]]:
     found = values(session, source_for(session, runs, specs), specs, averaging, runs)
     return {run_id: numbers for (run_id, _), (_, numbers) in found.items()}
-
-
-def is_proportion(spec: MetricSpec, task: Task) -> bool:
-    return task.is_proportion(spec)
 
 
 def _effective(trials: Any, squared: Any) -> Any:

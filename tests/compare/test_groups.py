@@ -166,7 +166,7 @@ def test_a_repeated_cross_validation_is_corrected_for_its_overlap_however_it_is_
 
 def test_a_name_that_holds_several_settings_is_not_taken_for_one_model(store):
     for job, (rate, seed) in enumerate([("1e-5", 0), ("1e-5", 1), ("0.00001", 0), ("0.00001", 1)]):
-        store.ingest(**predictions(job, 20), name="m", tag={"lr": rate, "seed": seed, "job": job})
+        store.ingest(**predictions(job, 20), name="m", tag={"lr": rate, "train_seed": seed, "job": job})
     store.ingest(**predictions(5, 20), name="other")
     assert "--group-by name,lr." in store.compare("m", "other", resamples=100).notes[0].with_flags
     assert codes(store.runs(group_by="name")) == ["group_of_one", "mixed_group"]
