@@ -5,6 +5,7 @@ import numpy as np
 from benchmarks import worlds
 from benchmarks.worlds import Cells, joint, model, share, value_of
 from evalstore.compare.contrast import Contrast, SlicePlace
+from evalstore.compare.pairing import Pairing
 from evalstore.metrics.names import parse
 from evalstore.monitor.regression import judge
 from evalstore.options.monitor import GateRules
@@ -35,7 +36,8 @@ def gate_failures(session, tonight, trials, *, fresh, slices, world=FIVE_CLASSES
             sliced.append((SlicePlace("slice", str(number), slices[number]), None, read(part, *pair)[0]))
         classes = [tuple(worlds.class_row(matrix, index) for matrix in matrices) for index in range(size)]
         values = tuple(value_of(name, matrix) for matrix in matrices)
-        contrast = Contrast(("baseline", "run"), None, values, values, [samples], classes, sliced)
+        pairing = Pairing("none" if fresh else "full", (samples[0].datasets[0], samples[-1].datasets[-1]))
+        contrast = Contrast(("baseline", "run"), pairing, values, values, [samples], classes, sliced)
         failed.append(not all(rule.passed for rule in judge(session, contrast, spec, GateRules("baseline"), trial)))
     return {"failed": share(failed)}
 

@@ -132,26 +132,35 @@ def seeds(session, scale):
             yield f"accuracy, {count} seeds that shift by {shifts} {options or ''}", 4000, found
 
 
-def cross_validated(count, trials, *, signal=0.25, size=300, features=10):
-    """Two nearest-centroid classifiers, really trained on each fold, on two sets of features that are equally good."""
-    rng, fold = np.random.default_rng(count), np.arange(size) % count
-    training, names = (fold != np.arange(count)[:, None]).astype(float), [str(number) for number in range(count)]
+def _fold_accuracies(x, truth, fold):
+    """Of a nearest-centroid classifier that is trained on the other folds."""
+    training = (fold != np.arange(fold.max() + 1)[:, None]).astype(float)
+    plus, minus = ((mask := training * (truth == sign)) @ x / mask.sum(axis=1)[:, None] for sign in (1, -1))
+    right = ((x - (plus + minus)[fold] / 2) * (plus - minus)[fold]).sum(axis=1) * truth > 0
+    return (np.bincount(fold, right) / np.bincount(fold)).tolist()
+
+
+def cross_validated(count, trials, *, signal=0.25, size=300, features=10, repeats=1):
+    """Two classifiers, really trained on each fold, on two sets of features that are equally good."""
+    rng, first = np.random.default_rng(count), np.arange(size) % count
     tests, plain = [], []
     for _ in range(trials):
         truth, groups = rng.choice([-1, 1], size), []
+        splits = [first, *(rng.permutation(first) for _ in range(repeats - 1))]
         for _ in range(2):
             x = rng.normal(size=(size, features)) + signal * truth[:, None]
-            plus, minus = ((mask := training * (truth == sign)) @ x / mask.sum(axis=1)[:, None] for sign in (1, -1))
-            right = ((x - (plus + minus)[fold] / 2) * (plus - minus)[fold]).sum(axis=1) * truth > 0
-            groups.append(GroupValues((np.bincount(fold, right) / np.bincount(fold)).tolist(), names, units=size))
+            values = [value for fold in splits for value in _fold_accuracies(x, truth, fold)]
+            groups.append(GroupValues(values, range(len(values)), units=size))
         tests.append(between(ACCURACY, *groups, count))
         gaps = np.subtract(groups[1].values, groups[0].values)
-        plain.append(abs(gaps.mean()) / max(gaps.std(ddof=1), 1e-12) * count**0.5)
-    return outcome(tests) | {"significant by a plain t-test": share(np.array(plain) > stats.t.ppf(0.975, count - 1))}
+        plain.append(abs(gaps.mean()) / max(gaps.std(ddof=1), 1e-12) * len(gaps) ** 0.5)
+    return outcome(tests) | {
+        "significant by a plain t-test": share(np.array(plain) > stats.t.ppf(0.975, len(gaps) - 1))
+    }
 
 
 def folds(session, scale):
-    for count in (5, 10):
+    for count, repeats in ((5, 1), (10, 1), (5, 5)):
         for signal in (0.25, 0.05):
-            found = cross_validated(count, round(4000 * scale), signal=signal)
-            yield f"accuracy, {count} folds, signal {signal}", 4000, found
+            found = cross_validated(count, round(4000 * scale), signal=signal, repeats=repeats)
+            yield f"accuracy, {count} folds, {repeats} times, signal {signal}", 4000, found

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalstore.compare import changes as changed_examples
-from evalstore.compare.contrast import Contrast, Findings, Reader, test_each
+from evalstore.compare.contrast import Contrast, Findings, Reader, findings_of
 from evalstore.compare.members import hidden_runs
 from evalstore.compare.notes import averaging_notes, evidence_notes, pairing_notes, unreachable_note
 from evalstore.compare.significance import corrected, detectable, examples_needed, gap_of, within_margin
@@ -119,7 +119,7 @@ def conclude(
     options: CompareOptions = _NO_OPTIONS,
 ) -> list[RunComparison]:
     """Test each contrast, and correct over them all, or over `among` where they were picked from more."""
-    findings = test_each(session, [item.contrast for item in explained], resamples, seed)
+    findings = findings_of(session, [item.contrast for item in explained], resamples, seed)
     overall = corrected([found.overall for found in findings], spec.metric, among)
     tests, results = max(len(overall), among or 0), []
     for item, found, tested in zip(explained, findings, overall, strict=True):

@@ -95,7 +95,7 @@ class Contrast:
         return Findings(overall, min((found.resamples for found in drawn), default=resamples), classes, slices)
 
 
-def test_each(session: Session, contrasts: Sequence[Contrast], resamples: int, seed: int) -> list[Findings]:
+def findings_of(session: Session, contrasts: Sequence[Contrast], resamples: int, seed: int) -> list[Findings]:
     """Many are tested two at a time, each on an engine of its own. A test's result depends only on the seed."""
     if len(contrasts) < _MANY_CONTRASTS:
         return [contrast.test(session, resamples, seed) for contrast in contrasts]
