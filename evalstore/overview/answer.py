@@ -1,12 +1,13 @@
 """A report's findings in plain words: which run or group leads, whether that is real, and where it is weak."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import PER_CLASS
 from evalstore.overview.order import merit
 from evalstore.overview.pairs import PairTests
+from evalstore.results.base import Rows
 from evalstore.results.compare import ClassDifference, Difference, Group, RunComparison, SliceDifference
 from evalstore.results.diagnose import Slices
 from evalstore.results.report import Entry
@@ -98,6 +99,21 @@ def _lead(leader: str, second: str, value: str, gap: Difference, spec: MetricSpe
     return f"{lead}, and the gap is real ({p_clause(gap.p_adjusted)})."
 
 
+def _about_rivals(rivals: Sequence[tuple[str, Difference]], noun: str, beaten: Container[str] = ()) -> Iterator[str]:
+    """What `_lead` has not said. A rival that another has `beaten` is not called a match for the leader."""
+    if ahead := [name for name, gap in rivals[1:] if gap.verdict == "better"]:
+        yield f"On the data that they share, it is significantly behind {listing(ahead)}."
+    tied = [
+        name
+        for name, gap in rivals
+        if gap.verdict == "inconclusive" and gap.p_adjusted is not None and name not in beaten
+    ]
+    if tied and tied != [rivals[0][0]]:
+        yield f"{listing(tied)} can't be told apart from it."
+    elif len(rivals) > 1 and all(gap.verdict == "worse" for _, gap in rivals):
+        yield f"Every other {noun} is significantly behind it."
+
+
 def _gain(item: RunComparison, spec: MetricSpec) -> str:
     """In words, since a fall is a gain where lower is better."""
     return f"{number(abs(item.delta or 0))} {'behind' if spec.is_worse(item.delta or 0) else 'ahead of'}"
@@ -120,9 +136,12 @@ def _against_baseline(entries: Sequence[Entry], baseline: Entry, tests: PairTest
         yield f"{baseline.name} is also the baseline."
     if worse := [(entry, item) for entry, item in others if item.verdict == "worse"]:
         entry, item = worse[-1]
-        if (parts := _worse_parts(item, spec)) or len(entries) > 2:
+        parts = _worse_parts(item, spec)
+        if len(entries) > 2:
             where = f", above all in {parts}" if parts else ""
             yield f"The worst regression from the baseline is {entry.name} ({signed(item.delta)}){where}."
+        elif parts:
+            yield f"{entry.name} loses most in {parts}."
     if (
         leader is baseline
         and (item := tests.get((second.run.id, leader.run.id)))
@@ -152,42 +171,48 @@ def about_runs(
     if not rivals:
         yield from _lone(leader, spec, unit)
         return
-    yield _lead(leader.name, rivals[0][0].name, _stated(spec, leader.value), rivals[0][1], spec, rivals[0][1].pairing)
-    if tied := [(entry, item) for entry, item in rivals if entry.beaten_by is None and item.verdict == "inconclusive"]:
-        limit = tied[0][1].detectable
-        if len(rivals) > 1:
-            yield f"{listing(entry.name for entry, _ in tied)} can't be told apart from it."
-        if limit:
-            yield f"This test set would reliably show a gap of about {number(limit)} or more."
-    elif len(rivals) > 1 and all(item.verdict == "worse" for _, item in rivals):
-        yield "Every other run is significantly behind it."
+    second, gap = rivals[0]
+    yield _lead(leader.name, second.name, _stated(spec, leader.value), gap, spec, gap.pairing)
+    beaten = {entry.name for entry in entries if entry.beaten_by}
+    yield from _about_rivals([(entry.name, item) for entry, item in rivals], "run", beaten)
+    if gap.verdict == "inconclusive" and gap.detectable:
+        yield f"This test set would reliably show a gap of about {number(gap.detectable)} or more."
     if any(item.pairing == "none" for _, item in rivals[1:]):
         yield "These runs were not all matched on one test set, so a gap may come from the data."
     yield from _against_baseline(entries, baseline, tests, spec)
 
 
-def about_groups(groups: Sequence[Group], best_run: Entry, spec: MetricSpec) -> Iterator[str]:
-    """`groups` are best first, and the first has a mean."""
+def _pairing(first: Group, second: Group, gap: Difference, entries: Sequence[Entry], unmatched: bool) -> str:
+    """A gap that is not that of the groups' means was measured on the part that they share."""
+    if abs((gap.delta or 0) - (second.mean or 0) + (first.mean or 0)) > 1e-9:
+        return "shared"
+    test_set = {entry.run.id: entry.run.test_set for entry in entries}
+    own, other = ({test_set[member.run_id] for member in group.members} for group in (first, second))
+    return "none" if unmatched and own != other else "full"
+
+
+def about_groups(groups: Rows[Group], entries: Sequence[Entry], spec: MetricSpec) -> Iterator[str]:
+    """`groups` and `entries` are best first, and the first group has a mean."""
 
     def name(group: Group) -> str:
         """A value such as 0.001 or `true` means nothing without its tag."""
         is_word = group.name[:1].isalpha() and group.name.casefold() not in ("true", "false", "yes", "no", "none")
         return group.name if is_word or group.by in ("name", "experiment") else f"{group.by}={group.name}"
 
-    leader = groups[0]
-    unit = "fold" if any(member.fold for member in leader.members) else "run"
-    value = f"a mean {spec.title} of {number(leader.mean)} over {plural(leader.runs, unit)}"
+    leader, best_run = groups[0], entries[0]
+    folds = len({member.fold for member in leader.members} - {None})
+    over = plural(folds, "fold") if folds else ""
+    over = over if folds == leader.runs else " on ".join(filter(None, (plural(leader.runs, "run"), over)))
+    value = f"{'an average' if spec.measure else 'a mean'} {spec.title} of {number(leader.mean)} over {over}"
     rivals = [(group, gap) for group in groups[1:] if (gap := group.against_leader) and gap.delta is not None]
     if not rivals:
         interval = "" if leader.low is None else f" (95% interval {number(leader.low)} to {number(leader.high)})"
         yield f"{name(leader)} has {value}{interval}."
         return
-    yield _lead(name(leader), name(rivals[0][0]), value, rivals[0][1], spec)
-    tied = [group for group, gap in rivals if gap.verdict == "inconclusive" and gap.p_adjusted is not None]
-    if tied and tied != [rivals[0][0]]:
-        yield f"{listing(map(name, tied))} can't be told apart from it."
-    elif len(rivals) > 1 and all(gap.verdict == "worse" for _, gap in rivals):
-        yield "Every other group is significantly behind it."
+    second, gap = rivals[0]
+    unmatched = any(note.code == "different_test_sets" for note in groups.notes)
+    yield _lead(name(leader), name(second), value, gap, spec, _pairing(leader, second, gap, entries, unmatched))
+    yield from _about_rivals([(name(group), gap) for group, gap in rivals], "group")
     if single := [group for group in groups if group.runs == 1]:
         has = "each have" if single[1:] else "has"
         yield f"A group needs two runs to be tested, and {listing(map(name, single))} {has} one."

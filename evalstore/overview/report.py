@@ -56,7 +56,7 @@ class _Plan:
         if tested:
             found += notes.evidence_notes([item.contrast for item in explained], results, spec, options.resamples)
         if grouped := bool(self.groups and self.groups[0].mean is not None):
-            words = [*answer.about_groups(self.groups, entries[0], spec)]
+            words = [*answer.about_groups(self.groups, entries, spec)]
         else:
             words = [*answer.about_runs(entries, by_id[self.baseline.id], tests, spec, unit)]
         words += answer.about_discoveries(details.findings.discoveries, by_id, spec, unit, grouped=grouped)

@@ -110,7 +110,7 @@ function changeLists(topic, run, baseline) {
 function topicView(topic) {
   const { run, baseline } = choice;
   const name = data.runs[run].name;
-  const wrong = (place) => exampleList(`Wrong in ${data.runs[place].name}`, topic, place);
+  const wrong = (place, more = "") => exampleList(`Wrong in ${data.runs[place].name}${more}`, topic, place);
   const [, kind, place, second] = topic.match(/^([tsd])(\d+)(?:p(\d*))?$/) ?? [];
   if (kind === "d" && sample.found[place]) {
     const [title, before, after] = sample.found[place];
@@ -118,7 +118,9 @@ function topicView(topic) {
   }
   if (kind === "t" && second !== undefined) {
     const title = `${data.classes[place]} taken for ${second ? data.classes[second] : "nothing (unanswered)"}`;
-    return [title, [wrong(run), baseline !== null && wrong(baseline)]];
+    // A sentence can hold both classes without taking one for the other, so the total may pass the confusion's count.
+    const more = sample.oneClassEach ? "" : `, with ${data.classes[place]} true and ${data.classes[second]} predicted`;
+    return [title, [wrong(run, more), baseline !== null && wrong(baseline, more)]];
   }
   if (kind === "t") {
     const titles = sample.oneClassEach

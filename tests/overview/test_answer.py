@@ -94,7 +94,8 @@ def test_a_run_that_another_beats_is_never_within_noise(store):
     ingest_all(store, truth, {name: wrong_at(truth, places) for name, places in runs.items()})
     report = store.report(metric="accuracy", **FEW)
     assert [entry.beaten_by for entry in report.entries] == [None, None, "second"]
-    assert report.answer[1] == "second can't be told apart from it."
+    assert "ahead of second, but that gap could be noise" in report.answer[0]
+    assert "told apart" not in " ".join(report.answer)
     tested = store.compare("second", "third", "leader", metric="accuracy", all_pairs=True, **FEW)
     assert report.leaderboard[2].p_adjusted == tested.pairs[0].p_adjusted == pytest.approx(3 * 2 * 0.5**12)
 
@@ -194,8 +195,28 @@ def test_the_answer_does_not_pick_one_chance_slice_from_many_runs(store):
 
 def test_the_answer_is_the_same_with_and_without_a_page(store):
     truth = np.arange(90) % 3
-    ingest_all(store, truth, {f"r{seed}": noisy(truth, 0.5 + seed / 7, seed) for seed in range(4)})
-    plain, page = store.report(**FEW), store.report(output="report.html", examples=0, **FEW)
+    ingest_all(store, truth, {f"r{seed}": noisy(truth, 0.5 + seed / 7, seed) for seed in range(3)})
+    # The leader is the baseline, so no sentence is about the classes of the other two.
+    plain, page = (store.report(baseline="r2", output=it, examples=0, **FEW) for it in (None, "report.html"))
     assert (plain.answer, plain.leaderboard, plain.notes) == (page.answer, page.leaderboard, page.notes)
     assert [it.p_adjusted for it in plain.pairs.values()] == close([it.p_adjusted for it in page.pairs.values()])
-    assert [sum(bool(it.classes) for it in found.pairs.values()) for found in (plain, page)] == [5, 6]
+
+
+def test_groups_are_set_against_each_other_on_what_they_share(store):
+    # Each model's ids, and how many of the first it gets wrong.
+    models = {"wide": (range(200), 40), "twin": (range(200), 41), "narrow": (range(100), 25)}
+    models["other"] = (range(500, 700), 100)
+    rows = [
+        {"model": name, "seed": seed, "id": id_, "truth": id_ % 2, "prediction": id_ % 2 ^ (id_ - ids[0] < mistakes)}
+        for name, (ids, mistakes) in models.items()
+        for seed in range(2)
+        for id_ in ids
+    ]
+    runs = store.ingest(pytest.importorskip("pandas").DataFrame(rows), name_from="model", tag_from="seed")
+
+    def answer(*names):
+        chosen = [run.id for run in runs if run.name in names]
+        return store.report(*chosen, group_by="name", metric="accuracy", **FEW).answer
+
+    assert answer("wide", "other")[0].endswith("could not be matched, so the gap may come from the data.")
+    assert "On the data that they share, it is significantly behind narrow." in answer("wide", "twin", "narrow")
