@@ -1,8 +1,7 @@
 """What a report reads from the rows of the runs that it shows in detail."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 from evalstore.compare import changes
 from evalstore.compare.comparison import Explained
@@ -40,16 +39,11 @@ def contrasts_of(
     pairs: Sequence[tuple[int, int]],
     spec: MetricSpec,
     averaging: Averaging,
-    in_detail: Container[int],
 ) -> Contrasts:
-    """Classes and slices are tested only in the pairs that hold a run of `in_detail`."""
-    by_id = {run.id: run for run in runs}
-
-    @cache
-    def reader(detailed: bool) -> Reader:
-        return Reader(session, runs, spec, averaging, [spec.class_metric] if detailed else (), sliced=detailed)
-
-    return {(a, b): reader(a in in_detail or b in in_detail).contrast((by_id[a], by_id[b])) for a, b in pairs}
+    if not pairs:
+        return {}
+    reader, by_id = Reader(session, runs, spec, averaging, [spec.class_metric]), {run.id: run for run in runs}
+    return {(first, second): reader.contrast((by_id[first], by_id[second])) for first, second in pairs}
 
 
 def _confusion_changes(session: Session, contrasts: Contrasts) -> dict[tuple[int, int], list[ConfusionChange]]:

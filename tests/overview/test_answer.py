@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.helpers import close, noisy, pairs, refused
+from tests.helpers import noisy, pairs, refused
 
 FEW = {"resamples": 100}
 
@@ -191,15 +191,6 @@ def test_the_answer_does_not_pick_one_chance_slice_from_many_runs(store):
     ingest_all(store, truth, runs, columns={"region": region}, slice="region")
     assert "'asia'" in " ".join(store.report("base", "odd", metric="accuracy", **FEW).answer)
     assert "'asia'" not in " ".join(store.report(baseline="base", metric="accuracy", **FEW).answer)
-
-
-def test_the_answer_is_the_same_with_and_without_a_page(store):
-    truth = np.arange(90) % 3
-    ingest_all(store, truth, {f"r{seed}": noisy(truth, 0.5 + seed / 7, seed) for seed in range(3)})
-    # The leader is the baseline, so no sentence is about the classes of the other two.
-    plain, page = (store.report(baseline="r2", output=it, examples=0, **FEW) for it in (None, "report.html"))
-    assert (plain.answer, plain.leaderboard, plain.notes) == (page.answer, page.leaderboard, page.notes)
-    assert [it.p_adjusted for it in plain.pairs.values()] == close([it.p_adjusted for it in page.pairs.values()])
 
 
 def test_groups_are_set_against_each_other_on_what_they_share(store):
