@@ -8,8 +8,11 @@ BENCHMARKS ?= large_csv overhead scores report truth nightly pull reading speed 
 demo: $(VENV)/.base
 	$(BIN)/evalstore demo
 
+# Many tests start the command, which is slow where Python may not keep its bytecode. And each core has a worker, so
+# OpenBLAS's idle threads would only take time from the others.
 test: $(VENV)/.test node_modules/.installed
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
+	$(BIN)/python -m compileall -q evalstore
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.lint node_modules/.installed
 	$(BIN)/ruff check .
