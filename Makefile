@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BENCHMARKS ?= large_csv overhead scores report truth nightly pull reading speed growth
+BENCHMARKS ?= large_csv overhead scores report truth nightly pull reading tool_formats speed growth
 
 .PHONY: demo test lint wheel bench simulate generate screenshot
 
