@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Installs into the environment that is its argument. With UV=path/to/uv, that takes a fraction of pip's time.
+install = $(if $(UV),$(UV) pip install --python $(1),$(1)/bin/pip install) --quiet
 BENCHMARKS ?= large_csv overhead scores report truth nightly pull reading tool_formats speed growth
 
 .PHONY: demo test lint wheel bench simulate generate screenshot
@@ -8,11 +10,10 @@ BENCHMARKS ?= large_csv overhead scores report truth nightly pull reading tool_f
 demo: $(VENV)/.base
 	$(BIN)/evalstore demo
 
-# Many tests start the command, which is slow where Python may not keep its bytecode. And each core has a worker, so
+# Many tests start the command, which is slow unless Python keeps its bytecode. And each core has a worker, so
 # OpenBLAS's idle threads would only take time from the others.
 test: $(VENV)/.test node_modules/.installed
-	$(BIN)/python -m compileall -q evalstore
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
+	PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.lint node_modules/.installed
 	$(BIN)/ruff check .
@@ -25,7 +26,7 @@ wheel: $(VENV)/.lint
 	rm -rf build dist
 	$(BIN)/python -m build --wheel --outdir dist .
 	$(PYTHON) -m venv dist/venv
-	dist/venv/bin/pip install --quiet dist/*.whl
+	$(call install,dist/venv) dist/*.whl
 	folder=$$(mktemp -d) && cd $$folder && $(CURDIR)/dist/venv/bin/evalstore demo && \
 		test -s evalstore-demo/report.html && test -s evalstore-demo/site/index.html && rm -r $$folder
 
@@ -52,9 +53,9 @@ $(BIN)/pip:
 
 # A stamp for each extra, so that it is installed once.
 $(VENV)/.base: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet -e .
+	$(call install,$(VENV)) -e .
 	touch $@
 
 $(VENV)/.test $(VENV)/.lint $(VENV)/.bench $(VENV)/.spark: $(VENV)/.%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet -e '.[$*]'
+	$(call install,$(VENV)) -e '.[$*]'
 	touch $@
