@@ -13,7 +13,7 @@ from evalstore.cli import interrupts
 def main() -> None:
     interrupts.leave_at_once()
     # Most of a short command's time goes on imports, which leave no garbage to look for.
-    gc.set_threshold(200_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     # Our matrices are small, and OpenBLAS's idle threads would spin on the cores that the engine and the draws use.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

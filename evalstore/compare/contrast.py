@@ -1,9 +1,8 @@
 """One run against one baseline: the cells to read while the store is open, and the tests to make of them after."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from evalstore.compare import delong
 from evalstore.compare.pairing import Datasets, Pairing, Runs, on_common_classes, pair
 from evalstore.compare.significance import GapTest, Tested, Values, by_delong, untested
 from evalstore.db.catalog import StoredRun
-from evalstore.db.session import Row, Session, open_session
+from evalstore.db.session import Row, Session
 from evalstore.db.tables import WHOLE_RUN
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
@@ -23,7 +22,8 @@ from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import dataset_of
 from evalstore.scoring.intervals import FEW_RESAMPLES
 
-_MANY_CONTRASTS = 4
+# From this many, a second thread is worth its start.
+MANY_CONTRASTS = 4
 
 
 class SlicePlace(NamedTuple):
@@ -59,6 +59,8 @@ class Contrast:
     # DeLong's test, which needs no draws, and the tests of classes that repeat it.
     settled: Tested | None = None
     settled_classes: Mapping[str, Mapping[str, Tested]] = field(default_factory=dict)
+    # Its tests, where they have been queued for the session's second thread.
+    queued: Future[Findings] | None = None
 
     @property
     def datasets(self) -> Datasets:
@@ -94,17 +96,20 @@ class Contrast:
         overall = self.settled or drawn[0].of_metric(self.values)
         return Findings(overall, min((found.resamples for found in drawn), default=resamples), classes, slices)
 
+    def begun(self, session: Session, resamples: int, seed: int) -> "Contrast":
+        """With its tests under way while the caller goes on. Their result depends only on the seed."""
+        return replace(self, queued=self.queued or session.aside(lambda second: self.test(second, resamples, seed)))
+
 
 def findings_of(session: Session, contrasts: Sequence[Contrast], resamples: int, seed: int) -> list[Findings]:
-    """Many are tested two at a time, each on an engine of its own. A test's result depends only on the seed."""
-    if len(contrasts) < _MANY_CONTRASTS:
-        return [contrast.test(session, resamples, seed) for contrast in contrasts]
-    with open_session(small=True) as second, ThreadPoolExecutor(1) as pool:
-        found = []
-        for ours, theirs in itertools.zip_longest(contrasts[::2], contrasts[1::2]):
-            other = pool.submit(theirs.test, second, resamples, seed) if theirs else None
-            found += [ours.test(session, resamples, seed), *([other.result()] if other else [])]
-        return found
+    """Of many, the second thread takes them from the first on, and this one from the last back."""
+    if len(contrasts) >= MANY_CONTRASTS:
+        contrasts = [contrast.begun(session, resamples, seed) for contrast in contrasts]
+    found = [
+        it.test(session, resamples, seed) if it.queued is None or it.queued.cancel() else it.queued.result()
+        for it in reversed(contrasts)
+    ]
+    return found[::-1]
 
 
 class Reader:

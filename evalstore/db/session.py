@@ -6,7 +6,8 @@ import logging
 import re
 import tempfile
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -66,8 +67,8 @@ def _translate(error: BaseException) -> BaseException:
 
 
 class Session:
-    def __init__(self, driver: duckdb.DuckDBPyConnection, scratch: Path) -> None:
-        self._driver = driver
+    def __init__(self, driver: duckdb.DuckDBPyConnection, scratch: Path, closing: ExitStack) -> None:
+        self._driver, self._closing = driver, closing
         self.connection = dialect.connect(driver)
         self.scratch = scratch
         self._numbers = itertools.count()
@@ -94,6 +95,17 @@ class Session:
         if key not in self._made:
             self._made[key] = make()
         return cast(T, self._made[key])
+
+    def aside(self, work: Callable[["Session"], T]) -> Future[T]:
+        """Queue work that needs no store for a second thread, with an engine of its own. Both end with this session."""
+
+        def start() -> tuple[ThreadPoolExecutor, Session]:
+            second, pool = self._closing.enter_context(open_session(small=True)), ThreadPoolExecutor(1)
+            self._closing.callback(pool.shutdown, cancel_futures=True)
+            return pool, second
+
+        pool, second = self.once(Session.aside, start)
+        return pool.submit(work, second)
 
     def keep_nothing(self) -> None:
         """Store none of the summaries that this session works out, and use no spread that an earlier one kept."""
@@ -226,8 +238,9 @@ def open_session(
     with (
         tempfile.TemporaryDirectory(prefix="evalstore-", ignore_cleanup_errors=True) as scratch,
         private_connection(reuse=memory_limit is None and not own_engine) as driver,
+        ExitStack() as closing,
     ):
-        session = Session(driver, Path(scratch))
+        session = Session(driver, Path(scratch), closing)
         with session.connection:
             session.run(f"SET temp_directory = {text_literal(Path(scratch, 'spill'))}")
             session.run("SET enable_progress_bar = false; SET TimeZone = 'UTC'")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from evalstore.compare import changes
 from evalstore.compare.comparison import Explained
-from evalstore.compare.contrast import Contrast, Reader
+from evalstore.compare.contrast import MANY_CONTRASTS, Contrast, Reader
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import Relation
@@ -39,11 +39,16 @@ def contrasts_of(
     pairs: Sequence[tuple[int, int]],
     spec: MetricSpec,
     averaging: Averaging,
+    options: ReportOptions,
 ) -> Contrasts:
+    """Of many pairs, the first are being tested while the rest are read."""
     if not pairs:
         return {}
     reader, by_id = Reader(session, runs, spec, averaging, [spec.class_metric]), {run.id: run for run in runs}
-    return {(first, second): reader.contrast((by_id[first], by_id[second])) for first, second in pairs}
+    found = (reader.contrast((by_id[first], by_id[second])) for first, second in pairs)
+    if len(pairs) >= MANY_CONTRASTS:
+        found = (contrast.begun(session, options.resamples, options.seed) for contrast in found)
+    return dict(zip(pairs, found, strict=True))
 
 
 def _confusion_changes(session: Session, contrasts: Contrasts) -> dict[tuple[int, int], list[ConfusionChange]]:

@@ -162,7 +162,7 @@ def plan(
         opening = (None, baseline.id) if len(runs) == 1 else (baseline.id, order[order[0] == baseline.id])
     detailed = [both for both in ranked if len(runs) <= MOST_RUNS or both[0].id in (baseline.id, *typical)]
     pairs = chosen_pairs([run.id for run, _ in detailed], baseline.id, opening)
-    contrasts = contrasts_of(session, [run for run, _ in detailed], pairs, spec, averaging)
+    contrasts = contrasts_of(session, [run for run, _ in detailed], pairs, spec, averaging, options)
     details = read_details(session, detailed, contrasts, opening, spec, options, page=page, discover=discover)
 
     # Groups have their own notes on differing test sets, and folds are meant to differ.

@@ -25,6 +25,10 @@ _MOST_DENSE = 1_500_000
 # In the place of a side: replicates that mix the examples of both.
 MIXED = -1
 
+# glibc keeps free memory for reuse in proportion to the largest block that it has freed, up to 32 MiB. Without this
+# block, it hands each draw's arrays back to the system, and the next draw has to fault every page in again.
+np.empty(30 * 2**20, dtype=np.uint8)
+
 
 class ReplicateSums(NamedTuple):
     """Replicates of one run: a row of the keys' three values in turn, and the summed weight."""

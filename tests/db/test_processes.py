@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,6 +15,7 @@ import pytest
 from filelock import FileLock
 
 from evalstore import Store
+from evalstore.db.session import QueryError, open_session
 from tests.helpers import finish, pairs, refused, start, write
 
 ROWS = 400_000
@@ -60,6 +62,21 @@ def test_threads_share_one_store(store):
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(4))) == [0, 1 / 2, 2 / 3, 3 / 4]
     assert_whole(store)
+
+
+def test_a_session_that_fails_drops_its_queued_work_and_leaves_no_thread():
+    threads, last_ended, queued = threading.active_count(), threading.Event(), []
+
+    def fail():
+        with open_session() as session:
+            queued.extend([session.aside(lambda _: last_ended.wait(60)), session.aside(lambda _: None)])
+            queued[-1].add_done_callback(lambda _: last_ended.set())
+            session.run("SELECT nothing")
+
+    with pytest.raises(QueryError):
+        fail()
+    assert queued[-1].cancelled()
+    assert threading.active_count() == threads
 
 
 def test_waiting_for_the_lock_says_so_and_ends(store):

@@ -211,3 +211,15 @@ def test_groups_are_set_against_each_other_on_what_they_share(store):
 
     assert answer("wide", "other")[0].endswith("could not be matched, so the gap may come from the data.")
     assert "On the data that they share, it is significantly behind narrow." in answer("wide", "twin", "narrow")
+
+
+def test_pairs_tested_on_either_thread_give_what_compare_gives(store):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(4, size=300)
+    runs = {f"run{n}": np.where(rng.random(300) < 0.5 + n / 20, truth, rng.integers(4, size=300)) for n in range(5)}
+    ingest_all(store, truth, runs)
+    report = store.report(**FEW)
+    assert len(report.pairs) == 10
+    for (first, second), shown in report.pairs.items():
+        (alone,) = store.compare(first, second, **FEW).comparisons
+        assert (shown.delta, shown.standard_error, shown.p_value) == (alone.delta, alone.standard_error, alone.p_value)
