@@ -243,7 +243,8 @@ class Reader:
         session, run = self.session, runs[side]
         if side == owner and pairing.kind != "shared" and not pairing.left_out:
             return {row.slice_id: self.values[run.id, row.slice_id] for row in self.slices[run.id]}
-        dataset = parts.with_slices_of(pairing.datasets[side], pairing.datasets[owner])
+        dataset = pairing.datasets[side]
+        dataset = dataset if side == owner else parts.with_slices_of(dataset, pairing.datasets[owner])
         source = parts.of_part(session, dataset, run, self.spec, sliced_as=runs[owner])
         found = metric_values.values(session, source, [self.spec], self.averaging, [run])
         return {slice_id: numbers[self.spec.name] for (_, slice_id), (_, numbers) in found.items()}

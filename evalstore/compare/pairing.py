@@ -176,11 +176,19 @@ def is_lone_class(size: float, own_total: float, other_total: float) -> bool:
     return bool((own_total / (own_total + other_total)) ** size < _LONE_CLASS_P_VALUE)
 
 
+def _without(dataset: RunDataset, truths: Sequence[Class]) -> RunDataset:
+    """The merged cells are cut too, since they are all that a run counted on Spark has."""
+
+    def rest(cells: Relation) -> Relation:
+        return sa.select(cells).where(~among(cells.c.truth, [found.code for found in truths])).subquery()
+
+    by_slice = None if dataset.slice_cells is None else rest(dataset.slice_cells)
+    return replace(dataset, rows=rest(dataset.rows), cells=rest(dataset.cells), slice_cells=by_slice)
+
+
 def on_common_classes(session: Session, pairing: Pairing) -> Pairing:
     """Runs that can't be paired can still be told from their test sets where a whole class has come or gone."""
-    if pairing.matched or not all(
-        it.schema.has_rows and Capability.ONE_LABEL in it.capabilities for it in pairing.datasets
-    ):
+    if pairing.matched or not all(Capability.ONE_LABEL in it.capabilities for it in pairing.datasets):
         return pairing
 
     def sizes_in(dataset: RunDataset) -> dict[Class, int]:
@@ -195,9 +203,7 @@ def on_common_classes(session: Session, pairing: Pairing) -> Pairing:
         lone = [found for found, size in own.items() if found.key not in known and is_lone_class(size, *totals)]
         if len(own) - len(lone) < 2 or 2 * sum(own[found] for found in lone) > totals[0]:
             return pairing
-        datasets.append(
-            restricted(dataset, ~among(dataset.rows.c.truth, [it.code for it in lone])) if lone else dataset
-        )
+        datasets.append(_without(dataset, lone) if lone else dataset)
         left_out += [found.label for found in lone]
     return replace(pairing, datasets=(datasets[0], datasets[1]), left_out=left_out)
 

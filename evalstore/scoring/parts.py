@@ -14,7 +14,7 @@ from evalstore.sampling.cells import identity
 from evalstore.scoring.cache import count
 from evalstore.scoring.values import labelled
 from evalstore.tasks.base import RunDataset
-from evalstore.tasks.summaries import SUMS, by_slice, summed
+from evalstore.tasks.summaries import SUMS, cells_by_slice, summed
 
 
 def with_slices_of(dataset: RunDataset, owner: RunDataset) -> RunDataset:
@@ -30,13 +30,15 @@ def with_slices_of(dataset: RunDataset, owner: RunDataset) -> RunDataset:
 def of_part(
     session: Session, dataset: RunDataset, run: StoredRun, spec: MetricSpec, sliced_as: StoredRun | None = None
 ) -> Summaries:
-    """Count the rows of `dataset`, and offer that as the summaries of `run`, with the slices of `sliced_as`."""
+    """Count the examples of `dataset`, and offer that as the summaries of `run`, with the slices of `sliced_as`."""
     stored = tables.rows_of(tables.slices, (sliced_as or run).id)
-    keys = [dataset.rows.c[name] for name in (*dataset.task.outcome_columns, "slices")]
-    cells = session.stage(sa.select(*keys, *summed(dataset.rows)).group_by(*keys))
-    schema = dataset.schema if sliced_as else replace(dataset.schema, slices=())
-    dataset = replace(dataset, cells=cells, slice_cells=None, schema=schema)
-    members = by_slice(dataset, cells, stored)
+    if dataset.slice_cells is None:
+        keys = [dataset.rows.c[name] for name in (*dataset.task.outcome_columns, "slices")]
+        dataset = replace(dataset, cells=session.stage(sa.select(*keys, *summed(dataset.rows)).group_by(*keys)))
+    if sliced_as is None:
+        whole = None if dataset.slice_cells is None else dataset.cells
+        dataset = replace(dataset, slice_cells=whole, schema=replace(dataset.schema, slices=()))
+    members = cells_by_slice(dataset, stored)
     sums = sa.select(members.c.slice_id, *summed(members)).group_by(members.c.slice_id).subquery()
     columns = (sums.c[name] if name in SUMS else column for name, column in stored.c.items() if name != "run_id")
     slices = session.stage(sa.select(*columns).join_from(stored, sums, stored.c.slice_id == sums.c.slice_id))

@@ -34,19 +34,19 @@ def by_slice(dataset: RunDataset, cells: Relation, slices: Relation) -> Relation
     )
 
 
-def _merged_by_slice(dataset: RunDataset, slices: Relation) -> Relation:
+def cells_by_slice(dataset: RunDataset, slices: Relation) -> Relation:
     return by_slice(dataset, dataset.cells, slices) if dataset.slice_cells is None else dataset.slice_cells
 
 
 def confusion(dataset: RunDataset, slices: Relation) -> Select:
-    cells = by_slice(dataset, dataset.cells, slices)
+    cells = cells_by_slice(dataset, slices)
     keys = [cells.c.slice_id, cells.c.truth, cells.c.prediction]
     return sa.select(*keys, *summed(cells)).group_by(*keys)
 
 
 def class_counts(dataset: RunDataset, slices: Relation) -> Select:
     """Sparse, but for declared classes and the positive one, which have a row in every slice."""
-    cells = by_slice(dataset, dataset.cells, slices)
+    cells = cells_by_slice(dataset, slices)
     outcomes = dataset.task.outcomes(cells, ["slice_id", "w", "w2"]).subquery()
     weighed = {
         name + power: outcomes.c[name] * outcomes.c["w" + power] for power in ("", "2") for name in ("tp", "fp", "fn")
@@ -159,7 +159,7 @@ def stored_values(session: Session, dataset: RunDataset, slices: Relation, specs
     parts = []
     merged = [spec for spec in of_kind[Kind.EXAMPLE] if spec.metric.reads_outcomes and task.has_confusion]
     if merged:
-        parts.append(_example_values(dataset, _merged_by_slice(dataset, slices), merged))
+        parts.append(_example_values(dataset, cells_by_slice(dataset, slices), merged))
     if unmerged := [spec for spec in of_kind[Kind.EXAMPLE] if spec not in merged]:
         parts.append(_example_values(dataset, rows, unmerged))
     for measure in dict.fromkeys(spec.measure for spec in of_kind[Kind.QUANTILE] if spec.measure is not None):

@@ -106,6 +106,30 @@ def test_spark_counts_what_duckdb_does(spark, store):
         store.export(remote, "rows.csv")
 
 
+def test_a_new_class_among_fresh_examples_is_not_held_against_the_model(spark, store):
+    def night(day, missed, extra):
+        truth = ["a"] * 200 + ["b"] * 200 + ["refund"] * extra
+        data = {"truth": truth, "prediction": ["a"] * (200 + missed) + ["b"] * (200 - missed) + ["a"] * extra}
+        pd.DataFrame(data).assign(shop=np.arange(len(truth)) % 2, id=np.arange(len(truth)) + 1000 * day).to_parquet(
+            path := f"{day}.parquet"
+        )
+        for name, url in {"local": None, "spark": spark}.items():
+            store.ingest(path, name=name, at=f"2026-03-0{day}", slice="shop", spark=url)
+
+    def checked(name):
+        found = store.check(name, baseline=f"{name}@2026-03-01", max_drop="macro_f1=0.01")
+        return found.passed, [rule.reason.replace(f"{name} @{found.baseline.id}", "") for rule in found.rules]
+
+    night(1, missed=10, extra=0)
+    night(2, missed=10, extra=60)
+    assert checked("spark")[0]
+    (series,) = store.history(name="spark").series
+    assert "On the shared classes, macro_f1 stayed at 0.9750." in str(series.to_dict())
+    night(3, missed=70, extra=60)
+    assert "macro_f1 where shop = 1 fell from 0.9750 to 0.8195" in str(checked("spark"))
+    assert checked("spark") == (False, checked("local")[1])
+
+
 def test_typed_labels_a_retry_and_a_batch(spark, store):
     parts("in/model", pd.DataFrame({"y_true": [True, False, True, True], "y_pred": [1.0, 0.0, np.nan, 0.0]}))
     config = write(
