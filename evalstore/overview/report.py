@@ -28,6 +28,12 @@ from evalstore.tasks import TASKS
 from evalstore.text.notes import Note
 from evalstore.text.spelling import key_of
 
+_ACROSS_FOLDS = Note(
+    "runs_of_different_folds",
+    "Single runs of different folds have different examples, so a gap between two of them may come from the data. "
+    "To choose a model, go by the groups.",
+)
+
 
 @dataclass(frozen=True)
 class _Plan:
@@ -170,6 +176,7 @@ def plan(
         it for ids, it in contrasts.items() if ids[0] == baseline.id and (it.pairing.matched or not grouped)
     ]
     found += [*grouped.notes, *notes.pairing_notes(from_baseline, names)]
+    found += [_ACROSS_FOLDS] if options.fold and not all(it.pairing.matched for it in contrasts.values()) else []
     found += notes.averaging_notes(session, runs, spec, averaging, names)
     entries = [entry for _, entry in ranked]
     prepared = _Plan(options, spec, baseline, entries, grouped, opening, details, list(dict.fromkeys(found)))

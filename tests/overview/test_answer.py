@@ -41,6 +41,17 @@ def test_groups_lead_and_not_the_luckiest_seed(store):
     assert "newest_of_several" in [note.code for note in store.report(**FEW).notes]
 
 
+def test_a_harder_fold_is_not_quietly_called_a_worse_run(store):
+    truth = np.arange(200) % 2
+    for name in ("ridge", "knn"):
+        for fold, mistakes in enumerate((2, 60)):
+            examples = {"id": np.arange(200) + 200 * fold, "truth": truth}
+            store.ingest(**examples, prediction=wrong_at(truth, range(mistakes)), name=name, tag={"fold": fold})
+    report = store.report(group_by="name", fold="fold", **FEW)
+    assert "worse" in [row.verdict for row in report.leaderboard]
+    assert "runs_of_different_folds" in [note.code for note in report.notes]
+
+
 def test_groups_have_no_cap_on_runs(store, monkeypatch):
     for module in ("runs", "report"):
         monkeypatch.setattr(f"evalstore.overview.{module}.MOST_RUNS", 5)
