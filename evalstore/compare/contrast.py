@@ -22,9 +22,6 @@ from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import dataset_of
 from evalstore.scoring.intervals import FEW_RESAMPLES
 
-# From this many, a second thread is worth its start.
-MANY_CONTRASTS = 4
-
 
 class SlicePlace(NamedTuple):
     """A slice column, one of its values, and the number of examples that have it."""
@@ -102,8 +99,8 @@ class Contrast:
 
 
 def findings_of(session: Session, contrasts: Sequence[Contrast], resamples: int, seed: int) -> list[Findings]:
-    """Of many, the second thread takes them from the first on, and this one from the last back."""
-    if len(contrasts) >= MANY_CONTRASTS:
+    """Of several, the second thread takes them from the first on, and this one from the last back."""
+    if len(contrasts) > 1:
         contrasts = [contrast.begun(session, resamples, seed) for contrast in contrasts]
     found = [
         it.test(session, resamples, seed) if it.queued is None or it.queued.cancel() else it.queued.result()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from evalstore.compare import changes
 from evalstore.compare.comparison import Explained
-from evalstore.compare.contrast import MANY_CONTRASTS, Contrast, Reader
+from evalstore.compare.contrast import Contrast, Reader
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import Relation
@@ -41,12 +41,12 @@ def contrasts_of(
     averaging: Averaging,
     options: ReportOptions,
 ) -> Contrasts:
-    """Of many pairs, the first are being tested while the rest are read."""
+    """Of several pairs, the first are being tested while the rest are read."""
     if not pairs:
         return {}
     reader, by_id = Reader(session, runs, spec, averaging, [spec.class_metric]), {run.id: run for run in runs}
     found = (reader.contrast((by_id[first], by_id[second])) for first, second in pairs)
-    if len(pairs) >= MANY_CONTRASTS:
+    if len(pairs) > 1:
         found = (contrast.begun(session, options.resamples, options.seed) for contrast in found)
     return dict(zip(pairs, found, strict=True))
 
