@@ -84,7 +84,8 @@ class Database:
         session.to_keep.clear()
         with locked(self.beside(".lock"), self.lock_timeout, str(self.path), optional=True):
             with self._attached(session, self.file, READING):
-                revision = formats.identify(session, self.path, self.file)
+                is_known = self._state() in self._written
+                revision = formats.current() if is_known else formats.identify(session, self.path, self.file)
                 if revision == formats.current():
                     yield
             if revision != formats.current():
