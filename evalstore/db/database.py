@@ -64,8 +64,8 @@ class Database:
     lock_timeout: float
     views: Callable[[], Mapping[str, Query]]
     views_digest: Callable[[], str]
-    # The state that our last write left the file in. While it is the same, the file needn't be looked over again.
-    _written: set[tuple[int, ...]] = field(default_factory=set, init=False, compare=False)
+    # The state that our last write left the file in, and its revision. While it is the same, it needs no looking over.
+    _written: dict[tuple[int, ...], str] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def file(self) -> Path:
@@ -84,8 +84,7 @@ class Database:
         session.to_keep.clear()
         with locked(self.beside(".lock"), self.lock_timeout, str(self.path), optional=True):
             with self._attached(session, self.file, READING):
-                is_known = self._state() in self._written
-                revision = formats.current() if is_known else formats.identify(session, self.path, self.file)
+                revision = self._written.get(self._state()) or formats.identify(session, self.path, self.file)
                 if revision == formats.current():
                     yield
             if revision != formats.current():
@@ -115,7 +114,7 @@ class Database:
                 self.refresh_views(session)
                 yield
             self._written.clear()
-            self._written.add(self._state())
+            self._written[self._state()] = formats.current()
 
     def _state(self) -> tuple[int, ...]:
         found = self.file.stat()

@@ -6,7 +6,7 @@ is many times quicker than sorting all.
 """
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import sqlalchemy as sa
@@ -39,13 +39,10 @@ class _Curves:
     def __init__(self, curves: int, width: int, positive_keys: Ints, weights: Floats) -> None:
         # A key is a curve's number times `width`, plus a place. Each curve ends with a key above all its scores.
         self.width, self.keys = width, np.union1d(positive_keys, np.arange(1, curves + 1) * width - 1)
-        self.pos, self.neg = self._summed(positive_keys, weights), np.zeros(2 * len(self.keys))
+        self.pos, self.neg = self.summed(positive_keys, weights), np.zeros(2 * len(self.keys))
 
-    def _summed(self, keys: Ints, weights: Floats) -> Floats:
+    def summed(self, keys: Ints, weights: Floats) -> Floats:
         return np.bincount(_places(keys, self.keys), weights, 2 * len(self.keys)).astype(np.float64, copy=False)
-
-    def add_negatives(self, keys: Ints, weights: Floats) -> None:
-        self.neg += self._summed(keys, weights)
 
     def columns(self) -> dict[str, np.ndarray]:
         used = np.flatnonzero(self.pos + self.neg)
@@ -93,19 +90,23 @@ def merged_groups(
     end = int(lasts.max()) + 1
     step = max(1, end * _CHUNK // max(scores, _CHUNK))
 
-    def add(negatives: dict[str, np.ndarray]) -> None:
-        for table, own in zip(tables, keys(negatives), strict=True):
-            table.add_negatives(own, negatives["w"])
+    def weigh(negatives: dict[str, np.ndarray]) -> list[Floats]:
+        return [table.summed(own, negatives["w"]) for table, own in zip(tables, keys(negatives), strict=True)]
 
-    # One chunk is looked up while the next is read. Neither holds the interpreter's lock.
-    with ThreadPoolExecutor(1) as pool:
-        adding = pool.submit(lambda: None)
+    def add(weighed: Future[list[Floats]]) -> None:
+        for table, sums in zip(tables, weighed.result(), strict=True):
+            table.neg += sums
+
+    # Two chunks are looked up while the next is read. None of that holds the interpreter's lock.
+    with ThreadPoolExecutor(2) as pool:
+        under_way: list[Future[list[Floats]]] = []
         for start in range(0, end, step):
             part = sa.select(rows).where(rows.c.position.between(constant(start), constant(start + step - 1)))
-            negatives = fetch(part.subquery(), hit=False)
-            adding.result()
-            adding = pool.submit(add, negatives)
-        adding.result()
+            under_way.append(pool.submit(weigh, fetch(part.subquery(), hit=False)))
+            if len(under_way) > 2:
+                add(under_way.pop(0))
+        for weighed in under_way:
+            add(weighed)
 
     relations: list[Relation] = []
     for by, table in zip(partitions, tables, strict=True):
