@@ -72,12 +72,13 @@ def _change(runs: Sequence[StoredRun], index: int, found: _Shared, classes: Clas
     new, gone = (tuple(classes.labels[int(i)] for i in np.flatnonzero(mask)) for mask in (has & ~had, had & ~has))
     added, removed = (None if found.shared is None else it.examples - found.shared for it in (run, earlier))
     unit, parts = TASKS[run.task].unit, []
-    if added is None:
+    if added is None and run.examples != earlier.examples:
         parts.append(f"{plural(run.examples, unit)} in place of {earlier.examples:,}")
     parts += [f"{plural(count, unit)} {what}" for count, what in ((added, "added"), (removed, "removed")) if count]
     parts += [f"the truth changed in {found.changed_truths:,}"] if found.changed_truths else []
     parts += [f"{_classes(labels)} {what}" for labels, what in ((new, "added"), (gone, "removed")) if labels]
-    summary = f"The test set changed: {', '.join(parts or ['other weights'])}."
+    otherwise = "other weights" if found.shared is not None else "other examples or truth"
+    summary = f"The test set changed: {', '.join(parts or [otherwise])}."
     if found.value is None or found.earlier_value is None:
         summary += " The model can't be judged on shared examples, so a gap may come from the data."
     else:

@@ -83,6 +83,12 @@ def test_a_series_is_judged_on_its_own_metric_whatever_stands_beside_it(store):
     assert "binary (default): not enough to tell" in cli("history").stdout
 
 
+def test_a_class_that_takes_the_place_of_examples_is_named_without_the_unchanged_size(store):
+    for day, truth in enumerate((["a", "b"] * 150, ["a", "b"] * 150, ["a", "b", "c"] * 100), 1):
+        store.ingest(name="prod", at=f"2026-03-0{day}", id=np.arange(300) + 300 * day, truth=truth, prediction=truth)
+    assert "The test set changed: the class 'c' added." in str(store.history().to_dict())
+
+
 def test_a_new_class_among_fresh_examples_is_named_and_the_model_is_judged_without_it(store):
     def fresh(day, missed=10, extra=0):
         truth = ["a"] * 200 + ["b"] * 200 + ["refund"] * extra
