@@ -104,7 +104,7 @@ def many_classes(session, scale, classes=1000, each=50):
         expected[np.arange(classes), (np.arange(classes) + step) % classes] = (1 - recalls) / len(neighbours)
     true, (scorer,) = value_of("macro_f1", expected), scorers_for([spec], worlds.TASK.capabilities, ACROSS_RUNS)
     tests, own = [], []
-    for trial in range(round(100 * scale)):
+    for trial in range(round(800 * scale)):
         # As with any test set, the examples are drawn: a class has 50 on average.
         drawn, hard = rng.choice(truth, len(truth)), rng.random(len(truth))
         luck = [np.where(rng.random(len(truth)) < 0.7, hard, rng.random(len(truth))) for _ in range(2)]
@@ -122,7 +122,7 @@ def many_classes(session, scale, classes=1000, each=50):
         own.append(low <= true <= high)
         for population in populations:
             population.close()
-    yield f"macro_f1, {classes:,} classes of {each}", 100, outcome(tests) | {"own coverage": share(own)}
+    yield f"macro_f1, {classes:,} classes of {each}", 800, outcome(tests) | {"own coverage": share(own)}
 
 
 def score_value(name, truth, scores):
