@@ -97,7 +97,7 @@ def merged_groups(
         for table, sums in zip(tables, weighed.result(), strict=True):
             table.neg += sums
 
-    # Two chunks are looked up while the next is read. None of that holds the interpreter's lock.
+    # Two chunks are looked up while the next is read. NumPy searches without the interpreter's lock.
     with ThreadPoolExecutor(2) as pool:
         under_way: list[Future[list[Floats]]] = []
         for start in range(0, end, step):
