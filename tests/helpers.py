@@ -27,6 +27,17 @@ def close(value):
     return pytest.approx(value, abs=1e-12, rel=1e-12)
 
 
+def differences(old, new, path=""):
+    """Where `new` lacks or changes something of `old`. It may hold more."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return [found for key in old for found in differences(old[key], new.get(key, "absent"), f"{path}/{key}")]
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return [
+            found for n, pair in enumerate(zip(old, new, strict=True)) for found in differences(*pair, f"{path}/{n}")
+        ]
+    return [] if new == (pytest.approx(old, abs=1e-12) if isinstance(old, float) else old) else [(path, old, new)]
+
+
 def write(name, content):
     path = Path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
