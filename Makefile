@@ -5,15 +5,22 @@ BIN := $(VENV)/bin
 install = $(if $(UV),$(UV) pip install --python $(1),$(1)/bin/pip install) --quiet
 BENCHMARKS ?= large_csv overhead scores report truth nightly pull reading tool_formats speed growth
 
-.PHONY: demo test lint wheel bench simulate generate screenshot
+.PHONY: demo test test-slow test-all lint wheel bench simulate generate screenshot
 
 demo: $(VENV)/.base
 	$(BIN)/evalstore demo
 
 # Many tests start the command, which is slow unless Python keeps its bytecode. And each core has a worker, so
 # OpenBLAS's idle threads would only take time from the others.
+PYTEST = PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
+
 test: $(VENV)/.test node_modules/.installed
-	PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/.test $(VENV)/.spark node_modules/.installed
+	$(PYTEST) -m slow $(ARGS)
+
+test-all: test test-slow
 
 lint: $(VENV)/.lint node_modules/.installed
 	$(BIN)/ruff check .
@@ -33,6 +40,7 @@ wheel: $(VENV)/.lint
 # The files that follow from declarations in the source.
 generate: $(VENV)/.lint
 	$(BIN)/python tools/make_keywords.py
+	$(BIN)/ruff format evalstore/options/keywords.py
 	$(BIN)/python tools/make_metrics.py
 
 screenshot: $(VENV)/.test

@@ -2,8 +2,6 @@
 
 import importlib
 import pkgutil
-import subprocess
-import sys
 import textwrap
 from pathlib import Path
 
@@ -37,8 +35,7 @@ def source() -> str:
         for option in options.declared().values():
             lines.append(f"    {option.name}: {option.type.accepts} | None")
             lines += textwrap.wrap(f'"""{option.help}"""', 116, initial_indent="    ", subsequent_indent="    ")
-    command = [sys.executable, "-m", "ruff", "format", "--stdin-filename", str(TARGET)]
-    return subprocess.run(command, input="\n".join(lines), capture_output=True, encoding="utf-8", check=True).stdout
+    return "\n".join(lines)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from tests.helpers import close, finish, need, noisy, refused, start, write
 URL = "local-cluster[2,1,1024]"
 LABELS = np.array(["50%", "${env:HOME}", "it's", 'a "b" \\n', ":x", "日本", " padded\u00a0", "1.0", "True"])
 
-pytestmark = pytest.mark.xdist_group("spark")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("spark")]
 
 
 def need_spark():

@@ -1,6 +1,7 @@
 """The Python API as a user meets it."""
 
 import copy
+import ast
 import inspect
 import pickle
 import runpy
@@ -20,7 +21,8 @@ def test_the_typed_script_runs(store):
 
 def test_the_keywords_are_those_of_the_declarations():
     made = runpy.run_path(str(ROOT / "tools/make_keywords.py"))
-    assert made["source"]() == made["TARGET"].read_text(encoding="utf-8"), "run `make generate`"
+    wanted, found = (ast.dump(ast.parse(text)) for text in (made["source"](), made["TARGET"].read_text("utf-8")))
+    assert found == wanted, "run `make generate`"
 
 
 def test_every_option_is_in_the_signature_and_the_docstring():
