@@ -4,11 +4,12 @@ import numpy as np
 
 from benchmarks import worlds
 from benchmarks.worlds import Cells, joint, model, share, value_of
-from evalstore.compare.contrast import Contrast, SlicePlace
+from evalstore.compare.contrast import Contrast, SliceCells, SlicePlace
 from evalstore.compare.pairing import Pairing
 from evalstore.metrics.names import parse
 from evalstore.monitor.regression import judge
 from evalstore.options.monitor import GateRules
+from evalstore.options.shared import RESAMPLES
 
 # The metric, each class's share and its usual recall.
 FIVE_CLASSES = ("macro_f1", [0.4, 0.27, 0.18, 0.12, 0.03], [0.9] * 5)
@@ -33,12 +34,13 @@ def gate_failures(session, tonight, trials, *, fresh, slices, world=FIVE_CLASSES
         samples, matrices = read(whole, *map(sum, nights))
         sliced = []
         for number, pair in enumerate(zip(*nights, strict=True) if len(slices) > 1 else ()):
-            sliced.append((SlicePlace("slice", str(number), slices[number]), None, read(part, *pair)[0]))
+            sliced.append(SliceCells(SlicePlace("slice", str(number), slices[number]), None, read(part, *pair)[0]))
         classes = [tuple(worlds.class_row(matrix, index) for matrix in matrices) for index in range(size)]
         values = tuple(value_of(name, matrix) for matrix in matrices)
         pairing = Pairing("none" if fresh else "full", (samples[0].datasets[0], samples[-1].datasets[-1]))
         contrast = Contrast(("baseline", "run"), pairing, values, values, [samples], classes, sliced)
-        failed.append(not all(rule.passed for rule in judge(session, contrast, spec, GateRules("baseline"), trial)))
+        rules = judge(contrast, contrast.test(session, RESAMPLES, trial), spec, GateRules("baseline"))
+        failed.append(not all(rule.passed for rule in rules))
     return {"failed": share(failed)}
 
 

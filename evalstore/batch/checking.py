@@ -14,6 +14,7 @@ from evalstore.db.session import Session, open_session
 from evalstore.errors import EvalstoreError
 from evalstore.monitor import baselines, gate
 from evalstore.monitor.log import Log, fingerprints, read_log, truth_version
+from evalstore.monitor.volume import VOLUME_RULE
 from evalstore.options.monitor import GateRules
 from evalstore.results.monitor import Check
 from evalstore.text.notes import Note
@@ -23,8 +24,11 @@ log = logging.getLogger("evalstore")
 
 
 class _Checker:
-    def __init__(self, work: Work, rules: GateRules, runs: Sequence[StoredRun], known: Mapping[int, StoredRun]) -> None:
-        self.work, self.rules, self.runs, self.known = work, rules, runs, known
+    def __init__(
+        self, work: Work, rules: GateRules, series: Sequence[StoredRun], known: Mapping[int, StoredRun]
+    ) -> None:
+        self.work, self.rules, self.series, self.known = work, rules, series, known
+        self.runs = [run for run in series if run.run.examples]
         self.settings = rules.recorded()
 
     def _is_due(self, session: Session, place: int, record: Log) -> bool:
@@ -34,6 +38,8 @@ class _Checker:
             return True
         entry = entries[-1]
         if is_newest and (entry.settings != self.settings or entry.truth_version != truth_version(run.run)):
+            return True
+        if self._is_overtaken(place, record):
             return True
         baseline = None if entry.baseline_id is None else self.known.get(entry.baseline_id)
         if is_newest or (entry.settings == self.settings and baselines.is_relative(run, self.rules)):
@@ -45,9 +51,23 @@ class _Checker:
             return baseline is not None
         return entry.test_sets not in (None, fingerprints(run.run, baseline.run if baseline else None))
 
+    def _is_overtaken(self, place: int, record: Log) -> bool:
+        """A small run's outcome rests on the runs before it: on their sizes, and on whether they failed."""
+        run = self.runs[place]
+        entry, volume = record.by_run[run.id][-1], record.volumes[run.id]
+        unmet = [rule for rule in entry.rules if not rule.passed]
+        if entry.passed == volume.is_few and (entry.passed or any(rule.rule == VOLUME_RULE for rule in unmet)):
+            return True
+        if not (volume.is_short or entry.verdict == "undecided"):
+            return False
+        earlier = {other.id for other in self.runs[:place]}
+        times = [it.checked_at for it in record.checks if it.run_id in earlier]
+        times += [it.accepted_at for it in record.acceptances if it.run_id in earlier]
+        return any(time > entry.checked_at for time in times)
+
     def _next_due(self, start: int) -> int | None:
         with self.work.reading() as session:
-            record = read_log(session, self.runs)
+            record = read_log(session, self.series)
             for place in range(start, len(self.runs)):
                 try:
                     if self._is_due(session, place, record):
@@ -86,7 +106,7 @@ class _Checker:
             run = self.runs[place]
             try:
                 result = self._check(job, run)
-                failed += [] if result.passed or run is self.runs[-1] else [result]
+                failed += [] if result.passed or not result.decided or run is self.runs[-1] else [result]
             except EvalstoreError as error:
                 why = Note("not_checked", f"{run} could not be checked: {explain(error)}")
                 if run is self.runs[-1]:
@@ -101,7 +121,7 @@ class _Checker:
 def _earlier_failures(failed: Sequence[Check]) -> Note:
     """The status is about the newest run, so where several nights come at once it would hide a bad one among them."""
     days = listing(day(check.run.evaluated_at) for check in failed)
-    reason = next(rule.reason for rule in failed[0].rules if not rule.passed)
+    reason = next(rule.reason for rule in failed[0].rules if rule.verdict == "fail")
     text = f"{quoted(failed[0].run.name)} failed its check on {days}, before its newest run. The first time: {reason}"
     return Note("earlier_run_failed", text)
 
@@ -115,5 +135,5 @@ def check_series(work: Work, job: Job, names: Sequence[str]) -> None:
     for name in names:
         baseline = job.rules.baseline and fill(str(job.rules.baseline), name, None)
         series = (run for run in known.values() if (run.run.experiment, run.run.name) == (job.experiment, name))
-        runs = [run for run in series if run.run.examples and not run.run.superseded]
+        runs = [run for run in series if not run.run.superseded]
         _Checker(work, replace(job.rules, baseline=baseline), runs, known).check_all(job)

@@ -19,6 +19,7 @@ from evalstore.monitor.deliveries import Deadlines
 from evalstore.options.base import Options
 from evalstore.options.ingest import IngestOptions
 from evalstore.options.monitor import GateRules
+from evalstore.options.report import ReportOptions
 from evalstore.options.values import PATH, RUN, SOURCE, texts
 from evalstore.text.times import parse_duration
 from evalstore.text.wording import listing, nearest, quoted
@@ -58,13 +59,15 @@ class Config:
     jobs: tuple[Job, ...]
     # A folder or URL that is pulled from first, and pushed to afterwards.
     remote: str | Path | None = None
+    # As `report` takes it, for the site's pages.
+    examples: int | None = None
 
 
 def explain(error: Exception) -> str:
     """An error's message, with options spelt as in a batch file."""
     if not isinstance(error, EvalstoreError):
         return str(error)
-    return as_keys(error.with_flags, {*IngestOptions.declared(), *GateRules.declared()})
+    return as_keys(error.with_flags, {*IngestOptions.declared(), *GateRules.declared(), "examples"})
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
@@ -72,6 +75,7 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
     site: str | None = None
     notice: str | None = None
     remote: str | None = None
+    examples: Any = None
     job: Any = None
 
 
@@ -137,9 +141,12 @@ def load(path: Path) -> Config:
         jobs = tuple(_job(job, number, path.parent) for number, job in enumerate(top.job, 1))
         is_folder = top.remote and "://" not in top.remote
         remote = path.parent / Path(str(top.remote)).expanduser() if is_folder else top.remote
-        return Config(path.parent, store, site, top.notice, jobs, remote)
+        examples = ReportOptions.parse({"examples": top.examples}).examples
+        return Config(path.parent, store, site, top.notice, jobs, remote, examples)
     except OSError as error:
         raise EvalstoreError(f"Can't read {path}: {error.strerror}.") from error
+    except RecursionError:
+        raise EvalstoreError(f"{path} has lists or tables that are nested too deeply to be a batch file.") from None
     except UnicodeDecodeError:
         raise EvalstoreError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, EvalstoreError) as error:

@@ -177,6 +177,12 @@ class Intake:
             nonlocal seen
             run = taken[run_id] = catalog.find_run(session, run_id)
             rest = [old for old in earlier if old.id not in taken]
+            had = next((old.run.examples for old in rest if due.same_content and old.run.name == run.run.name), 0)
+            if had and truth.lost_too_many(had - run.run.examples, had):
+                raise EvalstoreError(
+                    f"{file.truth_path(job)} labels {run.run.examples:,} examples of {file.shown}, and labelled "
+                    f"{had:,} before, as if it were cut short. If that is meant, delete the run and ingest it."
+                )
             replaced[run_id] = memory.supersede(session, job, rest, run, same_content=due.same_content)
             # A log that has dropped its oldest days, or a whole series, still gave those runs.
             times, names = {it.run.evaluated_at for it in taken.values()}, {it.run.name for it in taken.values()}

@@ -91,7 +91,7 @@ def _outcome(job: Job, series: Series) -> BatchSeries:
     is_judged = newest.passed is not None if job.rules else any(job.deadlines)
     passed = False if status.health == "failing" else True if is_judged else None
     reason = status.summary if status.reason else ""
-    return BatchSeries(series.experiment, series.name, newest.run.id, passed, reason, status)
+    return BatchSeries(series.experiment, series.name, newest.run.id, passed, reason, status, newest.verdict)
 
 
 def _lax_max_age(job: Job, runs: Sequence[catalog.StoredRun]) -> list[Note]:

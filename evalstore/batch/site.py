@@ -4,6 +4,7 @@ import hashlib
 import logging
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
@@ -20,16 +21,19 @@ from evalstore.overview.limits import MOST_RUNS
 from evalstore.reports import history_page, report_page, site_pages
 from evalstore.reports.report_page import Link
 from evalstore.reports.site_pages import Built, Experiment
+from evalstore.results.base import Rows
 from evalstore.results.monitor import History, Series
 from evalstore.results.runs import Run
 from evalstore.testsets import versions
 from evalstore.text.notes import Note
 from evalstore.text.times import now
+from evalstore.text.wording import plural
 
 log = logging.getLogger("evalstore")
 
 # Where no job has a max_age, a site this old is said to be out of date.
 _OUT_OF_DATE = timedelta(days=2)
+_SEE_OUTPUT = "The batch's output says why."
 
 
 def _slug(name: str) -> str:
@@ -65,6 +69,7 @@ def _pair(series: Series) -> tuple[str, list[Run]] | None:
 class _Site:
     def __init__(self, work: Work, pages: Pages, built: Built) -> None:
         self.work, self.pages, self.built = work, pages, built
+        self.options = ReportOptions(examples=work.config.examples)
         self.columns_changed: dict[str, int] = {}
 
     def _inputs(self, run: Run) -> object:
@@ -80,13 +85,13 @@ class _Site:
     def _report(self, runs: Sequence[Run], links: Sequence[Link], banner: Markup | None = None) -> str:
         with open_session(self.work.memory_limit) as session:
             with self.work.database.reading(session):
-                finish = overview.plan(session, runs, ReportOptions(), discover=len(runs) > 1)
+                finish = overview.plan(session, runs, self.options, discover=len(runs) > 1)
             return report_page.render(finish(), links, banner)
 
     def _write_report(
         self, name: str, runs: Sequence[Run], links: Sequence[Link], banner: Markup | None = None
     ) -> None:
-        inputs = [[self._inputs(run) for run in runs], links, banner]
+        inputs = [[self._inputs(run) for run in runs], links, banner, self.options.examples]
         self.pages.write(name, partial(self._report, runs, links, banner), inputs)
 
     def _comparisons(self, folder: str, history: History, up: Sequence[Link]) -> dict[str, Link]:
@@ -124,7 +129,7 @@ class _Site:
         if newest and latest not in self.pages.wanted:
             with open_session(self.work.memory_limit) as session:
                 with self.work.database.reading(session):
-                    finish = overview.plan(session, newest[-MOST_RUNS:], ReportOptions())
+                    finish = overview.plan(session, newest[-MOST_RUNS:], self.options)
                 report = finish()
             self.pages.write(latest, partial(report_page.render, report, up))
             answer = report.answer[0] if len(newest) > 1 else None
@@ -136,6 +141,19 @@ class _Site:
         return Experiment(name, history, links, answer, comparisons)
 
 
+def _without_quotes(history: History) -> History:
+    """An error about a file may quote one of its lines."""
+
+    def quiet(series: Series) -> Series:
+        summary, files = series.status.summary, []
+        for file in series.unreadable:
+            files.append(replace(file, error=f"{file.path} could not be used. {_SEE_OUTPUT}"))
+            summary = summary.replace(file.error, files[-1].error)
+        return replace(series, status=replace(series.status, summary=summary), unreadable=Rows(files))
+
+    return replace(history, series=Rows(map(quiet, history.series)))
+
+
 def build_site(work: Work, histories: Mapping[str, History], *, complete: bool) -> str:
     """What goes wrong is added to the batch's errors, and shown on the index. Nothing is then removed."""
     config = work.config
@@ -143,6 +161,7 @@ def build_site(work: Work, histories: Mapping[str, History], *, complete: bool) 
     built = Built(now(), min(filter(None, (job.max_age for job in config.jobs)), default=_OUT_OF_DATE))
     site, experiments, run_pages = _Site(work, Pages(config.site), built), [], dict[int, str]()
     for name, history in histories.items():
+        history = _without_quotes(history) if config.examples == 0 else history
         try:
             experiments.append(site.experiment(name, history))
             run_pages |= {point.run.id: _run_page(point.run) for series in history.series for point in series.points}
@@ -150,7 +169,10 @@ def build_site(work: Work, histories: Mapping[str, History], *, complete: bool) 
             work.errors.append(f"The pages of {name} could not be written: {explain(error)}")
             experiments.append(Experiment(name, history, (), None, {}))
             complete = False
-    site.pages.write("index.html", partial(site_pages.index, experiments, work.errors, run_pages, config.notice, built))
+    errors = work.errors
+    if errors and config.examples == 0:
+        errors = [f"The last batch had {plural(len(errors), 'error')}. {_SEE_OUTPUT}"]
+    site.pages.write("index.html", partial(site_pages.index, experiments, errors, run_pages, config.notice, built))
     if complete:
         site.pages.remove_the_rest()
     return str(config.site / "index.html")

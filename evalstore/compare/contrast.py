@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from evalstore.compare import delong
-from evalstore.compare.pairing import Datasets, Pairing, Runs, on_common_classes, pair
-from evalstore.compare.significance import GapTest, Tested, Values, by_delong, untested
+from evalstore.compare.pairing import Datasets, Pairing, Runs, pair
+from evalstore.compare.significance import GapTest, Tested, Values, by_delong, untested, weakened
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session
 from evalstore.db.tables import WHOLE_RUN
@@ -17,10 +17,11 @@ from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import PER_CLASS, Capability
 from evalstore.sampling.cells import KnownEntries, Population, Sample, class_keys, clustering
 from evalstore.sampling.scorers import Scorer, scorers_for
-from evalstore.scoring import parts
+from evalstore.scoring import class_mix, parts
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import dataset_of
 from evalstore.scoring.intervals import FEW_RESAMPLES
+from evalstore.stats.inference import ALPHA
 
 
 class SlicePlace(NamedTuple):
@@ -29,6 +30,24 @@ class SlicePlace(NamedTuple):
     name: str
     value: str
     n: int
+
+
+class SliceCells(NamedTuple):
+    place: SlicePlace
+    # Given where its cells don't hold them exactly.
+    values: Values | None
+    samples: Sequence[Sample]
+    # Of unpaired runs: their examples at the same mix of classes.
+    at_one_mix: Sequence[Sample] = ()
+
+    def test(self, session: Session, resamples: int, seed: int) -> Tested:
+        """A gap counts only so far as it remains at the same mix."""
+        tested = GapTest(session, self.samples, resamples, seed).of_metric(self.values)
+        if not self.at_one_mix or tested.p_value is None or tested.p_value >= ALPHA:
+            return tested
+        again = GapTest(session, self.at_one_mix, resamples, seed).of_metric()
+        agrees = again.p_value is not None and (again.delta or 0) * (tested.delta or 0) > 0
+        return weakened(self.samples[0].scorer.specs[0].metric, tested, again.p_value or 0 if agrees else 1.0)
 
 
 @dataclass(frozen=True)
@@ -51,8 +70,7 @@ class Contrast:
     # For each scorer, one paired sample or two independent ones. The first holds the spec, unless `settled` does.
     samples: Sequence[Sequence[Sample]]
     classes: Sequence[tuple[Row, Row]] = ()
-    # A slice's values are given where its cells don't hold them exactly.
-    slices: Sequence[tuple[SlicePlace, Values | None, Sequence[Sample]]] = ()
+    slices: Sequence[SliceCells] = ()
     # DeLong's test, which needs no draws, and the tests of classes that repeat it.
     settled: Tested | None = None
     settled_classes: Mapping[str, Mapping[str, Tested]] = field(default_factory=dict)
@@ -86,10 +104,7 @@ class Contrast:
             name: [(after, before.thin or after.thin, of_class(name, before, after)) for before, after in self.classes]
             for name in (*self.settled_classes, *by_metric)
         }
-        slices = [
-            (place, GapTest(session, samples, min(resamples, FEW_RESAMPLES), seed).of_metric(values))
-            for place, values, samples in self.slices
-        ]
+        slices = [(it.place, it.test(session, min(resamples, FEW_RESAMPLES), seed)) for it in self.slices]
         overall = self.settled or drawn[0].of_metric(self.values)
         return Findings(overall, min((found.resamples for found in drawn), default=resamples), classes, slices)
 
@@ -137,18 +152,19 @@ class Reader:
             for row in metric_values.class_rows(session, source, self.per_class, averaging):
                 self.classes[row.run_id].append(row)
 
-    def contrast(self, runs: Runs, *, common_classes: bool = False) -> Contrast:
-        """`runs` are the baseline and the run. See `on_common_classes` for the option."""
+    def contrast(self, runs: Runs, pairing: Pairing | None = None) -> Contrast:
+        """`runs` are the baseline and the run."""
         spec = self.spec
-        pairing = pair(self.session, runs, (self.datasets[runs[0].id], self.datasets[runs[1].id]), [spec])
-        pairing = on_common_classes(self.session, pairing) if common_classes else pairing
+        pairing = pairing or pair(self.session, runs, (self.datasets[runs[0].id], self.datasets[runs[1].id]), [spec])
         whole = (self.values[runs[0].id, WHOLE_RUN], self.values[runs[1].id, WHOLE_RUN])
         values, rows = whole, [self.classes[run.id] for run in runs]
         if pairing.kind == "shared" or pairing.left_out:
             (before, rows[0]), (after, rows[1]) = (self._recounted(runs, pairing, side) for side in (0, 1))
             values = (before, after)
         known = {row.key: row for row in rows[0] if row.listed}
-        classes = [(known[row.key], row) for row in rows[1] if row.listed and row.key in known]
+        classes = [
+            (known[row.key], row) for row in rows[1] if row.listed and row.key in known and not pairing.relettered
+        ]
 
         capabilities, per_class = runs[1].capabilities, list(self.per_class)
         settled, settled_classes = None, {}
@@ -208,7 +224,7 @@ class Reader:
         populations: Sequence[Population],
         wanted: Sequence[list[Row]],
         plain: Scorer,
-    ) -> list[tuple[SlicePlace, Values | None, Sequence[Sample]]]:
+    ) -> list[SliceCells]:
         def sampled(population: Population, side: int, rows: Sequence[Row]) -> dict[int, Sample]:
             found = population.slices(side, [row.slice_id for row in rows])
             return {number: replace(sample, scorer=plain) for number, sample in found.items()}
@@ -216,24 +232,38 @@ class Reader:
         if not pairing.matched:
             first, second = (sampled(it, 0, rows) for it, rows in zip(populations, wanted, strict=True))
             before, after = (self._on_slices_of(runs, pairing, side, side) for side in (0, 1))
+            alike = self._at_one_mix(pairing, wanted, plain)
             return [
-                (
+                SliceCells(
                     SlicePlace(b.name, b.value, b.n),
                     (before[a.slice_id], after[b.slice_id]),
                     [first[a.slice_id], second[b.slice_id]],
+                    alike.get(b.slice_id, ()),
                 )
                 for a, b in zip(*wanted, strict=True)
                 if not pairing.left_out or (a.slice_id in first and b.slice_id in second)
             ]
-        found: list[tuple[SlicePlace, Values | None, Sequence[Sample]]] = []
+        found = []
         for side in (side for side in (1, 0) if wanted[side]):
             samples = sampled(populations[0], side, wanted[side])
             exact = [] if plain.swappable else [self._on_slices_of(runs, pairing, own, side) for own in (0, 1)]
             for row in wanted[side]:
                 if sample := samples.get(row.slice_id):
                     values = (exact[0].get(row.slice_id), exact[1].get(row.slice_id)) if exact else None
-                    found.append((SlicePlace(row.name, row.value, round(sample.n.sum())), values, [sample]))
+                    found.append(SliceCells(SlicePlace(row.name, row.value, round(sample.n.sum())), values, [sample]))
         return found
+
+    def _at_one_mix(self, pairing: Pairing, wanted: Sequence[list[Row]], scorer: Scorer) -> dict[int, list[Sample]]:
+        """By the second run's slice ids."""
+        if not all(class_mix.matters(it, self.spec) for it in pairing.datasets) or self.spec.metric.grows_with_size:
+            return {}
+        pairs = [(a.slice_id, b.slice_id) for a, b in zip(*wanted, strict=True)]
+        keys, sides = class_keys(pairing.datasets), []
+        for side, dataset in enumerate(class_mix.slices_at_one_mix(self.session, pairing.datasets, pairs)):
+            population = Population(self.session, scorer, [dataset], keys=keys, slices_from=[0])
+            sides.append(population.slices(0, [ids[side] for ids in pairs]))
+            population.close()
+        return {b: [sides[0][a], sides[1][b]] for a, b in pairs if a in sides[0] and b in sides[1]}
 
     def _on_slices_of(self, runs: Runs, pairing: Pairing, side: int, owner: int) -> dict[int, float | None]:
         """One run's value on each slice of either run."""

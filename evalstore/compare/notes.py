@@ -24,7 +24,7 @@ def _pairing_note(found: Contrast, names: Mapping[int, str]) -> Note:
     pairing, both = found.pairing, f"{names[found.runs[0].id]} and {names[found.runs[1].id]}"
     if pairing.left_out:
         without = f"without the examples of {quoted_listing(pairing.left_out)}, which only one of their test sets has"
-        return Note("common_classes", f"{both} are compared unpaired, and {without}.")
+        return Note("common_classes", f"{both} are compared {'' if pairing.matched else 'unpaired, and '}{without}.")
     if pairing.shared is None:
         return Note("unpaired", f"{both} are compared unpaired: {pairing.reason}.")
     differ = f"{both} were not scored on the same test set: {pairing.reason}."

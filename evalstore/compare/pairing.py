@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from evalstore.db import joint
 from evalstore.db.catalog import Class, StoredRun
 from evalstore.db.session import Session
-from evalstore.db.sql import Relation, among, constant, f
+from evalstore.db.sql import Relation, constant, f
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability
 from evalstore.results.compare import PairingKind
@@ -23,6 +23,8 @@ from evalstore.text.wording import plural
 _LEAST_KAPPA = 0.8
 # A class that only one sample has is taken for a change of test set where chance would do that this rarely.
 _LONE_CLASS_P_VALUE = 0.01
+# A part of two test sets stands for them if it is half of the smaller, or else this share of it and so many examples.
+_LEAST_SHARE, _FEWEST_SHARED = 0.1, 30
 
 Runs = tuple[StoredRun, StoredRun]
 Datasets = tuple[RunDataset, RunDataset]
@@ -42,6 +44,8 @@ class Pairing:
     examples: int | None = None
     # The labels of the classes whose examples `on_common_classes` took out.
     left_out: Sequence[str] = ()
+    # Whether the classes are the letters of choices that were shuffled, and so mean something else in each run.
+    relettered: bool = False
 
     @property
     def paired(self) -> bool:
@@ -70,6 +74,10 @@ class Overlap:
         return self.changed_truths <= (1 - _LEAST_KAPPA) * (1 - self.chance) * self.shared + 1e-9
 
 
+def _is_enough(part: int, whole: int) -> bool:
+    return part > 0 and (2 * part >= whole or part >= max(_LEAST_SHARE * whole, _FEWEST_SHARED))
+
+
 def decide(runs: Runs, datasets: Datasets, overlap: Overlap, *, by_id: bool) -> Pairing:
     """The kind of pairing that an overlap allows. The datasets are passed on as they are."""
     sizes = [run.run.examples for run in runs]
@@ -84,7 +92,7 @@ def decide(runs: Runs, datasets: Datasets, overlap: Overlap, *, by_id: bool) -> 
     # Without ids, one row more or less may have moved all that follow. And a count is itself an outcome, so keeping
     # the rows whose counts agree would keep those on which the runs do.
     comparable = (by_id or sizes[0] == sizes[1]) and not (reweighed and any(run.schema.counted for run in runs))
-    if comparable and 2 * unchanged >= min(sizes) > 0 and overlap.beyond_chance:
+    if comparable and _is_enough(unchanged, min(sizes)) and overlap.beyond_chance:
         return Pairing("shared", datasets, shared, changed, reason, unchanged)
     return Pairing("none", datasets, shared, changed, reason)
 
@@ -101,8 +109,10 @@ def _unmatchable(runs: Runs) -> str | None:
         return "only one of them has ids, so their examples can't be matched"
     if bool(first.repeat) != bool(second.repeat):
         return "only one of them was ingested with --repeat, so their answers can't be matched one to one"
+    if first.shuffle != second.shuffle and first.has_ids:
+        return "their ids are only places in a shuffled order, and what their examples ask doesn't match either"
     if first.shuffle != second.shuffle:
-        return "they have no ids, and a data frame's index shows their rows in different orders"
+        return "they have no ids, and their rows are in different orders, or in none"
     return None
 
 
@@ -124,23 +134,69 @@ def pair(session: Session, runs: Runs, datasets: Datasets, specs: Sequence[Metri
     """`specs` are the metrics that the runs will be compared by."""
     if on_spark := _joined_on_spark(session, runs, datasets, specs):
         return on_spark
+    if by_content := _by_content(session, runs, datasets):
+        return by_content
     if reason := _unmatchable(runs):
         return Pairing("none", datasets, reason=reason)
     if runs[0].run.test_set == runs[1].run.test_set:
         return Pairing("full", datasets, runs[0].run.examples, 0, examples=runs[0].run.examples)
-
     # Fingerprints also differ where only the hash function or the rounding of weights does, so look at the rows.
+    return _by_rows(session, runs, datasets)
+
+
+def _side_by_side(runs: Runs, datasets: Datasets) -> Relation:
+    """Each `example` that both runs have, `n` times: its truth `before` and `after`, and whether it is `unchanged`."""
     a, b = (dataset.task.readable(dataset.rows, run.id).subquery() for run, dataset in zip(runs, datasets, strict=True))
-    joined = a.join(b, identity(datasets[0], a) == identity(datasets[0], b))
+    example = identity(datasets[0], a)
     unchanged = sa.and_(a.c.truth_key == b.c.truth_key, a.c.n == b.c.n, f.abs(a.c.w - b.c.w) <= a.c.w * constant(1e-9))
-    keys = [a.c.truth_key.label("before"), b.c.truth_key.label("after"), unchanged.label("unchanged")]
-    counts = sa.select(*keys, f.sum(f.least(a.c.n, b.c.n)).label("n")).select_from(joined).group_by(*keys)
-    truths = session.stage(counts)
-    pairing = decide(runs, datasets, overlap_of(session, truths), by_id=runs[0].schema.has_ids)
+    columns = [a.c.truth_key.label("before"), b.c.truth_key.label("after"), unchanged.label("unchanged")]
+    query = sa.select(example.label("example"), *columns, f.least(a.c.n, b.c.n).label("n"))
+    return query.join_from(a, b, example == identity(datasets[0], b)).subquery()
+
+
+def overlap_between(session: Session, runs: Runs, datasets: Datasets) -> Overlap:
+    both = _side_by_side(runs, datasets).c
+    keys = [both.before, both.after, both.unchanged]
+    truths = session.stage(sa.select(*keys, f.sum(both.n).label("n")).group_by(*keys))
+    overlap = overlap_of(session, truths)
     session.drop(truths)
+    return overlap
+
+
+def _by_content(session: Session, runs: Runs, datasets: Datasets) -> Pairing | None:
+    """Where a harness has put the same examples in other places, or their choices under other letters.
+
+    The second run's examples then take the ids that they have in the first.
+    """
+    first, second = (run.schema for run in runs)
+    if not (first.has_content and second.has_content) or runs[0].run.test_set == runs[1].run.test_set:
+        return None
+    a, b = (dataset.task.readable(dataset.rows, run.id).subquery() for run, dataset in zip(runs, datasets, strict=True))
+    columns = [a.c.content, a.c.example_id, (a.c.example_id != b.c.example_id).label("moved")]
+    columns.append((a.c.truth_key != b.c.truth_key).label("relettered"))
+    both = session.stage(sa.select(*columns).join_from(a, b, a.c.content == b.c.content))
+    shared, moved, relettered = session.one(sa.select(f.count(), f.bool_or(both.c.moved), f.bool_or(both.c.relettered)))
+    if not (moved or relettered or (shared and first.shuffle != second.shuffle)):
+        return None
+    pairing = decide(runs, datasets, Overlap(shared, 0, shared, 0), by_id=True)
+    if not pairing.matched:
+        return pairing
+
+    def matched(dataset: RunDataset) -> RunDataset:
+        own = dataset.rows
+        rest = (column for column in own.c if column.name != "example_id")
+        rows = sa.select(*rest, both.c.example_id).join_from(own, both, own.c.content == both.c.content).subquery()
+        return replace(dataset, rows=rows, cells=rows, slice_cells=None)
+
+    return replace(pairing, datasets=(matched(datasets[0]), matched(datasets[1])), relettered=relettered)
+
+
+def _by_rows(session: Session, runs: Runs, datasets: Datasets) -> Pairing:
+    pairing = decide(runs, datasets, overlap_between(session, runs, datasets), by_id=runs[0].schema.has_ids)
     if pairing.kind != "shared":
         return pairing
-    kept = session.stage(sa.select(identity(datasets[0], a).label("example")).select_from(joined).where(unchanged))
+    both = _side_by_side(runs, datasets)
+    kept = session.stage(sa.select(both.c.example).where(both.c.unchanged))
     before, after = (restricted(it, identity(it, it.rows).in_(sa.select(kept.c.example))) for it in datasets)
     return replace(pairing, datasets=(before, after))
 
@@ -157,8 +213,11 @@ def on_shared_examples(session: Session, runs: Sequence[StoredRun]) -> SharedExa
     datasets = {run.id: dataset_of(session, run) for run in runs}
     first, *others = {run.run.test_set: run for run in runs}.values()
     each = []
+    for other in (run for run in runs if run.schema.has_content and run.run.test_set != first.run.test_set):
+        if by_content := _by_content(session, (first, other), (datasets[first.id], datasets[other.id])):
+            datasets[other.id] = by_content.datasets[1]
     for other in others:
-        pairing = pair(session, (first, other), (datasets[first.id], datasets[other.id]))
+        pairing = pair(session, (first, other), (datasets[first.id], dataset_of(session, other)))
         if not pairing.matched:
             return None
         own = pairing.datasets[0]
@@ -176,36 +235,64 @@ def is_lone_class(size: float, own_total: float, other_total: float) -> bool:
     return bool((own_total / (own_total + other_total)) ** size < _LONE_CLASS_P_VALUE)
 
 
+def examples_by_class(session: Session, dataset: RunDataset) -> dict[Class, int]:
+    """How many examples truly have each class, leaving out those that none has."""
+    if Capability.CLASSES not in dataset.capabilities:
+        return {}
+    cells = dataset.cells
+    each = sa.select(f.unnest(dataset.task.true_classes(cells)).label("code"), cells.c.n).subquery()
+    sizes = session.rows(sa.select(each.c.code, f.sum(each.c.n)).group_by(each.c.code).order_by(each.c.code))
+    classes = {found.code: found for found in dataset.classes}
+    return {classes[code]: int(size) for code, size in sizes if size}
+
+
 def _without(dataset: RunDataset, truths: Sequence[Class]) -> RunDataset:
     """The merged cells are cut too, since they are all that a run counted on Spark has."""
 
     def rest(cells: Relation) -> Relation:
-        return sa.select(cells).where(~among(cells.c.truth, [found.code for found in truths])).subquery()
+        return sa.select(cells).where(~dataset.task.holds_any(cells, [found.code for found in truths])).subquery()
 
     by_slice = None if dataset.slice_cells is None else rest(dataset.slice_cells)
     return replace(dataset, rows=rest(dataset.rows), cells=rest(dataset.cells), slice_cells=by_slice)
 
 
-def on_common_classes(session: Session, pairing: Pairing) -> Pairing:
+def on_common_classes(session: Session, runs: Runs, pairing: Pairing) -> Pairing:
     """Runs that can't be paired can still be told from their test sets where a whole class has come or gone."""
-    if pairing.matched or not all(Capability.ONE_LABEL in it.capabilities for it in pairing.datasets):
+    if pairing.matched:
         return pairing
-
-    def sizes_in(dataset: RunDataset) -> dict[Class, int]:
-        cells, classes = dataset.cells.c, {found.code: found for found in dataset.classes}
-        query = sa.select(cells.truth, f.sum(cells.n)).group_by(cells.truth).order_by(cells.truth)
-        return {classes[code]: int(size) for code, size in session.rows(query) if size}
-
-    first, second = map(sizes_in, pairing.datasets)
-    datasets, left_out = [], []
-    for dataset, own, other in zip(pairing.datasets, (first, second), (second, first), strict=True):
-        known, totals = {found.key for found in other}, (sum(own.values()), sum(other.values()))
-        lone = [found for found, size in own.items() if found.key not in known and is_lone_class(size, *totals)]
-        if len(own) - len(lone) < 2 or 2 * sum(own[found] for found in lone) > totals[0]:
+    sizes, totals = [examples_by_class(session, it) for it in pairing.datasets], [run.run.examples for run in runs]
+    datasets, left_out = list(pairing.datasets), []
+    for side, other in ((0, 1), (1, 0)):
+        known, own = {found.key for found in sizes[other]}, sizes[side]
+        lone = [it for it in own if it.key not in known and is_lone_class(own[it], totals[side], totals[other])]
+        if not lone:
+            continue
+        datasets[side] = _without(datasets[side], lone)
+        rest = int(session.one(sa.select(f.sum(datasets[side].cells.c.n)))[0] or 0)
+        # With one label each, the examples of one class alone say nothing of its precision.
+        if len(own) - len(lone) < 1 + datasets[side].task.has_confusion or not _is_enough(rest, totals[side]):
             return pairing
-        datasets.append(_without(dataset, lone) if lone else dataset)
         left_out += [found.label for found in lone]
-    return replace(pairing, datasets=(datasets[0], datasets[1]), left_out=left_out)
+    cut = (datasets[0], datasets[1])
+    # A new class that was marked in the old examples changed their truth. The others can still be paired.
+    if left_out and pairing.shared and not _unmatchable(runs) and runs[0].schema.has_rows:
+        again = _by_rows(session, runs, cut)
+        pairing, cut = (again, again.datasets) if again.matched else (pairing, cut)
+    return replace(pairing, datasets=cut, left_out=left_out)
+
+
+def for_monitoring(
+    session: Session, runs: Runs, datasets: Datasets, specs: Sequence[MetricSpec], *, is_rolling: bool = False
+) -> Pairing:
+    """The examples on which a gap is the model's and not the data's.
+
+    In a series that `is_rolling`, taking in new examples each time, the new ones are what is watched. The few that a
+    run happens to share with its baseline don't stand for them.
+    """
+    pairing = pair(session, runs, datasets, specs)
+    if is_rolling and 2 * (pairing.examples or 0) < min(run.run.examples for run in runs):
+        pairing = replace(pairing, kind="none", datasets=datasets, examples=None)
+    return on_common_classes(session, runs, pairing)
 
 
 def overlap_of(session: Session, truths: Relation) -> Overlap:

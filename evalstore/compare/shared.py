@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from evalstore.compare.pairing import Pairing, Runs, on_common_classes, pair
+from evalstore.compare.pairing import Pairing, Runs
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.metrics.averages import ACROSS_RUNS, Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.scoring import parts
 from evalstore.scoring import values as metric_values
-from evalstore.scoring.datasets import dataset_of
 from evalstore.tasks.base import RunDataset
 
 Values = tuple[float | None, float | None]
@@ -24,10 +23,8 @@ def value_on(
     return numbers[spec.name]
 
 
-def shared_values(session: Session, runs: Runs, specs: Sequence[MetricSpec]) -> tuple[Pairing, dict[str, Values]]:
+def shared_values(session: Session, runs: Runs, pairing: Pairing, specs: Sequence[MetricSpec]) -> dict[str, Values]:
     """Runs that share too little to be paired have values only where a class has come or gone: those on the rest."""
-    pairing = pair(session, runs, (dataset_of(session, runs[0]), dataset_of(session, runs[1])), specs)
-    pairing = on_common_classes(session, pairing)
 
     def value(side: int, spec: MetricSpec) -> float | None:
         run = runs[side]
@@ -35,6 +32,4 @@ def shared_values(session: Session, runs: Runs, specs: Sequence[MetricSpec]) -> 
             return metric_values.whole_runs(session, [run], [spec], ACROSS_RUNS)[run.id][spec.name]
         return value_on(session, pairing.datasets[side], run, spec, ACROSS_RUNS)
 
-    return pairing, {
-        spec.name: (value(0, spec), value(1, spec)) for spec in specs if pairing.matched or pairing.left_out
-    }
+    return {spec.name: (value(0, spec), value(1, spec)) for spec in specs if pairing.matched or pairing.left_out}

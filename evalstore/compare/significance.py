@@ -64,6 +64,14 @@ def concluded(metric: Metric, values: Values, interval: Interval, p_value: float
     return Tested(*values, delta, low, high, p_value, p_value, verdict(metric, delta, p_value), test, float(error))
 
 
+def weakened(metric: Metric, test: Tested, p_value: float) -> Tested:
+    """A test that must also pass another, whose p-value is given."""
+    if test.p_value is None or test.low is None or test.high is None or p_value <= test.p_value:
+        return test
+    values, interval = (test.baseline_value, test.value), (test.low, test.high)
+    return concluded(metric, values, interval, p_value, str(test.test), test.deviation or 0.0)
+
+
 def difference(test: Tested) -> Difference:
     """Without what only the product needs."""
     return Difference(*(getattr(test, field.name) for field in fields(Difference)))

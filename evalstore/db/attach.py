@@ -64,7 +64,7 @@ def is_database(session: Session, path: Path) -> bool:
         with attached(session, path.resolve(), "probed"):
             return True
     except QueryError as error:
-        if "Permission denied" in str(error):
+        if not os.access(path, os.R_OK):
             raise EvalstoreError(f"Can't read {path}: Permission denied.") from error
         return not is_no_database(error)
 

@@ -36,8 +36,10 @@ class RunSchema:
     # Why scores are no probabilities, where they aren't.
     not_probabilities: str | None = None
     scheme: str | None = None
-    # A digest of a data frame's index where that was out of order. Positions only match under equal ones.
+    # A digest of the order of rows that were shuffled. Places in such a run only match under an equal one.
     shuffle: str | None = None
+    # Whether each row has the digest `content`.
+    has_content: bool = False
     # The column that names each example's independent unit, and the one that tells the repeats of an id apart.
     cluster: str | None = None
     repeat: str | None = None

@@ -135,17 +135,6 @@ class Database:
         ours = (self.file, self.beside(".wal"), self.beside(".lock"))
         return path.resolve() in ours or (path.exists() and path.samefile(self.file))
 
-    def is_earlier_copy(self, session: Session, path: Path) -> bool:
-        """Whether the database at `path` is a backup of the attached store, with no run that came later."""
-        info = sa.table(tables.info.name, sa.column("key"), sa.column("value"), schema="other")
-        try:
-            with attached(session, path.resolve(), "other"):
-                theirs = {row.key: row.value for row in session.rows(sa.select(info))}
-        except QueryError:
-            return False
-        is_older = int(theirs.get("last_run_id", 0)) <= int(read_info(session, "last_run_id") or 0)
-        return is_older and theirs.get("store_id") == read_info(session, "store_id")
-
     def copy(self, session: Session, target: Path) -> None:
         """Write the attached store to another file."""
         with replacing(target) as draft:

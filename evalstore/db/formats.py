@@ -1,7 +1,9 @@
 """Which format a store is in, why a file can't be opened as one, and the way to today's format."""
 
+import errno
 import os
 import re
+import sys
 import threading
 from pathlib import Path
 
@@ -12,9 +14,11 @@ from evalstore.db.session import QueryError, Session
 from evalstore.errors import EvalstoreError
 
 # Every revision in migrations/, oldest first. Listing them here spares each command Alembic's slow import.
-REVISIONS = ["0001", "0002"]
+REVISIONS = ["0001", "0002", "0003"]
 SCRIPT_LOCATION = "evalstore.migrations:."
 
+# Windows' ERROR_SHARING_VIOLATION and ERROR_LOCK_VIOLATION.
+_IN_USE = (32, 33)
 _ALEMBIC = threading.Lock()  # Alembic keeps the running migration in module globals.
 
 
@@ -84,7 +88,22 @@ def read_only(path: Path) -> EvalstoreError:
     return EvalstoreError(f"{path} is read-only, and this command writes to it. Use a writable copy.")
 
 
+def _why_not_opened(path: Path) -> int | None:
+    """The `errno` that opening a file for writing gives, with EBUSY where Windows says that it is in use."""
+    if sys.platform != "win32":
+        # Opening it and closing it again would drop this process's locks on it.
+        return None if os.access(path, os.W_OK) else errno.EACCES
+    import _winapi
+
+    try:
+        _winapi.CloseHandle(_winapi.CreateFile(str(path), _winapi.GENERIC_WRITE, 0, 0, _winapi.OPEN_EXISTING, 0, 0))
+    except OSError as error:
+        return errno.EBUSY if error.winerror in _IN_USE else error.errno
+    return None
+
+
 def explain(path: Path, error: QueryError) -> EvalstoreError:
+    """Only DuckDB's own words are read. What it quotes from the system is in the user's language."""
     cause = str(error)
     if is_no_database(error):
         return _no_store(path)
@@ -92,14 +111,15 @@ def explain(path: Path, error: QueryError) -> EvalstoreError:
         return EvalstoreError(
             f"Another DuckDB connection in this program holds {path} open. Close that connection and try again."
         )
-    if re.search("Conflicting lock|Could not set lock|used by another process", cause):
-        holder = re.search(r"held in (.+? \(PID \d+\))", cause)
+    is_shut = "Cannot open file" in cause
+    if is_shut and _why_not_opened(path) in (errno.EACCES, errno.EPERM, errno.EROFS):
+        return read_only(path)
+    if is_shut or re.search("Conflicting lock|Could not set lock", cause):
+        holder = re.search(r"(?:held|open) in\s+(.+? \(PID \d+\))", cause)
         return EvalstoreError(
             f"Another program holds {path} open{f': {holder[1]}' if holder else ''}. "
-            "Close its connection and try again."
+            f"Close its connection and try again.{f' ({cause})' if is_shut and not holder else ''}"
         )
-    if re.search("Permission denied|Read-only file system", cause):
-        return read_only(path)
     if re.search("version number|newer version", cause):
         return EvalstoreError(f"{path} was written by a newer DuckDB. It was left as it is. Upgrade evalstore.")
     return _damaged(path, cause)

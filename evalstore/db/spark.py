@@ -86,10 +86,24 @@ class SparkEngine:
         frame.createOrReplaceTempView(name)
         return sa.table(name, *map(sa.column, frame.columns))
 
-    def _merged(self, location: str) -> Any:
+    def exists(self, location: str, pattern: str) -> bool:
+        """Whether the cluster finds anything that matches a pattern in a folder."""
+        try:
+            self._spark.read.format("binaryFile").load(f"{_pattern_for(location)}/{pattern}").inputFiles()
+        except Exception as error:
+            if re.search("PATH_NOT_FOUND|[Nn]ot a directory", str(error)):
+                return False
+            raise
+        return True
+
+    def _parquet(self, reader: Any, location: str, files: Sequence[str]) -> Any:
+        reader = reader.option("basePath", location) if files else reader
+        return reader.parquet(*map(_pattern_for, files or [location]))
+
+    def _merged(self, location: str, files: Sequence[str]) -> Any:
         """Without being asked, Spark would read every part by the first one's schema."""
         try:
-            return self._spark.read.option("mergeSchema", "true").parquet(_pattern_for(location))
+            return self._parquet(self._spark.read.option("mergeSchema", "true"), location, files)
         except Exception as error:
             if "PATH_NOT_FOUND" in str(error):
                 raise MissingSourceError(location) from error
@@ -105,18 +119,18 @@ class SparkEngine:
     def _columns_in(self, file: str) -> set[str]:
         return {name.casefold() for name in self._spark.read.parquet(_pattern_for(unquote(file))).columns}
 
-    def read_parquet(self, location: str) -> tuple[Relation, list[tuple[str, str]]]:
-        """The files as a relation of columns c0, c1..., and each one's name and type."""
+    def read_parquet(self, location: str, only: Sequence[str] = ()) -> tuple[Relation, list[tuple[str, str]]]:
+        """A folder's files, or `only` some, as a relation of columns c0, c1..., and each one's name and type."""
         from pyspark.sql.types import StringType, StructField, StructType
 
-        frame = self._merged(location)
+        frame = self._merged(location, only)
         files, fields = frame.inputFiles(), frame.schema.fields
         keys = {unquote(unquote(key)).casefold() for file in files[:1] for key in re.findall("/([^/=]+)=", file)}
         folders = keys and keys - self._columns_in(files[0])
         if folders:
             # Spark guesses the type of a folder named key=007, and would make it 7.
             fields = [StructField(it.name, StringType()) if it.name.casefold() in folders else it for it in fields]
-            frame = self._spark.read.schema(StructType(fields)).parquet(_pattern_for(location))
+            frame = self._parquet(self._spark.read.schema(StructType(fields)), location, only)
         names = {f"c{index}": field.name for index, field in enumerate(fields)}
         renamed = (f"`{name.replace('`', '``')}` AS {alias}" for alias, name in names.items())
         view = self._view(frame.selectExpr(*renamed, "_metadata.file_path AS part"))

@@ -26,6 +26,7 @@ _TEXTS = sa.ARRAY(sa.String)
 _SUMS = {"n": sa.BigInteger, "w": sa.Double, "w2": sa.Double}
 _COUNTS = dict.fromkeys(["tp", "fp", "fn", "tn"], sa.Double)
 # An example's place in its test set, and what only some runs have. A null weight or number of copies is 1.
+# `content` is a digest of what the example asks, where its id may be no more than its place in a harness's log.
 _EXAMPLE = {"run_id": sa.Integer, "position": sa.BigInteger, "example_id": sa.String}
 EXTRAS: dict[str, Any] = {
     "weight": sa.Double,
@@ -34,6 +35,7 @@ EXTRAS: dict[str, Any] = {
     "scores": _DOUBLES,
     "cluster": sa.String,
     "measures": _DOUBLES,
+    "content": sa.String,
 }
 
 # One fact about the store: its own id, the last run id given out, the digest of its views.

@@ -59,14 +59,21 @@ def _counted_values(session: Session, run: StoredRun) -> tuple[Mapping[str, Sequ
     return values, [Note("uncounted_slices", text)] if crowded else []
 
 
-def _of_column(sheet: Sheet, name: str, texts: Sequence[str], options: SlicesOptions) -> Iterator[SliceFinding]:
-    """With p-values that are not yet corrected."""
+def _of_column(
+    sheet: Sheet, name: str, texts: Sequence[str], options: SlicesOptions
+) -> Iterator[tuple[SliceFinding, float | None]]:
+    """Each with a p-value that is not yet corrected, and the gap that was tested."""
     cut, looks, draws = _cut(sheet, name, texts), sheet.looks, (min(options.resamples, FEW_RESAMPLES), options.seed)
     (values, sizes), samples = sheet.values(0, cut), sheet.samples(cut, range(1, len(texts) + 1))
-    codes, gains = sheet.array(sa.func.coalesce(cut.key, 0))[looks.bears], [look.negated() for look in looks.losses]
+    codes = sheet.array(sa.func.coalesce(cut.key, 0))[looks.bears]
+    is_of_classes = looks.follows_class(codes)
+    looks = looks.across_classes() if is_of_classes else looks
+    alike = sheet.at_one_mix(cut) if sheet.has_mix and not is_of_classes else None
+    gains = [look.negated() for look in looks.losses]
     for number, text in enumerate(texts, 1):
         value, rest, p_value = values[number], values.get(-number), None
-        if (gap := gap_of((rest, value))) is not None:
+        compared = (rest, value) if alike is None else (alike.get(-number), alike.get(number))
+        if (gap := gap_of(compared)) is not None:
             tails = [
                 math.exp(it.log_p(codes == number)) for it in (looks.losses if sheet.spec.is_worse(gap) else gains)
             ]
@@ -74,10 +81,11 @@ def _of_column(sheet: Sheet, name: str, texts: Sequence[str], options: SlicesOpt
                 2 * len(tails) * min(part, default=1) for part in (tails[: looks.own], tails[looks.own :])
             )
             if pooled < ALPHA and pooled < p_value / 10:
-                p_value = min(p_value, max(pooled, sheet.p_against_the_rest(cut, number, (rest, value), *draws)))
+                p_value = min(p_value, max(pooled, sheet.p_against_the_rest(cut, number, compared, *draws)))
             p_value = min(p_value, 1.0) if gap else 1.0
         low, high = sheet.interval(samples[number], value, *draws)
-        yield SliceFinding(Record({name: text}), sizes[number], value, rest, low, high, p_value, "inconclusive")
+        row = SliceFinding(Record({name: text}), sizes[number], value, rest, low, high, p_value, "inconclusive")
+        yield replace(row, rest_at_same_mix=None if alike is None else compared[0]), gap
 
 
 def against_the_rest(
@@ -88,10 +96,10 @@ def against_the_rest(
         return [], notes
     sheet_with = _sheets(session, run, spec, averaging)
     rows = [row for name, texts in by_column.items() for row in _of_column(sheet_with(name), name, texts, options)]
-    adjusted = holm([row.p_adjusted for row in rows])
+    adjusted = holm([row.p_adjusted for row, _ in rows])
     return [
-        replace(row, p_adjusted=p, verdict=verdict(spec.metric, gap_of((row.rest, row.value)), p))
-        for row, p in zip(rows, adjusted, strict=True)
+        replace(row, p_adjusted=p, verdict=verdict(spec.metric, gap, p))
+        for (row, gap), p in zip(rows, adjusted, strict=True)
     ], notes
 
 

@@ -4,14 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import sqlalchemy as sa
 
 from evalstore.compare.significance import GapTest, gap_of
 from evalstore.db.sql import Expr
 from evalstore.diagnose import features, selection
 from evalstore.diagnose.features import Dimension
-from evalstore.diagnose.sheet import Cut, Sheet
+from evalstore.diagnose.sheet import Cut, Looks, Sheet
 from evalstore.options.diagnose import SlicesOptions
 from evalstore.results.base import Record
 from evalstore.results.compare import Verdict
@@ -19,7 +18,7 @@ from evalstore.results.diagnose import SliceFinding
 from evalstore.scoring.intervals import FEW_CLUSTERS, FEW_RESAMPLES
 from evalstore.stats.inference import ALPHA
 from evalstore.stats.search import Finding, Search, members
-from evalstore.stats.subgroups import Losses, Mask
+from evalstore.stats.subgroups import Mask
 from evalstore.text.notes import Note
 from evalstore.text.wording import listing, plural, quoted_listing
 
@@ -50,17 +49,17 @@ def _inside(dimensions: Sequence[Dimension], finding: Finding) -> Mask:
 
 
 def _measured(
-    sheet: Sheet, dimensions: Sequence[Dimension], found: Sequence[Finding], options: SlicesOptions
+    sheet: Sheet, looks: Looks, dimensions: Sequence[Dimension], found: Sequence[Finding], options: SlicesOptions
 ) -> list[SliceFinding]:
     """A finding's verdict is `worse` only where the metric's own values, and against a baseline its test, agree."""
     session, spec, resamples = sheet.session, sheet.spec, min(options.resamples, FEW_RESAMPLES)
     cut = Cut.by_conditions([_condition(sheet, dimensions, finding) for finding in found])
     *earlier, (after, sizes) = (sheet.values(side, cut) for side in range(len(sheet.runs)))
     samples, measured = sheet.samples(cut, range(1, len(found) + 1)), []
-    looks = sheet.looks
+    alike = None if looks.losses[0].stratum is None else sheet.at_one_mix(cut)
     for number, finding in enumerate(found, 1):
         value, rest, p_value = after.get(number), after.get(-number), math.exp(finding.log_p)
-        before = delta = rest_delta = None
+        before = delta = rest_delta = like_rest = None
         # The tests that follow are already two-sided.
         factor = math.exp(finding.log_factor) / 2
         if earlier:
@@ -71,29 +70,41 @@ def _measured(
             p_value = max(p_value, factor * (1.0 if tested.p_value is None else tested.p_value))
         else:
             low, high = sheet.interval(samples[number], value, resamples, options.seed)
-            gaps = [gap_of((rest, value))]
+            like_rest = None if alike is None else alike.get(-number)
+            compared = (rest, value) if alike is None else (like_rest, alike.get(number))
+            gaps = [gap_of(compared)]
             if finding.look >= looks.own:
                 inside = _inside(dimensions, finding)[looks.bears]
                 own = 2 * math.exp(min(look.log_p(inside) for look in looks.losses[: looks.own]))
                 if factor * own >= ALPHA and gaps[0] and spec.is_worse(gaps[0]):
-                    own = sheet.p_against_the_rest(cut, number, (rest, value), resamples, options.seed)
+                    own = sheet.p_against_the_rest(cut, number, compared, resamples, options.seed)
                 p_value = max(p_value, factor * own)
         is_worse = p_value < ALPHA and all(gap is not None and spec.is_worse(gap) for gap in gaps)
         where = Record((dimensions[n].name, dimensions[n].value(first, last)) for n, first, last in finding.parts)
         verdict: Verdict = "worse" if is_worse else "inconclusive"
+        row = SliceFinding(where, sizes[number], value, rest, low, high, min(p_value, 1.0), verdict)
         measured.append(
-            SliceFinding(
-                where, sizes[number], value, rest, low, high, min(p_value, 1.0), verdict, before, delta, rest_delta
-            )
+            replace(row, baseline_value=before, delta=delta, rest_delta=rest_delta, rest_at_same_mix=like_rest)
         )
     return measured
 
 
-def _is_class_mix(truths: np.ndarray, losses: Losses, inside: Mask) -> bool:
-    """Whether most of a slice's excess loss would be there if its examples fared as their classes do anywhere."""
-    excess = losses.excess * losses.count
-    means = np.bincount(truths, excess) / np.maximum(np.bincount(truths, losses.mass), 1e-300)
-    return bool(means[truths[inside]] @ losses.mass[inside] > 0.75 * excess[inside].sum() > 0)
+def _search(
+    sheet: Sheet, looks: Looks, dimensions: Sequence[Dimension], limit: int, options: SlicesOptions
+) -> tuple[list[SliceFinding], list[str], int]:
+    """The weak slices, the names of those in which more goes wrong than the metric shows, and the number tried."""
+    used = [replace(it.feature, codes=it.feature.codes[looks.bears]) for it in dimensions]
+    search = Search(used, looks.losses)
+    found = search.findings(limit + _SPARE)
+    measured = _measured(sheet, looks, dimensions, found, options) if found else []
+    # A later finding may have stood out only from what the earlier ones left.
+    masked = [
+        row.name
+        for row, it in zip(measured, found, strict=True)
+        if row.verdict != "worse"
+        and looks.losses[it.look].log_p(members(used, it.parts)) + it.log_factor < math.log(ALPHA)
+    ]
+    return [row for row in measured if row.verdict == "worse"], masked, search.candidates
 
 
 def discover(sheet: Sheet, options: SlicesOptions) -> Discovered:
@@ -112,37 +123,21 @@ def discover(sheet: Sheet, options: SlicesOptions) -> Discovered:
         return Discovered([], [], 0, notes)
 
     looks = sheet.looks
-    if (clusters := looks.plain.cluster) is not None and (count := int(clusters.max()) + 1) < FEW_CLUSTERS:
+    if (clusters := looks.losses[0].cluster) is not None and (count := len(set(clusters.tolist()))) < FEW_CLUSTERS:
         text = f"The examples come in only {plural(count, 'cluster')}, so only a gross weakness can be significant."
         notes.append(Note("few_clusters", text))
-    used = [replace(it.feature, codes=it.feature.codes[looks.bears]) for it in dimensions]
-    search, limit = Search(used, looks.losses), FINDINGS if options.limit is None else options.limit
-    found = search.findings(limit + _SPARE)
-    measured = _measured(sheet, dimensions, found, options) if found else []
-    weak = [(row, finding) for row, finding in zip(measured, found, strict=True) if row.verdict == "worse"]
+    limit = FINDINGS if options.limit is None else options.limit
+    weak, masked, candidates = _search(sheet, looks, dimensions, limit, options)
+    if of_classes := [
+        it for it in dimensions if not it.feature.ordered and looks.follows_class(it.feature.codes[looks.bears])
+    ]:
+        weak += _search(sheet, looks.across_classes(), of_classes, limit, options)[0]
     if len(weak) > limit:
         notes.append(Note("more_findings", "There are more findings. --limit shows them."))
-    title, weak = sheet.spec.title, weak[:limit]
-    if len(sheet.runs) == 1:
-        # A later finding may have stood out only from what the earlier ones left.
-        if masked := [
-            row.name
-            for row, it in zip(measured, found, strict=True)
-            if row.verdict != "worse"
-            and looks.losses[it.look].log_p(members(used, it.parts)) + it.log_factor < math.log(ALPHA)
-        ]:
-            text = (
-                f"More goes wrong in {listing(masked, 3)} than elsewhere, but the {title} there is not shown to be "
-                "worse, as when some classes are rare or absent. Try a pooled metric, such as --metric micro_f1."
-            )
-            notes.append(Note("hidden_by_metric", text))
-        if (truths := sheet.true_classes()) is not None and (
-            mixed := [row.name for row, it in weak if _is_class_mix(truths, looks.plain, _inside(dimensions, it))]
-        ):
-            text = (
-                f"The weak {title} of {listing(mixed, 3)} comes mostly from which classes occur there, and not from "
-                "more mistakes within a class."
-            )
-            notes.append(Note("class_mix", text))
-    searched = list(dict.fromkeys(dimension.name for dimension in dimensions))
-    return Discovered([row for row, _ in weak], searched, search.candidates, notes)
+    if masked and len(sheet.runs) == 1:
+        text = (
+            f"More goes wrong in {listing(masked, 3)} than elsewhere, but the {sheet.spec.title} there is not shown to "
+            "be worse, as when some classes are rare or absent. Try a pooled metric, such as --metric micro_f1."
+        )
+        notes.append(Note("hidden_by_metric", text))
+    return Discovered(weak[:limit], list(dict.fromkeys(it.name for it in dimensions)), candidates, notes)

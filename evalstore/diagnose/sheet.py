@@ -21,10 +21,12 @@ from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.queries import Summaries
 from evalstore.sampling.cells import Population, Sample, clustering
 from evalstore.sampling.scorers import scorers_for
+from evalstore.scoring import class_mix
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.cache import count
 from evalstore.scoring.datasets import dataset_of
 from evalstore.scoring.intervals import of_sample
+from evalstore.stats.arrays import Ints
 from evalstore.stats.subgroups import Losses, Mask
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.summaries import SUMS, by_slice, summed
@@ -76,8 +78,22 @@ class Looks:
     bears: Mask
     losses: Sequence[Losses]
     own: int
-    # The last look, for every row of the sheet.
-    plain: Losses
+
+    def across_classes(self) -> "Looks":
+        """For slices that are made of whole classes, which leave no like examples elsewhere to be held against.
+
+        Only the pooled metric is asked, since it doesn't move with the mix where all classes fare alike.
+        """
+        return Looks(self.bears, [replace(self.losses[-1], stratum=None)], 1)
+
+    def follows_class(self, codes: Ints) -> bool:
+        """Whether an example's true classes settle its code."""
+        strata = self.losses[0].stratum
+        if strata is None or not len(strata):
+            return False
+        usual = np.zeros(strata.max() + 1, dtype=codes.dtype)
+        usual[strata] = codes
+        return bool((usual[strata] == codes).all())
 
 
 class Sheet:
@@ -97,6 +113,12 @@ class Sheet:
         for number, rows in enumerate(sides):
             staged |= {f"s{number}_{name}": value for name, value in rows.c.items() if name not in _UNREAD}
         staged |= {f"column{index}": value for index, value in enumerate(columns.values())}
+        # Against a baseline, both runs have the same mix in every slice.
+        self.has_mix = len(sides) == 1 and class_mix.matters(chosen.datasets[0], spec)
+        if self.has_mix:
+            dataset = chosen.datasets[0]
+            strata = class_mix.stratum(dataset, sides[0])
+            staged["s0_stratum"] = strata if dataset.task.has_confusion else class_mix.pooled(strata, sides[0].c.n)
         query = sa.select(*(value.label(name) for name, value in staged.items())).select_from(chosen.joined(sides))
         self.table = session.stage(query)
         self.columns = {name: self.table.c[f"column{index}"] for index, name in enumerate(columns)}
@@ -163,16 +185,46 @@ class Sheet:
     def size(self) -> int:
         return self.session.count(self.table)
 
+    def _merged(self, side: int, keyed: Relation) -> Relation:
+        names = (*self._datasets[side].task.outcome_columns, "key", "stratum")
+        keys = [keyed.c[name] for name in names if name in keyed.c]
+        return self.session.stage(sa.select(*keys, *summed(keyed)).group_by(*keys))
+
     def values(self, side: int, cut: Cut) -> tuple[dict[int, Value], dict[int, int]]:
         """One run's value and number of examples: in all (0), in each slice N, and in its rest (-N)."""
-        session, run = self.session, self.runs[side]
         keyed = self._rows(side, key=cut.key)
-        keys = [keyed.c[name] for name in (*self._datasets[side].task.outcome_columns, "key")]
-        merged = session.stage(sa.select(*keys, *summed(keyed)).group_by(*keys))
         rows, cells = (
-            sa.select(it, cut.inside_and_rest(it.c.key).label("slices")).subquery() for it in (keyed, merged)
+            sa.select(it, cut.inside_and_rest(it.c.key).label("slices")).subquery()
+            for it in (keyed, self._merged(side, keyed))
         )
-        dataset = self._dataset(side, rows, cells)
+        return self._values(side, cut, self._dataset(side, rows, cells))
+
+    def _at_one_mix(self, cut: Cut) -> RunDataset:
+        """Each slice, and its rest at the slice's mix of classes. Classes that only one of them has are left out."""
+
+        def in_parts(keyed: Relation) -> Relation:
+            long = sa.select(keyed, f.unnest(cut.inside_and_rest(keyed.c.key)).label("part")).subquery()
+            return sa.select(long, f.list_value(long.c.part).label("slices")).subquery()
+
+        keyed = self._rows(0, key=cut.key)
+        cells = in_parts(self._merged(0, keyed))
+        held = self.session.stage(class_mix.shares(cells))
+        mirrored = sa.select((-held.c.part).label("part"), held.c.stratum).subquery()
+        common = class_mix.in_both(held, mirrored)
+        sides = (
+            sa.select((common.c.part * constant(sign)).label("part"), common.c.stratum, common.c.w) for sign in (1, -1)
+        )
+        wanted = sa.union_all(*(side.where(common.c.part > constant(0)) for side in sides)).subquery()
+        by = self.session.stage(class_mix.factors(held, wanted))
+        dataset = self._dataset(0, class_mix.reweighted(in_parts(keyed), by), class_mix.reweighted(cells, by))
+        return replace(dataset, schema=replace(dataset.schema, weighted=True))
+
+    def at_one_mix(self, cut: Cut) -> dict[int, Value]:
+        """As `values`, with each rest at its slice's mix of classes."""
+        return self._values(0, cut, self._at_one_mix(cut))[0]
+
+    def _values(self, side: int, cut: Cut, dataset: RunDataset) -> tuple[dict[int, Value], dict[int, int]]:
+        session, run, cells = self.session, self.runs[side], dataset.cells
         number = f.unnest(integers(range(-cut.size, cut.size + 1))).label("slice_id")
         members = by_slice(dataset, cells, sa.select(number, sa.true().label("counted")).subquery())
         nameless = (sa.cast(sa.null(), sa.String).label(name) for name in ("name", "value"))
@@ -186,10 +238,6 @@ class Sheet:
 
     def whole(self, side: int) -> Value:
         return self.values(side, Cut.by_conditions([sa.false()]))[0].get(tables.WHOLE_RUN)
-
-    def true_classes(self) -> Any:
-        """Each row's class code, or None where an example can have several."""
-        return self.array(self.table.c.s0_truth) if self._datasets[0].task.has_confusion else None
 
     def samples(self, cut: Cut, numbers: Sequence[int]) -> dict[int, Sample]:
         """The cells of some slices, paired where there is a baseline."""
@@ -216,9 +264,15 @@ class Sheet:
         if clusters is None:
             return None
         cluster = self.table.c[f"s{side}_cluster"]
-        number = f.dense_rank().over(order_by=[cluster, when(cluster.is_(None), self.table.c.position)]) - constant(1)
-        found = self.session.arrays(sa.select(self.place.label("place"), number.label("cluster")))
-        return found["cluster"][np.argsort(found["place"])]
+        return self._numbered(cluster, when(cluster.is_(None), self.table.c.position))
+
+    def _numbered(self, *keys: Expr) -> Any:
+        """Each row's number among the distinct `keys`, from 0."""
+        number = f.dense_rank().over(order_by=keys) - constant(1)
+        found = self.session.arrays(sa.select(self.place.label("place"), number.label("number")))
+        numbers = np.empty(self.size, dtype=np.int64)
+        numbers[found["place"]] = found["number"]
+        return numbers
 
     def _influence(self, spec: MetricSpec) -> Influence:
         *before, after = (
@@ -238,22 +292,29 @@ class Sheet:
         own, pooled = self._influence(self.spec), None
         if (metric := self.spec.mean_of_classes) and not self.spec.over_examples(self._datasets[0].capabilities):
             pooled = self._influence(MetricSpec(f"micro_{metric.name}", metric, "micro"))
-        every = [
-            Losses(loss, weights, counts, self._clusters) for loss in [*own.losses, *(pooled.losses if pooled else ())]
-        ]
-        bears = (own.bears | pooled.bears if pooled else own.bears) & (counts > 0)
-        return Looks(bears, [it.of(bears) for it in every], len(own.losses), every[-1])
+        bears, strata = own.bears | pooled.bears if pooled else own.bears, None
+        if self.has_mix:
+            strata = self._numbered(self.table.c.s0_stratum)
+            # Within a class, the examples that leave the metric alone are what the others are held against.
+            bears = np.bincount(strata, bears)[strata] > 0
+        bears &= counts > 0
+        losses = [*own.losses, *(pooled.losses if pooled else ())]
+        return Looks(
+            bears, [Losses(it, weights, counts, self._clusters, strata).of(bears) for it in losses], len(own.losses)
+        )
 
     def p_against_the_rest(
         self, cut: Cut, number: int, values: tuple[Value, Value], resamples: int, seed: int
     ) -> float:
-        """The test that `compare` makes of two unpaired runs. `values` are the rest's and the slice's."""
+        """The test that `compare` makes of two unpaired runs. `values` are the rest's and the slice's, at one mix."""
         (scorer,) = scorers_for([self.spec], self._datasets[0].capabilities, self.averaging)
-        rows, samples = self._rows(0, inside=cut.holds(cut.key, constant(number))), []
-        for condition in (~rows.c.inside, rows.c.inside):
-            population = Population(
-                self.session, scorer, [self._dataset(0, sa.select(rows).where(condition).subquery())]
+        rows = self._rows(0, part=when(cut.holds(cut.key, constant(number)), constant(number), constant(-number)))
+        dataset, samples = self._at_one_mix(cut) if self.has_mix else self._dataset(0, rows), []
+        for part in (-number, number):
+            rows, cells = (
+                sa.select(it).where(it.c.part == constant(part)).subquery() for it in (dataset.rows, dataset.cells)
             )
+            population = Population(self.session, scorer, [replace(dataset, rows=rows, cells=cells)])
             samples.append(population.sample())
             population.close()
         p_value = GapTest(self.session, samples, resamples, seed).of_metric(values).p_value

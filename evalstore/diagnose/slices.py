@@ -67,7 +67,7 @@ def _nothing_found(runs: Sequence[StoredRun], searched: Sequence[str], spec: Met
             "nothing_to_search", f"There is nothing to search in {runs[-1]}. Store more columns with --slice or --keep."
         )
     if len(runs) == 1:
-        found = f"No slice has a significantly worse {spec.title} than the rest."
+        found = f"No slice has a significantly worse {spec.title} than the rest, class for class."
     else:
         found = f"No slice lost significantly more {spec.title} than the rest. `evalstore compare` tests the whole run."
     return Note("nothing_found", f"{found} A small or mild weakness can go unnoticed.")

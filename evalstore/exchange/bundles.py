@@ -23,7 +23,7 @@ from evalstore.testsets.predictions import PredictionLayout
 from evalstore.testsets.versions import Settings
 from evalstore.text.wording import quoted
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 TRUTH, RUNS, ADOPTED, CHANGES = "truth", "runs", "adopted", "changes"
 
@@ -234,7 +234,7 @@ def decode(key: Key, content: bytes, kind: Any) -> Any:
                 f"was written by a newer evalstore (format {version}; this one reads up to {FORMAT}). Upgrade "
                 "evalstore."
             )
-        if version != FORMAT or document.get("checksum") != _checksum(document):
+        if version not in range(1, FORMAT + 1) or document.get("checksum") != _checksum(document):
             raise damaged("its manifest doesn't match its checksum")
         manifest: Manifest = msgspec.convert(document, kind)
         needed, allowed = manifest.table_names()

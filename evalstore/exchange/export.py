@@ -18,6 +18,8 @@ from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability
 from evalstore.options.ingest import IngestOptions
+from evalstore.readers.examples import REPEAT_MARK
+from evalstore.readers.table import CONTENT
 from evalstore.readers.writing import free_name, write_rows
 from evalstore.results.runs import Run, Written
 from evalstore.scoring.columns import id_and_repeat, merged, slice_columns, text_columns
@@ -91,6 +93,8 @@ def export_run(session: Session, run: StoredRun, path: Path) -> Written:
         export.add("id", identity if schema.repeat else rows.c.example_id, *(["--id"] if extras else []))
     for name, value in dataset.task.exported(dataset, rows).items():
         export.add(name, value, *([f"--{name}"] if extras and name in ("truth", "prediction") else []))
+    if schema.has_content:
+        export.add(CONTENT, f.split_part(rows.c.content, REPEAT_MARK, 1))
     if schema.weighted:
         export.add("weight", rows.c.weight, "--weight", text=False)
     if schema.counted:

@@ -137,7 +137,8 @@ class _Unpacker:
                 store_predictions(session, run_id, _examples(session, path, types, "repeat"), test_set)
             else:
                 table = bundles.OWN_TABLES[name]
-                rows = _read(path, {column.name: column.type for column in table.c if column.name != "run_id"})
+                lacking = ("run_id", *(() if json.loads(manifest.run.layout).get("has_content") else ("content",)))
+                rows = _read(path, {column.name: column.type for column in table.c if column.name not in lacking})
                 session.insert(table, sa.select(sa.literal(run_id).label("run_id"), rows))
         slices = tables.slices.c
         whole = sa.select(slices.n).where(slices.run_id == run_id, slices.slice_id == tables.WHOLE_RUN)

@@ -22,8 +22,6 @@ from evalstore.testsets.columns import ColumnUses
 from evalstore.testsets.examples import TRUTH, TruthRows, column_field, ids_of, register_ids
 from evalstore.testsets.predictions import PredictionLayout, parse_predictions
 from evalstore.testsets.versions import StoredTestSet
-from evalstore.text.notes import Note
-from evalstore.text.wording import plural
 
 # Fields that every layout's predictions may have. Any other is the task's own text.
 _STANDARD = ("prediction", "scores", "bad_score", "bad_prediction")
@@ -97,6 +95,7 @@ def _capture(job: RunInput, sides: Sides, matched: Aligned, recorded: IngestOpti
         scored.names if scored else None,
         label_list=None if label_list is None else list(label_list),
         warnings=[(note.code, str(note)) for note in (*matched.warnings, *sides.warnings)],
+        literal=False,
     )
     return Predictions(as_rows(job.session, own, texts, [when(is_finite(x), x) for x in numbers], *keys), layout)
 
@@ -138,22 +137,18 @@ def on_test_set(task: Task, job: RunInput, examples: TruthRows) -> tuple[ParsedR
     sides = task.layout.read(job)
     matched = align(session, sides.run, sides.truths, reading, sides.rules)
     if not options.partial:
-        matched = _with_truth_only(matched, task.unit)
+        matched = _without_unanswered_blanks(matched)
     predictions = _capture(job, sides, matched, options)
     parsed = parse_predictions(session, examples, predictions.rows, predictions.layout, matched.run)
     return replace(parsed, hints=sides.hints), with_score_labels(predictions, parsed)
 
 
-def _with_truth_only(matched: Aligned, unit: str) -> Aligned:
-    """A test set also knows the ids that are retired, or that other runs wait for."""
+def _without_unanswered_blanks(matched: Aligned) -> Aligned:
+    """A test set also knows ids that are retired, or that other runs wait for. Answers to those are kept unscored."""
     rows = matched.rows
-    answered = sa.select(f.count()).where(rows.c.truth.is_(None), rows.c.place.is_not(None))
-    if count := matched.engine.one(answered)[0]:
-        text = (
-            f"Left out {plural(count, unit)} with no truth in {matched.truths.name}. --partial keeps them as pending."
-        )
-        matched.warnings.append(Note("unlabelled_rows", text))
-    return replace(matched, rows=sa.select(rows).where(rows.c.truth.is_not(None)).subquery())
+    return replace(
+        matched, rows=sa.select(rows).where(rows.c.truth.is_not(None) | rows.c.place.is_not(None)).subquery()
+    )
 
 
 def store_predictions(session: Session, run_id: int, rows: Relation, test_set: StoredTestSet | None) -> None:

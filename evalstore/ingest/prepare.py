@@ -25,6 +25,7 @@ from evalstore.options.values import flat
 from evalstore.readers import sources
 from evalstore.readers.databases import is_url
 from evalstore.readers.formats.memory import is_frame
+from evalstore.readers.label_checks import refuse_misreadings
 from evalstore.readers.split import RunTable, split
 from evalstore.readers.table import Engine
 from evalstore.tasks import TASKS
@@ -144,6 +145,7 @@ def _prepare_part(
         parsed, apart = predictions.with_own_truth(task, job)
     else:
         parsed = parse(task, job)
+    refuse_misreadings(part.run.name, parsed.warnings, insist=options.insist)
     log.info("Counting %s", name)
     outcome = outcome_of(session, task, parsed)
     contents = {**outcome.summaries, **({} if examples else parsed.contents)}

@@ -19,9 +19,11 @@ from evalstore.ingest.prepare import checked_options
 from evalstore.ingest.truth_file import TruthFile, read_truth
 from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.names import parse
+from evalstore.options.ingest import with_class_ids
 from evalstore.options.truth import READING, TruthOptions
 from evalstore.options.values import texts
 from evalstore.readers import sources
+from evalstore.readers.label_checks import refuse_misreadings
 from evalstore.results.base import Rows
 from evalstore.results.truth import RescoredRun, TruthHistory, TruthSummary, TruthUpdate
 from evalstore.scoring.datasets import default_metric
@@ -119,16 +121,25 @@ def _require_name(name: str) -> None:
 
 
 def update(
-    database: Database, session: Session, name: str, source: Any, keywords: Mapping[str, Any], options: TruthOptions
+    database: Database,
+    session: Session,
+    name: str,
+    source: Any,
+    keywords: Mapping[str, Any],
+    options: TruthOptions,
+    vet: Callable[[Session, TruthUpdate], None] = lambda session, made: None,
 ) -> TruthUpdate:
-    """Create or update a test set. Of the `keywords` of an ingest, only those that read a truth are used."""
+    """Create or update a test set. Of the `keywords` of an ingest, only those that read a truth are used.
+
+    `vet` sees the update inside its transaction, and undoes it by raising an error.
+    """
     _require_name(name)
     database.check_writable()
     known = None
     if database.exists():
         with database.reading(session):
             known = versions.lookup(session, name)
-    given = {key: value for key, value in keywords.items() if key in READING and value is not None}
+    given = {key: value for key, value in with_class_ids(keywords).items() if key in READING and value is not None}
     # New classes can be named for any task, although only some read a list of them.
     classes = texts(given.pop("classes", None))
     reading = replace(checked_options(({"task": known.task} if known else {}) | given), classes=classes)
@@ -143,10 +154,13 @@ def update(
         beside = replace(beside, keep=(*reading.keep, *filter(None, held)))
     opened = sources.open_source(session, source, beside, "the truth", as_truth=True)
     file = read_truth(session, opened.table, reading, known)
+    refuse_misreadings(file.name, file.warnings, insist=reading.insist)
     with database.writing(session, create=True):
         test_set = versions.lookup(session, name) or truth_update.create(session, name, file.task, has_ids=file.has_ids)
         runs = rescore.runs_on(session, name)
-        return _store(session, test_set, file, options, lambda after: rescore.follow(session, test_set, after), runs)
+        made = _store(session, test_set, file, options, lambda after: rescore.follow(session, test_set, after), runs)
+        vet(session, made)
+        return made
 
 
 def adopt(session: Session, name: str, run: StoredRun, options: TruthOptions) -> TruthUpdate:

@@ -7,8 +7,10 @@ from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
 from evalstore.monitor.baselines import LAST_PASS
-from evalstore.monitor.log import read_log, write_acceptance
-from evalstore.results.monitor import Accepted
+from evalstore.monitor.log import read_log, write_acceptance, write_check
+from evalstore.options.monitor import GateRules
+from evalstore.results.base import Rows
+from evalstore.results.monitor import Accepted, Check
 from evalstore.text.notes import Note
 from evalstore.text.times import now
 from evalstore.text.wording import plural, quoted
@@ -17,17 +19,20 @@ from evalstore.text.wording import plural, quoted
 def accept(session: Session, run: StoredRun, note: str) -> Accepted:
     if run.run.superseded:
         raise EvalstoreError(f"The file of {run} was rewritten, so it is no part of the history. Accept the new run.")
-    at, series = now(), catalog.series_of(session, run.run)
-    if not run.run.examples:
+    series = catalog.series_of(session, run.run)
+    if not run.run.examples and (sliver := read_log(session, series).volumes[run.id].rule()):
+        # The log must show that it was the size that was accepted, and not whatever the labels will bring.
+        write_check(session, Check(False, True, Rows([sliver]), run.run, None, ()), GateRules())
+    elif not run.run.examples:
         scored = [other for other in series if other.run.examples]
         remedy = f" The newest scored run is {scored[-1]}: `evalstore accept @{scored[-1].id}`." if scored else ""
         raise EvalstoreError(f"{run} has no truth yet, so there is nothing to accept in it.{remedy}")
-    write_acceptance(session, run.id, at, note)
+    write_acceptance(session, run.id, at := now(), note)
     log = read_log(session, series)
     outcome = log.outcomes[run.id]
     notes = [
         Note("limit_still_fails", f"It still fails a limit, which accepting doesn't lift: {rule.reason}")
-        for rule in outcome.failures
+        for rule in outcome.failures("limit")
     ]
     later = [other.id for other in series[series.index(run) + 1 :]]
     if failed := sum(other in log.outcomes and log.outcomes[other].regressed for other in later):

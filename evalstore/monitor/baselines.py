@@ -8,6 +8,7 @@ from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
 from evalstore.monitor.log import Log
+from evalstore.monitor.volume import SLIVER
 from evalstore.options.monitor import GateRules
 from evalstore.text.notes import Note
 
@@ -49,6 +50,15 @@ def _named(session: Session, run: StoredRun, rules: GateRules, lenient: bool) ->
     return found, notes
 
 
+def _last_pass(run: StoredRun, earlier: Sequence[StoredRun], log: Log) -> StoredRun | None:
+    """A pass on fewer labels than usual may have missed a drop, and every later run would then pass against it."""
+    passed = [other for other in reversed(earlier) if log.passed(other.id) and not log.volumes[other.id].is_short]
+    # One small night that was accepted is no match for the large ones that follow it.
+    return next(
+        (other for other in passed if other.run.examples >= SLIVER * run.run.examples), next(iter(passed), None)
+    )
+
+
 def choose(
     session: Session, run: StoredRun, earlier: Sequence[StoredRun], log: Log, rules: GateRules, *, lenient: bool
 ) -> Choice:
@@ -60,13 +70,14 @@ def choose(
         return None, []
     # A batch checks older runs too, and each one's NAME~1 is the run before it.
     if lenient and (back := _steps_back(run, rules)):
-        return (earlier[-back], []) if back <= len(earlier) else _none(f"{run} has too few runs before it")
+        typical = [other for other in earlier if log.is_typical(other.run)]
+        return (typical[-back], []) if back <= len(typical) else _none(f"{run} has too few runs before it")
     if rules.baseline != LAST_PASS:
         return _named(session, run, rules, lenient)
-    if passed := next((other for other in reversed(earlier) if log.passed(other.id)), None):
+    if passed := _last_pass(run, earlier, log):
         return passed, []
     # A series has to start somewhere: limits alone can pass its first run, but not one that has unchecked forerunners.
-    if lenient or ((rules.min or rules.max) and all(other.id in log.outcomes for other in earlier)):
+    if lenient or ((rules.min or rules.max) and all(log.by_run[other.id] for other in earlier)):
         return _none(f"No run before {run} has passed a check")
     raise EvalstoreError(
         f"No run before {run} has passed a check, so there is no last-pass. Start by checking a good run with a "

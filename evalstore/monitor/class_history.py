@@ -1,7 +1,7 @@
 """A series' classes over time: their recall and share, and which of them moved at a shift."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import sqlalchemy as sa
@@ -31,6 +31,10 @@ class ClassHistory:
     labels: Sequence[str]
     support: Floats
     values: Mapping[str, Floats]
+
+    def of_runs(self, places: Sequence[int]) -> "ClassHistory":
+        rows = list(places)
+        return replace(self, support=self.support[rows], values={name: it[rows] for name, it in self.values.items()})
 
 
 def read_classes(session: Session, runs: Sequence[StoredRun]) -> ClassHistory:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from evalstore.compare.pairing import is_lone_class
+from evalstore.compare.pairing import for_monitoring, is_lone_class
 from evalstore.compare.shared import shared_values
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
@@ -17,6 +17,7 @@ from evalstore.metrics.names import MetricSpec
 from evalstore.monitor.class_history import ClassHistory
 from evalstore.monitor.log import fingerprints
 from evalstore.results.monitor import DataChange
+from evalstore.scoring.datasets import dataset_of
 from evalstore.tasks import TASKS
 from evalstore.text.wording import number, plural, quoted_listing
 
@@ -54,8 +55,9 @@ class _Overlaps:
         if earlier.run.task != run.run.task or not all(self.spec.applies(it.capabilities) for it in (earlier, run)):
             return _Shared(None, None, None, None)
         if key not in self.known:
-            pairing, values = shared_values(self.session, (earlier, run), [self.spec])
-            before, after = values.get(self.spec.name, (None, None))
+            session, runs, specs = self.session, (earlier, run), [self.spec]
+            pairing = for_monitoring(session, runs, (dataset_of(session, earlier), dataset_of(session, run)), specs)
+            before, after = shared_values(session, runs, pairing, specs).get(self.spec.name, (None, None))
             counts = (None, None) if pairing.left_out else (pairing.shared, pairing.changed_truths)
             self.known[key] = _Shared(*counts, before, after)
             self.session.keep(tables.shared_values, self.session.upload([(*key, *self.known[key])], **_TYPES))
@@ -90,6 +92,11 @@ def _change(runs: Sequence[StoredRun], index: int, found: _Shared, classes: Clas
     return DataChange(run, found.shared, added, removed, found.changed_truths, new, gone, *values, summary)
 
 
+def _is_same(change: DataChange, run: StoredRun) -> bool:
+    """Fingerprints also differ where a harness has only put the examples in another order."""
+    return (change.added, change.removed, change.changed_truths) == (0, 0, 0) and run.schema.has_content
+
+
 def _has_other_classes(classes: ClassHistory, index: int) -> bool:
     """Whether a run has a class that none before it had, or lacks one that all had, and not by the luck of a sample."""
     before, after = classes.support[index - 1], classes.support[index]
@@ -120,7 +127,7 @@ def find_changes(
             change = _change(runs, index, overlaps.of(runs[index - 1], runs[index]), classes, spec.name)
             after_turnover = None in (change.value, change.shared) or bool(change.added and change.removed)
             # A second run that shares little with the first is fresh, unless the third stays with its examples.
-            if change.value is not None or index > 1 or steps[2:3] == [False]:
+            if (change.value is not None or index > 1 or steps[2:3] == [False]) and not _is_same(change, runs[index]):
                 changes[index] = change
         turnovers += after_turnover
     return changes, 2 * turnovers >= len(runs) > 0 and len(changes) < turnovers

@@ -1,33 +1,39 @@
-"""The regression gate: plain limits, and a test against a baseline that holds false alarms to one rate."""
+"""The regression gate. A run passes, fails, or has too little to tell."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from evalstore.compare import contrast
 from evalstore.compare.contrast import Contrast
 from evalstore.compare.members import hidden_runs
 from evalstore.compare.notes import averaging_notes, pairing_notes
-from evalstore.compare.shared import shared_values
+from evalstore.compare.pairing import for_monitoring
 from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
 from evalstore.db.database import Database
 from evalstore.db.session import Session
 from evalstore.metrics.averages import ACROSS_RUNS
-from evalstore.metrics.names import Costs, MetricSpec
+from evalstore.metrics.names import MetricSpec
 from evalstore.monitor import baselines
+from evalstore.monitor.data_changes import differs
+from evalstore.monitor.limits import Limits, unless_early
 from evalstore.monitor.log import Log, read_log, write_check
-from evalstore.monitor.regression import judge
+from evalstore.monitor.omissions import omission
+from evalstore.monitor.regression import is_mended, judge
+from evalstore.monitor.volume import SLIVER, VOLUME_RULE, Volume
 from evalstore.options.monitor import GateRules
+from evalstore.options.shared import RESAMPLES
 from evalstore.results.base import Rows
-from evalstore.results.monitor import Acceptance, Check, Rule, RuleKind
-from evalstore.scoring import values as metric_values
+from evalstore.results.monitor import Acceptance, Check, Rule, verdict_of
 from evalstore.scoring.costs import read_costs, require_use
 from evalstore.scoring.datasets import resolve_metric, same_task
 from evalstore.text.notes import Note
-from evalstore.text.wording import day, number, signed
+from evalstore.text.wording import day, plural
 
-# A value that meets its limit but for the rounding of floats meets it.
-_SLACK = 1e-12
+_COMPARABLE, _RECOVERED = "enough to compare", "the earlier drop is over"
+_ABOUT_SIZE = (VOLUME_RULE, _COMPARABLE, _RECOVERED)
 
 
 def record(database: Database, session: Session, result: Check, rules: GateRules) -> Check:
@@ -41,40 +47,32 @@ def record(database: Database, session: Session, result: Check, rules: GateRules
     return result
 
 
-def _limit(flag: str, spec: MetricSpec, bound: float, value: float | None, before: float | None, baseline: str) -> Rule:
-    name = spec.name
-    rule = (
-        f"{name} " + {"min": f">= {bound:g}", "max": f"<= {bound:g}", "max-drop": f"worsens by at most {bound:g}"}[flag]
-    )
-    kind: RuleKind = "baseline" if flag == "max-drop" else "limit"
-    if value is None:
-        return Rule(rule, False, f"{name} is undefined, and an undefined value passes no limit.", kind)
-    if flag != "max-drop":
-        short = bound - value if flag == "min" else value - bound
-        side, what = ("under", "minimum") if flag == "min" else ("over", "maximum")
-        if short > _SLACK:
-            return Rule(
-                rule,
-                False,
-                f"{name} is {number(value)}, which is {number(short)} {side} the {what} of {bound:g}.",
-                kind,
-            )
-        return Rule(rule, True, f"{name} is {number(value)}.", kind)
-    if before is None:
-        return Rule(rule, False, f"{name} is undefined in {baseline}, and an undefined value passes no limit.")
-    moved = f"{name} went from {number(before)} in {baseline} to {number(value)} ({signed(value - before)})"
-    passed = not spec.is_worse(value - before) or abs(value - before) <= bound + _SLACK
-    return Rule(rule, passed, f"{moved}." if passed else f"{moved}, and may worsen by at most {bound:g}.")
+@dataclass(frozen=True)
+class _Pardon:
+    acceptance: Acceptance
+    covers_drops: bool
+
+    def applied(self, rule: Rule) -> Rule:
+        if rule.passed or rule.kind == "limit" or (rule.kind == "baseline" and not self.covers_drops):
+            return rule
+        why = f"This was accepted on {day(self.acceptance.accepted_at)}: {self.acceptance.note}"
+        return Rule(rule.rule, True, f"{rule.reason} {why}", "accepted")
 
 
-def _acceptance(run: StoredRun, baseline: StoredRun, log: Log, lenient: bool) -> Acceptance | None:
-    """An acceptance covers the run's own past and what it had been checked against, but no new rival."""
+def _pardon(run: StoredRun, baseline: StoredRun | None, log: Log, lenient: bool) -> _Pardon | None:
+    """An acceptance covers the run's own past and what it had been checked against, but no new rival.
+
+    Accepting that a run is small doesn't accept a drop that its labels show later.
+    """
     found = log.accepted.get(run.id)
     if found is None or not (found.explicit or lenient):
         return None
-    known = {entry.baseline_id for entry in log.by_run[run.id] if entry.checked_at <= found.accepted_at}
-    is_own = (baseline.run.experiment, baseline.run.name) == (run.run.experiment, run.run.name)
-    return found if lenient or is_own or baseline.id in known else None
+    seen = [entry for entry in log.by_run[run.id] if entry.checked_at <= found.accepted_at]
+    is_own = baseline is None or (baseline.run.experiment, baseline.run.name) == (run.run.experiment, run.run.name)
+    if not (lenient or is_own or (baseline and baseline.id in {entry.baseline_id for entry in seen})):
+        return None
+    unmet = {rule.kind for entry in seen for rule in entry.rules if not rule.passed}
+    return _Pardon(found, "baseline" in unmet or not unmet & {"incomplete", "undecided"})
 
 
 @dataclass(frozen=True)
@@ -83,61 +81,69 @@ class PreparedCheck:
 
     run: StoredRun
     rules: GateRules
-    limits: Sequence[Rule]
+    volume: Volume
+    # The rules that are judged already.
+    judged: Sequence[Rule]
     tested: tuple[Contrast, MetricSpec] | None = None
+    # What its series has yet to recover from.
+    failures: Sequence[Rule] = ()
     notes: Sequence[Note] = ()
-    acceptance: Acceptance | None = None
+    pardon: _Pardon | None = None
 
-    def _forgiven(self, rule: Rule) -> Rule:
-        if rule.passed or rule.kind == "limit" or self.acceptance is None:
-            return rule
-        why = f"This was accepted on {day(self.acceptance.accepted_at)}: {self.acceptance.note}"
-        return Rule(rule.rule, True, f"{rule.reason} {why}", "accepted")
+    def _against_baseline(self, session: Session) -> list[Rule]:
+        if self.tested is None:
+            return []
+        found, spec = self.tested
+        findings, volume = found.test(session, RESAMPLES, 0), self.volume
+        results = [unless_early(rule, volume) for rule in judge(found, findings, spec, self.rules)]
+        drops = [rule for rule in self.failures if rule.kind == "baseline"]
+        if drops and volume.is_short and verdict_of(results) == "pass" and not is_mended(findings, spec, drops):
+            needed = max(volume.labels_short, 1)
+            reason = (
+                f"An earlier run failed, and {plural(volume.run.examples, 'label')} can't show that the drop is over. "
+                f"{plural(needed, 'more label')} would settle it."
+            )
+            results.insert(0, Rule(_RECOVERED, False, reason, "undecided", None, needed))
+        return results
 
     def finish(self, session: Session) -> Check:
-        judged = judge(session, *self.tested, self.rules) if self.tested else ()
-        results = [self._forgiven(rule) for rule in (*judged, *self.limits)]
+        results = [*self._against_baseline(session), *self.judged]
         results = results or [Rule("baseline", True, " ".join(self.notes), "skipped")]
-        baseline = self.tested[0].runs[0].run if self.tested else None
-        return Check(all(rule.passed for rule in results), Rows(results), self.run.run, baseline, tuple(self.notes))
-
-
-def _limits(
-    session: Session, runs: Sequence[StoredRun], series: Sequence[StoredRun], rules: GateRules, costs: Costs | None
-) -> tuple[list[Rule], list[MetricSpec]]:
-    """`runs` are the baseline, if there is one, and the run."""
-    run = runs[-1]
-    # A class that has vanished from the series is undefined, and fails. One that it never had is a slip.
-    limits = [
-        (
-            flag,
-            resolve_metric(
-                session, runs if flag == "max-drop" else [run], name, classes_of=[*series, *runs], costs=costs
-            ),
-            bound,
+        results = [self.pardon.applied(rule) for rule in results] if self.pardon else results
+        results = _without_empty_passes(results)
+        verdict, baseline = verdict_of(results), self.tested[0].runs[0].run if self.tested else None
+        return Check(
+            verdict == "pass", verdict != "undecided", Rows(results), self.run.run, baseline, tuple(self.notes)
         )
-        for flag, name, bound in rules.limits
-    ]
-    specs = list({spec.name: spec for _, spec, _ in limits}.values())
-    values: Mapping[int, Mapping[str, float | None]] = (
-        metric_values.whole_runs(session, runs, specs, ACROSS_RUNS) if limits else {}
-    )
-    # A drop is the model's only on the examples that both runs have. A plain limit is about the whole run.
-    drops = [spec for flag, spec, _ in limits if flag == "max-drop" and runs[0].run.test_set != run.run.test_set]
-    pairing, shared = shared_values(session, (runs[0], run), drops) if drops else (None, {})
-    results = []
-    for flag, spec, bound in limits:
-        before, value = values[runs[0].id][spec.name], values[run.id][spec.name]
-        if flag != "max-drop":
-            results.append(_limit(flag, spec, bound, value, None, ""))
-        elif spec.name in shared:
-            before, value = shared[spec.name]
-            rule = _limit(flag, spec, bound, value, before, str(runs[0]))
-            part = "classes" if pairing and pairing.left_out else "examples"
-            results.append(replace(rule, reason=f"On the shared {part}, {rule.reason}"))
-        elif len(runs) > 1:
-            results.append(_limit(flag, spec, bound, value, before, str(runs[0])))
-    return results, specs
+
+
+def _without_empty_passes(rules: Sequence[Rule]) -> list[Rule]:
+    """Where there is too little to go by, a test that found nothing must not read as one that passed."""
+    is_short = any(rule.kind == "incomplete" or rule.rule in _ABOUT_SIZE for rule in rules if not rule.passed)
+    return [rule for rule in rules if not (is_short and rule.passed and rule.kind == "baseline")]
+
+
+def _mismatch(session: Session, baseline: StoredRun, volume: Volume, log: Log) -> Rule | None:
+    """A named baseline may itself have too little, and a series' first run has only its baseline to be held beside."""
+    theirs = log if baseline.id in log.volumes else read_log(session, catalog.series_of(session, baseline.run))
+    before, now = baseline.run.examples, volume.run.examples
+    if theirs.volumes[baseline.id].is_few and before < now:
+        reason = f"{baseline} has only {plural(before, 'label')}, so a drop could go unseen. Name another baseline."
+        return Rule(_COMPARABLE, False, reason, "undecided")
+    if not volume.usual_labels and volume.run.id not in log.accepted and now < SLIVER * before:
+        needed = math.ceil(SLIVER * before) - now
+        reason = f"The run has {plural(now, 'label')} and {baseline} has {before:,}, so a drop could go unseen."
+        return Rule(
+            _COMPARABLE, False, f"{reason} {plural(needed, 'more label')} would settle it.", "undecided", None, needed
+        )
+    return None
+
+
+def _is_rolling(baseline: StoredRun, earlier: Sequence[StoredRun], log: Log) -> bool:
+    """Whether the series' last runs up to the baseline each had other examples than the one before."""
+    typical = [run for run in _before(baseline, earlier) if log.is_typical(run.run)]
+    steps = list(itertools.pairwise([*typical[-2:], baseline]))
+    return bool(steps) and all(differs(*step) for step in steps)
 
 
 def _before(run: StoredRun, series: Sequence[StoredRun]) -> list[StoredRun]:
@@ -157,26 +163,37 @@ def with_baseline(
 
 
 def gather(session: Session, run: StoredRun, rules: GateRules, *, lenient: bool = False) -> PreparedCheck:
-    if not run.run.examples:
-        waiting = Rule("truth", False, f"{run} has no truth yet, so it can't pass. Nothing was recorded.", "skipped")
-        return PreparedCheck(run, rules, [waiting])
     series = catalog.series_of(session, run.run)
     log = read_log(session, series)
-    baseline, notes = baselines.choose(session, run, _before(run, series), log, rules, lenient=lenient)
+    volume, earlier = log.volumes.get(run.id, Volume(run.run)), _before(run, series)
+    if not run.run.examples:
+        waiting = Rule("truth", False, f"{run} has no truth yet, so it can't pass. Nothing was recorded.", "skipped")
+        return PreparedCheck(run, rules, volume, [*filter(None, [volume.rule()]), waiting])
+    baseline, notes = baselines.choose(session, run, earlier, log, rules, lenient=lenient)
     runs = [baseline, run] if baseline else [run]
     same_task(runs)
     notes += [] if lenient else hidden_runs(session, runs)
-    costs = read_costs(session, rules.costs)
-    results, specs = _limits(session, runs, series, rules, costs)
-    names, tested = catalog.display_names(other.run for other in runs), None
-    main = resolve_metric(session, runs, rules.metric, costs=costs)
+    costs, names = read_costs(session, rules.costs), catalog.display_names(other.run for other in runs)
+    main, failures = (
+        resolve_metric(session, runs, rules.metric, costs=costs),
+        log.open_failures([it.run for it in earlier]),
+    )
+    of_size, tested, against = volume.rule(), None, None
     if baseline:
+        both = (baseline, run)
         reader = contrast.Reader(session, runs, main, ACROSS_RUNS, ["recall", "precision"])
-        tested = (reader.contrast((baseline, run), common_classes=True), main)
+        datasets = (reader.datasets[baseline.id], reader.datasets[run.id])
+        pairing = for_monitoring(session, both, datasets, [main], is_rolling=_is_rolling(baseline, earlier, log))
+        tested, against = (reader.contrast(both, pairing), main), (both, pairing)
         notes += pairing_notes([tested[0]], names)
-        specs.insert(0, main)
+        if not volume.is_sliver:
+            of_size = (
+                omission(session, both, datasets, rules.alpha) or of_size or _mismatch(session, baseline, volume, log)
+            )
+    limits, specs = Limits(session, run, series, volume, failures, rules, costs).check(against)
+    specs = [main, *specs] if baseline else specs
     require_use(costs, specs)
     for spec in {spec.name: spec for spec in specs}.values():
         notes += averaging_notes(session, runs, spec, ACROSS_RUNS, names)
-    acceptance = _acceptance(run, baseline, log, lenient) if baseline else None
-    return PreparedCheck(run, rules, results, tested, notes, acceptance)
+    judged = [*filter(None, [of_size]), *limits]
+    return PreparedCheck(run, rules, volume, judged, tested, failures, notes, _pardon(run, baseline, log, lenient))

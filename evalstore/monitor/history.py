@@ -25,7 +25,7 @@ from evalstore.monitor.status import Evidence, status_of
 from evalstore.options.ingest import IngestOptions
 from evalstore.options.monitor import HistoryOptions
 from evalstore.results.base import Rows
-from evalstore.results.monitor import History, Point, Series, Track, TruthChange
+from evalstore.results.monitor import DataChange, History, Point, Series, Track, TruthChange
 from evalstore.scoring import intervals
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import default_metric, resolve_metric
@@ -125,6 +125,7 @@ class _Reader:
                 new_test_set=run.id in changed,
                 accepted=run.id in log.accepted,
                 new_truth=run.id in corrected,
+                verdict=log.outcomes[run.id].verdict if run.id in log.outcomes else None,
             )
             for earlier, run in itertools.pairwise([*runs[:1], *runs])
         ]
@@ -144,28 +145,33 @@ class _Reader:
         session, scored = self.session, _scored(runs)
         classes, corrections = read_classes(session, scored), find_corrections(session, runs)
 
-        def evidence(spec: MetricSpec | None, values: Sequence[float | None]) -> tuple[Evidence, bool]:
-            changed, is_fresh = data_changes.find_changes(session, scored, spec, classes) if spec else ({}, False)
+        places = [place for place, run in enumerate(scored) if log.is_typical(run.run)]
+        typical, their_classes = [scored[place] for place in places], classes.of_runs(places)
+
+        def evidence(spec: MetricSpec | None, values: Mapping[int, float | None]) -> tuple[Evidence, bool]:
+            changed, is_fresh, found = dict[int, DataChange](), False, shifts.Shifts([])
+            if spec:
+                changed, is_fresh = data_changes.find_changes(session, typical, spec, their_classes)
+                found = shifts.find(typical, [values[run.id] for run in typical], spec, changed, their_classes, log)
             return Evidence(
                 metric=spec.name if spec else self.metric,
                 higher_is_better=spec.metric.higher_is_better if spec else True,
-                scored=[run.run for run in scored],
+                runs=[run.run for run in runs],
                 values=values,
-                waiting=[run.run for run in itertools.takewhile(lambda run: not run.run.examples, runs[::-1])][::-1],
                 log=log,
-                shifts=shifts.find(scored, values, spec, changed, classes, log) if spec else shifts.Shifts([]),
-                data_changes=changed,
+                shifts=found,
+                data_changes={change.run.id: change for change in changed.values()},
                 unreadable=self.unreadable.get(key, ()),
                 deadlines=self.deadlines.get(key, Deadlines()),
                 now=now(),
             ), is_fresh
 
-        shown, is_fresh = evidence(self.spec, [self.values[run.id] for run in scored])
+        shown, is_fresh = evidence(self.spec, self.values)
         judged = shown
         # A series is judged on its own default metric, whichever others are listed beside it.
         if self.is_default and scored and (own := _default_spec(session, scored)).name != self.metric:
             found = metric_values.whole_runs(session, scored, [own], ACROSS_RUNS)
-            judged, _ = evidence(own, [found[run.id][own.name] for run in scored])
+            judged, _ = evidence(own, {run.id: found[run.id][own.name] for run in scored})
         place = {run.id: index for index, run in enumerate(scored)}
         recall, mix = (
             tuple(
@@ -185,7 +191,7 @@ class _Reader:
             truth_changes=Rows(corrections),
             unreadable=Rows(shown.unreadable),
             verdicts={
-                run_id: outcome.failures or [rule for entry in outcome.checks for rule in entry.rules]
+                run_id: outcome.unmet or [rule for entry in outcome.checks for rule in entry.rules]
                 for run_id, outcome in log.outcomes.items()
             },
             fresh_examples=is_fresh,

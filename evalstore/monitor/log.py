@@ -14,29 +14,45 @@ from evalstore.db import catalog, tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import among, f
+from evalstore.monitor.volume import VOLUME_RULE, volumes
 from evalstore.options.monitor import GateRules
 from evalstore.results.base import Rows, plain
-from evalstore.results.monitor import Acceptance, Check, GateEntry, Rule
+from evalstore.results.monitor import Acceptance, Check, GateEntry, Reason, Rule, RuleKind, Verdict, verdict_of
 from evalstore.results.runs import Run
 from evalstore.text.times import now
 from evalstore.text.wording import day
 
+# The reason that each kind of failure gives a series, worst first.
+_REASONS: dict[RuleKind, Reason] = {"incomplete": "incomplete", "baseline": "regression", "limit": "limit"}
+
 
 @dataclass(frozen=True)
 class Outcome:
-    """Where a run stands by its latest checks. `failures` leaves out those that were accepted."""
+    """Where a run stands by its latest checks. `unmet` are the rules that it didn't pass, less those accepted."""
 
     checks: Sequence[GateEntry]
-    failures: Sequence[Rule]
+    unmet: Sequence[Rule]
     acceptance: Acceptance | None
 
     @property
-    def passed(self) -> bool:
-        return not self.failures
+    def verdict(self) -> Verdict:
+        return verdict_of(self.unmet)
+
+    @property
+    def passed(self) -> bool | None:
+        """None where there was too little to tell."""
+        return None if self.verdict == "undecided" else not self.unmet
+
+    def failures(self, reason: Reason) -> list[Rule]:
+        return [rule for rule in self.unmet if _REASONS.get(rule.kind) == reason]
+
+    @property
+    def reason(self) -> Reason | None:
+        return next((reason for reason in _REASONS.values() if self.failures(reason)), None)
 
     @property
     def regressed(self) -> bool:
-        return any(rule.kind != "limit" for rule in self.failures)
+        return bool(self.failures("regression"))
 
     @property
     def against_baseline(self) -> GateEntry | None:
@@ -70,25 +86,30 @@ def _rule(stored: Mapping[str, Any]) -> Rule:
 
 
 def _standing(checks: Sequence[GateEntry]) -> list[GateEntry]:
-    """The checks of one run that still speak. Passing limits alone clears no regression, nor the reverse."""
+    """The checks of one run that still speak.
+
+    Passing limits alone clears no regression, nor the reverse, and an undecided check clears no failure.
+    """
+
+    def replaces(entry: GateEntry, earlier: GateEntry) -> bool:
+        if entry.verdict == "undecided" and earlier.verdict == "fail":
+            return False
+        if earlier.settings == entry.settings or all(rule.rule == VOLUME_RULE for rule in earlier.rules):
+            return True
+        has_limits = any(rule.kind == "limit" for rule in entry.rules)
+        return has_limits if earlier.baseline_id is None else entry.baseline_id is not None
+
     standing: list[GateEntry] = []
     for entry in checks:
-        has_limits = any(rule.kind == "limit" for rule in entry.rules)
-        standing = [
-            earlier
-            for earlier in standing
-            if earlier.settings != entry.settings
-            and (entry.baseline_id is None if earlier.baseline_id is not None else not has_limits)
-        ]
-        standing.append(entry)
+        standing = [*(earlier for earlier in standing if not replaces(entry, earlier)), entry]
     return standing
 
 
 def _by_tolerance(checks: Sequence[GateEntry]) -> list[Acceptance]:
     """Checking with a wider tolerance, so that a drop passes, is a decision to accept that drop."""
     found, usual, failed_under = [], 0.0, dict[int, float]()
-    for entry in (entry for entry in checks if entry.baseline_id is not None):
-        allowed, rules = allowance(entry), [rule for rule in entry.rules if rule.kind != "limit"]
+    for entry in (entry for entry in checks if entry.baseline_id is not None and entry.verdict != "undecided"):
+        allowed, rules = allowance(entry), [rule for rule in entry.rules if rule.kind not in ("limit", "undecided")]
         forgave = allowed > usual and any(rule.kind == "tolerated" for rule in rules)
         if not all(rule.passed for rule in rules):
             failed_under[entry.run_id] = allowed
@@ -102,7 +123,7 @@ def _by_tolerance(checks: Sequence[GateEntry]) -> list[Acceptance]:
 class Log:
     """The checks and acceptances of one series, each oldest first."""
 
-    def __init__(self, checks: Sequence[GateEntry], accepted: Sequence[Acceptance]) -> None:
+    def __init__(self, runs: Sequence[Run], checks: Sequence[GateEntry], accepted: Sequence[Acceptance]) -> None:
         self.checks = checks
         self.acceptances = sorted([*accepted, *_by_tolerance(checks)], key=lambda found: found.accepted_at)
         self.by_run: defaultdict[int, list[GateEntry]] = defaultdict(list)
@@ -110,18 +131,48 @@ class Log:
             self.by_run[entry.run_id].append(entry)
         # Someone's own note says more than a tolerance does.
         self.accepted = {found.run_id: found for found in sorted(self.acceptances, key=lambda found: found.explicit)}
-        self.outcomes = {run_id: self._outcome(run_id) for run_id in {*self.by_run, *self.accepted}}
+        self.volumes = volumes(runs, {found.run_id for found in accepted})
+        self.outcomes = {run.id: found for run in runs if (found := self._outcome(run)).checks or found.acceptance}
 
-    def _outcome(self, run_id: int) -> Outcome:
-        standing, acceptance = _standing(self.by_run[run_id]), self.accepted.get(run_id)
+    def _outcome(self, run: Run) -> Outcome:
+        acceptance = self.accepted.get(run.id)
+        # That there was too little to tell says nothing once more labels have come.
+        standing = [
+            entry
+            for entry in _standing(self.by_run[run.id])
+            if entry.verdict != "undecided" or (entry.test_sets or "").startswith(run.test_set)
+        ]
         # A later check knows of the acceptance, and has recorded what it covers.
-        failures = [
+        unmet = [
             rule
             for entry in standing
             for rule in entry.rules
             if not rule.passed and (rule.kind == "limit" or not acceptance or acceptance.accepted_at < entry.checked_at)
         ]
-        return Outcome(standing, failures, acceptance)
+        return Outcome(standing, unmet, acceptance)
+
+    def is_decided(self, run: Run) -> bool:
+        """Whether a run says how its model is doing: it failed, or it has enough labels to be judged."""
+        volume, outcome = self.volumes[run.id], self.outcomes.get(run.id)
+        if volume.is_sliver or not run.examples:
+            return False
+        verdict = outcome.verdict if outcome else None
+        return verdict == "fail" or not (volume.is_few or verdict == "undecided")
+
+    def is_typical(self, run: Run) -> bool:
+        """Whether its value belongs among those that give the series' level."""
+        outcome = self.outcomes.get(run.id)
+        is_incomplete = outcome is not None and outcome.reason == "incomplete"
+        return self.is_decided(run) and not (self.volumes[run.id].is_few or is_incomplete)
+
+    def open_failures(self, earlier: Sequence[Run]) -> list[Rule]:
+        """The drops and broken limits of the newest of these runs that was checked to an end."""
+        for run in reversed(earlier):
+            if self.is_decided(run) and (outcome := self.outcomes.get(run.id)):
+                failures = [*outcome.failures("regression"), *outcome.failures("limit")]
+                if failures or outcome.passed:
+                    return failures
+        return []
 
     def passed(self, run_id: int) -> bool | None:
         return self.outcomes[run_id].passed if run_id in self.outcomes else None
@@ -141,19 +192,20 @@ def read_logs(session: Session, all_series: Sequence[Sequence[StoredRun]]) -> li
         checks[place[row.run_id]].append(entry)
     for row in session.rows(sa.select(tables.acceptances).where(among(tables.acceptances.c.run_id, place))):
         accepted[place[row.run_id]].append(Acceptance(row.run_id, row.accepted_at.replace(tzinfo=UTC), row.note))
-    return [Log(*parts) for parts in zip(checks, accepted, strict=True)]
+    runs = ([run.run for run in series] for series in all_series)
+    return [Log(*parts) for parts in zip(runs, checks, accepted, strict=True)]
 
 
 def read_log(session: Session, series: Sequence[StoredRun]) -> Log:
     return read_logs(session, [series])[0]
 
 
-def _without_ids(rule: Rule, runs: Sequence[Run]) -> Rule:
-    """A check may be pulled into a store that numbers its runs otherwise."""
+def _stored(rule: Rule, runs: Sequence[Run]) -> dict[str, Any]:
+    """Without runs' ids, since a check may be pulled into a store that numbers its runs otherwise."""
     reason = rule.reason
     for run in runs:
         reason = reason.replace(catalog.title(run), f"{run.name} of {day(run.evaluated_at)}")
-    return replace(rule, reason=reason)
+    return {key: value for key, value in plain(replace(rule, reason=reason)).items() if value is not None}
 
 
 def write_check(session: Session, result: Check, rules: GateRules) -> None:
@@ -167,7 +219,7 @@ def write_check(session: Session, result: Check, rules: GateRules) -> None:
         checked_at=catalog.naive(now()),
         passed=result.passed,
         settings=rules.recorded(),
-        rules=json.dumps(plain([_without_ids(rule, named) for rule in result.rules])),
+        rules=json.dumps([_stored(rule, named) for rule in result.rules]),
         truth_version=truth_version(result.run),
         test_sets=fingerprints(result.run, result.baseline),
     )

@@ -1,13 +1,13 @@
 """The gate's test against a baseline, which holds false alarms to one rate over everything that it looks at."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from evalstore.compare.contrast import Contrast, Findings
 from evalstore.compare.significance import Tested, losses, within_margin
-from evalstore.db.session import Session
 from evalstore.metrics.names import MetricSpec
 from evalstore.options.monitor import GateRules
-from evalstore.options.shared import RESAMPLES
 from evalstore.results.monitor import Rule
 from evalstore.stats.inference import holm
 from evalstore.text.wording import number, p_clause, plural, signed
@@ -22,6 +22,10 @@ class _Test(NamedTuple):
     name: str
     higher_is_better: bool
     tested: Tested
+
+    @property
+    def rule(self) -> str:
+        return f"{self.name} is no worse"
 
     @property
     def drop(self) -> float:
@@ -66,9 +70,19 @@ def _margin_rule(found: Contrast, spec: MetricSpec, overall: Tested, margin: flo
     return Rule(f"{spec.name} is at most {margin:g} worse", answer == "yes", reason)
 
 
-def judge(session: Session, found: Contrast, spec: MetricSpec, rules: GateRules, seed: int = 0) -> list[Rule]:
+def is_mended(findings: Findings, spec: MetricSpec, failures: Sequence[Rule]) -> bool:
+    """Whether the intervals show that at least half of each of these earlier drops has been made up."""
+    most: dict[str, float] = {}
+    for test in _tests(findings, spec):
+        if test.tested.low is not None and test.tested.high is not None:
+            most[test.rule] = -test.tested.low if test.higher_is_better else test.tested.high
+    drops = [(rule.rule, rule.drop) for rule in failures if rule.drop is not None]
+    return bool(drops) and all(most.get(rule, math.inf) < drop / 2 for rule, drop in drops)
+
+
+def judge(found: Contrast, findings: Findings, spec: MetricSpec, rules: GateRules) -> list[Rule]:
     """One-sided tests of the metric, each class's recall and precision, and each slice, under one correction."""
-    findings, against = found.test(session, RESAMPLES, seed), str(found.runs[0])
+    against = str(found.runs[0])
     overall, tests = findings.overall, _tests(findings, spec)
     tolerance, allowance = (rules.tolerance, "tolerance") if rules.margin is None else (rules.margin, "margin")
     results = []
@@ -85,7 +99,7 @@ def judge(session: Session, found: Contrast, spec: MetricSpec, rules: GateRules,
             delta, before, after = test.tested.delta or 0, test.tested.baseline_value, test.tested.value
             moved = f"{'fell' if delta < 0 else 'rose'} from {number(before)} to {number(after)}"
             reason = f"{test.name} {moved} against {against} ({signed(delta)}, corrected {p_clause(p)})."
-            failed[test.family].append((test.drop, Rule(f"{test.name} is no worse", False, reason)))
+            failed[test.family].append((test.drop, Rule(test.rule, False, reason, drop=test.drop)))
     if overall.delta is None:
         reason = f"{spec.name} is undefined in {found.runs[overall.value is None]}, so it can't be shown to hold."
         failed[spec.name].append((0.0, Rule(f"{spec.name} is no worse", False, reason)))

@@ -25,8 +25,8 @@ class Shifts:
     changes: Sequence[Change]
     # The fall that the newest run is still in.
     fall: Change | None = None
-    # The place of the run that made up the last fall, and the number of values since the alarm last started afresh.
-    recovered: int = 0
+    # The id of the run that made up the last fall, and the number of values since the alarm last started afresh.
+    recovered: int | None = None
     watched: int = 0
 
 
@@ -120,7 +120,7 @@ def find(
     classes: ClassHistory,
     log: Log,
 ) -> Shifts:
-    """`runs` are a series' scored runs, oldest first, and `values` theirs."""
+    """`runs` are a series' typical runs, oldest first, and `values` theirs."""
     if all(value is None for value in values):
         return Shifts([])
     search = _Search(runs, values, spec, data_changes, classes, log)
@@ -128,4 +128,5 @@ def find(
     changes = [change for stretch in stretches for change in search.changes(*stretch)]
     ends = [start + shift.end for start, _, shifts in stretches for shift in shifts if shift.fell and shift.end]
     start, end, shifts = stretches[-1]
-    return Shifts(changes, changes[-1] if _is_down(shifts) else None, search.places[max(ends, default=0)], end - start)
+    recovered = runs[search.places[max(ends)]].id if ends else None
+    return Shifts(changes, changes[-1] if _is_down(shifts) else None, recovered, end - start)

@@ -1,9 +1,11 @@
 """The one place that decides a series' status: what is wrong now, why, since when, and the last good run."""
 
 import bisect
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from evalstore.monitor.deliveries import Deadlines
 from evalstore.monitor.log import Log, Outcome, allowance, truth_version
@@ -23,14 +25,13 @@ _Missing = tuple[Reason, datetime, str]
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the store records of one series. A place counts the runs in `scored`, oldest first."""
+    """What the store records of one series. Runs are oldest first, and a place counts those in `decided`."""
 
     metric: str
     higher_is_better: bool
-    scored: Sequence[Run]
-    values: Sequence[float | None]
-    # The runs after the last scored one, which wait for their truth.
-    waiting: Sequence[Run]
+    runs: Sequence[Run]
+    # By run id, as are the changes of test set.
+    values: Mapping[int, float | None]
     log: Log
     shifts: Shifts
     data_changes: Mapping[int, DataChange]
@@ -38,25 +39,41 @@ class Evidence:
     deadlines: Deadlines
     now: datetime
 
+    @cached_property
+    def decided(self) -> list[Run]:
+        return [run for run in self.runs if self.log.is_decided(run)]
+
+    @cached_property
+    def waiting(self) -> list[Run]:
+        """The runs after the last decided one that have no truth, or too little."""
+        since = itertools.takewhile(lambda run: not self.log.is_decided(run), reversed(self.runs))
+        return [run for run in since if not self.log.volumes[run.id].is_sliver][::-1]
+
     @property
     def newest(self) -> Run | None:
-        return next(reversed(self.waiting or self.scored), None)
+        return next(reversed(self.runs), None)
+
+    def value(self, place: int) -> float | None:
+        return self.values[self.decided[place].id]
+
+    def data_change(self, place: int) -> DataChange | None:
+        return self.data_changes.get(self.decided[place].id)
 
     @property
     def last(self) -> int:
-        return len(self.scored) - 1
+        return len(self.decided) - 1
 
     def outcome(self, place: int) -> Outcome | None:
-        return self.log.outcomes.get(self.scored[place].id)
+        return self.log.outcomes.get(self.decided[place].id)
 
     def place_of(self, run_id: int | None) -> int | None:
-        return next((place for place in range(self.last, -1, -1) if self.scored[place].id == run_id), None)
+        return next((place for place in range(self.last, -1, -1) if self.decided[place].id == run_id), None)
 
     def status(
         self, health: Health, reason: Reason | None, since: int | None, good: int | None, *sentences: str
     ) -> Status:
         (began, since_value), (last_good, good_value), (_, value) = (
-            (None, None) if place is None or place < 0 else (self.scored[place], self.values[place])
+            (None, None) if place is None or place < 0 else (self.decided[place], self.value(place))
             for place in (since, good, self.last)
         )
         summary, time = " ".join(filter(None, sentences)), began.evaluated_at if began else None
@@ -65,7 +82,7 @@ class Evidence:
 
 def _good_before(found: Evidence, end: int) -> int | None:
     """The last run before the place `end` that passed its check or, failing that, was never checked."""
-    earlier = [(place, found.log.passed(found.scored[place].id)) for place in range(end - 1, -1, -1)]
+    earlier = [(place, found.log.passed(found.decided[place].id)) for place in range(end - 1, -1, -1)]
     return next((place for wanted in (True, None) for place, passed in earlier if passed is wanted), None)
 
 
@@ -100,23 +117,26 @@ def _fall(found: Evidence) -> Change | None:
 
 def _is_back(found: Evidence, failed: int, good: int | None) -> bool:
     """Whether the newest run, which nobody checked, has made up most of what the failed one lost."""
-    before, bad, newest = (None if place is None else found.values[place] for place in (good, failed, found.last))
+    before, bad, newest = (None if place is None else found.value(place) for place in (good, failed, found.last))
     if before is None or bad is None or newest is None or before == bad or _fall(found):
         return False
     return (newest - bad) / (before - bad) > 0.75 and (before > bad) == found.higher_is_better
 
 
 def _failed_check(found: Evidence) -> Status | None:
-    checked = [(place, outcome) for place in range(len(found.scored)) if (outcome := found.outcome(place))]
+    checked = [(place, outcome) for place in range(len(found.decided)) if (outcome := found.outcome(place))]
     if not checked or checked[-1][1].passed:
         return None
     place, outcome = checked[-1]
-    since = place
+    since, reason = place, outcome.reason
+    assert reason is not None
     for earlier, other in reversed(checked):
-        # An old failure of a limit is not when a new regression began, nor the reverse.
-        if not any((rule.kind != "limit") == outcome.regressed for rule in other.failures):
+        # An old failure of a limit is not when a new regression began, nor the reverse. A run that left examples out
+        # ended neither.
+        if other.failures(reason):
+            since = earlier
+        elif other.reason != "incomplete":
             break
-        since = earlier
     fall = _fall(found)
     start = found.place_of(fall.run.id) if fall else None
     # The alarm may date a regression back over runs that nobody checked, but never over one that passed.
@@ -126,19 +146,18 @@ def _failed_check(found: Evidence) -> Status | None:
     if place < found.last and _is_back(found, place, good):
         return None
 
-    failures = [rule for rule in outcome.failures if (rule.kind != "limit") == outcome.regressed]
-    sentences = [failures[0].reason]
+    sentences = [outcome.failures(reason)[0].reason]
     if place < found.last:
-        sentences.append(f"That was on {day(found.scored[place].evaluated_at)}, and no later run has been checked.")
-    if change := found.data_changes.get(place) or found.data_changes.get(since):
+        sentences.append(f"That was on {day(found.decided[place].evaluated_at)}, and no later run has been checked.")
+    if change := found.data_change(place) or found.data_change(since):
         sentences.append(change.summary)
-    entry, run = outcome.checks[-1], found.scored[place]
+    entry, run = outcome.checks[-1], found.decided[place]
     made_on, version = entry.truth_version, truth_version(run)
     if made_on not in (None, version) and not (entry.test_sets or "").startswith(run.test_set):
         sentences.append(f"The check was made on version {made_on} of the truth, which is now at {version}.")
     if fall and start is not None and start < since:
         sentences.append(f"{found.metric} has also been worse than its level since {day(fall.run.evaluated_at)}.")
-    return found.status("failing", "regression" if outcome.regressed else "limit", since, good, *sentences)
+    return found.status("failing", reason, since, good, *sentences)
 
 
 def _shift(found: Evidence) -> Status | None:
@@ -147,29 +166,30 @@ def _shift(found: Evidence) -> Status | None:
     since = found.place_of(fall.run.id)
     assert since is not None
     good = next(
-        (place for place in range(since - 1, -1, -1) if found.log.passed(found.scored[place].id) is not False), None
+        (place for place in range(since - 1, -1, -1) if found.log.passed(found.decided[place].id) is not False), None
     )
-    change = found.data_changes.get(found.last)
-    summary = _describe(fall, found.metric, found.values[-1])
+    change = found.data_change(found.last)
+    summary = _describe(fall, found.metric, found.value(-1))
     return found.status("degraded", "shift", since, good, summary, change.summary if change else "")
 
 
 def _healthy(found: Evidence) -> Status:
     """With a notice, where there is something that a reader should know of the newest run."""
-    if not found.scored:
+    if not found.decided:
         return found.status("healthy", None, None, None)
-    last, shifts, outcomes = found.last, found.shifts, [found.outcome(place) for place in range(len(found.scored))]
+    last, shifts, outcomes = found.last, found.shifts, [found.outcome(place) for place in range(len(found.decided))]
     failed = [place + 1 for place, outcome in enumerate(outcomes) if outcome and not outcome.passed]
     accepted = [(place, it.acceptance) for place, it in enumerate(outcomes) if it and it.acceptance]
-    since = min(max(shifts.recovered, *failed[-1:], *(place for place, _ in accepted[-1:]), 0), last)
+    recovered = found.place_of(shifts.recovered) or 0
+    since = min(max(recovered, *failed[-1:], *(place for place, _ in accepted[-1:]), 0), last)
 
     def status(reason: Reason | None, *sentences: str) -> Status:
         return found.status("healthy", reason, since, last, *sentences)
 
-    change, decision = found.data_changes.get(last), ""
+    change, decision = found.data_change(last), ""
     if accepted:
         place, acceptance = accepted[-1]
-        when = day(found.scored[place].evaluated_at)
+        when = day(found.decided[place].evaluated_at)
         decision = f"The run of {when} was accepted as the new normal: {_sentence(acceptance.note)}"
         # The notice stays while the alarm learns the new level, unless there is newer news.
         if place == last or (last - place < _ENOUGH_RUNS and not change):
@@ -180,18 +200,22 @@ def _healthy(found: Evidence) -> Status:
     if newest and newest.is_tested:
         passed = f"{'It' if found.waiting else 'The newest run'} passed its check."
     elif shifts.watched < _ENOUGH_RUNS:
-        runs = plural(shifts.watched, "run") + (" to go by" if shifts.watched < len(found.scored) else "")
+        runs = plural(shifts.watched, "run") + (" to go by" if shifts.watched < len(found.decided) else "")
         return status("too_few_runs", f"Not enough to tell: only {runs}, and the newest has not been tested.")
     else:
         passed = ""
     if shifts.fall:
         return status(None, passed, _describe(shifts.fall, found.metric), "That is within the gate's tolerance.")
-    if since and since in (shifts.recovered, *failed[-1:]):
-        return status(None, passed, f"The series recovered on {day(found.scored[since].evaluated_at)}.", decision)
+    if since and since in (recovered, *failed[-1:]):
+        return status(None, passed, f"The series recovered on {day(found.decided[since].evaluated_at)}.", decision)
     if shifts.changes and not shifts.changes[-1].worse:
         return status(None, passed, _describe(shifts.changes[-1], found.metric), decision)
     steady = f"No shift in {found.metric} over {plural(shifts.watched, 'run')}."
     return status(None, passed, steady if shifts.watched >= _ENOUGH_RUNS else "", decision)
+
+
+def _awaits_truth(run: Run) -> bool:
+    return bool(run.pending or not run.examples)
 
 
 def _unreadable(found: Evidence) -> _Missing | None:
@@ -205,7 +229,7 @@ def _unreadable(found: Evidence) -> _Missing | None:
     if warning := next((warning for warning in newest.warnings if warning.code == "not_scored"), None):
         return "unreadable", newest.evaluated_at, warning
     # A slip in one date would make that run the newest for years, and no real night would count.
-    later = [run for run in (*found.scored, *found.waiting) if run.ingested_at > newest.ingested_at]
+    later = [run for run in found.runs if run.ingested_at > newest.ingested_at]
     if later and later[0].evaluated_at < found.now < newest.evaluated_at - _FAR_AHEAD:
         hides = f"The run of {day(newest.evaluated_at)} is dated in the future, and hides the runs that came after it."
         return "unreadable", later[0].evaluated_at, f"{hides} Remove it with `evalstore delete @{newest.id}`."
@@ -213,9 +237,11 @@ def _unreadable(found: Evidence) -> _Missing | None:
 
 
 def _overdue(found: Evidence) -> _Missing | None:
+    unlabelled = next(filter(_awaits_truth, found.waiting), None)
+    what_came = "Too little" if any(run.examples for run in found.waiting) else "No"
     for run, key, limit, what in (
         (found.newest, "max_age", found.deadlines.max_age, "No new run"),
-        (next(iter(found.waiting), None), "max_wait", found.deadlines.max_wait, "No truth has come for the runs"),
+        (unlabelled, "max_wait", found.deadlines.max_wait, f"{what_came} truth has come for the runs"),
     ):
         if run and limit is not None and found.now - run.evaluated_at > limit:
             hours = limit / timedelta(hours=1)
@@ -224,31 +250,61 @@ def _overdue(found: Evidence) -> _Missing | None:
     return None
 
 
+def _slivers(found: Evidence) -> list[Run]:
+    """The newest runs, so far as each has only a sliver of the usual examples."""
+    return list(itertools.takewhile(lambda run: found.log.volumes[run.id].is_sliver, reversed(found.runs)))[::-1]
+
+
+def _incomplete(found: Evidence) -> _Missing | None:
+    if not (slivers := _slivers(found)):
+        return None
+    rule = found.log.volumes[slivers[-1].id].rule()
+    assert rule is not None
+    return "incomplete", slivers[0].evaluated_at, rule.reason
+
+
+def _why_waiting(found: Evidence) -> str:
+    unlabelled = list(itertools.takewhile(lambda run: not run.examples, reversed(found.waiting)))[::-1]
+    sentences = []
+    if run := next((run for run in reversed(found.waiting) if run.examples), None):
+        outcome = found.log.outcomes.get(run.id)
+        rule = found.log.volumes[run.id].rule() or (outcome.unmet[0] if outcome else None)
+        sentences.append(f"The run of {day(run.evaluated_at)} is undecided. {rule.reason if rule else ''}")
+    if unlabelled:
+        first, count = day(unlabelled[0].evaluated_at), len(unlabelled)
+        runs = f"The run of {first} has" if count == 1 else f"The {count:,} runs since {first} have"
+        sentences.append(f"{runs} no truth yet.")
+    return " ".join(sentences)
+
+
 def _awaiting(found: Evidence, status: Status) -> Status:
-    """`status` is that of the newest scored run."""
-    first, count = day(found.waiting[0].evaluated_at), len(found.waiting)
-    waits = (f"The run of {first} has" if count == 1 else f"The {count:,} runs since {first} have") + " no truth yet."
+    """`status` is that of the newest decided run."""
+    waits = _why_waiting(found)
     if status.health != "healthy":
         return replace(status, summary=f"{status.summary} {waits}")
-    if found.scored:
-        waits += f" The newest scored run is of {day(found.scored[-1].evaluated_at)}. {status.summary}"
+    if found.decided:
+        waits += f" The newest decided run is of {day(found.decided[-1].evaluated_at)}. {status.summary}"
     if status.reason == "too_few_runs":
         status = replace(status, since=None, since_time=None, since_value=None)
-    return replace(status, reason="awaiting_truth", summary=waits)
+    return replace(
+        status, reason="awaiting_truth" if _awaits_truth(found.waiting[-1]) else "too_few_runs", summary=waits
+    )
 
 
 def status_of(found: Evidence) -> Status:
     status = _failed_check(found) or _shift(found) or _healthy(found)
-    if found.scored and (run := found.scored[-1]).pending:
+    if found.decided and (run := found.decided[-1]).pending:
         share = f"{run.examples:,} of its {run.examples + run.pending:,} examples"
         status = replace(
             status, summary=f"{status.summary} The run of {day(run.evaluated_at)} has a truth for {share}."
         )
-    if missing := _unreadable(found) or _overdue(found):
+    if missing := _unreadable(found) or _overdue(found) or _incomplete(found):
         reason, time, summary = missing
         good = found.place_of(status.last_good.id) if status.last_good else None
-        if good is not None and found.scored[good].evaluated_at >= time:
-            good = _good_before(found, bisect.bisect_left(found.scored, time, key=lambda run: run.evaluated_at))
-        also = "" if status.health == "healthy" else f"The newest run is {status.health} too: {status.summary}"
-        return replace(found.status("failing", reason, None, good, summary, also), since_time=time)
+        if good is not None and found.decided[good].evaluated_at >= time:
+            good = _good_before(found, bisect.bisect_left(found.decided, time, key=lambda run: run.evaluated_at))
+        if status.health != "healthy":
+            summary += f" The newest {'whole ' * (reason == 'incomplete')}run is {status.health} too: {status.summary}"
+        since = _slivers(found)[0] if reason == "incomplete" else None
+        return replace(found.status("failing", reason, None, good, summary), since=since, since_time=time)
     return _awaiting(found, status) if found.waiting else status

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 from evalstore.errors import EvalstoreError
 from evalstore.options import values
@@ -56,6 +56,39 @@ def _replacements(value: Any, flag: str) -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
+def _by_id(classes: Mapping[Any, Any], flag: str) -> tuple[str, ...]:
+    """The names of a model's `id2label` or `label2id`, in the order of their ids."""
+    ids = [str(number) for number in range(len(classes))]
+    pairs = [(key_of(str(key)), key_of(str(value))) for key, value in classes.items()]
+    ways = {
+        tuple(found[it] for it in ids) for found in (dict(pairs), {b: a for a, b in pairs}) if set(found) == set(ids)
+    }
+    if len(ways) != 1 or len(set(*ways)) < len(ids):
+        raise EvalstoreError(
+            f"As a mapping, {flag} needs a different name for each id from 0 to {len(ids) - 1}. "
+            "Or list the names in order."
+        )
+    return ways.pop()
+
+
+def with_class_ids(given: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Options in which a mapping of classes also says that a label which is an id stands for that id's name."""
+    if not isinstance(classes := given.get("classes"), Mapping):
+        return given
+    names = {str(number): name for number, name in enumerate(_by_id(classes, "--class"))}
+    # Where names are numbers too, a label is taken to be a name.
+    ids = {} if set(names) & set(names.values()) else names
+    labels = {"positive": ids.get(key_of(str(given["positive"])), given["positive"])} if "positive" in given else {}
+    own = _replacements(given.get("map") or {}, "--map")
+    return {
+        **given,
+        **labels,
+        "classes": tuple(names.values()),
+        "map": {number: own.get(name, name) for number, name in ids.items()} | own,
+    }
+
+
+_CLASSES = ValueType("Label | Iterable[Label] | Replacements", list[str], LABELS.read)
 _NAMES = ValueType("Texts", str, _names)
 _MAP = ValueType("Replacements", list[str], _replacements)
 
@@ -130,7 +163,7 @@ class IngestOptions(Options):
 
     positive: str | None = option(LABEL, "LABEL", "The positive class, unless it is 1 or true.", group=_LABELS)
     classes: tuple[str, ...] = option(
-        LABELS, "LABEL", "The classes of a list of scores or flags, in order.", (), group=_LABELS, flags="--class"
+        _CLASSES, "LABEL", "The classes of a list of scores or flags, in order.", (), group=_LABELS, flags="--class"
     )
     ignore_case: bool = option(SWITCH, "", "Merge labels that differ only in case.", False, group=_LABELS)
     extract: str | None = option(
@@ -144,15 +177,25 @@ class IngestOptions(Options):
         LABELS, "LABEL", "Leave out the examples or tokens with this truth. Repeat for more.", (), group=_LABELS
     )
     separator: str | None = option(TEXT, "S", "What parts the labels, or the ranked items, in a cell.", group=_LABELS)
+    insist: bool = option(
+        SWITCH, "", "Store it as it is, although its labels or scores look misread.", False, group=_LABELS
+    )
     scheme: str | None = option(_SCHEME, "S", "Spans: read tags strictly, as iob1, iob2, ioe or bioes.", group=_LABELS)
 
     score: tuple[str, ...] = option(
         COLUMNS, "COL", "The positive class's score, one for each class, 'PREFIX*' or a list column.", (), group=_SCORES
     )
     confidence: str | None = option(COLUMN, "COL", "The probability of the predicted class.", group=_SCORES)
+    logits: bool = option(
+        SWITCH, "", "The scores are logits. Softmax or the sigmoid makes probabilities of them.", False, group=_SCORES
+    )
     threshold: float | None = option(
         values.number(), "T", "A score at or above this is positive. Default: 0.5.", group=_SCORES
     )
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        return super().parse(with_class_ids(given))
 
     def check(self) -> None:
         for name in ("name", "experiment", "test_set"):
@@ -169,6 +212,8 @@ class IngestOptions(Options):
             raise EvalstoreError(f"Give --test-set or {self.flag(other)}, not both.")
         if self.score and self.confidence:
             raise EvalstoreError("Give --score or --confidence, not both. The top score is the winner's confidence.")
+        if self.logits and self.confidence:
+            raise EvalstoreError("--logits is for --score. A winner's logit alone says nothing of its probability.")
         if self.threshold is not None and self.prediction:
             raise EvalstoreError("--threshold and --prediction both say what was predicted. Give one of them.")
         if self.encoding is not None:

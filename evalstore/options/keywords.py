@@ -216,7 +216,7 @@ class IngestKeywords(TypedDict, total=False):
     """Ranking: order by this column, lowest first."""
     positive: Label | None
     """The positive class, unless it is 1 or true."""
-    classes: Label | Iterable[Label] | None
+    classes: Label | Iterable[Label] | Replacements | None
     """The classes of a list of scores or flags, in order."""
     ignore_case: bool | None
     """Merge labels that differ only in case."""
@@ -230,12 +230,16 @@ class IngestKeywords(TypedDict, total=False):
     """Leave out the examples or tokens with this truth. Repeat for more."""
     separator: str | None
     """What parts the labels, or the ranked items, in a cell."""
+    insist: bool | None
+    """Store it as it is, although its labels or scores look misread."""
     scheme: str | None
     """Spans: read tags strictly, as iob1, iob2, ioe or bioes."""
     score: Texts | Values | None
     """The positive class's score, one for each class, 'PREFIX*' or a list column."""
     confidence: str | Values | None
     """The probability of the predicted class."""
+    logits: bool | None
+    """The scores are logits. Softmax or the sigmoid makes probabilities of them."""
     threshold: float | None
     """A score at or above this is positive. Default: 0.5."""
 
@@ -343,7 +347,7 @@ class MlflowImportKeywords(TypedDict, total=False):
     """Ranking: order by this column, lowest first."""
     positive: Label | None
     """The positive class, unless it is 1 or true."""
-    classes: Label | Iterable[Label] | None
+    classes: Label | Iterable[Label] | Replacements | None
     """The classes of a list of scores or flags, in order."""
     ignore_case: bool | None
     """Merge labels that differ only in case."""
@@ -357,12 +361,16 @@ class MlflowImportKeywords(TypedDict, total=False):
     """Leave out the examples or tokens with this truth. Repeat for more."""
     separator: str | None
     """What parts the labels, or the ranked items, in a cell."""
+    insist: bool | None
+    """Store it as it is, although its labels or scores look misread."""
     scheme: str | None
     """Spans: read tags strictly, as iob1, iob2, ioe or bioes."""
     score: Texts | Values | None
     """The positive class's score, one for each class, 'PREFIX*' or a list column."""
     confidence: str | Values | None
     """The probability of the predicted class."""
+    logits: bool | None
+    """The scores are logits. Softmax or the sigmoid makes probabilities of them."""
     threshold: float | None
     """A score at or above this is positive. Default: 0.5."""
 
@@ -520,7 +528,7 @@ class TruthKeywords(TypedDict, total=False):
     """Ranking: the column of items."""
     positive: Label | None
     """The positive class, unless it is 1 or true."""
-    classes: Label | Iterable[Label] | None
+    classes: Label | Iterable[Label] | Replacements | None
     """The classes of a list of scores or flags, in order."""
     map: Replacements | None
     """Replace a label, in truth and predictions. Repeat for more."""
@@ -528,3 +536,5 @@ class TruthKeywords(TypedDict, total=False):
     """Leave out the examples or tokens with this truth. Repeat for more."""
     separator: str | None
     """What parts the labels, or the ranked items, in a cell."""
+    insist: bool | None
+    """Store it as it is, although its labels or scores look misread."""

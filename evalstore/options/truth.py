@@ -12,7 +12,7 @@ from evalstore.options.values import RUN, SWITCH, TEXT, RunRef
 # The options of `ingest` that say how a truth is read.
 READING = (
     *("task", "skip_unlabelled", "encoding", "sheet", "records", "columns", "query", "id", "truth", "weight", "count"),
-    *("slice", "keep", "cluster", "item", "positive", "classes", "map", "ignore_label", "separator"),
+    *("slice", "keep", "cluster", "item", "positive", "classes", "map", "ignore_label", "separator", "insist"),
 )
 
 

@@ -260,7 +260,7 @@ def about_discoveries(
             where = " and ".join(_slice_name(*condition) for condition in found.where.items())
             start = f"A search found that where {where} ({plural(found.examples, unit)}), {entries[search.run.id].name}"
             if search.baseline is None:
-                return [f"{start} has {_stated(spec, found.value)}, against {number(found.rest)} elsewhere."]
+                return [f"{start} has {_stated(spec, found.value)}, against {number(found.like_rest)} elsewhere."]
             before = f"{number(found.baseline_value)} for {entries[search.baseline.id].name}"
             return [f"{start} has {_stated(spec, found.value)}, against {before}."]
     return []

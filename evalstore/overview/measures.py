@@ -7,11 +7,18 @@ from evalstore.metrics.names import MetricSpec, of_measure
 from evalstore.overview.order import merit
 from evalstore.results.compare import Group
 from evalstore.results.report import Entry, Tradeoff, TradeoffPoint
+from evalstore.text.notes import Note
 
 
 def _mean(entries: Sequence[Entry], measure: str) -> float | None:
     means = [entry.metrics.measures.get(measure, {}).get("mean") for entry in entries]
     return None if None in means else statistics.fmean(means)
+
+
+def unmeasured(entries: Sequence[Entry]) -> list[Note]:
+    """A run that lacks the cost of its failed requests looks cheaper than it is."""
+    notes = ((entry.name, note) for entry in entries for note in entry.metrics.notes if note.code == "missing_measure")
+    return [Note(note.code, f"{name}: {note}") for name, note in notes]
 
 
 def tradeoffs(entries: Sequence[Entry], groups: Sequence[Group], spec: MetricSpec) -> list[Tradeoff]:

@@ -16,7 +16,7 @@ from evalstore.options.values import RunRef
 from evalstore.overview import answer, cautions
 from evalstore.overview.details import Details, contrasts_of, read_details
 from evalstore.overview.limits import MOST_RUNS
-from evalstore.overview.measures import tradeoffs
+from evalstore.overview.measures import tradeoffs, unmeasured
 from evalstore.overview.pairs import PairTests, both_ways, chosen_pairs, with_one_verdict
 from evalstore.overview.runs import chosen_runs, median_runs, names_of
 from evalstore.results.base import Record, Rows
@@ -61,6 +61,8 @@ class _Plan:
         by_id, found = {entry.run.id: entry for entry in entries}, list(self.notes)
         if tested:
             found += notes.evidence_notes([item.contrast for item in explained], results, spec, options.resamples)
+        if between := tradeoffs(entries, self.groups, spec):
+            found += unmeasured(entries)
         if grouped := bool(self.groups and self.groups[0].mean is not None):
             words = [*answer.about_groups(self.groups, entries, spec)]
         else:
@@ -86,7 +88,7 @@ class _Plan:
                 for (first, second), item in tests.items()
             },
             opening=self.opening,
-            tradeoffs=tuple(tradeoffs(entries, self.groups, spec)),
+            tradeoffs=tuple(between),
             discoveries=details.findings.discoveries,
             suspects=details.findings.suspects,
             examples=details.examples,

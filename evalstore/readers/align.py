@@ -83,6 +83,8 @@ def _match_positions(
 ) -> Relation:
     if run.shuffle != truths.shuffle:
         shuffled = run if run.shuffle else truths
+        if shuffled.table.unordered:
+            raise EvalstoreError(f"The rows of {shuffled.table.name} have no order. Give both files an id column.")
         raise EvalstoreError(
             f"{shuffled.table.name} has a data frame's index that is out of order, so its rows can't be matched by "
             "position. Give both files an id column (--id index takes the index), or sort the rows."
@@ -160,7 +162,8 @@ def align(engine: Engine, run: Input, truths: Input | None, options: IngestOptio
             truth_extra["repeat"] = f.coalesce(trimmed(again.text), "")
     ours = stage(engine, run, run_extra, options, rules)
     theirs = stage(engine, truths, truth_extra, options, rules) if truths else ours
-    schema = schema_for(options, has_ids=ours.has_ids, shuffle=ours.shuffle)
+    schema = schema_for(options, has_ids=ours.has_ids, shuffle=ours.shuffle or run.table.shuffle)
+    schema = replace(schema, has_content="content" in run_extra)
     warnings = [*ours.table.warnings, *(theirs.table.warnings if truths else ())]
 
     def aligned(rows: Relation) -> Aligned:

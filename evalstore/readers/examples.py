@@ -104,6 +104,8 @@ def select_examples(matched: Aligned, options: IngestOptions, rules: MatchRules)
     if aligned.schema.repeat:
         standard["position"] = f.row_number().over(order_by=[rows.c.truth_place, rows.c.repeat]) - constant(1)
         standard["example_id"] = f.concat(rows.c.example_id, REPEAT_MARK, rows.c.repeat)
+        if aligned.schema.has_content:
+            standard["content"] = f.concat(rows.c.content, REPEAT_MARK, rows.c.repeat)
     standard |= {name: or_empty(rows.c[name]) for name in rows.c.keys() if name.startswith("slice")}  # noqa: SIM118
     rest = [
         column

@@ -7,7 +7,7 @@ from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
 from evalstore.readers import roles
 from evalstore.readers.staging import Aligned
-from evalstore.readers.table import Column, Engine, Table
+from evalstore.readers.table import CONTENT, Column, Engine, Table
 from evalstore.text.wording import quoted
 
 
@@ -35,6 +35,9 @@ def extra_fields(run: Table, truths: Table | None, options: IngestOptions) -> tu
     if options.cluster is not None:
         side, found = column(options.cluster, "--cluster")
         side["cluster"] = trimmed(found.text)
+    # Ids that a truth file or a test set knows examples by are not just places.
+    if truths is None and options.test_set is None and not options.spark and (content := roles.lookup(run, CONTENT)):
+        fields[0]["content"] = content.text
     for index, name in enumerate(options.measure):
         found = roles.named(run, name, "--measure")
         fields[0][f"measure{index}"] = found.number

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from evalstore.errors import EvalstoreError
 from evalstore.text.notes import Note
@@ -20,8 +20,18 @@ IGNORE_INDEX = "-100"
 _MISSING_WORDS = {"na", "n/a", "none", "nan", "null", "<na>", "#n/a", "\\n"}
 # What a spreadsheet saves to CSV for a formula that failed, and a database for a null. No class is named so.
 _NO_LABEL = re.compile(r"#(N/A|(REF|VALUE|NULL|NUM|DIV/0|SPILL)!|NAME\?)|\\N")
+_NUMBERED = re.compile(r"(LABEL_)?\d+")
 # From this many examples, a file in which nearly every label is unique holds something other than labels.
 _SIZEABLE, _NEARLY_ALL = 50, 0.9
+
+
+class Misreading(Note):
+    """A warning whose numbers are all but certainly wrong. It stops an ingest, but no rescoring."""
+
+
+def refuse_misreadings(name: str, warnings: Iterable[Note], *, insist: bool) -> None:
+    if not insist and (found := next((it for it in warnings if isinstance(it, Misreading)), None)):
+        raise EvalstoreError(f"{name}: {found} If it is meant as it is, give --insist.")
 
 
 def refuse_tags(truths: Counts, predictions: Counts, name: str) -> None:
@@ -42,10 +52,14 @@ def refuse_tags(truths: Counts, predictions: Counts, name: str) -> None:
 def of_counts(truths: Counts, predictions: Counts) -> list[Note]:
     warnings = []
     if ignored := sum(n for text, n in truths.items() if key_of(clean(text)) == IGNORE_INDEX):
+        # On a scale such as -100 to 100 it is a label like any other.
+        is_scale = any(
+            re.fullmatch(r"-\d\d+", key_of(clean(text))) and key_of(clean(text)) != IGNORE_INDEX for text in truths
+        )
         warnings.append(
-            Note(
+            (Note if is_scale else Misreading)(
                 "ignore_index",
-                f"The truth is {IGNORE_INDEX} in {plural(ignored, 'example')}, and that is scored as a class. "
+                f"The truth is {IGNORE_INDEX} in {plural(ignored, 'example')}, and that counts as a class. "
                 f"If it marks examples to leave out, add --ignore-label={IGNORE_INDEX}.",
             )
         )
@@ -89,15 +103,24 @@ def _garbled(label: str) -> str:
     return clean(label.encode(errors="replace").decode("cp1252", errors="replace"))
 
 
-def of_spellings(true: Sequence[str], predicted: Sequence[str]) -> list[Note]:
-    """Warnings about labels that were probably meant to match."""
+def _are_other_labels(true: Sequence[str], predicted: Sequence[str], examples: float) -> bool:
+    """Whether two sides that share no label have different vocabularies, and not just a few bad examples."""
+    numbered = [{bool(_NUMBERED.fullmatch(label)) for label in side} for side in (true, predicted)]
+    return min(len(true), len(predicted)) > 1 and (numbered[0].isdisjoint(numbered[1]) or examples >= 2 * len(true))
+
+
+def of_spellings(true: Sequence[str], predicted: Sequence[str], *, examples: float, are_classes: bool) -> list[Note]:
+    """Warnings about labels that were probably meant to match.
+
+    The predicted ones `are_classes` if some are known to be, or if more labels are to come that may show it.
+    """
     known = set(true)
     strays = [label for label in predicted if label not in known]
     every = known.union(strays)
     warnings = []
     if true and strays and len(strays) == len(predicted):
         warnings.append(
-            Note(
+            (Misreading if not are_classes and _are_other_labels(true, predicted, examples) else Note)(
                 "no_shared_label",
                 f"Truth and predictions share no label: the truth has {quoted_listing(true, 3)}, "
                 f"the predictions {quoted_listing(predicted, 3)}. Every prediction counts as wrong. "
@@ -110,7 +133,7 @@ def of_spellings(true: Sequence[str], predicted: Sequence[str]) -> list[Note]:
         if not label.isascii() and (twin := _garbled(label)) in every
     ]:
         warnings.append(
-            Note(
+            Misreading(
                 "labels_differ_in_encoding",
                 f"Labels that differ only in their encoding are kept apart: {listing(garbled, 3)}. --encoding applies "
                 "to both the run's file and the truth's, so save both as UTF-8 and leave it out.",
@@ -157,10 +180,11 @@ def of_spellings(true: Sequence[str], predicted: Sequence[str]) -> list[Note]:
             )
         )
     if errors := [label for label in true if _NO_LABEL.fullmatch(label)]:
+        is_slip = any(label.startswith("#") and label not in predicted for label in errors)
         warnings.append(
-            Note(
+            (Misreading if is_slip else Note)(
                 "missing_value_truth",
-                f"The truth holds {quoted_listing(errors)}, which is scored as a class. If those examples have no "
+                f"The truth holds {quoted_listing(errors)}, which counts as a class. If those examples have no "
                 "label, leave them out with --ignore-label.",
             )
         )

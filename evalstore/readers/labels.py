@@ -17,8 +17,10 @@ from evalstore.readers.label_checks import Counts as Counts
 from evalstore.readers.table import Engine
 from evalstore.text.notes import Note
 from evalstore.text.spelling import AS_DIGIT, NUMBER, clean, key_of, sort_key
-from evalstore.text.wording import nearest, quoted, quoted_listing
+from evalstore.text.wording import listing, nearest, plural, quoted, quoted_listing
 
+# So few labels may be all of one kind, or all wrong, by chance.
+_FIRST_FEW = 30
 OBJECT = r"""(?s)\{\s*(?:'[^']*'|"[^"]*")\s*:.*\}"""
 DIGITS = frozenset(AS_DIGIT.values())
 _LIST = re.compile(r"""\[\s*(['"].*|[-\d.e]+[, ].*)?\]""", re.DOTALL)
@@ -38,6 +40,20 @@ class Labels:
     def upload(self, session: Session) -> Relation:
         rows = ((spelling, code, self.classes[code].label) for spelling, code in self.codes.items())
         return session.upload(rows, spelling="VARCHAR", code="INTEGER", label="VARCHAR")
+
+
+@dataclass(frozen=True)
+class Context:
+    """What is known of a run's labels beyond its own rows."""
+
+    test_set: Sequence[str] = ()
+    # Whether some of its examples still wait for their truth.
+    is_early: bool = False
+    # Whether it was stored when a prediction had to match in case too.
+    literal: bool = False
+
+
+_ALONE = Context()
 
 
 def survey(engine: Engine, spelling: Expr, size: Expr | None = None) -> dict[str, float]:
@@ -97,6 +113,14 @@ def _key_function(truths: Collection[str], predictions: Collection[str], ignore_
     return key
 
 
+def _recased(predictions: Iterable[str], real: Iterable[str], key: Callable[[str], str]) -> dict[str, str]:
+    """The label that each prediction spells in another case. There are none if any two labels differ in that alone."""
+    exact = {key(label): label for label in sorted(real)}
+    folded = {found.casefold(): label for found, label in exact.items()}
+    strays = (text for text in predictions if len(folded) == len(exact) and key(text) not in exact)
+    return {text: folded[key(text).casefold()] for text in strays if key(text).casefold() in folded}
+
+
 def _positive_key(
     options: IngestOptions, key: Callable[[str], str], true: set[str], known: set[str], name: str
 ) -> str | None:
@@ -126,6 +150,7 @@ def resolve(
     *,
     also: Iterable[str] = (),
     two_sided: bool = False,
+    context: Context = _ALONE,
 ) -> Labels:
     """`also` names classes that need not occur. With `two_sided`, the positive class is given an opposite."""
     if max(len(truths), len(predictions)) > limits.CLASSES or len({*truths, *predictions}) > 2 * limits.CLASSES:
@@ -136,10 +161,13 @@ def resolve(
             "--find-label."
         )
     key = _key_function(truths, predictions, options.ignore_case)
+    also = list(also)
+    real = [*truths, *also, *options.classes, *context.test_set]
+    recased = {} if context.literal else _recased(predictions, real, key)
     labels: dict[str, str] = {}
-    keys: dict[str, str] = {}
+    keys: dict[str, str] = {text: key(label) for text, label in recased.items()}
     # The truth's spelling wins: its commonest, and then its shortest, so that the order of the rows doesn't matter.
-    for counts in (truths, dict.fromkeys(also, 0), predictions):
+    for counts in (truths, dict.fromkeys([*also, *recased.values()], 0), predictions):
         for _, _, label, text in sorted((-n, len(clean(text)), clean(text), text) for text, n in counts.items()):
             labels.setdefault(keys.setdefault(text, key(text)), label)
     true, predicted = ({keys[text] for text in side} for side in (truths, predictions))
@@ -160,5 +188,14 @@ def resolve(
     ]
     code_of = {found: code for code, found in enumerate(ordered)}
     codes = {label: code_of[found] for found, label in labels.items()} | {text: code_of[k] for text, k in keys.items()}
-    doubts = label_checks.of_spellings(*([labels[k] for k in ordered if k in side] for side in (true, predicted)))
+    sides = ([labels[k] for k in ordered if k in side] for side in (true, predicted))
+    examples = sum(truths.values())
+    are_classes = not predicted.isdisjoint(map(key, real)) or (context.is_early and examples < _FIRST_FEW)
+    doubts = label_checks.of_spellings(*sides, examples=examples, are_classes=are_classes)
+    if recased:
+        pairs = listing(
+            (f"{quoted(clean(text))} as {quoted(clean(label))}" for text, label in sorted(recased.items())), 3
+        )
+        count = plural(sum(predictions[text] for text in recased), "prediction")
+        doubts.append(Note("case_matched", f"Matched {count} to a label that differs only in case: {pairs}."))
     return Labels(classes, codes, [*label_checks.of_counts(truths, predictions), *doubts])

@@ -2,20 +2,18 @@
 
 import os
 import re
-from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from evalstore.db.catalog import Class, RunSchema
+from evalstore.db.catalog import RunSchema
 from evalstore.db.session import QueryError, Session
 from evalstore.db.sql import Expr, constant, each, f, is_finite, only, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
 from evalstore.options.ingest import IngestOptions
 from evalstore.readers import answers, lists, roles
-from evalstore.readers.labels import Labels
 from evalstore.readers.staging import Aligned
 from evalstore.readers.table import Column, Engine, Table
 from evalstore.text.notes import Note
@@ -24,8 +22,6 @@ from evalstore.text.wording import plural, quoted, quoted_listing
 
 # Probabilities that were rounded to two decimals can miss 1 by this much for each class.
 _ROUNDING = 0.005
-# Scores are held against the predictions of this many rows, and of a class that has at least so many.
-_MOST_HELD, _FEWEST_HELD = 200_000, 5
 
 
 @dataclass(frozen=True)
@@ -82,8 +78,8 @@ def find(session: Engine, table: Table, options: IngestOptions, taken: Sequence[
             else:
                 found.append(((column := roles.named(table, name, flag)).name, column))
     if not found:
-        if options.threshold is not None:
-            raise EvalstoreError("--threshold needs scores. Name their column with --score.")
+        if flags := [options.flag(name) for name in ("threshold", "logits") if options.is_set(name)]:
+            raise EvalstoreError(f"{flags[0]} needs scores. Name their column with --score.")
         return None
     columns = [column for _, column in found]
     if len(columns) == 1 and not options.confidence and _holds_lists(session, columns[0]):
@@ -152,71 +148,12 @@ def class_names(scores: Scores, width: int, true: Collection[str], options: Inge
     )
 
 
-def named_after(column: Column, classes: Sequence[Class]) -> int | None:
-    """The code of the class that a column such as `ham`, `p_ham` or `p0` is named after."""
-    name = roles.plain_name(column.name)
-    for found in sorted(classes, key=lambda found: -len(found.label)):
-        if re.search(rf"(^|_|(?<=[a-z])(?=\d)){re.escape(roles.plain_name(found.label))}$", name):
-            return found.code
-    return None
-
-
-def contradictions(aligned: Aligned, labels: Labels, codes: Sequence[int]) -> list[Note]:
-    """A warning where scores disagree with the prediction column in a way that no threshold explains."""
-    given = sa.select(aligned.rows.c.prediction, aligned.rows.c.scores).where(aligned.rows.c.scores.is_not(None))
-    rows = given.limit(_MOST_HELD).subquery()
-    if len(codes) == 1:
-        means = sa.select(rows.c.prediction, f.sum(lists.item(rows.c.scores, 1)), f.count()).group_by(rows.c.prediction)
-        found = [row for row in aligned.engine.rows(means) if row.prediction in labels.codes]
-        sides = [[row for row in found if (labels.codes[row[0]] == codes[0]) == side] for side in (True, False)]
-        (total, size), (other_total, others) = ((sum(r[1] for r in side), sum(r[2] for r in side)) for side in sides)
-        if min(size, others) < _FEWEST_HELD or total / size >= other_total / others:
-            return []
-        label = quoted(labels.classes[codes[0]].label)
-        text = f"The score is taken as that of {label}, but is lower where {label} is predicted than elsewhere."
-        return [
-            Note(
-                "scores_contradict",
-                f"{text} If it is another class's, name that with --positive; if it is the winner's, use --confidence.",
-            )
-        ]
-    top = f.list_max(rows.c.scores)
-    place = f.list_position(rows.c.scores, top)
-    is_alone = place + f.list_position(f.list_reverse(rows.c.scores), top) == constant(len(codes) + 1)
-    tops: defaultdict[int, Counter[int]] = defaultdict(Counter)
-    for text, index, size in aligned.engine.rows(
-        sa.select(rows.c.prediction, place, f.count()).where(is_alone).group_by(rows.c.prediction, place)
-    ):
-        if text in labels.codes:
-            tops[labels.codes[text]][codes[index - 1]] += size
-    usual = {code: found.most_common(1)[0][0] for code, found in tops.items() if found[code] * 2 < found.total()}
-    against = sum(found.total() - found[code] for code, found in tops.items())
-    size = sum(found.total() for found in tops.values())
-    # Thresholds can favour rare classes over a common one, but they don't make two classes change places.
-    swapped = [
-        code for code, other in usual.items() if other != code and other in usual and tops[code].total() >= _FEWEST_HELD
-    ]
-    if not (swapped or against * 2 > size > 1):
-        return []
-    code = max(swapped or usual, key=lambda code: tops[code].total())
-    predicted, highest = (quoted(labels.classes[found].label) for found in (code, usual[code]))
-    return [
-        Note(
-            "scores_contradict",
-            f"The highest score is not the predicted class's in {against:,} of {plural(size, 'row')}: where "
-            f"{predicted} "
-            f"is predicted, it is mostly that of {highest}. If the scores are in another order, list their classes "
-            "with --class.",
-        )
-    ]
-
-
 def assess(
     aligned: Aligned, codes: Sequence[int], *, exclusive: bool, decides: bool, options: IngestOptions
 ) -> tuple[RunSchema, set[Capability]]:
     """What can be computed from these scores. No `codes` means that they are the winner's confidence."""
     rows = aligned.rows
-    reason = None
+    reason = aligned.schema.not_probabilities
     outside = sa.or_(f.list_min(rows.c.scores) < constant(0), f.list_max(rows.c.scores) > constant(1))
     if bad := aligned.find(outside):
         value = next(score for score in bad.scores if not 0 <= score <= 1)
@@ -225,7 +162,7 @@ def assess(
         if decides and options.threshold is None:
             raise EvalstoreError(
                 f"{aligned.at(bad)}, has the score {value:g}, so the scores are no probabilities and 0.5 is no "
-                "natural cut. Give --threshold: 0 for logits or margins."
+                "natural cut. Give --logits, or a --threshold such as 0 for margins."
             )
         reason = f"the scores leave [0, 1], as {value:g} does"
     elif codes and aligned.find(rows.c.scores.is_(None)):

@@ -6,7 +6,7 @@ import re
 import shutil
 import sys
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,8 +20,8 @@ from evalstore.db.sql import Select, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
 from evalstore.options.shapes import Shape
-from evalstore.readers import answers, databases, paths, query, roles, tools
-from evalstore.readers.formats import delimited, headless, json_text, memory, typed
+from evalstore.readers import answers, databases, limits, paths, query, roles, tools
+from evalstore.readers.formats import delimited, headless, json_bounds, json_text, lakehouse, memory, text, typed
 from evalstore.readers.table import Column, InputFile, Table, no_rows, unreadable
 from evalstore.readers.tools.base import ToolTable
 from evalstore.text.wording import quoted_listing
@@ -64,7 +64,8 @@ def run_names(paths: Sequence[Path]) -> list[str]:
 
 
 def parts_of(folder: Path) -> list[Path]:
-    """A folder's data files in natural order, without markers such as _SUCCESS."""
+    """A folder's data files in natural order, without markers such as _SUCCESS. A Delta table changes with its log."""
+    folder = folder / lakehouse.DELTA_LOG if lakehouse.is_delta(folder) else folder
 
     def natural(path: Path) -> list[Any]:
         return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", str(path)))]
@@ -101,6 +102,26 @@ def _copy(session: Session, stream: Any) -> Path:
     return copy
 
 
+def _unpacked(session: Session, path: Path, name: str, suffix: str) -> Path:
+    """A gzip file's content. The limits hold as it is unpacked, since one line of it could fill a disk."""
+    copy = session.scratch_file()
+    with gzip.open(path) as packed, copy.open("wb") as output:
+        kind = _kind_by(packed.peek(64)[:64], suffix)
+
+        def pieces() -> Iterator[bytes]:
+            while piece := packed.read(1 << 20):
+                output.write(piece)
+                yield piece
+
+        if kind == "text" or suffix in (".jsonl", ".ndjson"):
+            text.check_lines(name, pieces())
+        elif kind == "json":
+            json_bounds.check_pieces(name, pieces(), limits.JSON_DEPTH)
+        else:
+            shutil.copyfileobj(packed, output)
+    return copy
+
+
 def _start(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(64)
@@ -115,10 +136,9 @@ def _open_file(session: Session, path: Path, options: IngestOptions, *, must_fit
         with path.open("rb") as pipe:
             path = _copy(session, pipe)
     digest, unix = _scan(path)
-    if _start(path).startswith(b"\x1f\x8b"):
-        with gzip.open(path) as packed:
-            path, unix = _copy(session, packed), False
     suffix = next((suffix for suffix in reversed(suffixes) if suffix != ".gz"), "")
+    if _start(path).startswith(b"\x1f\x8b"):
+        path, unix = _unpacked(session, path, name, suffix), False
     if suffix in _UNREAD:
         raise EvalstoreError(f"{name}: evalstore doesn't read {suffix} files. Save it as {_UNREAD[suffix]}.")
     source = InputFile(
@@ -164,9 +184,12 @@ def _shaped(source: InputFile, *, must_fit: bool) -> Table | None:
 
 
 def _kind(source: InputFile) -> str:
-    start, suffix = _start(source.path), source.suffix
-    if not start:
+    if not (start := _start(source.path)):
         raise no_rows(source.name)
+    return _kind_by(start, source.suffix)
+
+
+def _kind_by(start: bytes, suffix: str) -> str:
     if start.startswith(b"PAR1\x15") or suffix in (".parquet", ".pq"):
         return "parquet"
     if start.startswith(b"\x93NUMPY") or suffix == ".npy":
@@ -197,7 +220,16 @@ def _with_partitions(table: Table, folders: Sequence[str]) -> Table:
     return replace(table, columns=[*table.columns, *added])
 
 
+def _open_delta(session: Session, folder: Path, options: IngestOptions) -> Opened:
+    digest, delta = file_digest(folder), lakehouse.DeltaTable(str(folder.resolve()))
+    table = memory.read_frame(session, str(folder), delta.rows(), options)
+    return Opened(replace(table, unordered=None if delta.has_order else digest), str(folder.resolve()), digest)
+
+
 def _open_folder(session: Session, folder: Path, options: IngestOptions, *, must_fit: bool) -> Opened:
+    if lakehouse.is_delta(folder):
+        return _open_delta(session, folder, options)
+    lakehouse.refuse_others(folder)
     files = parts_of(folder)
     if not files:
         raise no_rows(str(folder))

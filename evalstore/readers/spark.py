@@ -1,5 +1,6 @@
 """Parquet that stays where it lies, read by Spark."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -13,9 +14,10 @@ from evalstore.db.spark import SparkEngine, connect
 from evalstore.db.sql import Expr, constant, f, raw, when
 from evalstore.errors import EvalstoreError
 from evalstore.options.ingest import IngestOptions
+from evalstore.readers.formats import lakehouse
 from evalstore.readers.formats.typed import typed_column
 from evalstore.readers.sources import Opened, is_path
-from evalstore.readers.table import Column, Table
+from evalstore.readers.table import Column, Table, no_rows
 from evalstore.text.wording import quoted
 
 _NEED_ROWS = ("confidence", "keep", "repeat", "measure", "test_set", "partial")
@@ -40,13 +42,33 @@ def _entry(name: str, value: Expr, kind: str, index: int) -> Column | None:
     return typed_column(f"{name}.{index}", f.list_extract(value, constant(index + 1)), kind[6:-1])
 
 
+def _current_files(cluster: SparkEngine, location: str) -> list[str]:
+    """Those of a Delta table. A plain folder has no such list."""
+    if Path(location).is_dir() and not lakehouse.is_delta(Path(location)):
+        lakehouse.refuse_others(Path(location))
+    if Path(location).exists():
+        found = [(location, "Delta")] if lakehouse.is_delta(Path(location)) else []
+    else:
+        places = itertools.product(lakehouse.tables_around(location), lakehouse.MARKS)
+        found = [(table, kind) for table, kind in places if cluster.exists(table, lakehouse.MARKS[kind])]
+    for table, kind in found:
+        if kind != "Delta":
+            raise lakehouse.not_read(table, kind)
+        if table.rstrip("/") != location.rstrip("/"):
+            raise lakehouse.only_a_part(location, table)
+        if not (files := lakehouse.DeltaTable(location).plain_files()):
+            raise no_rows(location)
+        return files
+    return []
+
+
 def _open(cluster: SparkEngine, source: Any, scores: Sequence[str] = ()) -> Opened:
     if not is_path(source):
         raise EvalstoreError("--spark reads Parquet from a path or a URL, not a data frame.")
     name = os.fspath(source)
     # A path that isn't on this machine is the cluster's to find.
     location = str(Path(name).absolute()) if Path(name).exists() else name
-    relation, schema = cluster.read_parquet(location)
+    relation, schema = cluster.read_parquet(location, _current_files(cluster, location))
     columns = []
     for (column, kind), value in zip(schema, relation.c, strict=False):
         if kind == "TIMESTAMP":

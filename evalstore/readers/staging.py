@@ -152,7 +152,7 @@ def stage(engine: Engine, given: Input, extra: Mapping[str, Expr], options: Inge
     if found.last is None and not table.stored:
         raise no_rows(table.name)
     empty = 0 if rules.keep_empty_rows and identity is None and table.index is None else found.empty
-    shuffle = _shuffle(engine, rows) if "frame_index" in fields else None
+    shuffle = _shuffle(engine, rows) if "frame_index" in fields else None if identity else table.unordered
     staged = Staged(
         table, rows, identity is not None, found.size, empty, 0 if found.last is None else found.last + 1, shuffle
     )

@@ -16,6 +16,8 @@ from evalstore.options.ingest import IngestOptions
 from evalstore.text.notes import Note
 from evalstore.text.spelling import clean
 
+# The column in which a format gives a digest of what each example asks.
+CONTENT = "evalstore_content"
 _INDEX_NAMES = re.compile(r"(Unnamed: 0|__index_level_0__|\.\.\.1)?")
 
 
@@ -97,6 +99,10 @@ class Table:
     runs_by: Sequence[str] = ()
     # Whether the predictions say no more than which examples were right.
     graded: bool = False
+    # A digest of the order of its examples, where a harness shuffled them and then numbered them.
+    shuffle: str | None = None
+    # A digest of it, where its rows come in no fixed order.
+    unordered: str | None = None
     # Whether --records or --columns gave it its shape.
     shaped: bool = False
     # Whether it is a test set, which has a row for each example whatever layout its files had.

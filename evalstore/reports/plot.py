@@ -31,7 +31,7 @@ class Axis:
 
 def _tick(value: float, digits: int) -> tuple[float, str]:
     is_long = abs(value) >= 1e9 or (abs(value) < 1e-3 and digits > 4)
-    text = "0" if not value else f"{value:.4g}" if is_long else f"{value:z,.{digits}f}"
+    text = "0" if not value else f"{value:.12g}" if is_long else f"{value:z,.{digits}f}"
     return value, text.replace("-", "−")
 
 

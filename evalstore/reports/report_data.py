@@ -14,7 +14,7 @@ from evalstore.overview.order import merit
 from evalstore.results.compare import Difference, RunComparison, SliceDifference
 from evalstore.results.report import Entry, Report
 from evalstore.text.spelling import key_of, sort_key
-from evalstore.text.wording import amount, inert, number, p_value, signed
+from evalstore.text.wording import amount, inert, number, p_value, signed, threshold
 
 Json = dict[str, Any]
 VERDICTS = {"better": 1, "inconclusive": 0, "worse": -1}
@@ -107,7 +107,7 @@ class PageData:
                 for truth, predicted, cell in self._confused(entry.confusions[:LISTED_CONFUSIONS])
             ],
             "curve": [
-                [f"{p.threshold:.6g}", *(number(value, 3) for value in (p.precision, p.recall, p.fbeta, p.fpr))]
+                [threshold(p.threshold), *(number(value, 3) for value in (p.precision, p.recall, p.fbeta, p.fpr))]
                 for p in points
             ],
         }

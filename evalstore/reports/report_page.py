@@ -19,7 +19,7 @@ from evalstore.text.wording import plural
 
 # The notes that change what the answer means, since runs are missing from it or it rests on little.
 _CAUTIONS = (
-    *("awaiting_truth", "runs_left_out", "newest_of_several", "no_fold", "undefined_in_group"),
+    *("awaiting_truth", "runs_left_out", "newest_of_several", "no_fold", "undefined_in_group", "missing_measure"),
     *("few_examples", "few_clusters", "folds_share_a_test_set", "totals_of_unequal_runs"),
 )
 

@@ -68,6 +68,13 @@ class SliceFinding(Result):
     delta: float | None = None
     rest_delta: float | None = None
     command: str | None = None
+    # The rest's value if it held the classes in the slice's shares. Where there is one, the verdict is against it.
+    rest_at_same_mix: float | None = None
+
+    @property
+    def like_rest(self) -> float | None:
+        """The value that the slice was judged against."""
+        return self.rest if self.rest_at_same_mix is None else self.rest_at_same_mix
 
     @property
     def name(self) -> str:

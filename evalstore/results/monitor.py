@@ -1,6 +1,6 @@
 """Checks, histories and batches."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
 from datetime import datetime
 from typing import Any, Literal, get_args
@@ -13,6 +13,7 @@ Health = Literal["healthy", "degraded", "failing"]
 Reason = Literal[
     "unreadable",
     "overdue",
+    "incomplete",
     "regression",
     "limit",
     "shift",
@@ -21,8 +22,10 @@ Reason = Literal[
     "too_few_runs",
     "awaiting_truth",
 ]
-# A plain limit; a test against the baseline, which may have found a drop that was tolerated or accepted; or no test.
-RuleKind = Literal["limit", "baseline", "tolerated", "accepted", "skipped"]
+# A plain limit; a test against the baseline, which may have found a drop that was tolerated or accepted; no test;
+# examples that are missing; or too little to tell.
+RuleKind = Literal["limit", "baseline", "tolerated", "accepted", "skipped", "incomplete", "undecided"]
+Verdict = Literal["pass", "fail", "undecided"]
 
 
 @result
@@ -31,13 +34,30 @@ class Rule(Result):
     passed: bool
     reason: str
     kind: RuleKind = "baseline"
+    # Of a significant drop: its size. Of an undecided rule: about how many more labels would settle it.
+    drop: float | None = None
+    labels_needed: int | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        return "pass" if self.passed else "undecided" if self.kind in ("undecided", "skipped") else "fail"
+
+
+def verdict_of(rules: Iterable[Rule]) -> Verdict:
+    """One failure is enough to fail, and only passes make a pass."""
+    found = {rule.verdict for rule in rules}
+    return "fail" if "fail" in found else "undecided" if "undecided" in found else "pass"
 
 
 @result
 class Check(Result):
-    """True where every rule passed, so that `assert store.check(...)` works and shows what failed."""
+    """True where every rule passed, so that `assert store.check(...)` works and shows what failed.
+
+    It is not `decided` where nothing failed, but there was too little to tell.
+    """
 
     passed: bool
+    decided: bool
     rules: Rows[Rule]
     run: Run
     baseline: Run | None
@@ -48,7 +68,8 @@ class Check(Result):
 
     def __repr__(self) -> str:
         failures = " ".join(rule.reason for rule in self.rules if not rule.passed)
-        return f"<{self.run.name} @{self.run.id} {'passed' if self.passed else 'failed: ' + failures}>"
+        outcome = "passed" if self.passed else f"{'failed' if self.decided else 'is undecided'}: {failures}"
+        return f"<{self.run.name} @{self.run.id} {outcome}>"
 
     def to_rows(self) -> list[dict[str, Any]]:
         return [plain(rule) for rule in self.rules]
@@ -66,6 +87,8 @@ class Point(Result):
     accepted: bool
     # Whether the test set's truth was corrected after the run before this one was stored.
     new_truth: bool
+    # Null where the run was not checked. `passed` is then null, as it is where the check was undecided.
+    verdict: Verdict | None
 
 
 @result
@@ -185,6 +208,10 @@ class GateEntry(Result):
     settings: str = field(repr=False)
     test_sets: str | None = field(repr=False)
 
+    @property
+    def verdict(self) -> Verdict:
+        return verdict_of(self.rules)
+
 
 @result
 class Track(Result):
@@ -263,6 +290,8 @@ class BatchSeries(Result):
     passed: bool | None
     reason: str
     status: Status
+    # That of the newest run's check, if it has one.
+    verdict: Verdict | None
 
 
 @result

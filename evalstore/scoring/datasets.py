@@ -21,6 +21,10 @@ from evalstore.text.spelling import find_key, sort_key
 from evalstore.text.wording import listing, nearest, quoted, quoted_listing
 
 
+class UnknownClassError(EvalstoreError):
+    label: str
+
+
 def dataset_of(session: Session, run: StoredRun) -> RunDataset:
     task = TASKS[run.run.task]
     run.require_truth()
@@ -50,7 +54,9 @@ def find_class(session: Session, runs: Sequence[StoredRun], text: object) -> tup
     if key is None:
         labels = [label for label, _ in known]
         hint = nearest(str(text), labels[:5000]) or f" Its classes are {quoted_listing(labels, 8)}."
-        raise EvalstoreError(f"{runs[-1]} has no class {quoted(text)}.{hint}")
+        error = UnknownClassError(f"{runs[-1]} has no class {quoted(text)}.{hint}")
+        error.label = str(text)
+        raise error
     return next(pair for pair in known if pair[1] == key)
 
 

@@ -17,10 +17,12 @@ from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.queries import COUNTS, Summaries
 from evalstore.metrics.registry import PER_CLASS, Kind, Metric, Summary
 from evalstore.sampling import evidence
+from evalstore.sampling.audits import audit_of
 from evalstore.sampling.bootstrap import FEWEST_RESAMPLES, Spread, spread
 from evalstore.sampling.cells import Population, Sample, count_clusters
-from evalstore.sampling.scorers import scorers_for
+from evalstore.sampling.scorers import CountScorer, scorers_for
 from evalstore.scoring import values as metric_values
+from evalstore.scoring.datasets import dataset_of
 from evalstore.scoring.spreads import spreads_of
 from evalstore.stats import inference
 from evalstore.stats.inference import Interval
@@ -86,7 +88,8 @@ def of_sample(session: Session, sample: Sample, resamples: int, seed: int) -> tu
     """The value and the interval of the scorer's first spec, on one run's cells."""
     drawn = spread(session, sample, resamples, seed)
     value = None if math.isnan(drawn.observed[0]) else float(drawn.observed[0])
-    return value, _of_spec(sample, drawn, 0, value)
+    usual, audit = _of_spec(sample, drawn, 0, value), audit_of(session, sample, resamples, seed)
+    return value, audit.of_spec(0, value, usual) if audit and value is not None else usual
 
 
 @dataclass(frozen=True)
@@ -106,18 +109,21 @@ class PreparedIntervals:
         found: dict[str, Interval | None] = {}
         for sample in self.samples:
             drawn, index = spread(session, sample, resamples, seed), {key: i for i, key in enumerate(sample.keys)}
+            audit = audit_of(session, sample, resamples, seed)
             for number, spec in enumerate(sample.scorer.specs):
-                found[spec.name] = _of_spec(sample, drawn, number, self.values[spec.name])
+                usual = _of_spec(sample, drawn, number, value := self.values[spec.name])
+                found[spec.name] = audit.of_spec(number, value, usual) if audit and value is not None else usual
             for metric in sample.scorer.per_class:
                 moments, sizes = drawn.classes[metric.name], evidence.class_sizes(sample, 0, metric)
                 is_plain = sample.datasets[0].task.is_proportion(names.of_class(metric.name, "", ""))
                 for row in self.classes:
                     if (value := getattr(row, metric.name)) is not None:
-                        i = index[row.key]
-                        found[f"{metric.name}[{row.label}]"] = from_spread(
+                        i, name = index[row.key], f"{metric.name}[{row.label}]"
+                        usual = self.known.get(name) or from_spread(
                             metric, value, moments.mean[i], moments.deviation[i], float(sizes[i]), proportion=is_plain
                         )
-        return {name: interval for name, interval in {**found, **self.known}.items() if interval is not None}
+                        found[name] = audit.of_class(metric, i, value, usual) if audit else usual
+        return {name: interval for name, interval in {**self.known, **found}.items() if interval is not None}
 
 
 def gather(
@@ -134,7 +140,7 @@ def gather(
     for spec in specs:
         if (value := values[spec.name]) is None:
             continue
-        if not (independent and task.is_proportion(spec)):
+        if dataset.schema.weighted or not (independent and task.is_proportion(spec)):
             resampled.append(spec)
         elif size := next(
             size for place, size in metric_values.trial_sizes(session, source, spec, averaging).items() if not place[1]
@@ -146,7 +152,7 @@ def gather(
         for name in plain:
             if (value := getattr(row, name)) is not None:
                 known[f"{name}[{row.label}]"] = inference.wilson(value, getattr(row, f"{name}_size"))
-    others = [PER_CLASS[name] for name in per_class if name not in plain]
+    others = [PER_CLASS[name] for name in per_class if name not in plain or dataset.schema.weighted]
     scorers = scorers_for(resampled, dataset.capabilities, averaging, others)
     return PreparedIntervals(
         known, [Population(session, scorer, [dataset]).sample() for scorer in scorers], values, classes
@@ -172,7 +178,13 @@ def gather_slices(
 def bands(
     session: Session, runs: Sequence[StoredRun], spec: MetricSpec, values: Mapping[int, float | None]
 ) -> dict[int, Interval | None]:
-    """An interval for each run from its counts or its kept spread."""
+    """An interval for each run from its counts or its kept spread. A weighted one may be an audit, and is drawn."""
+    weighted = {
+        run.id: of_run(session, run, spec)[1]
+        for run in runs
+        if run.schema.weighted and values[run.id] is not None and _is_of_counts(run, spec)
+    }
+    runs = [run for run in runs if run.id not in weighted]
     known = {run.id: value for run in runs if (value := values[run.id]) is not None}
     plain = {run.id for run in runs if TASKS[run.run.task].is_proportion(spec)}
     one_count = spec.of_one_class and spec.metric.kind is Kind.CLASS
@@ -196,7 +208,19 @@ def bands(
             found[run.id] = from_spread(spec.metric, known[run.id], mean, deviation, size, proportion=is_plain)
         elif run.id in plain and (trials := sizes.get((run.id, tables.WHOLE_RUN))):
             found[run.id] = inference.wilson(known[run.id], trials)
-    return found
+    return found | weighted
+
+
+def _is_of_counts(run: StoredRun, spec: MetricSpec) -> bool:
+    return isinstance(scorers_for([spec], run.capabilities, ACROSS_RUNS)[0], CountScorer)
+
+
+def of_run(session: Session, run: StoredRun, spec: MetricSpec) -> tuple[float | None, Interval | None]:
+    dataset = dataset_of(session, run)
+    population = Population(session, scorers_for([spec], dataset.capabilities, ACROSS_RUNS)[0], [dataset])
+    sample = population.sample()
+    population.close()
+    return of_sample(session, sample, FEW_RESAMPLES, 0)
 
 
 _Spreads = dict[int, tuple[float, float, float | None]]

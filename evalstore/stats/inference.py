@@ -1,6 +1,7 @@
 """Intervals, exact tests and corrections. Plain arithmetic on plain numbers."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from typing import Any
 
@@ -78,6 +79,10 @@ def power_factor(tests: int, freedom: float = math.inf) -> float:
 
 def normal_p(z: float) -> float:
     return math.erfc(abs(z) / math.sqrt(2))
+
+
+def normal_quantile(share: float) -> float:
+    return statistics.NormalDist().inv_cdf(share)
 
 
 def mcnemar(gained: int, lost: int) -> float:

@@ -135,7 +135,7 @@ class Search:
         crossings = [pair for pair in pairs if features[pair[0]].column != features[pair[1]].column]
         families = [_Family(features, numbers) for numbers in [*((n,) for n in range(len(features))), *crossings]]
         counts = {}
-        for family, table in zip(families, self._tables(families, self.left), strict=True):
+        for family, table in zip(families, self._tables(families), strict=True):
             family.table = table
             counts[family] = int(np.count_nonzero(self._is_sizeable(family.sums()[0])))
         self.candidates = sum(counts.values())
@@ -147,16 +147,16 @@ class Search:
             if count
         }
 
-    def _tables(self, families: Sequence[_Family], inside: Mask) -> list[Floats]:
-        """The number of examples, their weight and each look's loss. The weight is left out where it is the number."""
-        first, places = self.whole[0], np.flatnonzero(inside)
-        is_weighted, is_counted = (first.weight != 1).any(), (first.count != 1).any()
+    def _tables(self, families: Sequence[_Family]) -> list[Floats]:
+        """Of the rows that are left: the number of examples, and each look's excess."""
+        places, count = np.flatnonzero(self.left), self.looks[0].count
+        columns = [count if (count != 1).any() else None, *(look.excess * count for look in self.looks)]
         tables: list[Any] = [0.0] * len(families)
-        for rows in np.array_split(places, 1 + len(places) // _CHUNK):
-            codes = [feature.codes[rows].astype(np.intp) for feature in self.features]
-            columns = [first.count[rows] if is_counted else None, *([first.mass[rows]] if is_weighted else [])]
-            columns += [look.loss[rows] * look.mass[rows] for look in self.whole]
-            tables = [table + family.count(codes, columns) for table, family in zip(tables, families, strict=True)]
+        for start in range(0, max(len(places), 1), _CHUNK):
+            chunk = slice(start, start + _CHUNK)
+            codes = [feature.codes[places[chunk]].astype(np.intp) for feature in self.features]
+            values = [None if column is None else column[chunk] for column in columns]
+            tables = [table + family.count(codes, values) for table, family in zip(tables, families, strict=True)]
         return tables
 
     def _is_sizeable(self, sizes: Floats) -> Mask:
@@ -167,14 +167,12 @@ class Search:
 
         Between subgroups of one size the normal approximation gives the right order, however skewed the loss is.
         """
-        sums = family.sums()
-        sizes, weights = sums[0], sums[-len(self.looks) - 1]
+        sizes, *sums = family.sums()
         sizeable = np.flatnonzero(self._is_sizeable(sizes))
         shares = sizes[sizeable] / self.looks[0].size
-        for number, (look, losses) in enumerate(zip(self.looks, sums[-len(self.looks) :], strict=True)):
+        for number, (look, totals) in enumerate(zip(self.looks, sums, strict=True)):
             if not look.squares:
                 continue
-            totals = losses - look.mean * weights
             z = totals[sizeable] / np.sqrt(shares * (1 - shares) * look.squares)
             high = np.flatnonzero(z > _LEAST_Z)
             places = sizeable[high[np.argsort(-z[high].astype(np.float32), kind="stable")]]
@@ -214,11 +212,10 @@ class Search:
         return min(significant, key=lambda found: found.log_p, default=None) if clustered else next(significant, None)
 
     def _take_out(self, parts: Sequence[CodeRange]) -> None:
-        rows = members(self.features, parts) & self.left
-        for family, table in zip(self.log_factors, self._tables(list(self.log_factors), rows), strict=True):
-            family.table = family.table - table
-        self.left = self.left & ~rows
+        self.left = self.left & ~members(self.features, parts)
         self.looks = [look.of(self.left) for look in self.whole]
+        for family, table in zip(self.log_factors, self._tables(list(self.log_factors)), strict=True):
+            family.table = table
 
     def _widened(self, earlier: Finding, later: Finding) -> Finding | None:
         """Two findings as one, where the later only carries on the earlier one's range."""

@@ -4,11 +4,13 @@ Two tests must agree. A permutation test asks how often a random subgroup of the
 for skewed losses, but takes every example to be as variable as any other. A second test uses the subgroup's own
 spread, so long sentences or heavy weights are not weak merely for being noisy. Both tails are saddlepoint
 approximations, since a search over thousands of subgroups needs p-values that no number of draws would give.
+
+With strata, such as the true classes, an example is held only against the others of its own stratum.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -50,14 +52,17 @@ def _log_tail(rate: Floats) -> Floats:
 
 
 def _log_p_of_random_share(histogram: tuple[Floats, Floats], shares: Floats, totals: Floats) -> Floats:
-    """For units that sum to 0: how often a random share of them sums to each total or more."""
+    """For units that sum to 0: how often a random share of them sums to each total or more.
+
+    `shares` has a row for each total, with one share for all bins or one for each.
+    """
     values, counts = histogram
-    variance = shares * (1 - shares) * (counts @ values**2)
+    variance = (shares * (1 - shares) * counts * values**2).sum(axis=1)
     found = np.full(len(shares), math.log(0.5))
     live = (totals > 0) & (variance > 0)
-    shares, totals, odds = shares[live], totals[live], np.log(shares[live] / (1 - shares[live]))[:, None]
+    shares, totals, odds = shares[live], totals[live], np.log(shares[live] / (1 - shares[live]))
     tilt = _solve(lambda t: expit(odds + t[:, None] * values) @ (counts * values) < totals, totals / variance[live])
-    cumulant = (np.logaddexp(0, odds + tilt[:, None] * values) + np.log1p(-shares)[:, None]) @ counts
+    cumulant = (np.logaddexp(0, odds + tilt[:, None] * values) + np.log1p(-shares)) @ counts
     found[live] = _log_tail(tilt * totals - cumulant)
     return found
 
@@ -83,13 +88,14 @@ class Losses:
     weight: Floats
     count: Floats
     cluster: Ints | None = None
+    stratum: Ints | None = None
 
     def of(self, rows: Mask) -> "Losses":
-        cluster = None if self.cluster is None else self.cluster[rows]
-        return Losses(self.loss[rows], self.weight[rows], self.count[rows], cluster)
+        cluster, stratum = (None if numbers is None else numbers[rows] for numbers in (self.cluster, self.stratum))
+        return Losses(self.loss[rows], self.weight[rows], self.count[rows], cluster, stratum)
 
     def negated(self) -> "Losses":
-        return Losses(-self.loss, self.weight, self.count, self.cluster)
+        return replace(self, loss=-self.loss)
 
     @cached_property
     def mass(self) -> Floats:
@@ -99,16 +105,21 @@ class Losses:
     def size(self) -> float:
         return float(self.count.sum())
 
-    @cached_property
-    def mean(self) -> float:
-        return float(self.loss @ self.mass / self.mass.sum()) if self.size else 0.0
+    def _mean_of(self, values: Floats | Mask) -> Floats | float:
+        """For each row, over its stratum."""
+        if self.stratum is None:
+            return float(values @ self.mass / self.mass.sum())
+        totals, masses = (np.bincount(self.stratum, it) for it in (values * self.mass, self.mass))
+        means: Floats = (totals / np.maximum(masses, 1e-300))[self.stratum]
+        return means
 
     @cached_property
     def excess(self) -> Floats:
         """What one example of each row adds to a subgroup's total. All examples together sum to 0."""
-        if not self.size or np.ptp(self.loss) <= 1e-6 * np.abs(self.loss).max():
+        if not self.size:
             return np.zeros(len(self.loss))
-        return (self.loss - self.mean) * self.weight
+        gaps = self.loss - self._mean_of(self.loss)
+        return np.where(np.abs(gaps) > 1e-6 * np.abs(self.loss).max(), gaps * self.weight, 0.0)
 
     @cached_property
     def squares(self) -> float:
@@ -124,7 +135,19 @@ class Losses:
         low, high = self.loss.min(), self.loss.max()
         failed = self.loss > (low + high) / 2
         is_binary = np.abs(self.loss - np.where(failed, high, low)).max() <= 1e-3 * (high - low)
-        return self.count * failed if is_binary and self.cluster is None and not np.ptp(self.weight) else None
+        is_plain = self.cluster is None and self.stratum is None and not np.ptp(self.weight)
+        return self.count * failed if is_binary and is_plain else None
+
+    @cached_property
+    def _two_outcomes(self) -> tuple[Ints, Floats, Floats] | None:
+        """Where each stratum has one better and one worse outcome: each row's, and each outcome's excess and count."""
+        if self.stratum is None or np.ptp(self.weight):
+            return None
+        kind, size = 2 * self.stratum + (self.excess > 0), 2 * int(self.stratum.max()) + 2
+        counts = np.bincount(kind, self.count, size).astype(np.float64)
+        values = np.bincount(kind, self.excess * self.count, size) / np.maximum(counts, 1e-300)
+        is_binary = np.abs(self.excess - values[kind]).max() <= 1e-3 * np.abs(self.excess).max()
+        return (kind, values, counts) if is_binary else None
 
     @cached_property
     def _clusters(self) -> tuple[Floats, Floats]:
@@ -135,16 +158,18 @@ class Losses:
 
     def screen(self, sizes: Floats, totals: Floats) -> Floats:
         """The permutation test alone, over independent examples, for many subgroups: log one-sided p-values."""
-        return _log_p_of_random_share(self._histogram, sizes / self.size, totals)
+        return _log_p_of_random_share(self._histogram, (sizes / self.size)[:, None], totals)
 
     def log_p(self, inside: Mask) -> float:
         """The logarithm of the one-sided p-value for the rows `inside`."""
         size, total = float(self.count[inside].sum()), float(self.excess[inside] @ self.count[inside])
-        if not 0 < size < self.size or total <= 0:
+        if not 0 < size < self.size or total <= 1e-9 * math.sqrt(self.squares):
             return 0.0
-        share = float(self.mass[inside].sum() / self.mass.sum())
+        share = self._mean_of(inside)
         if self.cluster is not None:
             return self._log_p_of_clusters(inside, share, total)
+        if self._two_outcomes is not None:
+            return self._log_p_within_strata(inside, total)
         permuted = float(self.screen(np.array([size]), np.array([total]))[0])
         if self._failures is None:
             return max(permuted, _log_p_of_own_spread(self.excess * (inside - share), self.count))
@@ -152,16 +177,32 @@ class Losses:
         exact = inference.fisher(failed, round(size), round(self._failures.sum()) - failed, round(self.size - size))
         return math.log(exact / 2) if exact > 1e-300 else permuted
 
-    def _log_p_of_clusters(self, inside: Mask, share: float, total: float) -> float:
+    def _log_p_within_strata(self, inside: Mask, total: float) -> float:
+        """Examples are dealt out again within their strata. With two outcomes in each, that alone sets the spread."""
+        assert self._two_outcomes is not None
+        kind, values, counts = self._two_outcomes
+        taken = np.bincount(kind[inside], self.count[inside], len(counts)).reshape(-1, 2).sum(axis=1)
+        shares = np.repeat(taken / np.maximum(counts.reshape(-1, 2).sum(axis=1), 1), 2)
+        steps = np.repeat(np.diff(values.reshape(-1, 2))[:, 0], 2)
+        if not (free := (shares > 0) & (shares < 1) & (steps > 0)).any():
+            return 0.0
+        # The total moves in steps, so its tail begins half a step lower.
+        total -= steps[free].min() / 2
+        return float(_log_p_of_random_share((values[free], counts[free]), shares[None, free], np.array([total]))[0])
+
+    def _log_p_of_clusters(self, inside: Mask, shares: Floats | float, total: float) -> float:
         assert self.cluster is not None
         (excess, mass), members = self._clusters, self.cluster[inside]
-        own = np.bincount(members, (self.excess * self.count)[inside], len(excess))
+        share = float(self.mass[inside].sum() / self.mass.sum())
+        terms = np.bincount(self.cluster, self.excess * self.count * (inside - shares))
+        if not terms.any():
+            return 0.0
         # The sandwich variance under the null. A subgroup that rests on a few clusters can't get far from 0 by it.
-        sandwich = float(log_ndtr(-total / math.sqrt(((own - share * excess) ** 2).sum())))
+        sandwich = float(log_ndtr(-total / math.sqrt((terms**2).sum())))
         touched = np.count_nonzero(np.bincount(members)) / np.count_nonzero(mass)
         if touched == 1:
             return sandwich
         # As many whole clusters, picked at random, with the subgroup's mean loss.
         histogram = _histogram(excess, (mass > 0).astype(np.float64))
-        permuted = _log_p_of_random_share(histogram, np.array([touched]), np.array([total * touched / share]))
+        permuted = _log_p_of_random_share(histogram, np.array([[touched]]), np.array([total * touched / share]))
         return max(sandwich, float(permuted[0]))

@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
-from evalstore.db import attach, catalog, edits
+from evalstore.db import attach, backups, catalog, edits
 from evalstore.db.database import Database
 from evalstore.db.session import Session, open_session
 from evalstore.errors import EvalstoreError
@@ -106,10 +106,10 @@ class StoreBase:
 
     def _output(self, session: Session, output: PathLike, *, is_backup: bool = False) -> Path:
         path = Path(output).expanduser()
-        if self._database.owns(path) or (
-            attach.is_database(session, path) and not (is_backup and self._database.is_earlier_copy(session, path))
-        ):
-            raise EvalstoreError(f"{path} is a store, and would be overwritten. Name another file.")
+        is_own = self._database.owns(path)
+        if is_own or (attach.is_database(session, path) and not (is_backup and backups.is_earlier_copy(session, path))):
+            what = f"a store with work that {self.path} lacks" if is_backup and not is_own else "a store"
+            raise EvalstoreError(f"{path} is {what}, and would be overwritten. Name another file.")
         if path.exists() and edits.is_input(session, path):
             raise EvalstoreError(f"{path} is an input of a stored run, and would be overwritten. Name another file.")
         return path

@@ -118,9 +118,16 @@ class Task(ABC):
     def readable(self, rows: Relation, run_id: int) -> Select:
         """The rows with `truth_text`, `prediction_text`, and a `truth_key` that is equal for equal truths."""
 
+    @abstractmethod
     def holds(self, rows: Relation, code: Expr) -> Expr:
-        """Whether an example truly has a class. Only tasks that take scores say."""
-        raise NotImplementedError
+        """Whether an example truly has a class."""
+
+    @abstractmethod
+    def true_classes(self, rows: Relation) -> Expr:
+        """The codes of the classes that an example truly has, each once."""
+
+    def holds_any(self, rows: Relation, codes: Sequence[int]) -> Expr:
+        return f.list_has_any(self.true_classes(rows), integers(codes))  # type: ignore[no-any-return]
 
     def rescored(self, dataset: RunDataset, threshold: float) -> Select | None:
         """The rows with their outcomes decided by another threshold, or None if no threshold decides them."""
@@ -219,6 +226,12 @@ class ItemTask(Task):
             return sa.select(*(cells.c[name] for name in keep), f.unnest(cells.c[items]).label("code"), *marks)
 
         return sa.select(sa.union_all(side("hits", "tp"), side("extras", "fp"), side("misses", "fn")).subquery())
+
+    def holds(self, rows: Relation, code: Expr) -> Expr:
+        return sa.or_(f.list_contains(rows.c.hits, code), f.list_contains(rows.c.misses, code))
+
+    def true_classes(self, rows: Relation) -> Expr:
+        return f.list_distinct(f.list_concat(rows.c.hits, rows.c.misses))  # type: ignore[no-any-return]
 
     def quality(self, rows: Relation) -> Expr:
         return double((f.len(rows.c.extras) + f.len(rows.c.misses) == constant(0)) & rows.c.prediction.is_not(None))

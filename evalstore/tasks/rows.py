@@ -14,10 +14,10 @@ from evalstore.db.sql import Expr, Relation, Select, constant, f, hashed, intege
 from evalstore.db.tables import WHOLE_RUN, item_examples
 from evalstore.metrics.registry import Capability
 from evalstore.options.ingest import IngestOptions
-from evalstore.readers import limits
+from evalstore.readers import answers, limits
 from evalstore.readers.align import align
 from evalstore.readers.examples import select_examples
-from evalstore.readers.labels import Labels
+from evalstore.readers.labels import Context, Labels
 from evalstore.readers.scores import Scores
 from evalstore.readers.staging import Aligned, Input, MatchRules
 from evalstore.readers.table import Engine, Table
@@ -38,6 +38,11 @@ class RunInput:
     options: IngestOptions
     # Where the rows are only some of a test set's: its labels, none of which need occur in them.
     known_labels: Sequence[str] | None = None
+    # See `PredictionLayout.literal`.
+    literal: bool = False
+
+    def context(self, aligned: Aligned) -> Context:
+        return Context(answers.wanted(self.known_labels or (), self.options), bool(aligned.pending), self.literal)
 
 
 @dataclass(frozen=True)
@@ -162,9 +167,8 @@ def with_slice_ids(query: Select, schema: RunSchema, rows: Relation, slices: Rel
 
 
 def common_columns(schema: RunSchema, rows: Relation) -> list[Expr]:
-    columns: list[Expr] = [
-        rows.c[name] for name in ("position", "example_id", "weight", "copies", "scores", "cluster") if name in rows.c
-    ]
+    names = ("position", "example_id", "weight", "copies", "scores", "cluster", "content")
+    columns: list[Expr] = [rows.c[name] for name in names if name in rows.c]
     if schema.kept:
         columns.append(f.list_value(*(rows.c[f"kept{index}"] for index in range(len(schema.kept)))).label("kept"))
     if schema.measures:
@@ -176,6 +180,7 @@ def common_columns(schema: RunSchema, rows: Relation) -> list[Expr]:
 def example_mark(schema: RunSchema, rows: Relation, *truth: Expr) -> Expr:
     """A hash of which example a row is and how much it counts. Their sum doesn't depend on the order of the rows."""
     parts = [rows.c.example_id] if schema.has_ids else [rows.c.position] if schema.has_rows else [constant(0)]
+    parts += [rows.c.content] if schema.has_content else []
     parts += [rows.c.weight] if schema.weighted else []
     parts += [rows.c.copies] if schema.counted else []
     return hashed(*parts, *truth)

@@ -48,6 +48,9 @@ class PredictionLayout:
     label_list: Sequence[str] | None = None
     # The code and text of each warning about the file itself.
     warnings: Sequence[Sequence[str]] = field(default=())
+    # Whether its predictions' case and its scores are taken exactly as they are stored. That holds for a run that was
+    # adopted, and for those of format 0002, which must keep their numbers.
+    literal: bool = True
 
     @classmethod
     def from_json(cls, text: str) -> "PredictionLayout":
@@ -171,5 +174,7 @@ def parse_predictions(
     if layout.scores_are_labelled:
         options = replace(options, classes=())
     # The labels of examples that were added later must not move the scores of a run that leaves those out.
-    job = RunInput(session, session, run_table, truth_table, options, examples.labels if options.partial else ())
+    job = RunInput(
+        session, session, run_table, truth_table, options, examples.labels if options.partial else (), layout.literal
+    )
     return parse_matched(task, job, sides, replace(matched, fixed_places=True, may_be_empty=True, size=size))

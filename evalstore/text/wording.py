@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable
 from datetime import datetime
+from decimal import ROUND_FLOOR, Decimal
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -53,24 +54,31 @@ def _decimals(value: float, digits: int) -> int:
 
 
 def _needs_more(value: float, digits: int) -> bool:
-    """A cost per request can be millionths of a dollar, and needs two significant digits all the same."""
-    return digits >= 4 and 1e-12 < abs(value) < 10.0 ** (1 - digits) * (1 - 1e-9)
+    """A rate or a cost per request can be millionths, and needs two significant digits all the same."""
+    return 1e-12 < abs(value) < 10.0 ** (1 - digits) * (1 - 1e-9)
+
+
+def _digits_for(value: float, digits: int) -> int:
+    while _needs_more(value, digits) or (1 - 10.0**-digits / 2 <= abs(value) < 1 - 1e-12):
+        digits += 1
+    return digits
 
 
 def number(value: float | None, digits: int = 4) -> str:
-    """A metric's value. An imperfect one never rounds to a perfect 0 or 1."""
+    """A metric's value. An imperfect one takes the digits that tell it from a perfect 0 or 1."""
     if value is None:
         return "–"
     if abs(value) >= 10:
         return f"{value:,.{_decimals(value, digits)}f}".replace("-", "−")
-    while _needs_more(value, digits):
-        digits += 1
-    step = 10.0**-digits
-    if 1 - step < value < 1 - 1e-12:
-        value = 1 - step
-    elif 1e-12 < value < step:
-        value = step
-    return f"{value:z.{digits}f}".replace("-", "−")
+    return f"{value:z.{_digits_for(value, digits)}f}".replace("-", "−")
+
+
+def threshold(value: float) -> str:
+    """Six significant digits, of its distance from 1 too. It is rounded down, so that the score at it stays in."""
+    exact = Decimal(repr(value))
+    nearest_end = min(abs(exact), abs(1 - exact)) or Decimal(1)
+    short = exact.quantize(Decimal(1).scaleb(nearest_end.adjusted() - 5), ROUND_FLOOR)
+    return repr(float(short)).removesuffix(".0")
 
 
 def signed(value: float | None, digits: int = 4) -> str:
@@ -81,7 +89,7 @@ def signed(value: float | None, digits: int = 4) -> str:
         return f"{0:.{digits}f}"
     if abs(value) >= 10:
         return f"{value:+,.{_decimals(value, digits)}f}".replace("-", "−")
-    while not round(value, digits) or _needs_more(value, digits):
+    while not round(value, digits) or (digits >= 4 and _needs_more(value, digits)):
         digits += 1
     return f"{value:+.{digits}f}".replace("-", "−")
 

@@ -65,8 +65,9 @@ def test_late_labels_fill_in_the_same_runs(store):
     assert "awaiting its truth" in next(Path("site/runs").iterdir()).read_text()
     assert (store.check("prod", min="accuracy=0").passed, store.history().series[0].checks) == (False, ())
 
+    # The one label that is still to come could break the limit.
     labels(1, "aab")
-    assert batch() == (True, "healthy", None)
+    assert batch() == (None, "healthy", "awaiting_truth")
     assert "3 of 4 labelled" in Path("site/index.html").read_text()
     late_night(2)
     assert batch() == (None, "healthy", "awaiting_truth")

@@ -58,13 +58,13 @@ RELABELLED = np.where(np.arange(SIZE) == 7, 1 - TRUTH, TRUTH)
     ("first", "second", "expected"),
     [
         ({"id": range(SIZE), "truth": RARE[0]}, {"id": range(SIZE), "truth": RARE[1]}, "none"),
-        ({"id": range(400), "truth": TRUTH[:400]}, {"id": range(201, SIZE), "truth": TRUTH[201:]}, "none"),
-        ({"id": range(400), "truth": TRUTH[:400]}, {"id": range(200, SIZE), "truth": TRUTH[200:]}, "shared"),
+        ({"id": range(400), "truth": TRUTH[:400]}, {"id": range(375, SIZE), "truth": TRUTH[375:]}, "none"),
+        ({"id": range(400), "truth": TRUTH[:400]}, {"id": range(360, SIZE), "truth": TRUTH[360:]}, "shared"),
         ({"truth": TRUTH}, {"truth": RELABELLED}, "shared"),
         ({"truth": np.sort(TRUTH)}, {"truth": np.sort(TRUTH)[1:]}, "none"),
         ({"truth": [0, 0, 1, 1], "count": [90, 10, 5, 5]}, {"truth": [0, 0, 1, 1], "count": [90, 10, 8, 2]}, "none"),
     ],
-    ids=["fresh examples under old ids", "under half", "half", "no ids", "no ids and a row less", "other counts"],
+    ids=["fresh examples under old ids", "a few", "over a tenth", "no ids", "no ids and a row less", "other counts"],
 )
 def test_runs_are_paired_only_where_they_plainly_share_examples(store, first, second, expected):
     runs = [

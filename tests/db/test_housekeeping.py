@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from evalstore import Store
+from evalstore.db import formats
+from evalstore.db.session import QueryError
 from tests.helpers import cli, pairs, refused, write
 
 
@@ -130,3 +132,34 @@ def test_only_a_write_creates_a_store(store, tmp_path):
         with refused("no store"):
             call()
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda store: store.truth("gold", id=[1], truth=["b"]),
+        lambda store: store.check("r", min="accuracy=0"),
+        lambda store: store.accept("r", note="Fine."),
+        lambda store: store.tag("r", "stage=prod"),
+        lambda store: store.delete("r"),
+        lambda store: store.truth("gold", delete=True),
+        lambda store: (store.ingest(name="s", **pairs("aa")), Store("old.duckdb").ingest(name="t", **pairs("aa"))),
+    ],
+    ids=["a correction", "a check", "an acceptance", "a tag", "a deletion", "a test set deleted", "other runs"],
+)
+def test_an_old_copy_never_overwrites_work_that_it_lacks(store, work):
+    store.truth("gold", id=[1], truth=["a"])
+    store.ingest(name="r", **pairs("aa"))
+    for name in ("old.duckdb", "weekly.duckdb"):
+        store.backup(name)
+    work(store)
+    with refused("work that old.duckdb lacks"):
+        Store("old.duckdb").backup(store.path)
+    store.backup("weekly.duckdb")
+
+
+def test_a_store_that_windows_holds_open_is_busy_in_any_language(store):
+    store.ingest(name="r", **pairs("aa"))
+    german = "Der Prozess kann nicht auf die Datei zugreifen, da sie von einem anderen Prozess verwendet wird."
+    error = formats.explain(store.path, QueryError(f'IO Error: Cannot open file "{store.path}": {german}'))
+    assert "Another program holds" in str(error)

@@ -14,8 +14,7 @@ import pandas as pd
 import pytest
 
 from evalstore import Store
-from tests.db.test_upgrade import differences
-from tests.helpers import close, finish, need, noisy, refused, start, write
+from tests.helpers import close, differences, finish, need, noisy, refused, start, write
 
 URL = "local-cluster[2,1,1024]"
 LABELS = np.array(["50%", "${env:HOME}", "it's", 'a "b" \\n', ":x", "日本", " padded\u00a0", "1.0", "True"])
@@ -335,3 +334,28 @@ def test_areas_are_exact_where_scores_and_clusters_are_too_many_to_bring_back(sp
             assert remote.metrics[name] == close(local.metrics[name])
         assert remote.metrics.log_loss == pytest.approx(local.metrics.log_loss, abs=1e-3)
     assert store.compare("run", "local", resamples=100).comparisons[0].clusters in (100, 200)
+
+
+@pytest.mark.parametrize("form", ["{}", "file://{}"], ids=["a path", "a URL"])
+def test_a_delta_table_gives_its_current_rows(spark, store, form):
+    from deltalake import write_deltalake
+
+    for guesses in ("bbbb", "aaab"):
+        rows = pd.DataFrame({"truth": list("aaaa"), "prediction": list(guesses), "shop": ["007", "a b"] * 2})
+        write_deltalake("table", rows, mode="overwrite", partition_by="shop")
+    found = store.metrics(store.ingest(form.format(Path("table").absolute()), spark=spark, slice="shop"), by="shop")
+    assert (found.run.examples, found.metrics.accuracy) == (4, 0.75)
+    assert [part.value for part in found.slices] == ["007", "a b"]
+    with refused("Name the table itself"):
+        store.ingest(form.format(Path("table/shop=007").absolute()), spark=spark)
+    write("other/metadata/v1.metadata.json", "{}")
+    with refused("Iceberg"):
+        store.ingest(form.format(Path("other").absolute()), spark=spark)
+
+
+def test_a_logit_is_a_probability_on_spark_too(spark, store):
+    source = parts("logits", pd.DataFrame({"truth": [1, 0, 1, 0], "s": [2.0, 0.3, -1.0, -2.0]}))
+    near, far = (
+        store.metrics(store.ingest(source, score="s", logits=True, spark=url)).metrics for url in (None, spark)
+    )
+    assert (far.accuracy, far.roc_auc, far.log_loss) == pytest.approx((0.5, 0.75, near.log_loss))

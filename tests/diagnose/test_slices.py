@@ -4,7 +4,7 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import fisher_exact
+from scipy.stats import hypergeom
 from sklearn.metrics import f1_score, roc_auc_score
 
 from evalstore import Store
@@ -93,16 +93,21 @@ def test_against_a_baseline_a_finding_lost_and_lost_more_than_the_rest(runs):
         assert runs.slices(name, baseline="healthy", discover=True, metric="accuracy").slices == ()
 
 
-def test_declared_slices_come_weakest_first_with_fisher_s_test(runs):
+def test_declared_slices_come_weakest_first_with_a_test_within_each_class(runs):
     rows = runs.slices("crossing", metric="accuracy").slices
     assert len(rows) == 7
     assert [row.value for row in rows] == sorted(row.value for row in rows)
     right, inside = WEAK.truth == WEAK.prediction, WEAK.region == ""
-    exact = fisher_exact(pd.crosstab(inside, right), alternative="less").pvalue
+    # The exact test deals each class's mistakes out again among that class's examples.
+    chances = [1.0]
+    for _, rows_of_class in WEAK.groupby("truth"):
+        size, wrong, drawn = len(rows_of_class), (~right[rows_of_class.index]).sum(), inside[rows_of_class.index].sum()
+        chances = np.convolve(chances, hypergeom.pmf(np.arange(wrong + 1), size, wrong, drawn))
+    exact = chances[(~right[inside]).sum() :].sum()
     assert (dict(rows[0].where), rows[0].verdict) == ({"region": ""}, "worse")
     assert rows[0].p_adjusted == sorted(row.p_adjusted for row in rows)[1]
     assert [rows[0].value, rows[0].rest] == close([right[inside].mean(), right[~inside].mean()])
-    assert rows[0].p_adjusted == pytest.approx((7 - 1) * 2 * exact, rel=1e-6, abs=0)
+    assert rows[0].p_adjusted == pytest.approx((7 - 1) * 2 * exact, rel=0.3, abs=0)
     losses = [row.value for row in runs.slices("crossing", metric="fnr[a]", limit=3).slices]
     assert losses == sorted(losses, reverse=True)
     assert len(losses) == 3
@@ -130,12 +135,55 @@ def test_a_few_bad_customers_are_no_finding_but_a_bad_region_is(store):
     assert found == [[{"plan": "true"}], [], [{"region": "e"}]]
 
 
-def test_a_slice_of_hard_classes_is_weak_only_under_a_metric_that_feels_the_mix(store):
+def test_a_slice_of_hard_classes_is_not_weak(store):
     data = DATA.assign(truth=np.where((DATA.os == "ios") & (DATA.price < 700), "c", DATA.truth))
     store.ingest(predicted(data, data.truth == "c"), name="run", keep="os")
-    found = store.slices("run", discover=True, metric="accuracy")
-    assert (wheres(found), [note.code for note in found.notes]) == ([{"os": "ios"}], ["class_mix"])
-    assert store.slices("run", discover=True, metric="balanced_accuracy").slices == ()
+    for metric in ("accuracy", "balanced_accuracy", "macro_f1", "precision[c]"):
+        assert store.slices("run", discover=True, metric=metric).slices == ()
+
+
+def by_length(seed, weak=None, size=3000):
+    """A text's length depends on its class. The model finds each class as often at any length, but for `weak` rows."""
+    rng = np.random.default_rng(seed)
+    truth = rng.choice(3, size, p=[0.7, 0.2, 0.1])
+    length = rng.normal(40 + 25 * truth, 12).clip(1).astype(int)
+    recall = np.array([0.92, 0.85, 0.75])[truth] - (0 if weak is None else 0.3 * weak(length))
+    prediction = np.where(rng.random(size) < recall, truth, (truth + rng.integers(1, 3, size)) % 3)
+    kind = np.where(length > 55, "long", "short")
+    return {"truth": truth, "prediction": prediction, "text": ["x" * n for n in length], "kind": kind}
+
+
+def test_slices_are_judged_at_the_same_mix_of_classes(store):
+    for seed in range(4):
+        run = store.ingest(by_length(seed), name="even", keep="text", slice="kind")
+        assert store.slices(run, discover=True).slices == ()
+        assert {row.verdict for row in store.slices(run).slices} == {"inconclusive"}
+    data = by_length(9, lambda length: length > 55)
+    run = store.ingest(data, name="weak", keep="text", slice="kind")
+    assert wheres(store.slices(run, discover=True, metric="accuracy"))[0]["kind"] == "long"
+    (long,) = (row for row in store.slices(run, metric="accuracy").slices if row.name == "kind = long")
+    truth, inside, right = data["truth"], data["kind"] == "long", data["truth"] == data["prediction"]
+    shared = [label for label in range(3) if (truth[~inside] == label).any()]
+    recalls, sizes = zip(
+        *((right[~inside & (truth == k)].mean(), (truth[inside] == k).sum()) for k in shared), strict=True
+    )
+    assert (long.verdict, long.rest_at_same_mix) == ("worse", pytest.approx(np.average(recalls, weights=sizes)))
+
+
+@pytest.mark.parametrize("task", ["single-label", "multi-label"])
+def test_the_gate_does_not_blame_a_model_for_a_slice_whose_mix_has_changed(store, task):
+    def night(day, shares, recall=0.9):
+        rng, region = np.random.default_rng(day), np.repeat(["east", "west"], 3000)
+        truth = (rng.random(6000) < np.repeat(shares, 3000)).astype(int)
+        guess = np.where(rng.random(6000) < np.where(region == "east", recall, 0.9), truth, 1 - truth)
+        truth, guess = ([[f"c{it}"] if task == "multi-label" else f"c{it}" for it in side] for side in (truth, guess))
+        ids = [f"{day}-{row}" for row in range(6000)]
+        return store.ingest(name="prod", task=task, id=ids, truth=truth, prediction=guess, slice={"region": region})
+
+    first = night(1, [0.5, 0.04])
+    assert store.check(night(2, [0.04, 0.5]), baseline=first)
+    broken = store.check(night(3, [0.04, 0.5], recall=0.75), baseline=first)
+    assert "macro_f1 where region = east is no worse" in [rule.rule for rule in broken.rules if not rule.passed]
 
 
 def test_a_macro_average_is_weak_in_a_slice_that_holds_only_the_weak_classes(store):

@@ -122,7 +122,7 @@ def test_a_map_is_applied_once_to_any_spelling_and_to_score_columns(scored):
     ],
 )
 def test_the_options_are_named_where_they_would_help(store, truth, prediction, words):
-    assert words in " ".join(store.ingest(truth=truth, prediction=prediction, name="r").warnings)
+    assert words in " ".join(store.ingest(truth=truth, prediction=prediction, name="r", insist=True).warnings)
 
 
 def test_the_word_a_is_not_quietly_the_label_a(store):

@@ -26,7 +26,7 @@ def test_which_spellings_are_one_label(scored, truth, prediction, labels, accura
 @pytest.mark.parametrize(
     ("prediction", "warning"),
     [
-        (["Cat", "hot dog"], "ignore_case="),
+        (["Cat", "hot dog"], "differs only in case"),
         (["cat.", "hot_dog"], "punctuation"),
         (["\uff43at", "hot dog"], "punctuation"),
         (["0", "1"], "share no label"),
@@ -34,7 +34,7 @@ def test_which_spellings_are_one_label(scored, truth, prediction, labels, accura
     ],
 )
 def test_labels_that_were_probably_meant_to_match_are_warned_of(store, prediction, warning):
-    store.ingest(truth=["cat", "hot dog"], prediction=prediction, name="r")
+    store.ingest(truth=["cat", "hot dog"], prediction=prediction, name="r", insist=True)
     assert warning in " ".join(store.runs()[0].warnings)
 
 

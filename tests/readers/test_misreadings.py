@@ -49,7 +49,7 @@ def test_a_parquet_struct_s_field_is_not_taken_for_one_in_another_case(store):
 
 def test_a_failed_lookup_saved_to_csv_is_not_quietly_a_class(store):
     path = write("r.csv", "truth,prediction\na,a\n#N/A,a\n")
-    assert codes(store.ingest(path)) == ["missing_value_truth"]
+    assert codes(store.ingest(path, insist=True)) == ["missing_value_truth"]
     run = store.ingest(path, ignore_label="#N/A")
     assert (run.examples, codes(run)) == (1, [])
 
@@ -67,7 +67,10 @@ def test_a_measure_with_a_thousands_separator_is_not_read_as_a_decimal(store):
 
 def test_a_run_and_a_truth_file_in_different_encodings_are_warned_of(store):
     gold = write("gold.csv", "id,truth\n1,café\n2,tea\n".encode("cp1252"))
-    run = store.ingest(write("r.csv", "id,prediction\n1,café\n2,tea\n"), truth_file=gold, encoding="cp1252")
+    source = write("r.csv", "id,prediction\n1,café\n2,tea\n")
+    with refused("encoding", "--insist"):
+        store.ingest(source, truth_file=gold, encoding="cp1252")
+    run = store.ingest(source, truth_file=gold, encoding="cp1252", insist=True)
     assert codes(run) == ["labels_differ_in_encoding"]
 
 
@@ -204,7 +207,7 @@ def test_labels_that_are_nearly_all_unique_are_warned_of(store):
 )
 def test_scores_that_contradict_the_predictions_but_not_a_threshold(store, sizes, scores, warned):
     labels = np.repeat(range(len(sizes)), sizes)
-    run = store.ingest(truth=labels, prediction=labels, score=np.array(scores)[labels], name="r")
+    run = store.ingest(truth=labels, prediction=labels, score=np.array(scores)[labels], name="r", insist=True)
     assert codes(run) == ["scores_contradict"] * warned
 
 

@@ -1,7 +1,7 @@
 """The Python API as a user meets it."""
 
-import copy
 import ast
+import copy
 import inspect
 import pickle
 import runpy

@@ -62,7 +62,7 @@ def _records(
             yield _Record(line, cells)
             line = first_line + reader.line_num
     except _csv().Error:
-        raise text.too_long(source, line) from None
+        raise text.too_long(source.name, line) from None
 
 
 def _guess(source: InputFile, lines: Sequence[str]) -> _Guess | None:

@@ -1,7 +1,7 @@
 """Bytes to UTF-8 with plain line ends, and files with one value a line."""
 
 import itertools
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
@@ -39,11 +39,22 @@ def opened(source: InputFile) -> Iterator[TextIO]:
         raise _wrong_encoding(source, None) from None
 
 
-def too_long(source: InputFile, line: int) -> EvalstoreError:
+def too_long(name: str, line: int) -> EvalstoreError:
     return EvalstoreError(
-        f"{source.name}, line {line}, is longer than the limit of {limits.LINE_BYTES // 10**6} MB. "
+        f"{name}, line {line}, is longer than the limit of {limits.LINE_BYTES // 10**6} MB. "
         "Check the file's format, or leave out its long texts."
     )
+
+
+def check_lines(name: str, pieces: Iterable[bytes]) -> None:
+    """Refuse a line that is too long. Each piece must be shorter than the limit."""
+    line, length = 1, 0
+    for piece in pieces:
+        end = max(piece.rfind(b"\n"), piece.rfind(b"\r"))
+        line, length = line + piece.count(b"\n"), length + len(piece) if end < 0 else len(piece) - end - 1
+        # The encoding is not known yet, and may take four bytes for a letter.
+        if length > 4 * limits.LINE_BYTES:
+            raise too_long(name, line)
 
 
 def bounded_lines(source: InputFile, file: TextIO) -> Iterator[str]:
@@ -52,7 +63,7 @@ def bounded_lines(source: InputFile, file: TextIO) -> Iterator[str]:
         if not line:
             return
         if len(line) * 4 > limits.LINE_BYTES and len(line.encode()) > limits.LINE_BYTES:
-            raise too_long(source, number)
+            raise too_long(source.name, number)
         yield line.removeprefix("\ufeff") if number == 1 else line
 
 
@@ -76,7 +87,7 @@ def normalised(source: InputFile, skip_lines: int = 0, mark: str = "", *, any_le
             end = chunk.rfind("\n")
             line, length = line + chunk.count("\n"), length + len(chunk) if end < 0 else len(chunk) - end - 1
             if length > limits.LINE_BYTES and not any_length:
-                raise too_long(source, line)
+                raise too_long(source.name, line)
             output.write(chunk.replace("\n", mark + "\n") if mark else chunk)
             chunk, last = file.read(1 << 18), chunk[-1]
         if last != "\n":

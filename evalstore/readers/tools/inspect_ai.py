@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from evalstore.db.sql import Expr, constant, f, is_finite, trimmed, when
+from evalstore.db.sql import Expr, constant, each, f, is_finite, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.readers import limits, lists, paths
 from evalstore.readers.formats import json_bounds, json_text
@@ -32,6 +32,9 @@ _ABOUT = {
     "task": "$.eval.task",
     "scores": "$.results.scores",
     "samples": "$.samples[0].id",
+    "dataset_size": "$.eval.dataset.samples",
+    "shuffled": "$.eval.dataset.shuffled",
+    "ids": "$.eval.dataset.sample_ids",
 }
 _MARKS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _MEASURES = ("seconds", "tokens")
@@ -161,6 +164,36 @@ def _differences(rows: ToolRows, log: dict[str, Any], way: list[str]) -> list[No
     return [Note("differs_from_harness", f"{right:,} of {plural(size, 'sample')} are wholly right. {theirs}{reason}.")]
 
 
+def _with_content(rows: ToolRows, log: dict[str, Any]) -> tuple[ToolRows, str | None]:
+    """Inspect numbers samples that have no id by their place, after any shuffle. Shuffling choices moves the letters.
+
+    The second value is a digest of the order, where the ids say nothing but that.
+    """
+    given, place = rows.given, sa.try_cast(rows["id"], sa.BigInteger)
+    is_numbered = rows.always(place.between(1, log["dataset_size"] or 0))
+    choices = inside(rows["choices"], "$[*]")
+    if not (is_numbered or rows.one(f.count(choices))[0]):
+        return rows, None
+    # Each message of a chat has a random id.
+    chat = as_text(f.json_extract(sa.try_cast(rows["input"], sa.JSON), "$[*].content"))
+    asked = f.coalesce(when(f.prefix(rows["input"], "[{"), chat), rows["input"]) if is_numbered else rows["id"]
+    letters = f.coalesce(
+        when(f.prefix(rows["target"], "["), inside(rows["target"], "$[*]")), f.list_value(rows["target"])
+    )
+    right = each(letters, lambda it: f.coalesce(when(f.length(it) == 1, f.list_extract(choices, f.ascii(it) - 64)), it))
+    rows = marks.with_content(rows, as_text(f.json_array(asked, f.list_sort(choices), f.list_sort(right))), rows["id"])
+    # Ids of the samples' own are shuffled along with them.
+    ids = log["ids"] or ()
+    if given.options.id or not (is_numbered and log["shuffled"] and list(ids) == sorted(ids)):
+        return rows, None
+    if given.is_truth or given.truth_is_elsewhere:
+        raise EvalstoreError(
+            f"The samples of {given.table.name} were shuffled and have no ids of their own, so they can't be matched "
+            "with another file's by number. Give each sample an id, or name one with --id, as in --id metadata.key."
+        )
+    return rows, rows.one(f.left(f.sha256(f.string_agg(rows.c.content).aggregate_order_by(place)), 16))[0]
+
+
 def adapt(given: ToolTable) -> Table | None:
     if not given.has(_LOG, "id", "epoch", "target"):
         return None
@@ -192,6 +225,8 @@ def adapt(given: ToolTable) -> Table | None:
     gave_none = trimmed(rows.c.response).is_(None) if rescored else gave_none
     rows = rows.adding(mark=when(is_finite(mark), mark), answered=rows["error"].is_(None) & ~gave_none)
 
+    rows, shuffle = _with_content(rows, log)
+
     notes = marks.other_scorers(given, list(scorers))
     if not rescored:
         rows.refuse(
@@ -209,4 +244,5 @@ def adapt(given: ToolTable) -> Table | None:
     defaults |= {} if rows.always(rows["epoch"] == "1") else {"repeat": "epoch"}
     fields = ["answer", "response", *_MEASURES]
     kept = ("input", "response") if given.has("input") else ("response",)
-    return marks.marked_table(rows, fields, notes, keep=kept, measure=_MEASURES, scorer=scorer, **defaults)
+    table = marks.marked_table(rows, fields, notes, keep=kept, measure=_MEASURES, scorer=scorer, **defaults)
+    return replace(table, shuffle=shuffle)

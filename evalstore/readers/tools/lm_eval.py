@@ -142,5 +142,8 @@ def adapt(given: ToolTable) -> Table | None:
     # A group such as MMLU has a file for each task, and each counts its documents from 0.
     size, distinct = rows.one(f.count(), f.count(f.row(rows["doc_id"], rows["filter"]).distinct()))
     identity = f.concat_ws(":", rows["doc_id"], f.left(rows["doc_hash"], 8)) if distinct < size else rows["doc_id"]
-    table = _table(rows.adding(id=identity), ["id"], **({"id": "doc_id"} if by_doc_id else {}))
+    rows = rows.adding(id=identity)
+    if given.has("doc_hash"):
+        rows = marks.with_content(rows, rows["doc_hash"], rows.c.id)
+    table = _table(rows, ["id"], **({"id": "doc_id"} if by_doc_id else {}))
     return replace(table, runs_by=("filter",)) if given.has("filter") else table

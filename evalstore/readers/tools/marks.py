@@ -14,7 +14,7 @@ from evalstore.db.sql import Expr, constant, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.options.shapes import Shape
 from evalstore.readers import roles
-from evalstore.readers.table import Table
+from evalstore.readers.table import CONTENT, Table
 from evalstore.readers.tools.base import ToolTable
 from evalstore.readers.tools.rows import ToolRows, as_number
 from evalstore.text.notes import Note
@@ -62,6 +62,13 @@ def other_scorers(given: ToolTable, names: Sequence[str]) -> list[Note]:
     return [Note("other_scorers", text)]
 
 
+def with_content(rows: ToolRows, asked: Expr, identity: Expr) -> ToolRows:
+    """Adds `content`, which matches two runs' examples if their ids have moved. Twins go by their order."""
+    rows = rows.adding(asked=f.left(f.sha256(f.coalesce(asked, identity)), 16), identity=identity)
+    twin = f.dense_rank().over(partition_by=rows.c.asked, order_by=[f.length(rows.c.identity), rows.c.identity])
+    return rows.adding(content=f.concat(rows.c.asked, "-", twin))
+
+
 def answers_table(
     rows: ToolRows, truth: Expr, prediction: Expr, fields: Sequence[str], notes: Sequence[Note], **defaults: Any
 ) -> Table:
@@ -73,6 +80,7 @@ def answers_table(
         if given.has("prediction") or (_has_prediction(given) and not given.options.prediction)
         else {"prediction": prediction}
     )
+    columns |= {CONTENT: rows.c.content} if "content" in rows.c and not given.options.id else {}
     # The log's own `target` would be a second candidate.
     defaults |= {} if given.truth_is_elsewhere else {"truth": "truth"}
     if measures := defaults.pop("measure", ()):

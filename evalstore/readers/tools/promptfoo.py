@@ -69,6 +69,7 @@ def adapt(given: ToolTable) -> Table | None:
     if not (given.has("success", "provider", "prompt") and (given.has("testIdx") or given.has("gradingResult"))):
         return None
     rows = _with_ids(_with_runs(ToolRows.of(given)))
+    rows = marks.with_content(rows, rows.c.test, sa.cast(rows.c.id, sa.String))
     output = inside(rows["response"], "$.output")
     failed = f.coalesce(rows["failureReason"] == _ERROR, rows["error"].is_not(None) & rows["gradingResult"].is_(None))
     rows = rows.adding(

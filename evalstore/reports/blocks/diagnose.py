@@ -63,13 +63,20 @@ def _examples(result: Examples, everything: bool) -> list[Block]:
 
 
 def _slice_grid(result: Slices, rows: Sequence[SliceFinding]) -> Grid:
+    has_mix = any(row.rest_at_same_mix is not None for row in rows)
+
     def cells(row: SliceFinding) -> list[str]:
         if result.baseline is None:
-            return [number(row.value), span(row.low, row.high), number(row.rest)]
+            return [
+                number(row.value),
+                span(row.low, row.high),
+                number(row.rest),
+                *[number(row.rest_at_same_mix)] * has_mix,
+            ]
         return [number(row.value), signed(row.delta), span(row.low, row.high, sign=True), signed(row.rest_delta)]
 
     header = (
-        ["value", "95% interval", "rest"]
+        ["value", "95% interval", "rest", *["at same mix"] * has_mix]
         if result.baseline is None
         else ["value", "delta", "95% interval", "rest's delta"]
     )
@@ -80,7 +87,10 @@ def _slice_grid(result: Slices, rows: Sequence[SliceFinding]) -> Grid:
 def _finding(result: Slices, row: SliceFinding) -> str:
     size = f"{counted(result.run, row.examples)}, {p_clause(row.p_adjusted)}"
     if result.baseline is None:
-        return f"{number(row.value)} ({span(row.low, row.high)}) against {number(row.rest)} in the rest; {size}."
+        rest = f"{number(row.like_rest)} in the rest" + " at the same mix of classes" * (
+            row.rest_at_same_mix is not None
+        )
+        return f"{number(row.value)} ({span(row.low, row.high)}) against {rest}; {size}."
     return (
         f"From {number(row.baseline_value)} to {number(row.value)}: {signed(row.delta)} "
         f"({span(row.low, row.high, sign=True)}) against {signed(row.rest_delta)} in the rest; {size}."

@@ -1,19 +1,35 @@
 """Checks, histories and batches as text."""
 
 from evalstore.reports.blocks.base import Block, Grid, Line, blocks_of, span, title_of
-from evalstore.results.monitor import Accepted, Batch, BatchFile, BatchSeries, Check, History, Point, Series, Status
+from evalstore.results.monitor import (
+    Accepted,
+    Batch,
+    BatchFile,
+    BatchSeries,
+    Check,
+    History,
+    Point,
+    Series,
+    Status,
+    verdict_of,
+)
 from evalstore.text.wording import day, listing, number, plural, quoted, signed
 
 _LATEST_RUNS = 12
+_VERDICTS = {"pass": "pass", "fail": "FAIL", "undecided": "undecided", None: ""}
 
 
 @blocks_of.register
 def _check(result: Check, everything: bool) -> list[Block]:
-    blocks: list[Block] = [Line(f"{title_of(result.run)} {'passed' if result.passed else 'FAILED'} its check.", True)]
-    ordered = sorted(result.rules, key=lambda rule: rule.passed)
+    outcome = {
+        "pass": "passed its check",
+        "fail": "FAILED its check",
+        "undecided": "is UNDECIDED: there is too little to tell",
+    }[verdict_of(result.rules)]
+    ordered = sorted(result.rules, key=lambda rule: (rule.passed, rule.verdict != "fail", rule.kind != "incomplete"))
     return [
-        *blocks,
-        Grid(["result", "rule", "reason"], [["pass" if r.passed else "FAIL", r.rule, r.reason] for r in ordered], "l"),
+        Line(f"{title_of(result.run)} {outcome}.", True),
+        Grid(["result", "rule", "reason"], [[_VERDICTS[it.verdict], it.rule, it.reason] for it in ordered], "l"),
     ]
 
 
@@ -58,7 +74,7 @@ def _events(series: Series) -> dict[int, list[str]]:
 
 
 def _row(point: Point, events: list[str]) -> list[str]:
-    run, gate = point.run, {True: "pass", False: "FAIL", None: ""}[point.passed]
+    run, gate = point.run, _VERDICTS[point.verdict]
     labelled = f"{run.examples:,} of {run.examples + run.pending:,} labelled" if run.examples else "no truth yet"
     remarks = "; ".join([*events, labelled] if run.pending or not run.examples else events)
     return [
@@ -92,7 +108,7 @@ def _file_row(file: BatchFile) -> list[str]:
 
 
 def _series_row(series: BatchSeries) -> list[str]:
-    outcome = {True: "pass", False: "FAIL", None: "unchecked"}[series.passed]
+    outcome = {True: "pass", False: "FAIL", None: _VERDICTS[series.verdict] or "unchecked"}[series.passed]
     return [outcome, f"{series.experiment}/{series.name}", _state(series.status), series.reason]
 
 

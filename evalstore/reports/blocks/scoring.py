@@ -4,13 +4,13 @@ from evalstore.metrics.registry import CURVES, PER_CLASS
 from evalstore.reports.blocks.base import Block, Grid, Line, blocks_of, counted, on_test_sets, span, title_of
 from evalstore.results.base import Record
 from evalstore.results.scoring import Metrics, Thresholds
-from evalstore.text.wording import amount, number, plural
+from evalstore.text.wording import amount, number, plural, threshold
 
 _ROWS = 25
 
 
 def _with_band(value: float | None, band: tuple[float, float] | None) -> str:
-    return f"{number(value, 3)} [{number(band[0], 2)}, {number(band[1], 2)}]" if band else number(value)
+    return f"{number(value, 3)} [{number(band[0], 3)}, {number(band[1], 3)}]" if band else number(value)
 
 
 def _class_grids(result: Metrics, everything: bool) -> list[Block]:
@@ -100,7 +100,7 @@ def _thresholds(result: Thresholds, everything: bool) -> list[Block]:
         columns["expected_cost"] = "expected cost"
     step = 1 if everything else max(len(curve) // 10, 1)
     rows = [
-        [f"{p.threshold:.6g}", *(number(getattr(p, name)) for name in columns), "◀ best" if p == best else ""]
+        [threshold(p.threshold), *(number(getattr(p, name)) for name in columns), "◀ best" if p == best else ""]
         for index, p in enumerate(curve)
         if index % step == 0 or p == best
     ]

@@ -10,7 +10,7 @@ from evalstore.db.sql import Expr, Relation, collect, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
 from evalstore.options.ingest import IngestOptions
-from evalstore.readers import answers, lists, roles, scores, vectors
+from evalstore.readers import answers, lists, logits, roles, scores, vectors
 from evalstore.readers import labels as label_rules
 from evalstore.readers.staging import Aligned, Input, MatchRules
 from evalstore.readers.table import Column, Table
@@ -215,6 +215,8 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
     if scored:
         lacks = aligned.rows.c.prediction.is_(None) if "prediction" in given else sa.false()
         aligned, width = scores.check(aligned, scored, lacks)
+        if options.logits:
+            aligned, options = logits.as_probabilities(aligned, options, exclusive=False, width=width)
 
     aligned, declared = _sets(session, aligned, sides, options)
     true = label_rules.survey(session, _items(aligned.rows, aligned.rows.c.truth_set).c.spelling)
@@ -243,7 +245,12 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
     predicted = label_rules.survey(session, _items(rows, sets["prediction"]).c.spelling)
     label_rules.refuse_scores(true, predicted, name)
     labels = label_rules.resolve(
-        true, predicted, options, name, also=[*known, *names, *answers.wanted(options.classes, options)]
+        true,
+        predicted,
+        options,
+        name,
+        also=[*known, *names, *answers.wanted(options.classes, options)],
+        context=job.context(aligned),
     )
     if not labels.classes and job.known_labels is None:
         raise EvalstoreError(f"{name} has no label in any truth or prediction. Check the columns, or give --class.")

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from evalstore.db.sql import Expr, Relation, Select, constant, f, integers, only
+from evalstore.db.sql import Expr, Select, constant, f, integers, only
 from evalstore.metrics.registry import Capability
 from evalstore.options.shapes import Shape
 from evalstore.results.examples import Piece
@@ -24,7 +24,7 @@ class MultiLabel(ItemTask):
     capabilities = frozenset(
         {Capability.CLASSES, Capability.NEGATIVES, Capability.LABEL_SETS, Capability.EXAMPLE_COUNTS}
     )
-    options = frozenset({"score", "threshold", "classes", "separator", "positive", "ignore_case"}) | {
+    options = frozenset({"score", "logits", "threshold", "classes", "separator", "positive", "ignore_case"}) | {
         "extract",
         "map",
         "find_label",
@@ -32,9 +32,6 @@ class MultiLabel(ItemTask):
     }
     default_metric = "macro_f1"
     headline = ("macro_f1", "micro_f1", "samples_f1", "exact_match", "hamming_loss")
-
-    def holds(self, rows: Relation, code: Expr) -> Expr:
-        return sa.or_(f.list_contains(rows.c.hits, code), f.list_contains(rows.c.misses, code))
 
     def rescored(self, dataset: RunDataset, threshold: float) -> Select | None:
         rows = dataset.rows

@@ -13,7 +13,7 @@ from evalstore.db import tables
 from evalstore.db.sql import Expr, Relation, Select, constant, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
-from evalstore.readers import answers, lists, roles, scores
+from evalstore.readers import answers, lists, logits, roles, score_checks, scores
 from evalstore.readers import labels as label_rules
 from evalstore.readers.labels import Labels
 from evalstore.readers.staging import Aligned, Input, MatchRules
@@ -187,6 +187,10 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
     if scored:
         unanswered = trimmed(aligned.rows.c.prediction).is_(None) if predicted else sa.false()
         aligned, width = scores.check(aligned, scored, unanswered)
+        are_logits = options.logits or (width > 1 and not job.literal and logits.look_like(aligned))
+        if are_logits:
+            aligned, options = logits.as_probabilities(aligned, options, exclusive=width > 1, width=width)
+            job = replace(job, options=options)
         true = label_rules.survey(job.engine, aligned.rows.c.truth)
         names = scores.class_names(scored, width, true, options, name) if width > 1 else []
         if not predicted:
@@ -198,7 +202,13 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
     label_rules.refuse_lists(truths, predictions, name)
     label_rules.refuse_scores(truths, predictions, name)
     labels = label_rules.resolve(
-        truths, predictions, options, name, also=[*names, *_expected(job)], two_sided=bool(options.score)
+        truths,
+        predictions,
+        options,
+        name,
+        also=[*names, *_expected(job)],
+        two_sided=bool(options.score),
+        context=job.context(aligned),
     )
     # The second is such a run, exported and read again.
     graded = job.run.graded or set(predictions) - set(truths) == {WRONG}
@@ -210,16 +220,7 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
         codes = [labels.codes[label] for label in names] or ([] if options.confidence else [_positive(job, labels)])
         decides = not predicted and not names
         schema, capabilities = scores.assess(aligned, codes, exclusive=True, decides=decides, options=options)
-        if predicted and codes:
-            aligned.warnings.extend(scores.contradictions(aligned, labels, codes))
-        if len(codes) == 1 and scores.named_after(scored.columns[0], labels.classes) not in (None, codes[0]):
-            aligned.warnings.append(
-                Note(
-                    "score_of_other_class",
-                    f"The score column is named {quoted(scored.columns[0].name)}, but is taken as the score of the "
-                    f"positive class, {quoted(labels.classes[codes[0]].label)}.",
-                )
-            )
+        aligned.warnings.extend(score_checks.of(aligned, scored, labels, codes, predicted=predicted))
 
     spellings, slices = labels.upload(session), task_rows.number_slices(session, schema, tally)
     cells = session.stage(task_rows.with_slice_ids(_encoded(tally, spellings), schema, tally, slices))

@@ -27,6 +27,7 @@ def table_for(schema: RunSchema, capabilities: Set[str]) -> sa.Table:
         or schema.counted
         or schema.kept
         or schema.cluster
+        or schema.has_content
         or schema.measures
         or capabilities & {Capability.SCORES, Capability.CONFIDENCE}
     )
@@ -47,7 +48,9 @@ class SingleLabel(Task):
     name = "single-label"
     shape = Shape.LABEL
     capabilities = frozenset({Capability.CLASSES, Capability.NEGATIVES, Capability.ONE_LABEL})
-    options = frozenset({"score", "confidence", "threshold", "classes", "positive", "ignore_case", "spark"}) | {
+    options = frozenset(
+        {"score", "logits", "confidence", "threshold", "classes", "positive", "ignore_case", "spark"}
+    ) | {
         "extract",
         "map",
         "find_label",
@@ -88,6 +91,9 @@ class SingleLabel(Task):
 
     def holds(self, rows: Relation, code: Expr) -> Expr:
         return rows.c.truth == code
+
+    def true_classes(self, rows: Relation) -> Expr:
+        return f.list_value(rows.c.truth)  # type: ignore[no-any-return]
 
     def example(self, dataset: RunDataset, rows: Relation, picked: Sequence[int] | None = None) -> Summary:
         summary, codes = super().example(dataset, rows), dataset.schema.score_codes

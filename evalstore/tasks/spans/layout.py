@@ -237,7 +237,7 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
     if job.truths:
         _warn_of_tokens(aligned)
     true, predicted = (label_rules.survey(session, side.items.c.spelling) for side in both)
-    labels = label_rules.resolve(true, predicted, options, job.run.name)
+    labels = label_rules.resolve(true, predicted, options, job.run.name, context=job.context(aligned))
     spellings = labels.upload(session)
     names = sa.select(spellings.c.code, spellings.c.label).distinct().subquery()
 

@@ -179,11 +179,49 @@ def inspect(out):
         if name in ("includes", "errored"):
             write_eval_log(log, str(out / f"{name}.json"))
         figures[name] = {score.name: score.metrics["accuracy"].value for score in log.results.scores}
+    shuffled_logs(out)
     # Earlier versions wrote the same members with Deflate.
     with zipfile.ZipFile(out / "choice.eval") as new, zipfile.ZipFile(out / "deflate.eval", "w", 8) as old:
         for name in new.namelist():
             old.writestr(name, new.read(name))
     return version("inspect_ai"), figures
+
+
+def shuffled_logs(out):
+    """Forty samples with no ids. The new model breaks ten answers that the old one got right, and fixes none."""
+    import inspect_ai
+    from inspect_ai.dataset import MemoryDataset, Sample
+    from inspect_ai.log import read_eval_log, write_eval_log
+    from inspect_ai.model import ChatMessageUser, ModelOutput, ModelUsage, get_model
+    from inspect_ai.scorer import choice
+    from inspect_ai.solver import multiple_choice
+
+    def model(right):
+        def answer(messages, *settings):
+            number = int(re.search(r"ticket (\d+)", messages[-1].text)[1])
+            label = LABELS[(number + (number >= right)) % 3]
+            output = ModelOutput.from_content(
+                "mockllm", "ANSWER: " + re.search(rf"(\w)\) {label}", messages[-1].text)[1]
+            )
+            output.usage = ModelUsage(input_tokens=20, output_tokens=2, total_tokens=22)
+            return output
+
+        return get_model("mockllm/model", custom_outputs=answer, memoize=False)
+
+    logs = {"in_order": (34, None, None), "shuffled": (34, 1, None), "worse": (24, 2, None), "relettered": (24, 3, 4)}
+    for name, (right, seed, choice_seed) in logs.items():
+        chats = [[ChatMessageUser(content=f"ticket {number}")] for number in range(40)]
+        dataset = MemoryDataset([Sample(chat, list(LABELS), "ABC"[n % 3]) for n, chat in enumerate(chats)])
+        if seed:
+            dataset.shuffle(seed)
+        if choice_seed:
+            dataset.shuffle_choices(choice_seed)
+        task = inspect_ai.Task(dataset, solver=multiple_choice(), scorer=choice())
+        (log,) = inspect_ai.eval(task, model=model(right), display="none", log_dir="logs")
+        log = read_eval_log(log.location)
+        for sample in log.samples:
+            sample.events, sample.messages = [], []
+        write_eval_log(log, str(out / f"{name}.eval"))
 
 
 def promptfoo(out):

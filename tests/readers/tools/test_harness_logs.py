@@ -247,3 +247,31 @@ def test_a_folder_of_lm_eval_tasks_is_one_run(scored):
     write_lines("group/samples_a.jsonl", rows[:10])
     write_lines("group/samples_b.jsonl", [row | {"doc_id": number} for number, row in enumerate(rows[10:])])
     assert scored("group").metrics["accuracy"] == reported(LM_EVAL)["text_target"]["acc,none"]
+
+
+@pytest.mark.parametrize("before", ["in_order", "shuffled"])
+@pytest.mark.parametrize("after", ["worse", "relettered"])
+def test_inspect_samples_with_no_ids_are_paired_on_what_they_ask(store, before, after):
+    runs = [store.ingest(INSPECT / f"{name}.eval") for name in (before, after)]
+    (found,) = store.compare(*runs, metric="accuracy").comparisons
+    assert (found.paired, found.broken, found.fixed) == (True, 10, 0)
+    assert not store.check(runs[1], baseline=runs[0], metric="accuracy")
+    assert store.examples(runs[1], baseline=runs[0], only="broken").total == 10
+    store.export(runs[1], "rows.csv")
+    store.push("remote")
+    (other := Store("other.duckdb")).pull("remote")
+    assert other.compare(before, other.ingest("rows.csv")).comparisons[0].broken == 10
+
+
+def test_shuffled_samples_are_not_matched_with_a_truth_by_their_numbers(store):
+    gold = write("gold.csv", "id,truth\n" + "".join(f"{n + 1},{'ABC'[n % 3]}\n" for n in range(40)))
+    assert store.metrics(store.ingest(INSPECT / "in_order.eval", truth_file=gold)).metrics.accuracy == 34 / 40
+    with refused("shuffled", "--id"):
+        store.ingest(INSPECT / "shuffled.eval", truth_file=gold)
+
+
+def test_documents_that_moved_in_lm_eval_are_paired_by_their_hashes(store):
+    lines = [json.loads(line) for line in (LM_EVAL / "choice.jsonl").read_text().splitlines()]
+    moved = write("moved.jsonl", "".join(json.dumps(it | {"doc_id": n}) + "\n" for n, it in enumerate(lines[::-1])))
+    (found,) = store.compare(store.ingest(LM_EVAL / "choice.jsonl"), store.ingest(moved)).comparisons
+    assert (found.paired, found.broken, found.fixed) == (True, 0, 0)
