@@ -69,7 +69,11 @@ def outcome(seed, breaks):
         nights = [status for _, status in statuses(seed, breaks)]
         points = Store("evalstore.duckdb").history().series[0].points
     blamed = [status.reason in ("regression", "limit") for status in nights]
-    since = blamed.index(True) if any(blamed) else len(nights)
+    # A false alarm on a night before the model broke is rightly cleared.
+    since = next(
+        (night for night, status in enumerate(nights) if blamed[night] and status.since_time.day >= FIRST_BROKEN),
+        NIGHTS,
+    )
     return Counter(
         series=1,
         blamed=any(blamed),

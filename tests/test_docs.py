@@ -15,7 +15,7 @@ from tests.helpers import ROOT, cli, write
 
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
-    for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]
 }
 COMMANDS = typer.main.get_command(app).commands
 

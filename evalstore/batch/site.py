@@ -48,7 +48,9 @@ def _run_page(run: Run) -> str:
 
 
 def _scored(series: Series) -> list[Run]:
-    return [point.run for point in series.points if point.run.examples]
+    """Up to the newest that was decided. Against a night with a few labels, every gap could be noise."""
+    runs, last = [point.run for point in series.points if point.run.examples], series.status.newest_decided
+    return runs if last is None else runs[: [run.id for run in runs].index(last.id) + 1]
 
 
 def _pair(series: Series) -> tuple[str, list[Run]] | None:

@@ -42,10 +42,12 @@ def _with_beliefs(dataset: RunDataset) -> Relation:
     if len(codes) > 1:
         beliefs, believed = rows.c.scores, integers(codes)
         if not are_probabilities:
-            rows = sa.select(rows, f.list_max(rows.c.scores).label("top")).subquery()
-            rows = sa.select(
-                rows, each(rows.c.scores, lambda score: f.exp(score - rows.c.top)).label("odds")
-            ).subquery()
+            # Ingest has put most logits through softmax. Those of an older run are still as its file had them.
+            top = f.list_max(rows.c.scores)
+            are_shares = sa.and_(f.min(f.list_min(rows.c.scores)).over() >= 0, f.max(top).over() <= 1)
+            rows = sa.select(rows, top.label("top"), are_shares.label("are_shares")).subquery()
+            odds = when(rows.c.are_shares, rows.c.scores, each(rows.c.scores, lambda it: f.exp(it - rows.c.top)))
+            rows = sa.select(rows, odds.label("odds")).subquery()
             rows = sa.select(rows, total(rows.c.odds).label("all_odds")).subquery()
             beliefs = each(rows.c.odds, lambda odds: divide(odds, rows.c.all_odds))
     elif has_scores(dataset):

@@ -80,7 +80,7 @@ def gather(given: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[list[tupl
     if name := options.name or options.name_from:
         return [(source, name) for source in found], options
     if any(is_frame(source) or is_url(source) or source == sources.STANDARD_INPUT for source in found):
-        raise EvalstoreError("A run that comes from no file needs a name: give --name, or name= in Python.")
+        raise EvalstoreError("A run that comes from no file needs a name: give --name.")
     names = sources.run_names([Path(source if sources.is_path(source) else "-") for source in found])
     return list(zip(found, names, strict=True)), options
 

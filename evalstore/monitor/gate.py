@@ -97,7 +97,8 @@ class PreparedCheck:
         findings, volume = found.test(session, RESAMPLES, 0), self.volume
         results = [unless_early(rule, volume) for rule in judge(found, findings, spec, self.rules)]
         drops = [rule for rule in self.failures if rule.kind == "baseline"]
-        if drops and volume.is_short and verdict_of(results) == "pass" and not is_mended(findings, spec, drops):
+        is_thin_pass = volume.is_short and not volume.is_sliver and verdict_of(results) == "pass"
+        if drops and is_thin_pass and not is_mended(findings, spec, drops):
             needed = max(volume.labels_short, 1)
             reason = (
                 f"An earlier run failed, and {plural(volume.run.examples, 'label')} can't show that the drop is over. "

@@ -72,12 +72,24 @@ class Evidence:
     def status(
         self, health: Health, reason: Reason | None, since: int | None, good: int | None, *sentences: str
     ) -> Status:
-        (began, since_value), (last_good, good_value), (_, value) = (
+        (began, since_value), (last_good, good_value), (newest, value) = (
             (None, None) if place is None or place < 0 else (self.decided[place], self.value(place))
             for place in (since, good, self.last)
         )
         summary, time = " ".join(filter(None, sentences)), began.evaluated_at if began else None
-        return Status(health, began, last_good, summary, reason, time, self.metric, value, since_value, good_value)
+        return Status(
+            health=health,
+            since=began,
+            last_good=last_good,
+            summary=summary,
+            reason=reason,
+            since_time=time,
+            metric=self.metric,
+            value=value,
+            since_value=since_value,
+            last_good_value=good_value,
+            newest_decided=newest,
+        )
 
 
 def _good_before(found: Evidence, end: int) -> int | None:

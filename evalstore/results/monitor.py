@@ -172,7 +172,7 @@ class Change(Result):
 
 @result
 class Status(Result):
-    """Each value is one run's own `metric`: the newest scored run's, that of `since`, and that of `last_good`."""
+    """Each value is one run's own `metric`: that of `newest_decided`, that of `since`, and that of `last_good`."""
 
     health: Health
     since: Run | None
@@ -185,6 +185,7 @@ class Status(Result):
     value: float | None
     since_value: float | None
     last_good_value: float | None
+    newest_decided: Run | None = field(repr=False)
 
     @property
     def is_judged(self) -> bool:

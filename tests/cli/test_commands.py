@@ -98,7 +98,7 @@ def test_users_text_is_inert_in_every_format(store):
 
 def test_an_imperfect_score_never_shows_as_perfect(store):
     store.ingest(name="r", count=[10**7, 1, 10**7], **pairs("aa ab bb"))
-    assert ["accuracy", "0.9999"] in [line.split() for line in cli("metrics", "r").stdout.splitlines()]
+    assert ["accuracy", "0.99999995"] in [line.split() for line in cli("metrics", "r").stdout.splitlines()]
 
 
 def test_the_demo_leaves_other_files_alone():

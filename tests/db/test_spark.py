@@ -343,14 +343,15 @@ def test_a_delta_table_gives_its_current_rows(spark, store, form):
     for guesses in ("bbbb", "aaab"):
         rows = pd.DataFrame({"truth": list("aaaa"), "prediction": list(guesses), "shop": ["007", "a b"] * 2})
         write_deltalake("table", rows, mode="overwrite", partition_by="shop")
-    found = store.metrics(store.ingest(form.format(Path("table").absolute()), spark=spark, slice="shop"), by="shop")
+    run = store.ingest(form.format(Path("table").absolute()), name="run", spark=spark, slice="shop")
+    found = store.metrics(run, by="shop")
     assert (found.run.examples, found.metrics.accuracy) == (4, 0.75)
     assert [part.value for part in found.slices] == ["007", "a b"]
     with refused("Name the table itself"):
-        store.ingest(form.format(Path("table/shop=007").absolute()), spark=spark)
+        store.ingest(form.format(Path("table/shop=007").absolute()), name="run", spark=spark)
     write("other/metadata/v1.metadata.json", "{}")
     with refused("Iceberg"):
-        store.ingest(form.format(Path("other").absolute()), spark=spark)
+        store.ingest(form.format(Path("other").absolute()), name="run", spark=spark)
 
 
 def test_a_logit_is_a_probability_on_spark_too(spark, store):

@@ -47,7 +47,7 @@ DAMAGE = {
     "lost file": (lambda at: next(at.glob("classes*")).unlink(), "is missing"),
     "cut manifest": (lambda at: edit(at / "manifest.json", lambda data: data[:99]), "can't be read"),
     "edited manifest": (lambda at: edit(at / "manifest.json", lambda data: data.replace(b'"bad', b'"bat')), "checksum"),
-    "newer": (lambda at: rewrite(at, lambda it: it.update(format=2)), "newer evalstore"),
+    "newer": (lambda at: rewrite(at, lambda it: it.update(format=bundles.FORMAT + 1)), "newer evalstore"),
     "new task": (lambda at: rewrite(at, lambda it: it["run"].update(task="boxes")), "Upgrade"),
     "path": (lambda at: rewrite(at, lambda it: it["files"].update({"../x": it["files"]["slices"]})), "not that of"),
     "other uuid": (lambda at: rewrite(at, lambda it: it.update(uuid=bundles.derived_uuid())), "not that of"),

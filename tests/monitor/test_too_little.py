@@ -1,7 +1,9 @@
 """Finding nothing is no pass: cut files, early labels, examples left out, and test sets that change."""
 
 import json
+import re
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -53,6 +55,17 @@ def test_a_small_night_clears_no_failure_and_is_no_baseline(store, batch, small,
     (series,) = store.history().series
     assert (series.status.since.evaluated_at.day, series.test_set_changes) == (2, ())
     assert series.checks[-1].baseline_id == series.points[0].run.id
+
+
+def test_the_site_shows_and_compares_the_newest_decided_run(store):
+    deliver(1)
+    deliver(2, missed=5)
+    deliver(3, missed=0, labels=20)
+    store.batch(write("batch.toml", 'site = "site"\n' + JOB + LATE + CHECK))
+    newest = re.search("<dt>Newest run</dt>(.*?)</dd>", Path("site/index.html").read_text(), re.S)[1]
+    assert "20 of 1,000 labelled" in newest and "f1" not in newest
+    comparison = Path("site/default/comparison.html").read_text()
+    assert "prod@2026-03-02" in comparison and "prod@2026-03-03" not in comparison
 
 
 def test_a_short_night_ends_a_failure_only_by_showing_that_it_is_over(store, batch):

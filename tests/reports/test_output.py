@@ -2,16 +2,15 @@
 
 from pathlib import Path
 
-from tests.helpers import cli
+from tests.helpers import refused
 
 
-def test_a_name_that_promises_another_format_gets_a_note(store):
+def test_a_name_that_promises_another_format_is_refused(store):
     store.ingest(truth=["a", "b"], prediction=["a", "a"], name="run")
     for write in (store.report, store.history):
-        assert "written_as_html" in [note.code for note in write(output="t.pdf").notes]
-        for name in ("t.html", "t.md"):
-            assert "written_as_html" not in [note.code for note in write(output=name).notes]
-    assert "t.pdf holds an HTML page" in cli("report", "-o", "t.pdf").stderr
+        with refused("end its name in .html"):
+            write(output="t.pdf")
+    assert not Path("t.pdf").exists()
 
 
 def test_control_characters_are_spelled_out_in_every_page(store):

@@ -46,7 +46,7 @@ def test_an_error_names_the_keyword_in_python_and_the_flag_in_a_shell(store):
 
 
 def test_notes_and_warnings_name_the_keyword_in_python_and_the_flag_in_a_shell(store, caplog):
-    path = write("r.csv", "truth,prediction\ncat,Cat\ndog,dog\n")
+    path = write("r.csv", "truth,prediction\ncat,cat\nCat,dog\n")
     run = store.ingest(path)
     for warning in (run.warnings[0], store.runs()[0].warnings[0], store.metrics(run).run.warnings[0], caplog.text):
         assert "ignore_case= merges" in warning

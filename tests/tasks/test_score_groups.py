@@ -50,7 +50,7 @@ def test_many_distinct_positives(scored):
 
 
 def test_a_single_precision_matrix_is_read_as_it_prints(store):
-    scores = np.random.default_rng(0).lognormal(-4, 3, (50, 4)).astype(np.float32)
+    scores = np.random.default_rng(0).lognormal(-4, 3, (50, 4)).clip(0, 1).astype(np.float32)
     scores[0] = [0.7, 0, 1, 0.3]
     store.ingest(truth=np.arange(50) % 4, score=scores, name="run")
     stored = [row.scores for row in store.sql("select scores from label_examples order by position")]
