@@ -3,9 +3,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Installs into the environment that is its argument. With UV=path/to/uv, that takes a fraction of pip's time.
 install = $(if $(UV),$(UV) pip install --python $(1),$(1)/bin/pip install) --quiet
+OLD_DUCKDB := $(VENV)/duckdb-1.5
 BENCHMARKS ?= large_csv overhead scores report truth nightly pull reading tool_formats speed growth
 
-.PHONY: demo test test-slow test-all lint wheel bench simulate generate screenshot
+.PHONY: demo test test-slow test-old-duckdb test-all lint wheel bench simulate generate screenshot
 
 demo: $(VENV)/.base
 	$(BIN)/evalstore demo
@@ -14,13 +15,16 @@ demo: $(VENV)/.base
 # OpenBLAS's idle threads would only take time from the others.
 PYTEST = PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
 
-test: $(VENV)/.test node_modules/.installed
+test: $(VENV)/.test
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test-slow: $(VENV)/.test $(VENV)/.spark node_modules/.installed
-	$(PYTEST) -m slow $(ARGS)
+test-slow: $(VENV)/.test $(VENV)/.spark $(OLD_DUCKDB) node_modules/.installed
+	OTHER_DUCKDB=$(abspath $(OLD_DUCKDB)) $(PYTEST) -m slow $(ARGS)
 
-test-all: test test-slow
+test-old-duckdb: $(VENV)/.test $(OLD_DUCKDB)
+	PYTHONPATH=$(abspath $(OLD_DUCKDB)) $(PYTEST) -m "not slow" $(ARGS)
+
+test-all: test test-slow test-old-duckdb
 
 lint: $(VENV)/.lint node_modules/.installed
 	$(BIN)/ruff check .
@@ -40,7 +44,7 @@ wheel: $(VENV)/.lint
 # The files that follow from declarations in the source.
 generate: $(VENV)/.lint
 	$(BIN)/python tools/make_keywords.py
-	$(BIN)/ruff format evalstore/options/keywords.py
+	$(BIN)/ruff format evalstore/keywords.py
 	$(BIN)/python tools/make_metrics.py
 
 screenshot: $(VENV)/.test
@@ -55,6 +59,9 @@ simulate: $(VENV)/.test
 # The pages' linter, and axe-core for their tests. Without npm, those tests are skipped.
 node_modules/.installed: package.json
 	if command -v npm >/dev/null; then npm install --silent --no-package-lock --no-audit --no-fund && touch $@; fi
+
+$(OLD_DUCKDB): | $(BIN)/pip
+	$(call install,$(VENV)) --target $@ 'duckdb>=1.5.6,<2'
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -11,14 +11,14 @@ import numpy as np
 
 from benchmarks import simulated_gate, simulated_units, worlds
 from benchmarks.worlds import RESAMPLES, SHARES, Cells, binary, is_thin, joint, model, outcome, share, value_of
-from evalstore.compare import delong
-from evalstore.compare.significance import GapTest, by_delong, within_margin
 from evalstore.db.session import open_session
 from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.names import parse
-from evalstore.sampling.cells import Population
-from evalstore.sampling.scorers import scorers_for
 from evalstore.scoring.intervals import of_sample
+from evalstore.stats import delong
+from evalstore.stats.cells import Population
+from evalstore.stats.scorers import scorers_for
+from evalstore.stats.significance import GapTest, by_delong, within_margin
 
 
 def comparison(session, name, chances, size, trials, *, own=False, other_size=None):

@@ -6,10 +6,10 @@ from benchmarks import worlds
 from benchmarks.worlds import Cells, joint, model, share, value_of
 from evalstore.compare.contrast import Contrast, SliceCells, SlicePlace
 from evalstore.compare.pairing import Pairing
+from evalstore.interface.shared import RESAMPLES
 from evalstore.metrics.names import parse
+from evalstore.monitor.options import GateRules
 from evalstore.monitor.regression import judge
-from evalstore.options.monitor import GateRules
-from evalstore.options.shared import RESAMPLES
 
 # The metric, each class's share and its usual recall.
 FIVE_CLASSES = ("macro_f1", [0.4, 0.27, 0.18, 0.12, 0.03], [0.9] * 5)

@@ -7,11 +7,12 @@ from scipy import special, stats
 
 from benchmarks.worlds import RESAMPLES, Cells, joint, model, outcome, share, value_of
 from evalstore.compare.groups import GroupValues, between, interval_of
-from evalstore.compare.pairing import Overlap, decide
-from evalstore.compare.significance import GapTest, within_margin
+from evalstore.compare.pairing import decide
 from evalstore.db.catalog import RunSchema
 from evalstore.metrics.names import parse
 from evalstore.scoring.intervals import of_sample
+from evalstore.stats.significance import GapTest, within_margin
+from evalstore.tasks.examples import Overlap
 
 ACCURACY, THREE = parse("accuracy"), [0.5, 0.3, 0.2]
 

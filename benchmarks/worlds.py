@@ -14,8 +14,8 @@ import sqlalchemy as sa
 from evalstore.db.catalog import Class, RunSchema
 from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.registry import PER_CLASS, Capability
-from evalstore.sampling.cells import Population
-from evalstore.sampling.scorers import scorers_for
+from evalstore.stats.cells import Population
+from evalstore.stats.scorers import scorers_for
 from evalstore.tasks import TASKS
 from evalstore.tasks.base import RunDataset
 

@@ -1,11 +1,15 @@
 import itertools
 import os
 import shutil
+import uuid
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from evalstore import Store
+from evalstore.db.database import Database
+from evalstore.db.info import write_info
 from tests.helpers import need
 
 # Each example ingests into a real store, so there are few. EVALSTORE_EXAMPLES=200 looks harder, and shrinks failures.
@@ -26,6 +30,28 @@ def empty_store(tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("empty") / "store.duckdb")
     store.delete(store.ingest(truth=["a"], prediction=["a"], name="first"))
     return store.path
+
+
+@pytest.fixture(scope="session", autouse=True)
+def new_stores_are_copies(tmp_path_factory):
+    """Running the migrations takes longer than most tests do. Commands in other processes still run them."""
+    template, migrate = tmp_path_factory.mktemp("template") / "store.duckdb", Database._create
+
+    def create(database, session, file):
+        if not template.exists():
+            migrate(database, session, template)
+        with database._transaction(session, shutil.copy(template, file)):
+            write_info(session, "store_id", uuid.uuid4())
+
+    with mock.patch.object(Database, "_create", create):
+        yield
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = getattr(item, "callspec", None) and item.callspec.params
+        if {"browser", "s3_endpoint"} & set(item.fixturenames) or (parameters or {}).get("remote") == "s3":
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)

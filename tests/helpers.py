@@ -67,7 +67,9 @@ def refused(*words):
 
 
 def cli(*arguments, **options):
-    return CliRunner().invoke(app, [str(word) for word in arguments], **options)
+    done = CliRunner().invoke(app, [str(word) for word in arguments], **options)
+    assert "\\ufdd0" not in done.output, "an option's mark was not spelt out"
+    return done
 
 
 def start(*arguments, prefix=(), **options):

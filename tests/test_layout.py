@@ -1,35 +1,83 @@
 import ast
-import tomllib
+import graphlib
+import subprocess
+import sys
 from collections import Counter
 
 from tests.helpers import ROOT
 
-# Top first. A part may import those below it, and the plain modules that are in no layer.
-LAYERS = """cli demo store batch exchange reports overview monitor diagnose compare ingest scoring testsets sampling
-    tasks readers stats metrics db options results text""".split()  # noqa: SIM905
+# Top first, as in docs/architecture.md. A part imports only from the lines below its own.
+LAYERS = """cli demo public
+    store keywords
+    batch integrations plugins
+    reports exchange
+    monitor diagnose
+    compare ingest
+    scoring
+    stats testsets spark
+    tasks readers
+    columns metrics
+    db
+    interface
+    text errors""".splitlines()
+DEPTH = {part: depth for depth, line in enumerate(LAYERS) for part in line.split()}
+TREES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): ast.parse(path.read_bytes())
+    for path in (ROOT / "evalstore").rglob("*.py")
+}
 
 
-def depth(part):
-    return LAYERS.index(part) if part in LAYERS else len(LAYERS)
+def imported(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("evalstore"):
+            modules = (f"{node.module}.{name.name}" for name in node.names)
+            yield from (module if module in TREES else node.module for module in modules)
+
+
+IMPORTS = {module: set(imported(tree)) - {"evalstore"} for module, tree in TREES.items() if module.count(".")}
+
+
+def part(module):
+    return module.split(".")[1]
 
 
 def test_imports_run_down():
-    upward = []
-    for path in (ROOT / "evalstore").rglob("*.py"):
-        part = path.relative_to(ROOT / "evalstore").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("evalstore") and not part.startswith("__"):
-                imported = [f"{node.module}.{name.name}".split(".")[1] for name in node.names]
-                upward += [(path.name, name) for name in imported if depth(name) < depth(part)]
-    assert upward == []
+    pairs = {(part(module), part(other)) for module, others in IMPORTS.items() for other in others}
+    assert [(a, b) for a, b in pairs if a in DEPTH and DEPTH[b] < DEPTH[a]] == []
+    graphlib.TopologicalSorter({a: [b for it, b in pairs if it == a != b] for a, _ in pairs}).prepare()
 
 
-def test_the_wheel_lists_every_package():
-    found = {".".join(path.parent.relative_to(ROOT).parts) for path in (ROOT / "evalstore").rglob("__init__.py")}
-    assert found <= set(tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"])
+def test_no_modules_import_each_other():
+    graphlib.TopologicalSorter(IMPORTS).prepare()
+
+
+def test_spark_has_few_doors():
+    outside = (module for module in IMPORTS if part(module) != "spark")
+    doors = {other for module in outside for other in IMPORTS[module] if part(other) == "spark"}
+    assert doors == {"evalstore.spark.sources", "evalstore.spark.join", "evalstore.spark.joint"}
+
+
+def test_help_loads_no_engine():
+    script = "import sys, evalstore.cli.commands; print({'duckdb', 'sqlalchemy', 'numpy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
 def test_no_two_public_classes_share_a_name():
-    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in (ROOT / "evalstore").rglob("*.py"))
+    trees = (tree for module, tree in TREES.items() if module != "evalstore.keywords")
     names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
     assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []
+
+
+def test_code_asks_for_traits_and_not_for_names():
+    from evalstore.metrics.registry import METRICS
+    from evalstore.tasks import TASKS
+
+    known = {*TASKS, *(metric.name for metric in METRICS)}
+    tested = [
+        (module, node.lineno)
+        for module, tree in TREES.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Compare) and getattr(node.left, "attr", None) in ("name", "task")
+        if known & {part.value for part in ast.walk(node) if isinstance(part, ast.Constant)}
+    ]
+    assert tested == []

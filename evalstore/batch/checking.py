@@ -10,13 +10,13 @@ from evalstore.batch.discovery import fill
 from evalstore.batch.work import Work
 from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
-from evalstore.db.session import Session, open_session
+from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
 from evalstore.monitor import baselines, gate
 from evalstore.monitor.log import Log, fingerprints, read_log, truth_version
+from evalstore.monitor.options import GateRules
+from evalstore.monitor.results import Check
 from evalstore.monitor.volume import VOLUME_RULE
-from evalstore.options.monitor import GateRules
-from evalstore.results.monitor import Check
 from evalstore.text.notes import Note
 from evalstore.text.wording import day, listing, quoted
 
@@ -66,7 +66,7 @@ class _Checker:
         return any(time > entry.checked_at for time in times)
 
     def _next_due(self, start: int) -> int | None:
-        with self.work.reading() as session:
+        with self.work.database.reading() as session:
             record = read_log(session, self.series)
             for place in range(start, len(self.runs)):
                 try:
@@ -78,7 +78,7 @@ class _Checker:
 
     def _pair_on_spark(self, session: Session, run: StoredRun, url: str) -> None:
         """Last night's files may have been cleared away, which is no reason to leave tonight's run unchecked."""
-        from evalstore.compare.on_spark import join_sources
+        from evalstore.spark.join import join_sources
 
         try:
             join_sources(
@@ -89,12 +89,12 @@ class _Checker:
 
     def _check(self, job: Job, run: StoredRun) -> Check:
         log.info("Checking %s", run)
-        with open_session(self.work.memory_limit) as session:
+        with self.work.database.session() as session:
             if url := job.options.get("spark"):
                 self._pair_on_spark(session, run, url)
             with self.work.database.reading(session):
-                prepared = gate.gather(session, run, self.rules, lenient=True)
-            result = gate.record(self.work.database, session, prepared.finish(session), self.rules)
+                result = gate.check_run(session, run, self.rules, lenient=True)
+            result = gate.record(self.work.database, session, result, self.rules)
         self.work.notes += [note for note in result.notes if result.baseline is None or note.code == "superseded"]
         return result
 
@@ -130,7 +130,7 @@ def check_series(work: Work, job: Job, names: Sequence[str]) -> None:
     """A run with no truth yet waits, unchecked."""
     if job.rules is None or not names:
         return
-    with work.reading() as session:
+    with work.database.reading() as session:
         known = {run.id: run for run in catalog.select_runs(session, superseded=True)}
     for name in names:
         baseline = job.rules.baseline and fill(str(job.rules.baseline), name, None)

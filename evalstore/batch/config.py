@@ -11,16 +11,16 @@ from typing import Any
 
 import msgspec
 
+from evalstore.columns.options import IngestOptions
 from evalstore.errors import EvalstoreError
-from evalstore.flags import as_keys
-from evalstore.ingest.prepare import checked_options
+from evalstore.interface.options import Options
+from evalstore.interface.values import PATH, RUN, SOURCE, texts
 from evalstore.metrics import names
 from evalstore.monitor.deliveries import Deadlines
-from evalstore.options.base import Options
-from evalstore.options.ingest import IngestOptions
-from evalstore.options.monitor import GateRules
-from evalstore.options.report import ReportOptions
-from evalstore.options.values import PATH, RUN, SOURCE, texts
+from evalstore.monitor.options import GateRules
+from evalstore.reports.options import ReportOptions
+from evalstore.tasks.options import checked_options
+from evalstore.text.flags import as_keys
 from evalstore.text.times import parse_duration
 from evalstore.text.wording import listing, nearest, quoted
 
@@ -67,7 +67,7 @@ def explain(error: Exception) -> str:
     """An error's message, with options spelt as in a batch file."""
     if not isinstance(error, EvalstoreError):
         return str(error)
-    return as_keys(error.with_flags, {*IngestOptions.declared(), *GateRules.declared(), "examples"})
+    return as_keys(error.template, {*IngestOptions.declared(), *GateRules.declared(), "examples"})
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):

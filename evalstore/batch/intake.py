@@ -11,14 +11,15 @@ from evalstore.batch import memory, truth
 from evalstore.batch.config import Job, explain
 from evalstore.batch.discovery import FoundFile, find_files, translate
 from evalstore.batch.memory import Seen
+from evalstore.batch.results import BatchFile
 from evalstore.batch.work import Work
 from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
-from evalstore.db.session import Session, open_session
+from evalstore.db.session import Session
+from evalstore.db.upgrade_0001 import was_signed_with
 from evalstore.errors import EvalstoreError
 from evalstore.ingest.load import ingest
-from evalstore.results.monitor import BatchFile
-from evalstore.results.runs import Run
+from evalstore.interface.runs import Run
 from evalstore.text.notes import Note
 from evalstore.text.times import now
 from evalstore.text.wording import quoted, quoted_listing
@@ -48,17 +49,13 @@ class Intake:
         self.runs: dict[int, StoredRun] = {}
         self.has_truth = False
         if work.database.exists():
-            with work.reading() as session:
+            with work.database.reading() as session:
                 self.has_truth = truth.has_truth(session, job)
                 self.seen = memory.recall(session, job)
                 self.runs = {run.id: run for run in catalog.select_runs(session, job.experiment)}
         # What has to be remembered although nothing was ingested, such as the stamp of a file that was only touched.
         self.noticed: dict[str, Seen] = {}
         self.results: list[BatchFile] = []
-        # The runs that this job last saw under format 0001, which let a rewritten file's earlier runs stand.
-        self.from_old_format = [
-            run for path, it in self.seen.items() if it.stamp is None for run in self._runs_of(path)
-        ]
 
     def _runs_of(self, path: str) -> list[StoredRun]:
         """Those that have been neither deleted nor superseded."""
@@ -117,8 +114,8 @@ class Intake:
             return False
         if before.truth_digest is None:
             assert digest is not None
-            with self.work.reading() as session:
-                return not memory.had_truth(session, runs[0].id, digest)
+            with self.work.database.reading() as session:
+                return not was_signed_with(session, runs[0].id, digest)
         return True
 
     def _look_at(self, file: FoundFile) -> _Due | None:
@@ -191,7 +188,7 @@ class Intake:
             seen = replace(due.seen, run_ids=(*kept, *taken))
             memory.remember(session, job, {file.shown: seen})
 
-        with open_session(self.work.memory_limit) as session:
+        with self.work.database.session() as session:
             runs = ingest(self.work.database, session, [file.path], self._options(session, due), also, repeatable=True)
         self.seen[file.shown] = seen
         gone = {old.id for old in earlier} - set(seen.run_ids)
@@ -238,12 +235,8 @@ class Intake:
             newest = max((run.run.evaluated_at for run in self.runs.values()), default=now())
             work.fail(job, path, self.series(), newest, message)
         if self.noticed and not dry_run and work.database.exists():
-            with work.writing() as session:
+            with work.database.writing(create=True) as session:
                 memory.remember(session, job, self.noticed)
-                for run in self.from_old_format:
-                    twins = [it for it in self.runs.values() if it.id < run.id and it.run.source == run.run.source]
-                    if twins := [it for it in twins if it.run.name == run.run.name]:
-                        memory.supersede(session, job, twins, run, same_content=False)
         if job.max_age and self._paths() and not self.series() and not dry_run:
             work.errors.append(f"No stored run comes from {quoted(job.files)}, so none is within max_age.")
         return sorted(self.results, key=lambda record: record.path)

@@ -13,8 +13,8 @@ from evalstore.db import catalog, edits, tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import among
+from evalstore.interface.values import texts
 from evalstore.monitor.log import read_log, write_acceptance
-from evalstore.options.values import texts
 from evalstore.readers import sources
 from evalstore.text.times import now
 
@@ -24,7 +24,7 @@ class Seen:
     """One path's content. A truth file has no runs, and its `truth_digest` is what its test set last took from it."""
 
     digest: str
-    stamp: str | None
+    stamp: str
     truth_digest: str | None = None
     run_ids: tuple[int, ...] = ()
 
@@ -69,13 +69,6 @@ def remember(session: Session, job: Job, seen: Mapping[str, Seen]) -> None:
     new = session.upload(rows, **types, ingested_as="INTEGER", seen_at="TIMESTAMP")
     session.run(sa.delete(files).where(files.c.job == job.key, files.c.path.in_(sa.select(new.c.path))))
     session.insert(files, sa.select(new))
-
-
-def had_truth(session: Session, run_id: int, truth_digest: str) -> bool:
-    """Format 0001 kept no digest of a job's truth file, but signed each run with it."""
-    runs = tables.runs.c
-    row = session.one(sa.select(runs.digest, runs.options, runs.signature).where(runs.run_id == run_id))
-    return bool(hashlib.sha256(repr([row.digest, truth_digest, row.options]).encode()).hexdigest() == row.signature)
 
 
 def _inherit(session: Session, old: StoredRun, new: StoredRun) -> None:

@@ -1,7 +1,6 @@
 """The site's folder. Each page carries a mark, by which a later batch knows that it is its own and still current."""
 
 import hashlib
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +10,6 @@ from evalstore.text.output import write_text
 
 # The mark names the page's own path, so a copy that someone keeps under another name is theirs.
 _MARK = "<!-- evalstore site page {} {} -->"
-_UNMARKED_RUN = re.compile(r"runs/\d+-[0-9a-f]{6}\.html")
 
 
 class Pages:
@@ -34,16 +32,10 @@ class Pages:
             write_text(self.root / name, f"{doctype}\n{mark}\n{rest}")
         self.wanted.add(name)
 
-    def _is_ours(self, name: str) -> bool:
-        start = self._start(name)
-        # The first release marked nothing, but the names of its runs' pages are unmistakable.
-        is_unmarked_run = bool(_UNMARKED_RUN.fullmatch(name)) and " · evalstore</title>" in start
-        return is_unmarked_run or _MARK.partition("{}")[0] + name + " " in start
-
     def remove_the_rest(self) -> None:
         for path in list(self.root.glob("*/*.html")):
             name = path.relative_to(self.root).as_posix()
-            if name not in self.wanted and self._is_ours(name):
+            if name not in self.wanted and _MARK.partition("{}")[0] + name + " " in self._start(name):
                 path.unlink()
                 with suppress(OSError):
                     path.parent.rmdir()

@@ -9,17 +9,19 @@ from evalstore.batch import config as batch_file
 from evalstore.batch.checking import check_series
 from evalstore.batch.config import Job, explain
 from evalstore.batch.intake import Intake
+from evalstore.batch.results import Batch, BatchFile, BatchSeries
 from evalstore.batch.sharing import shared
 from evalstore.batch.site import build_site
 from evalstore.batch.work import Work
 from evalstore.db import catalog
-from evalstore.db.database import Database, locked
+from evalstore.db.database import Database
+from evalstore.db.locks import locked
 from evalstore.errors import EvalstoreError
+from evalstore.interface.results import Rows
 from evalstore.monitor import deliveries
 from evalstore.monitor.deliveries import BatchError, Deadlines, SeriesKey
 from evalstore.monitor.history import Members, by_series, read_history, usual_pause
-from evalstore.results.base import Rows
-from evalstore.results.monitor import Batch, BatchFile, BatchSeries, History, Series
+from evalstore.monitor.results import History, Series
 from evalstore.text.notes import Note
 from evalstore.text.times import now
 from evalstore.text.wording import quoted
@@ -36,7 +38,7 @@ def _record_deliveries(work: Work, fed: Fed, files: Sequence[BatchFile]) -> None
             wanted[key] = wanted[key].tightened(job.deadlines)
     errors, recorded = list[BatchError](), dict[SeriesKey, Deadlines]()
     if work.database.exists():
-        with work.reading() as session:
+        with work.database.reading() as session:
             errors, recorded = deliveries.open_errors(session), deliveries.deadlines(session)
     jobs, paths = {job.key for job, _ in fed}, {file.path for file in files}
     experiments = {job.experiment for job, _ in fed}
@@ -51,7 +53,7 @@ def _record_deliveries(work: Work, fed: Fed, files: Sequence[BatchFile]) -> None
     resolved = [error for error in errors if is_ours(error) and error not in work.failures]
     changed = {key: limits for key, limits in wanted.items() if recorded.get(key, Deadlines()) != limits}
     if new or resolved or changed:
-        with work.writing() as session:
+        with work.database.writing(create=True) as session:
             deliveries.update_errors(session, new, resolved)
             deliveries.set_deadlines(session, changed)
 
@@ -61,7 +63,7 @@ def _groups(work: Work) -> dict[str, Members]:
     if not work.database.exists():
         return {}
     groups: dict[str, dict[SeriesKey, Sequence[catalog.StoredRun]]] = {}
-    with work.reading() as session:
+    with work.database.reading() as session:
         unreadable = deliveries.unreadable_files(session)
         for experiment in dict.fromkeys(job.experiment for job in work.config.jobs):
             members = by_series(catalog.select_runs(session, experiment))
@@ -78,7 +80,7 @@ def _histories(work: Work, groups: Mapping[str, Members]) -> dict[str, History]:
     histories = {}
     for name, members in groups.items():
         try:
-            with work.reading() as session:
+            with work.database.reading() as session:
                 histories[name] = read_history(session, members, None, detailed=work.config.site is not None)
         except EvalstoreError as error:
             work.errors.append(f"The history of {name} could not be read: {explain(error)}")
@@ -112,13 +114,11 @@ def _lax_max_age(job: Job, runs: Sequence[catalog.StoredRun]) -> list[Note]:
     return [Note("max_age_too_long", text)]
 
 
-def run_batch(
-    path: Path, database: Database, memory_limit: str | None, *, store_is_named: bool, dry_run: bool
-) -> Batch:
+def run_batch(database: Database, path: Path, *, dry_run: bool) -> Batch:
     config = batch_file.load(path)
-    if config.store is not None and not store_is_named:
+    if config.store is not None and not database.is_named:
         database = replace(database, path=config.store)
-    work = Work(config, database, memory_limit)
+    work = Work(config, database)
     if dry_run:
         with shared(work, dry_run=True):
             files = [file for job in config.jobs for file in Intake(work, job).run(dry_run=True)]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from evalstore.batch.config import explain
 from evalstore.batch.work import Work
 from evalstore.errors import EvalstoreError
-from evalstore.results.exchange import Transfer
+from evalstore.exchange.results import Transfer
 from evalstore.text.notes import Note
 from evalstore.text.wording import plural
 
@@ -40,13 +40,13 @@ def shared(work: Work, *, dry_run: bool = False) -> Iterator[None]:
     jobs, remote = work.config.jobs, Remote(work.config.remote)
     test_sets = {str(job.options["test_set"]) for job in jobs if "test_set" in job.options}
     scope = Scope({job.experiment for job in jobs}, test_sets=test_sets)
-    pulled = pull(work.database, work.memory_limit, remote, scope, dry_run, new=True)
+    pulled = pull(work.database, remote, scope, dry_run, new=True)
     would = "A batch would first pull {counts} from {remote}, and skip any file that those runs came from."
     _report(work, pulled, "pulled", would if dry_run else "Pulled {counts} from {remote}.")
     yield
     if work.database.exists() and not dry_run:
         try:
-            pushed = push(work.database, work.memory_limit, remote, scope, dry_run=False)
+            pushed = push(work.database, remote, scope, dry_run=False)
             _report(work, pushed, "pushed", "Pushed {counts} to {remote}.")
         except EvalstoreError as error:
             work.errors.append(f"This batch's results are only in {work.database.path}. {explain(error)}")

@@ -13,17 +13,17 @@ from markupsafe import Markup
 from evalstore.batch.config import explain
 from evalstore.batch.pages import Pages
 from evalstore.batch.work import Work
-from evalstore.db.session import open_session
 from evalstore.errors import EvalstoreError
-from evalstore.options.report import ReportOptions
-from evalstore.overview import report as overview
-from evalstore.overview.limits import MOST_RUNS
-from evalstore.reports import history_page, report_page, site_pages
-from evalstore.reports.report_page import Link
-from evalstore.reports.site_pages import Built, Experiment
-from evalstore.results.base import Rows
-from evalstore.results.monitor import History, Series
-from evalstore.results.runs import Run
+from evalstore.interface.results import Rows
+from evalstore.interface.runs import Run
+from evalstore.monitor.results import History, Series
+from evalstore.reports.content.limits import MOST_RUNS
+from evalstore.reports.content.report import report_of
+from evalstore.reports.options import ReportOptions
+from evalstore.reports.pages import history_page, report_page, site_pages
+from evalstore.reports.pages.history_page import Built
+from evalstore.reports.pages.report_page import Link
+from evalstore.reports.pages.site_pages import Experiment
 from evalstore.testsets import versions
 from evalstore.text.notes import Note
 from evalstore.text.times import now
@@ -79,16 +79,15 @@ class _Site:
         if run.truth is None:
             return vars(run)
         if (name := run.truth.name) not in self.columns_changed:
-            with self.work.reading() as session:
+            with self.work.database.reading() as session:
                 made = versions.history_of(session, name)
             self.columns_changed[name] = max((it.version for it in made if it.changed_columns), default=0)
         return vars(run) | {"truth": (name, self.columns_changed[name])}
 
     def _report(self, runs: Sequence[Run], links: Sequence[Link], banner: Markup | None = None) -> str:
-        with open_session(self.work.memory_limit) as session:
-            with self.work.database.reading(session):
-                finish = overview.plan(session, runs, self.options, discover=len(runs) > 1)
-            return report_page.render(finish(), links, banner)
+        with self.work.database.reading() as session:
+            report = report_of(session, runs, self.options, discover=len(runs) > 1)
+        return report_page.render(report, links, banner)
 
     def _write_report(
         self, name: str, runs: Sequence[Run], links: Sequence[Link], banner: Markup | None = None
@@ -129,10 +128,8 @@ class _Site:
                     self.pages.write(_run_page(point.run), page, [self._inputs(point.run), up, banner])
         comparisons, answer = self._comparisons(folder, history, up), None
         if newest and latest not in self.pages.wanted:
-            with open_session(self.work.memory_limit) as session:
-                with self.work.database.reading(session):
-                    finish = overview.plan(session, newest[-MOST_RUNS:], self.options)
-                report = finish()
+            with self.work.database.reading() as session:
+                report = report_of(session, newest[-MOST_RUNS:], self.options)
             self.pages.write(latest, partial(report_page.render, report, up))
             answer = report.answer[0] if len(newest) > 1 else None
         below = {name: Link(link.text, f"../{link.href}") for name, link in comparisons.items()}

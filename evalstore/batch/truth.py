@@ -11,18 +11,18 @@ import sqlalchemy as sa
 from evalstore.batch.config import Job
 from evalstore.batch.discovery import match
 from evalstore.batch.work import Work
+from evalstore.columns import roles
+from evalstore.columns.options import IngestOptions
 from evalstore.db import tables
-from evalstore.db.session import Session, open_session
+from evalstore.db.session import Session
 from evalstore.db.sql import f
 from evalstore.errors import EvalstoreError
-from evalstore.ingest import truth
-from evalstore.options.ingest import IngestOptions
-from evalstore.options.truth import TruthOptions
-from evalstore.options.values import texts
-from evalstore.readers import roles, sources
-from evalstore.results.truth import TruthUpdate
-from evalstore.testsets import versions
+from evalstore.interface.values import texts
+from evalstore.readers import sources
+from evalstore.testsets import truth, versions
 from evalstore.testsets.examples import TRUTH, values_of
+from evalstore.testsets.options import TruthOptions
+from evalstore.testsets.results import TruthUpdate
 from evalstore.text.notes import Note
 from evalstore.text.wording import plural, quoted
 
@@ -93,7 +93,7 @@ def update_test_set(work: Work, job: Job, path: str) -> None:
     """One file that is a job's whole truth is followed exactly. Any other only adds and corrects."""
     name, file = str(job.options["test_set"]), work.config.folder / path
     options = TruthOptions(replace=_is_one_file(job) and not job.options.get("partial"), note=f"From {path}.")
-    with open_session(work.memory_limit) as session:
+    with work.database.session() as session:
         keywords = with_own_columns(session, file, job.options, as_truth=True)
         made = truth.update(work.database, session, name, file, keywords, options, partial(_refuse_cut_file, path))
     work.notes += made.notes

@@ -1,13 +1,11 @@
 """What the steps of one batch share: the store, and what has gone wrong so far."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from evalstore.batch.config import Config, Job
 from evalstore.db.database import Database
-from evalstore.db.session import Session, open_session
 from evalstore.monitor.deliveries import BatchError
 from evalstore.text.notes import Note
 
@@ -16,21 +14,10 @@ from evalstore.text.notes import Note
 class Work:
     config: Config
     database: Database
-    memory_limit: str | None
     errors: list[str] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     # The errors that belong to a series, which the store records so that its status shows them.
     failures: list[BatchError] = field(default_factory=list)
-
-    @contextmanager
-    def reading(self) -> Iterator[Session]:
-        with open_session(self.memory_limit) as session, self.database.reading(session):
-            yield session
-
-    @contextmanager
-    def writing(self) -> Iterator[Session]:
-        with open_session(self.memory_limit) as session, self.database.writing(session, create=True):
-            yield session
 
     def fail(self, job: Job, path: str, names: Sequence[str], time: datetime, message: str) -> None:
         if message not in self.errors:

@@ -1,4 +1,4 @@
-"""The command line: parse, make one library call, print. `commands` lists the commands."""
+"""The command line: parse, make one library call, print. `commands` makes the commands from `Store`'s methods."""
 
 import atexit
 import gc
@@ -23,7 +23,7 @@ def main() -> None:
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
 
     from evalstore.cli.commands import app
-    from evalstore.cli.shell import report_os_error
+    from evalstore.cli.output import report_os_error
 
     try:
         # On Windows Typer would take every argument, such as --score 'p_*', for a pattern of files.

@@ -8,17 +8,16 @@ import sqlalchemy as sa
 
 from evalstore.compare import outcomes
 from evalstore.compare.outcomes import example_name
+from evalstore.compare.results import ConfusionChange, Example
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f, when
+from evalstore.interface.results import Record
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
-from evalstore.results.base import Record
-from evalstore.results.compare import ConfusionChange
-from evalstore.results.examples import Example
-from evalstore.sampling.cells import identity
-from evalstore.scoring.columns import kept_columns
 from evalstore.tasks.base import RunDataset
+from evalstore.tasks.columns import kept_columns
+from evalstore.tasks.examples import identity
 from evalstore.text.wording import number
 
 SHOWN = 10

@@ -1,41 +1,32 @@
 """Runs against a baseline: is each difference real, and where does it come from?"""
 
 import dataclasses
-import itertools
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from evalstore.compare import changes as changed_examples
-from evalstore.compare.contrast import Contrast, Findings, Reader, findings_of
-from evalstore.compare.members import hidden_runs
-from evalstore.compare.notes import averaging_notes, evidence_notes, pairing_notes, unreachable_note
-from evalstore.compare.significance import corrected, detectable, examples_needed, gap_of, within_margin
-from evalstore.db.catalog import StoredRun, display_names
-from evalstore.db.session import Session
-from evalstore.errors import EvalstoreError
-from evalstore.metrics.averages import Averaging
-from evalstore.metrics.names import MetricSpec
-from evalstore.metrics.registry import PER_CLASS, Capability
-from evalstore.options.compare import CompareOptions
-from evalstore.results.base import Record, Rows
-from evalstore.results.compare import (
+from evalstore.compare.contrast import Contrast, Findings
+from evalstore.compare.options import CompareOptions
+from evalstore.compare.results import (
     ClassDifference,
-    Comparison,
     ConfusionChange,
-    Difference,
+    Example,
     Pair,
     RunComparison,
     SliceDifference,
     Whole,
 )
-from evalstore.results.examples import Example
-from evalstore.scoring import values as metric_values
-from evalstore.scoring.costs import read_costs, require_use
-from evalstore.scoring.datasets import resolve_metric, same_task
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Session
+from evalstore.interface.results import Rows
+from evalstore.metrics.averages import SMALL_SLICE, Averaging
+from evalstore.metrics.names import MetricSpec
+from evalstore.metrics.registry import PER_CLASS, Capability
+from evalstore.stats.results import Difference
+from evalstore.stats.significance import corrected, detectable, examples_needed, gap_of, within_margin
 from evalstore.tasks.base import RunDataset
-from evalstore.text.notes import Note
 from evalstore.text.spelling import sort_key
 
 _CHANGES = ("fixed", "broken", "improved", "worsened")
@@ -43,7 +34,7 @@ _NO_OPTIONS = CompareOptions()
 
 
 @dataclass(frozen=True)
-class Explained:
+class ContrastDetails:
     contrast: Contrast
     changes: Counter[str] | None = None
     examples: Sequence[Example] = ()
@@ -54,16 +45,16 @@ def _has_examples(found: Contrast) -> bool:
     return found.pairing.matched and all(run.schema.has_rows for run in found.runs)
 
 
-def explain(session: Session, found: Contrast, spec: MetricSpec, averaging: Averaging) -> Explained:
+def explain(session: Session, found: Contrast, spec: MetricSpec, averaging: Averaging) -> ContrastDetails:
     has_classes = all(Capability.CLASSES in run.capabilities for run in found.runs)
     confused = has_classes and found.datasets[0].task.has_confusion
     matrices = [changed_examples.confusions_of(session, dataset) for dataset in found.datasets if confused]
     confusions = changed_examples.confusion_changes(*matrices) if confused else []
     if not found.pairing.matched:
-        return Explained(found, confusions=confusions)
+        return ContrastDetails(found, confusions=confusions)
     changes, shown = changed_examples.between(session, found.runs, found.datasets, spec, averaging)
     # The cells that a cluster joined can be counted, but they are no examples to show.
-    return Explained(found, changes, shown if _has_examples(found) else (), confusions)
+    return ContrastDetails(found, changes, shown if _has_examples(found) else (), confusions)
 
 
 def fields_of(tested: Difference) -> dict[str, Any]:
@@ -104,13 +95,13 @@ def slice_differences(findings: Findings, spec: MetricSpec) -> list[SliceDiffere
     ):
         numbers: dict[str, Any] = fields_of(tested) | {"run_value": tested.value, "value": row.value}
         del numbers["test"]
-        slices.append(SliceDifference(by=row.name, examples=row.n, small=row.n < metric_values.SMALL_SLICE, **numbers))
+        slices.append(SliceDifference(by=row.name, examples=row.n, small=row.n < SMALL_SLICE, **numbers))
     return sorted(slices, key=lambda item: (item.by, not item.value, sort_key(item.value)))
 
 
 def conclude(
     session: Session,
-    explained: Sequence[Explained],
+    explained: Sequence[ContrastDetails],
     spec: MetricSpec,
     resamples: int,
     seed: int,
@@ -119,7 +110,7 @@ def conclude(
     options: CompareOptions = _NO_OPTIONS,
 ) -> list[RunComparison]:
     """Test each contrast, and correct over them all, or over `among` where they were picked from more."""
-    findings = findings_of(session, [item.contrast for item in explained], resamples, seed)
+    findings = [item.contrast.test(session, resamples, seed) for item in explained]
     overall = corrected([found.overall for found in findings], spec.metric, among)
     tests, results = max(len(overall), among or 0), []
     for item, found, tested in zip(explained, findings, overall, strict=True):
@@ -150,98 +141,8 @@ def conclude(
     return results
 
 
-@dataclass(frozen=True)
-class PreparedComparison:
-    """A comparison whose cells have been read, and that needs the store no longer."""
-
-    baseline: StoredRun
-    spec: MetricSpec
-    averaging: Averaging
-    explained: Sequence[Explained]
-    # For all pairs, those that leave the baseline out.
-    others: Sequence[Explained]
-    always_wrong: int | None
-    suspects: Sequence[Example]
-    names: Mapping[int, str]
-    notes: Sequence[Note]
-    options: CompareOptions
-
-    def finish(self, session: Session, resamples: int, seed: int) -> Comparison:
-        every, names, options = [*self.explained, *self.others], self.names, self.options
-        tests = conclude(session, every, self.spec, resamples, seed, options=options)
-        comparisons, contrasts = tests[: len(self.explained)], [item.contrast for item in every]
-        notes = [*self.notes, *evidence_notes(contrasts, comparisons, self.spec, resamples)]
-        if options.detect is not None:
-            unmet = [names[item.run.id] for item in comparisons if item.examples_needed is None]
-            notes += unreachable_note(unmet, options.detect)
-        pairs = ((names[found.runs[0].id], names[found.runs[1].id]) for found in contrasts)
-        return Comparison(
-            self.spec.name,
-            self.baseline.run,
-            Rows(comparisons),
-            self.always_wrong,
-            Rows(self.suspects),
-            tuple(notes),
-            Record((str(run_id), name) for run_id, name in names.items()),
-            pairs_of(pairs, tests) if options.all_pairs else Rows(),
-            margin=options.margin,
-            detect=options.detect,
-        )
-
-
 def paired_group(contrasts: Sequence[Contrast]) -> tuple[list[StoredRun], list[RunDataset]]:
     """The baseline and the runs whose examples can be set beside its own, with their datasets."""
     matched = [found for found in contrasts if _has_examples(found)]
     first = (matched or contrasts)[0]
     return [first.runs[0], *(it.runs[1] for it in matched)], [first.datasets[0], *(it.datasets[1] for it in matched)]
-
-
-def gather(
-    session: Session,
-    baseline: StoredRun,
-    runs: Sequence[StoredRun],
-    spec: MetricSpec,
-    averaging: Averaging,
-    options: CompareOptions = _NO_OPTIONS,
-) -> PreparedComparison:
-    every = [baseline, *runs]
-    reader = Reader(session, every, spec, averaging, [spec.class_metric])
-    contrasts, others = [reader.contrast((baseline, run)) for run in runs], []
-    if options.all_pairs and len(runs) > 1:
-        plain = Reader(session, runs, spec, averaging, sliced=False)
-        others = [plain.contrast(both) for both in itertools.combinations(runs, 2)]
-    names = display_names(run.run for run in every)
-    group, datasets = paired_group(contrasts)
-    wrong, suspects = None, list[Example]()
-    if len(group) > 1:
-        counts, suspects = changed_examples.sample_of(
-            session, datasets[0], *changed_examples.always_wrong(group, datasets)
-        )
-        wrong = counts[changed_examples.ALWAYS_WRONG]
-    notes = pairing_notes([*contrasts, *others], names) + averaging_notes(session, every, spec, averaging, names)
-    explained, rest = [explain(session, found, spec, averaging) for found in contrasts], list(map(Explained, others))
-    return PreparedComparison(baseline, spec, averaging, explained, rest, wrong, suspects, names, notes, options)
-
-
-def requested_metric(
-    session: Session, runs: Sequence[StoredRun], options: CompareOptions
-) -> tuple[MetricSpec, Averaging]:
-    same_task(runs)
-    costs = read_costs(session, options.costs)
-    spec = resolve_metric(session, runs, options.metric, beta=options.beta, costs=costs)
-    require_use(costs, [spec])
-    return spec, Averaging(options.beta or 1.0, truth_only=True)
-
-
-def pairs_among(runs: Sequence[StoredRun], options: CompareOptions) -> list[tuple[StoredRun, StoredRun]]:
-    """The pairs that will be tested. The first of `runs` is the baseline."""
-    return list(itertools.combinations(runs, 2)) if options.all_pairs else [(runs[0], run) for run in runs[1:]]
-
-
-def gather_named(session: Session, runs: Sequence[StoredRun], options: CompareOptions) -> PreparedComparison:
-    """The first of `runs` is the baseline."""
-    if len(runs) < 2:
-        raise EvalstoreError("compare needs a baseline and at least one run to compare with it.")
-    others = list({run.id: run for run in runs[1:]}.values())
-    prepared = gather(session, runs[0], others, *requested_metric(session, runs, options), options)
-    return dataclasses.replace(prepared, notes=[*hidden_runs(session, runs), *prepared.notes])

@@ -1,27 +1,27 @@
-"""One run against one baseline: the cells to read while the store is open, and the tests to make of them after."""
+"""One run against one baseline: the cells of both, and the tests of their gap."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from evalstore.compare import delong
 from evalstore.compare.pairing import Datasets, Pairing, Runs, pair
-from evalstore.compare.significance import GapTest, Tested, Values, by_delong, untested, weakened
+from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session
 from evalstore.db.tables import WHOLE_RUN
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import PER_CLASS, Capability
-from evalstore.sampling.cells import KnownEntries, Population, Sample, class_keys, clustering
-from evalstore.sampling.scorers import Scorer, scorers_for
 from evalstore.scoring import class_mix, parts
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import dataset_of
 from evalstore.scoring.intervals import FEW_RESAMPLES
+from evalstore.stats import delong
+from evalstore.stats.cells import Population, Sample, class_keys, clustering
 from evalstore.stats.inference import ALPHA
+from evalstore.stats.scorers import Scorer, scorers_for
+from evalstore.stats.significance import GapResult, GapTest, Values, by_delong, untested, weakened
 
 
 class SlicePlace(NamedTuple):
@@ -40,7 +40,7 @@ class SliceCells(NamedTuple):
     # Of unpaired runs: their examples at the same mix of classes.
     at_one_mix: Sequence[Sample] = ()
 
-    def test(self, session: Session, resamples: int, seed: int) -> Tested:
+    def test(self, session: Session, resamples: int, seed: int) -> GapResult:
         """A gap counts only so far as it remains at the same mix."""
         tested = GapTest(session, self.samples, resamples, seed).of_metric(self.values)
         if not self.at_one_mix or tested.p_value is None or tested.p_value >= ALPHA:
@@ -54,10 +54,10 @@ class SliceCells(NamedTuple):
 class Findings:
     """Uncorrected tests. A class comes with its row in the run, and whether it is thin in either."""
 
-    overall: Tested
+    overall: GapResult
     resamples: int
-    classes: Mapping[str, Sequence[tuple[Row, bool, Tested]]]
-    slices: Sequence[tuple[SlicePlace, Tested]]
+    classes: Mapping[str, Sequence[tuple[Row, bool, GapResult]]]
+    slices: Sequence[tuple[SlicePlace, GapResult]]
 
 
 @dataclass(frozen=True)
@@ -72,10 +72,8 @@ class Contrast:
     classes: Sequence[tuple[Row, Row]] = ()
     slices: Sequence[SliceCells] = ()
     # DeLong's test, which needs no draws, and the tests of classes that repeat it.
-    settled: Tested | None = None
-    settled_classes: Mapping[str, Mapping[str, Tested]] = field(default_factory=dict)
-    # Its tests, where they have been queued for the session's second thread.
-    queued: Future[Findings] | None = None
+    settled: GapResult | None = None
+    settled_classes: Mapping[str, Mapping[str, GapResult]] = field(default_factory=dict)
 
     @property
     def datasets(self) -> Datasets:
@@ -94,7 +92,7 @@ class Contrast:
         drawn = [GapTest(session, samples, resamples, seed) for samples in self.samples]
         by_metric = {metric.name: found for found in drawn for metric in found.scorer.per_class}
 
-        def of_class(name: str, before: Row, after: Row) -> Tested:
+        def of_class(name: str, before: Row, after: Row) -> GapResult:
             values = (getattr(before, name), getattr(after, name))
             if name in by_metric:
                 return by_metric[name].of_class(PER_CLASS[name], after.key, values)
@@ -107,21 +105,6 @@ class Contrast:
         slices = [(it.place, it.test(session, min(resamples, FEW_RESAMPLES), seed)) for it in self.slices]
         overall = self.settled or drawn[0].of_metric(self.values)
         return Findings(overall, min((found.resamples for found in drawn), default=resamples), classes, slices)
-
-    def begun(self, session: Session, resamples: int, seed: int) -> "Contrast":
-        """With its tests under way while the caller goes on. Their result depends only on the seed."""
-        return replace(self, queued=self.queued or session.aside(lambda second: self.test(second, resamples, seed)))
-
-
-def findings_of(session: Session, contrasts: Sequence[Contrast], resamples: int, seed: int) -> list[Findings]:
-    """Of several, the second thread takes them from the first on, and this one from the last back."""
-    if len(contrasts) > 1:
-        contrasts = [contrast.begun(session, resamples, seed) for contrast in contrasts]
-    found = [
-        it.test(session, resamples, seed) if it.queued is None or it.queued.cancel() else it.queued.result()
-        for it in reversed(contrasts)
-    ]
-    return found[::-1]
 
 
 class Reader:
@@ -139,7 +122,6 @@ class Reader:
     ) -> None:
         self.session, self.spec, self.averaging = session, spec, averaging
         self.per_class = per_class if all(Capability.CLASSES in run.capabilities for run in runs) else ()
-        self._entries: KnownEntries = []
         self.datasets = {run.id: dataset_of(session, run) for run in runs}
         source = metric_values.source_for(session, runs, [spec], sliced=sliced)
         found = sorted(metric_values.values(session, source, [spec], averaging, runs).items())
@@ -192,7 +174,7 @@ class Reader:
     def _recounted(self, runs: Runs, pairing: Pairing, side: int) -> tuple[float | None, list[Row]]:
         """One run's value and classes on the shared examples."""
         session, run = self.session, runs[side]
-        source = parts.of_part(session, pairing.datasets[side], run, self.spec)
+        source = parts.summaries_of(session, pairing.datasets[side], run, [self.spec])
         _, numbers = metric_values.values(session, source, [self.spec], self.averaging, [run])[run.id, WHOLE_RUN]
         rows = metric_values.class_rows(session, source, self.per_class, self.averaging) if self.classes else []
         return numbers[self.spec.name], list(rows)
@@ -201,7 +183,7 @@ class Reader:
         session, keys = self.session, class_keys(pairing.datasets)
         if pairing.matched:
             sides = [side for side in (0, 1) if wanted[side]]
-            return [Population(session, scorer, pairing.datasets, keys=keys, slices_from=sides, known=self._entries)]
+            return [Population(session, scorer, pairing.datasets, keys=keys, slices_from=sides)]
         return [
             Population(session, scorer, [dataset], keys=keys, slices_from=[0] if rows else [])
             for dataset, rows in zip(pairing.datasets, wanted, strict=True)
@@ -272,13 +254,13 @@ class Reader:
             return {row.slice_id: self.values[run.id, row.slice_id] for row in self.slices[run.id]}
         dataset = pairing.datasets[side]
         dataset = dataset if side == owner else parts.with_slices_of(dataset, pairing.datasets[owner])
-        source = parts.of_part(session, dataset, run, self.spec, sliced_as=runs[owner])
-        found = metric_values.values(session, source, [self.spec], self.averaging, [run])
-        return {slice_id: numbers[self.spec.name] for (_, slice_id), (_, numbers) in found.items()}
+        slices = tables.rows_of(tables.slices, runs[owner].id)
+        found = parts.values_on(session, dataset, run, self.spec, self.averaging, slices)
+        return {slice_id: value for slice_id, (value, _) in found.items()}
 
     def _delong(
         self, pairing: Pairing, values: Values, classes: Sequence[tuple[Row, Row]]
-    ) -> tuple[str, Tested] | None:
+    ) -> tuple[str, GapResult] | None:
         """The class and its test, for one class's ROC AUC over independent examples without weights."""
         spec, datasets = self.spec, pairing.datasets
         if not (spec.metric.has_delong and spec.of_one_class) or None in values:
@@ -290,16 +272,3 @@ class Reader:
         variance = sum(delong.variance(self.session, group, spec) for group in groups)
         size = min(min(row.support, row.fp + row.tn) for row in rows)
         return rows[1].key, by_delong(spec.metric, values, variance, size)
-
-
-def gather(
-    session: Session,
-    runs: Runs,
-    spec: MetricSpec,
-    averaging: Averaging,
-    per_class: Sequence[str] = (),
-    *,
-    sliced: bool = True,
-) -> Contrast:
-    """`runs` are the baseline and the run."""
-    return Reader(session, runs, spec, averaging, per_class, sliced=sliced).contrast(runs)

@@ -5,8 +5,9 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 
 from evalstore.compare.members import FOLD_TAG, Members, settings_that_differ, tag_of
+from evalstore.compare.options import Grouping
 from evalstore.db.catalog import StoredRun
-from evalstore.options.compare import Grouping
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.spelling import NUMBER, sort_key
 from evalstore.text.wording import listing, plural, quoted, quoted_listing
@@ -23,7 +24,7 @@ def _mixed(members: Members, options: Grouping) -> list[Note]:
     tags = list(dict.fromkeys(tag for found in differing.values() for tag in found))
     text = (
         f"The runs of {listing(mixed, 3)} differ in {listing(tags)}, and are averaged as if they were seeds of one "
-        f"model. To keep them apart, use --group-by {','.join([*options.group_by, *tags])}."
+        f"model. To keep them apart, use {flag('--group-by', ','.join([*options.group_by, *tags]))}."
     )
     return [Note("mixed_group", text)]
 
@@ -48,7 +49,7 @@ def _of_seeds(members: Members) -> list[Note]:
         return []
     text = (
         f"{listing(lone)} {'has' if len(lone) == 1 else 'each have'} only one run, which can't show how much training "
-        "varies, so there is no interval and no test. Add seeds, or compare single runs without --group-by."
+        f"varies, so there is no interval and no test. Add seeds, or compare single runs without {flag('--group-by')}."
     )
     return [Note("group_of_one", text)]
 
@@ -71,9 +72,9 @@ def _of_folds(members: Members, tag: str) -> list[Note]:
         notes.append(Note("group_of_one", "There is only one fold, so there is no interval and no test."))
     if len(every) > 1 and len({run.run.test_set for runs in members.values() for run in runs}) == 1:
         text = (
-            "Every fold seems to have the same test set, as stratified folds without ids also can. If these are models "
-            "that were tested on one held-out set, leave out --fold: they are then taken as seeds, and that set's own "
-            "luck is allowed for."
+            "Every fold seems to have the same test set, as stratified folds without ids also can. If these are "
+            f"models that were tested on one held-out set, leave out {flag('--fold')}: they are then taken as seeds, "
+            "and that set's own luck is allowed for."
         )
         notes.append(Note("folds_share_a_test_set", text))
     return notes
@@ -98,7 +99,8 @@ def different_test_sets(runs: Sequence[StoredRun], fold: str | None) -> Note:
     text = "These runs were not all scored on the same test set, so a gap may come from the data."
     tags = (tag for run in runs for tag in run.run.tags if FOLD_TAG.fullmatch(tag))
     return Note(
-        "different_test_sets", f"{text} If they are folds of a cross-validation, add --fold {next(tags, 'TAG')}."
+        "different_test_sets",
+        f"{text} If they are folds of a cross-validation, add {flag('--fold', next(tags, 'TAG'))}.",
     )
 
 

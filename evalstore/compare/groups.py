@@ -12,30 +12,31 @@ from evalstore.compare import group_notes
 from evalstore.compare import members as membership
 from evalstore.compare.folds import parts_of, splits_of
 from evalstore.compare.members import Members, tag_of
+from evalstore.compare.options import Grouping
 from evalstore.compare.pairing import on_shared_examples
-from evalstore.compare.ranking import rank_key
-from evalstore.compare.shared import value_on
-from evalstore.compare.significance import Tested, concluded, corrected, difference, untested
+from evalstore.compare.results import Group, Member
 from evalstore.db.catalog import StoredRun, display_names
 from evalstore.db.session import Session
+from evalstore.db.tables import WHOLE_RUN
 from evalstore.errors import EvalstoreError
+from evalstore.interface.results import Record, Rows
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec, all_specs
-from evalstore.options.compare import Grouping
-from evalstore.results.base import Record, Rows
-from evalstore.results.compare import Group, Member
-from evalstore.sampling.bootstrap import on_common_blocks
-from evalstore.sampling.cells import Population, Sample
-from evalstore.sampling.scorers import scorers_for
+from evalstore.metrics.registry import merit
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import dataset_of
-from evalstore.scoring.evaluation import headline
 from evalstore.scoring.intervals import cluster_notes
+from evalstore.scoring.parts import values_on
 from evalstore.stats import inference, training
 from evalstore.stats.arrays import Floats
+from evalstore.stats.bootstrap import on_common_blocks
+from evalstore.stats.cells import Population, Sample
 from evalstore.stats.inference import Interval
+from evalstore.stats.scorers import scorers_for
+from evalstore.stats.significance import GapResult, concluded, corrected, difference, untested
 from evalstore.stats.training import Uncertainty
 from evalstore.tasks.base import RunDataset
+from evalstore.tasks.headline import headline
 from evalstore.text.notes import Note
 from evalstore.text.spelling import sort_key
 from evalstore.text.wording import listing, quoted
@@ -88,7 +89,7 @@ def interval_of(spec: MetricSpec, scores: GroupValues, folds: float) -> Interval
     return max(scores.mean - half, spec.metric.low), min(scores.mean + half, spec.metric.high)
 
 
-def between(spec: MetricSpec, before: GroupValues, after: GroupValues, folds: float) -> Tested:
+def between(spec: MetricSpec, before: GroupValues, after: GroupValues, folds: float) -> GapResult:
     """The second group's mean minus the first's. Folds are compared on those that both groups have."""
     if before.folds is not None and after.folds is not None:
         first, second = (dict(zip(it.folds or (), it.values, strict=True)) for it in (before, after))
@@ -124,8 +125,8 @@ def _fewest_changed(delta: float, test_set: float) -> float:
 
 
 @dataclass(frozen=True)
-class PreparedGroups:
-    """Groups whose cells have been read, and that need the store no longer."""
+class GroupedRuns:
+    """Runs in their groups, with each one's values and cells."""
 
     spec: MetricSpec
     options: Grouping
@@ -137,7 +138,7 @@ class PreparedGroups:
     # The size of the cross-validated data, in test sets.
     folds: float = 0
     # Pairs of groups whose test sets differ, cut down to the examples that they share.
-    shared: Mapping[GroupPair, "PreparedGroups"] = field(default_factory=dict)
+    shared: Mapping[GroupPair, "GroupedRuns"] = field(default_factory=dict)
     # By run id, the number of examples that are left, where a run was cut down.
     examples: Mapping[int, int] = field(default_factory=dict)
     notes: Sequence[Note] = ()
@@ -173,7 +174,7 @@ class PreparedGroups:
 
         def rank(value: str | None) -> tuple[object, ...]:
             mean = GroupValues(list(self._column(self.members[value], self.spec.name).values())).mean
-            return rank_key(self.spec, mean), sort_key(value or "")
+            return -merit(self.spec.metric, mean), sort_key(value or "")
 
         leader, *others = sorted(self.members, key=rank)
         return [(leader, other) for other in others]
@@ -214,7 +215,7 @@ class PreparedGroups:
 
     def tested(
         self, session: Session, pairs: Sequence[GroupPair], resamples: int, seed: int, among: int | None = None
-    ) -> tuple[dict[str | None, Group], list[Tested]]:
+    ) -> tuple[dict[str | None, Group], list[GapResult]]:
         """Each group by its value, and the test of each pair, corrected over those or over `among`."""
         whole, tests = self.scores(session, resamples, seed), []
         for first, second in pairs:
@@ -223,7 +224,7 @@ class PreparedGroups:
             tests.append(between(self.spec, scores[first], scores[second], self.folds))
         return {group.value: group for group in self.groups(whole)}, corrected(tests, self.spec.metric, among)
 
-    def finish(self, session: Session, resamples: int, seed: int) -> Rows[Group]:
+    def ranked(self, session: Session, resamples: int, seed: int) -> Rows[Group]:
         """Best first, each tested against the leader."""
         # The leader was picked for being ahead, so the correction is over every pair that could have been tested.
         testable = sum(len(self._column(runs, self.spec.name)) > 1 for runs in self.members.values())
@@ -237,8 +238,8 @@ class PreparedGroups:
 
 
 def _sampled(
-    session: Session, groups: PreparedGroups, averaging: Averaging, datasets: Mapping[int, RunDataset]
-) -> PreparedGroups:
+    session: Session, groups: GroupedRuns, averaging: Averaging, datasets: Mapping[int, RunDataset]
+) -> GroupedRuns:
     """With the cells of the seeds. `datasets` stand in for the runs that were cut down."""
     samples, spec = {}, groups.spec
     for group in () if groups.options.fold else groups.members.values():
@@ -255,9 +256,7 @@ def _sampled(
     return replace(groups, samples=samples)
 
 
-def _paired(
-    session: Session, groups: PreparedGroups, averaging: Averaging, pairs: Sequence[GroupPair]
-) -> PreparedGroups:
+def _paired(session: Session, groups: GroupedRuns, averaging: Averaging, pairs: Sequence[GroupPair]) -> GroupedRuns:
     """With each pair whose test sets differ cut down to what they share, and a note on those that share too little."""
     spec, shared, unmatched = groups.spec, {}, list[StoredRun]()
     for pair in pairs:
@@ -270,7 +269,7 @@ def _paired(
                 unmatched += runs
                 continue
             for run, dataset in zip(runs, found.datasets, strict=True):
-                numbers[run.id] = {spec.name: value_on(session, dataset, run, spec, averaging)}
+                numbers[run.id] = {spec.name: values_on(session, dataset, run, spec, averaging)[WHOLE_RUN][0]}
                 datasets[run.id], examples[run.id] = dataset, found.examples
         if datasets:
             used = {run.id for runs in splits for run in runs}
@@ -286,7 +285,7 @@ def _paired(
     return replace(groups, shared=shared, notes=[*groups.notes, *notes])
 
 
-def gather(
+def read_groups(
     session: Session,
     runs: Sequence[StoredRun],
     options: Grouping,
@@ -294,7 +293,7 @@ def gather(
     averaging: Averaging,
     numbers: Mapping[int, Numbers] | None = None,
     pairs: Sequence[GroupPair] | None = None,
-) -> PreparedGroups:
+) -> GroupedRuns:
     """`numbers` are each run's metrics to average, by default `spec` and the task's headline.
 
     `pairs` are the groups that will be tested, by default each against the leader.
@@ -313,7 +312,7 @@ def gather(
         specs = {spec.name: spec} | {name: known[name] for name in headline(runs[-1]) if name != spec.name}
         numbers = metric_values.whole_runs(session, runs, list(specs.values()), averaging)
     splits = splits_of(session, members, options.fold) if options.fold else {}
-    groups = _sampled(session, PreparedGroups(spec, options, members, numbers, splits), averaging, {})
+    groups = _sampled(session, GroupedRuns(spec, options, members, numbers, splits), averaging, {})
     notes += [*group_notes.of_members(members, options), *cluster_notes(list(groups.samples.values()))]
     if options.fold:
         groups = replace(groups, folds=parts_of(session, runs, options.fold))

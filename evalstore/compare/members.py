@@ -6,12 +6,13 @@ from collections.abc import Hashable, Mapping, Sequence
 
 import sqlalchemy as sa
 
+from evalstore.compare.options import Grouping
 from evalstore.db import catalog, tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import among
 from evalstore.errors import EvalstoreError
-from evalstore.options.compare import Grouping
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.spelling import sort_key
 from evalstore.text.wording import listing, nearest, plural, quoted, quoted_listing
@@ -80,8 +81,8 @@ def distinct(session: Session, runs: Sequence[StoredRun], options: Grouping) -> 
         return kept, []
     names = listing((f"{run.run.name} @{run.id}" for run in runs if run.id in dropped), 3)
     text = (
-        f"Left out {plural(len(dropped), 'run')} that a later ingest repeats or replaces: {names}. "
-        "To count such runs apart, give each its own tag, as in --tag seed=1."
+        f"Left out {plural(len(dropped), 'run')} that a later ingest repeats or replaces: {names}. To count such runs "
+        f"apart, give each its own tag, as in {flag('--tag', 'seed=1')}."
     )
     return kept, [Note("ingested_again", text)]
 
@@ -114,8 +115,8 @@ def named(
         experiments = sorted({run.run.experiment for run in members[value]})
         if len(experiments) > 1:
             raise EvalstoreError(
-                f"The group {quoted(name)} has runs in the experiments {quoted_listing(experiments)}. "
-                "Choose one with --experiment."
+                f"The group {quoted(name)} has runs in the experiments {quoted_listing(experiments)}. Choose one with "
+                f"{flag('--experiment')}."
             )
         found[value] = members[value]
     return found
@@ -131,7 +132,7 @@ def hidden_runs(session: Session, runs: Sequence[StoredRun]) -> list[Note]:
         if series[-1].id != run.id or len(shown) > 1 or len(kinds) < 2:
             continue
         varying = [tag for tag, _ in replicate_tags(run) if len({dict(kind).get(tag) for kind in kinds}) > 1]
-        fold = next((f" --fold {tag}" for tag in varying if FOLD_TAG.fullmatch(tag)), "")
+        fold = next((f" {flag('--fold', tag)}" for tag in varying if FOLD_TAG.fullmatch(tag)), "")
         which = ", ".join(f"{tag}={value}" for tag, value in replicate_tags(run))
         settings = settings_that_differ(series)
         count = len(
@@ -139,9 +140,8 @@ def hidden_runs(session: Session, runs: Sequence[StoredRun]) -> list[Note]:
         )
         text = (
             f"{quoted(run.run.name)} names {count} runs that differ in "
-            f"{listing([*settings, *varying]) or 'their tags'}, "
-            f"and only the newest is used ({which}); compare and report use them all with "
-            f"--group-by {','.join(['name', *settings])}{fold}."
+            f"{listing([*settings, *varying]) or 'their tags'}, and only the newest is used ({which}); compare and "
+            f"report use them all with {flag('--group-by', ','.join(['name', *settings]))}{fold}."
         )
         notes.append(Note("newest_of_several", text))
     return notes

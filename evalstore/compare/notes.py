@@ -4,17 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from evalstore.compare.contrast import Contrast
+from evalstore.compare.results import RunComparison
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
-from evalstore.metrics.averages import Averaging
+from evalstore.metrics.averages import SMALL_SLICE, THIN, Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Kind
-from evalstore.results.compare import RunComparison
 from evalstore.scoring import caveats
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.intervals import cluster_notes
 from evalstore.stats.inference import is_too_few
 from evalstore.tasks import TASKS
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.spelling import sort_key
 from evalstore.text.wording import listing, number, plural, quoted_listing
@@ -44,7 +45,10 @@ def pairing_notes(contrasts: Sequence[Contrast], names: Mapping[int, str]) -> li
     for found in contrasts:
         plain = [run for run in found.runs if not run.schema.cluster]
         if found.clusters and plain and not found.pairing.matched:
-            text = f"{names[plain[0].id]} was ingested without --cluster, so its examples are taken as independent."
+            text = (
+                f"{names[plain[0].id]} was ingested without {flag('--cluster')}, so its examples are taken as "
+                "independent."
+            )
             notes.append(Note("clusters_in_one_run", text))
     samples = [sample for found in contrasts for part in found.samples for sample in part]
     return list(dict.fromkeys([*notes, *cluster_notes(samples)]))
@@ -81,16 +85,13 @@ def evidence_notes(
         text = f"These runs have so many classes or scores that {fewest:,} resamples were drawn, not {resamples:,}."
         notes.append(Note("fewer_resamples", text))
     size = min(min(found.examples, found.runs[0].run.examples) for found in contrasts)
-    if size < metric_values.SMALL_SLICE:
+    if size < SMALL_SLICE:
         how = "no gap could be significant" if is_too_few(size, 1) else "only a large gap can be significant"
         examples = plural(size, TASKS[contrasts[0].runs[0].run.task].unit)
         notes.append(Note("few_examples", f"With {examples}, intervals are rough and {how}."))
     thin = sorted({found.label for item in comparisons for found in item.classes if found.thin}, key=sort_key)
     if thin and spec.mean_of_classes and spec.metric.kind is not Kind.EXAMPLE:
-        text = (
-            f"Thin classes, with under {metric_values.THIN} hits or misses, make the interval less sure: "
-            f"{quoted_listing(thin)}."
-        )
+        text = f"Thin classes, with under {THIN} hits or misses, make the interval less sure: {quoted_listing(thin)}."
         notes.append(Note("thin_classes", text))
     return notes
 
@@ -99,7 +100,10 @@ def unreachable_note(names: Sequence[str], gap: float, *, folds: bool = False) -
     if not names:
         return []
     if folds:
-        text = "--detect gives no size for folds, whose spread mixes the luck of training with that of the test sets."
+        text = (
+            f"{flag('--detect')} gives no size for folds, whose spread mixes the luck of training with that of the "
+            "test sets."
+        )
         return [Note("no_size_would_do", text)]
     text = (
         f"For {listing(names)}, there is no size of test set to give for a gap of {gap:g}. Either the runs show no "

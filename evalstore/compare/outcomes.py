@@ -9,7 +9,7 @@ from evalstore.db.catalog import StoredRun
 from evalstore.db.sql import Expr, Relation, constant, double, each, f, integers, only, when
 from evalstore.metrics.averages import ACROSS_RUNS, Averaging, class_value, example_value
 from evalstore.metrics.names import MetricSpec, of_measure
-from evalstore.metrics.registry import PER_CLASS, Capability, Kind, Metric, Summary
+from evalstore.metrics.registry import PER_CLASS, Capability, Kind, Metric, Terms
 from evalstore.tasks.base import RunDataset
 
 # What each change is called, and the sign that `flipped` or `moved` has for it.
@@ -52,14 +52,14 @@ def chosen_class(dataset: RunDataset, spec: MetricSpec) -> list[int] | None:
     return [found.code for found in dataset.classes if (found.positive if spec.key is None else found.key == spec.key)]
 
 
-def _ideal(example: Summary) -> Summary:
+def _ideal(example: Terms) -> Terms:
     """The best ranking that a query allows: its relevant items and no others, best first."""
     ranks = each(example.ideal, lambda grade, place: place)
     none = constant(0.0)
     return example.given(ranks=ranks, gains=example.ideal, tp=double(f.len(ranks)), fp=none, fn=none)
 
 
-def _counts(dataset: RunDataset, rows: Relation, picked: Sequence[int] | None) -> Summary:
+def _counts(dataset: RunDataset, rows: Relation, picked: Sequence[int] | None) -> Terms:
     example = dataset.task.example(dataset, rows, picked)
     if picked is None:
         return example
@@ -72,12 +72,12 @@ def _counts(dataset: RunDataset, rows: Relation, picked: Sequence[int] | None) -
     return example.given(tp=tp, fp=fp, fn=fn)
 
 
-def _mistakes(metric: Metric, example: Summary, averaging: Averaging) -> Any:
+def _mistakes(metric: Metric, example: Terms, averaging: Averaging) -> Any:
     """The false positives and misses that `metric` counts. Recall, for one, is blind to false positives."""
 
     def value(**more: int) -> Any:
         counts = {"tp": 1, "fp": 1, "fn": 1, "tn": 1} | more
-        return class_value(metric, Summary(**{name: constant(float(n)) for name, n in counts.items()}), averaging)
+        return class_value(metric, Terms(**{name: constant(float(n)) for name, n in counts.items()}), averaging)
 
     fp, fn = (getattr(example, name) * double(value(**{name: 2}) != value()) for name in ("fp", "fn"))
     return fp + fn

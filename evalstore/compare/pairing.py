@@ -6,21 +6,18 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from evalstore.db import joint
+from evalstore.compare.results import PairingKind
 from evalstore.db.catalog import Class, StoredRun
 from evalstore.db.session import Session
-from evalstore.db.sql import Relation, constant, f
+from evalstore.db.sql import Relation, f
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability
-from evalstore.results.compare import PairingKind
-from evalstore.sampling.cells import identity, restricted
 from evalstore.scoring.datasets import dataset_of
 from evalstore.tasks.base import RunDataset
-from evalstore.tasks.summaries import SUMS
+from evalstore.tasks.examples import Overlap, identity, is_unchanged, overlap_of, restricted
+from evalstore.text.flags import flag
 from evalstore.text.wording import plural
 
-# Row numbers reused for fresh examples match by chance, and keeping the matches would drop the rare classes.
-_LEAST_KAPPA = 0.8
 # A class that only one sample has is taken for a change of test set where chance would do that this rarely.
 _LONE_CLASS_P_VALUE = 0.01
 # A part of two test sets stands for them if it is half of the smaller, or else this share of it and so many examples.
@@ -57,23 +54,6 @@ class Pairing:
         return self.kind != "none"
 
 
-@dataclass(frozen=True)
-class Overlap:
-    """Counts of the examples that two runs both have."""
-
-    shared: int
-    changed_truths: int
-    # Those whose truth, weight and count are all the same.
-    unchanged: int
-    # The share whose truths would agree if the examples had nothing to do with each other.
-    chance: float
-
-    @property
-    def beyond_chance(self) -> bool:
-        """Whether Cohen's kappa of the two truths shows that equal ids stand for equal examples."""
-        return self.changed_truths <= (1 - _LEAST_KAPPA) * (1 - self.chance) * self.shared + 1e-9
-
-
 def _is_enough(part: int, whole: int) -> bool:
     return part > 0 and (2 * part >= whole or part >= max(_LEAST_SHARE * whole, _FEWEST_SHARED))
 
@@ -99,16 +79,10 @@ def decide(runs: Runs, datasets: Datasets, overlap: Overlap, *, by_id: bool) -> 
 
 def _unmatchable(runs: Runs) -> str | None:
     first, second = (run.schema for run in runs)
-    if first.has_rows != second.has_rows:
-        return "only one of them was counted on Spark, and it has no stored rows to match"
-    if not first.has_rows:
-        if first.has_ids and second.has_ids:
-            return "they were counted on Spark, where `evalstore compare --spark URL` can pair them once and for all"
-        return "they were counted on Spark, where examples can be matched only by ids"
     if first.has_ids != second.has_ids:
         return "only one of them has ids, so their examples can't be matched"
     if bool(first.repeat) != bool(second.repeat):
-        return "only one of them was ingested with --repeat, so their answers can't be matched one to one"
+        return f"only one of them was ingested with {flag('--repeat')}, so their answers can't be matched one to one"
     if first.shuffle != second.shuffle and first.has_ids:
         return "their ids are only places in a shuffled order, and what their examples ask doesn't match either"
     if first.shuffle != second.shuffle:
@@ -116,24 +90,15 @@ def _unmatchable(runs: Runs) -> str | None:
     return None
 
 
-def _joined_on_spark(session: Session, runs: Runs, datasets: Datasets, specs: Sequence[MetricSpec]) -> Pairing | None:
-    ids = (runs[0].id, runs[1].id)
-    if any(run.schema.has_rows for run in runs) or (kept := joint.find(session, *ids)) is None:
-        return None
-    if not kept.scored and any(
-        spec.needs & {Capability.SCORES, Capability.PROBABILITIES, Capability.CONFIDENCE} for spec in specs
-    ):
-        return Pairing("none", datasets, reason="their scores are too many to bring back from Spark side by side")
-    first, second = (replace(it, schema=replace(it.schema, clusters=kept.clusters)) for it in datasets)
-    overlap = Overlap(kept.shared, kept.changed_truths, kept.unchanged, kept.chance)
-    pairing = from_joint_cells(session, runs, (first, second), joint.cells_of(*ids, clustered=kept.clustered), overlap)
-    return pairing if pairing.matched else replace(pairing, datasets=datasets)
-
-
 def pair(session: Session, runs: Runs, datasets: Datasets, specs: Sequence[MetricSpec] = ()) -> Pairing:
     """`specs` are the metrics that the runs will be compared by."""
-    if on_spark := _joined_on_spark(session, runs, datasets, specs):
-        return on_spark
+    if not all(run.schema.has_rows for run in runs):
+        from evalstore.spark.joint import joined_cells
+
+        if isinstance(joined := joined_cells(session, runs, datasets, specs), str):
+            return Pairing("none", datasets, reason=joined)
+        pairing = decide(runs, *joined, by_id=True)
+        return pairing if pairing.matched else replace(pairing, datasets=datasets)
     if by_content := _by_content(session, runs, datasets):
         return by_content
     if reason := _unmatchable(runs):
@@ -148,8 +113,7 @@ def _side_by_side(runs: Runs, datasets: Datasets) -> Relation:
     """Each `example` that both runs have, `n` times: its truth `before` and `after`, and whether it is `unchanged`."""
     a, b = (dataset.task.readable(dataset.rows, run.id).subquery() for run, dataset in zip(runs, datasets, strict=True))
     example = identity(datasets[0], a)
-    unchanged = sa.and_(a.c.truth_key == b.c.truth_key, a.c.n == b.c.n, f.abs(a.c.w - b.c.w) <= a.c.w * constant(1e-9))
-    columns = [a.c.truth_key.label("before"), b.c.truth_key.label("after"), unchanged.label("unchanged")]
+    columns = [a.c.truth_key.label("before"), b.c.truth_key.label("after"), is_unchanged(a, b).label("unchanged")]
     query = sa.select(example.label("example"), *columns, f.least(a.c.n, b.c.n).label("n"))
     return query.join_from(a, b, example == identity(datasets[0], b)).subquery()
 
@@ -186,7 +150,7 @@ def _by_content(session: Session, runs: Runs, datasets: Datasets) -> Pairing | N
         own = dataset.rows
         rest = (column for column in own.c if column.name != "example_id")
         rows = sa.select(*rest, both.c.example_id).join_from(own, both, own.c.content == both.c.content).subquery()
-        return replace(dataset, rows=rows, cells=rows, slice_cells=None)
+        return dataset.with_rows(rows)
 
     return replace(pairing, datasets=(matched(datasets[0]), matched(datasets[1])), relettered=relettered)
 
@@ -247,7 +211,7 @@ def examples_by_class(session: Session, dataset: RunDataset) -> dict[Class, int]
 
 
 def _without(dataset: RunDataset, truths: Sequence[Class]) -> RunDataset:
-    """The merged cells are cut too, since they are all that a run counted on Spark has."""
+    """The merged cells are cut too, since they are all that a run with no stored rows has."""
 
     def rest(cells: Relation) -> Relation:
         return sa.select(cells).where(~dataset.task.holds_any(cells, [found.code for found in truths])).subquery()
@@ -275,7 +239,7 @@ def on_common_classes(session: Session, runs: Runs, pairing: Pairing) -> Pairing
         left_out += [found.label for found in lone]
     cut = (datasets[0], datasets[1])
     # A new class that was marked in the old examples changed their truth. The others can still be paired.
-    if left_out and pairing.shared and not _unmatchable(runs) and runs[0].schema.has_rows:
+    if left_out and pairing.shared and not _unmatchable(runs) and all(run.schema.has_rows for run in runs):
         again = _by_rows(session, runs, cut)
         pairing, cut = (again, again.datasets) if again.matched else (pairing, cut)
     return replace(pairing, datasets=cut, left_out=left_out)
@@ -293,39 +257,3 @@ def for_monitoring(
     if is_rolling and 2 * (pairing.examples or 0) < min(run.run.examples for run in runs):
         pairing = replace(pairing, kind="none", datasets=datasets, examples=None)
     return on_common_classes(session, runs, pairing)
-
-
-def overlap_of(session: Session, truths: Relation) -> Overlap:
-    """From the number `n` of shared examples with each truth `before` and `after`, and whether `unchanged`."""
-    c = truths.c
-    before, after = (
-        sa.select(key.label("truth"), sa.cast(f.sum(c.n), sa.Double).label("n")).group_by(key).subquery()
-        for key in (c.before, c.after)
-    )
-    matches = sa.select(f.sum(before.c.n * after.c.n)).join_from(before, after, before.c.truth == after.c.truth)
-    sums = (f.sum(c.n), f.sum(c.n).filter(c.before != c.after), f.sum(c.n).filter(c.unchanged))
-    shared, changed, unchanged, pairs = (n or 0 for n in session.one(sa.select(*sums, matches.scalar_subquery())))
-    return Overlap(int(shared), int(changed), int(unchanged), pairs / max(shared, 1) ** 2)
-
-
-def from_joint_cells(session: Session, runs: Runs, datasets: Datasets, cells: Relation, overlap: Overlap) -> Pairing:
-    """For runs whose rows were joined elsewhere. `cells` hold the unchanged examples, with the sums `n`, `w` and `w2`.
-
-    The columns `truth0`, `prediction0`, `slices0` and perhaps `scores0` are the first run's, in its own codes, and
-    those that end in 1 are the second's. `cluster` is optional.
-    """
-    pairing = decide(runs, datasets, overlap, by_id=True)
-    if not pairing.matched:
-        return pairing
-    numbered = session.stage_numbered(sa.select(cells))
-
-    def dataset(side: int) -> RunDataset:
-        own = [column.label(name[:-1]) for name, column in numbered.c.items() if name.endswith(str(side))]
-        common = [numbered.c[name] for name in (*SUMS, "cluster") if name in numbered.c]
-        rows = sa.select(numbered.c.place.label("position"), *own, *common).subquery()
-        # Each cell is a row that stands for several examples, and that has the same position in both runs.
-        cluster = (datasets[side].schema.cluster or "cluster") if "cluster" in numbered.c else None
-        schema = replace(datasets[side].schema, has_ids=False, counted=True, cluster=cluster)
-        return replace(datasets[side], schema=schema, rows=rows, cells=rows, slice_cells=None)
-
-    return replace(pairing, datasets=(dataset(0), dataset(1)))

@@ -1,25 +1,23 @@
 """The list of runs, with their metrics, sorted or grouped."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from evalstore.compare.options import GroupsOptions
+from evalstore.compare.results import Group, ScoredRun
+from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun, display_names
+from evalstore.db.database import Database
 from evalstore.db.session import Session
+from evalstore.interface.results import Record, Rows
 from evalstore.metrics import names
 from evalstore.metrics.averages import ACROSS_RUNS, Averaging
 from evalstore.metrics.names import MetricSpec
-from evalstore.options.compare import GroupsOptions
-from evalstore.results.base import Record, Rows
-from evalstore.results.compare import Group
-from evalstore.results.runs import ScoredRun
+from evalstore.metrics.registry import merit
 from evalstore.scoring import values as metric_values
-from evalstore.scoring.datasets import default_metric, resolve_metric
-from evalstore.scoring.evaluation import headline
+from evalstore.scoring.datasets import reading_runs, resolve_metric
+from evalstore.tasks.headline import default_metric, headline
 from evalstore.text.notes import Note
-
-
-def rank_key(spec: MetricSpec, value: float | None) -> tuple[bool, float]:
-    """Best first, undefined last. Rounded, since float sums differ in their last bits with the order of the rows."""
-    return value is None, round(value or 0.0, 12) * (-1 if spec.metric.higher_is_better else 1)
 
 
 def _numbers(
@@ -48,7 +46,17 @@ def _numbers(
     }
 
 
-def list_runs(session: Session, runs: Sequence[StoredRun], options: GroupsOptions) -> Rows[ScoredRun] | Rows[Group]:
+def list_runs(database: Database, options: GroupsOptions) -> Rows[ScoredRun] | Rows[Group]:
+    if not database.exists():
+        return Rows[ScoredRun](notes=[Note("no_store", f"There is no store at {database.path} yet.")])
+    # A superseded run is listed, but neither ranked nor averaged.
+    listed = not (options.sort or options.group_by)
+    filters: dict[str, Any] = {"since": options.since, "tags": options.tag.items(), "superseded": listed}
+    with reading_runs(database, (), options.experiment, options.truth_version, **filters) as session:
+        return _listed(session, catalog.select_runs(session, options.experiment, **filters), options)
+
+
+def _listed(session: Session, runs: Sequence[StoredRun], options: GroupsOptions) -> Rows[ScoredRun] | Rows[Group]:
     if not runs:
         return Rows[ScoredRun](notes=[Note("no_runs", "No run matches.")])
     if not (options.sort or options.group_by):
@@ -61,7 +69,9 @@ def list_runs(session: Session, runs: Sequence[StoredRun], options: GroupsOption
         from evalstore.compare import groups  # NumPy is slow to import, and a plain list doesn't need it.
 
         numbers = _numbers(session, runs, [order], ACROSS_RUNS)
-        return groups.gather(session, runs, options, order, ACROSS_RUNS, numbers).finish(session, groups.RESAMPLES, 0)
+        return groups.read_groups(session, runs, options, order, ACROSS_RUNS, numbers).ranked(
+            session, groups.RESAMPLES, 0
+        )
 
     numbers = _numbers(session, runs, [order], Averaging())
     values = metric_values.whole_runs(session, runs, [order], ACROSS_RUNS)
@@ -74,4 +84,4 @@ def list_runs(session: Session, runs: Sequence[StoredRun], options: GroupsOption
         from evalstore.compare.notes import averaging_notes
 
         notes += averaging_notes(session, runs, order, ACROSS_RUNS, display_names(scored))
-    return Rows(sorted(scored, key=lambda run: rank_key(order, run.value)), notes)
+    return Rows(sorted(scored, key=lambda run: -merit(order.metric, run.value)), notes)

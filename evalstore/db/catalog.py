@@ -14,9 +14,10 @@ from evalstore.db import tables
 from evalstore.db.session import Row, Session
 from evalstore.db.sql import Expr
 from evalstore.errors import EvalstoreError
-from evalstore.options.values import RunRef
-from evalstore.results.base import Record
-from evalstore.results.runs import Run, Truth
+from evalstore.interface.results import Record
+from evalstore.interface.runs import Run, Truth
+from evalstore.interface.values import RunRef
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import nearest, plural, quoted, quoted_listing
 
@@ -84,7 +85,9 @@ class StoredRun:
 
     def require_truth(self) -> None:
         if not self.run.examples:
-            why = " ".join(note for note in self.run.warnings if note.code in ("not_scored", "examples_retired"))
+            why = " ".join(
+                note.template for note in self.run.warnings if note.code in ("not_scored", "examples_retired")
+            )
             raise EvalstoreError(f"{self} has no example with a truth yet. {why or 'Add it with `evalstore truth`.'}")
 
     def require_rows(self, purpose: str) -> None:
@@ -253,7 +256,8 @@ def find_any_run(session: Session, reference: RunRef, experiment: str | None = N
         raise unknown(session, "name", name, experiment)
     if len(experiments := sorted({found.run.experiment for found in series})) > 1:
         raise EvalstoreError(
-            f"{quoted(name)} is used in the experiments {quoted_listing(experiments)}. Choose one with --experiment."
+            f"{quoted(name)} is used in the experiments {quoted_listing(experiments)}. Choose one with "
+            f"{flag('--experiment')}."
         )
     index = len(series) - 1 if day is None else _last_on(series, day)
     if index < back:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import duckdb
 
+from evalstore.db.database import Database
 from evalstore.db.session import QueryError, Session
 from evalstore.errors import EvalstoreError
-from evalstore.results.base import Record, Rows
+from evalstore.interface.results import Record, Rows
 
 # Table functions that change the engine, as by sending its log to a file, and one that runs JSON as SQL.
 _ACTS = re.compile(r"(enable|disable|truncate)_\w+|(force_)?checkpoint|json_execute_serialized_sql")
@@ -65,7 +66,13 @@ def require_reading(driver: duckdb.DuckDBPyConnection, query: str) -> None:
             raise EvalstoreError(f"sql is read-only, and {word}() could write files. Leave it out.")
 
 
-def run_query(session: Session, query: str) -> Rows[Record]:
+def run_query(database: Database, query: str) -> Rows[Record]:
+    with database.session(own_engine=True) as session, database.reading(session):
+        database.refresh_views(session, True)
+        return _rows(session, query)
+
+
+def _rows(session: Session, query: str) -> Rows[Record]:
     try:
         with session.driver() as driver:
             require_reading(driver, query)

@@ -1,69 +1,40 @@
 """The store file: its lock, what it is, and one short transaction at a time."""
 
-import errno
 import logging
 import os
 import uuid
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import sqlalchemy as sa
-from filelock import FileLock, Timeout
 
-from evalstore.db import dialect, formats, tables
+from evalstore.db import formats
 from evalstore.db.attach import READING, REPLAYING, WRITING, attached
+from evalstore.db.info import write_info
+from evalstore.db.locks import DOOR, READERS, store_locked
 from evalstore.db.session import QueryError, Session, open_session
-from evalstore.db.sql import Query
+from evalstore.db.sql import Relation
 from evalstore.errors import EvalstoreError
+from evalstore.interface.runs import Written
+from evalstore.text.flags import flag
 from evalstore.text.output import replacing
 
 log = logging.getLogger("evalstore")
-
-_PATIENCE = 2.0  # seconds before a wait for the lock is announced
-
-
-@contextmanager
-def locked(path: Path, timeout: float, what: str, *, optional: bool = False) -> Iterator[None]:
-    """Hold the lock file at `path`. An `optional` lock is done without where the folder can't be written."""
-    lock = FileLock(path)
-    try:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            lock.acquire(timeout=min(_PATIENCE, timeout))
-        except Timeout:
-            log.warning("Waiting up to %g s for another evalstore process to finish with %s.", timeout, what)
-            lock.acquire(timeout=max(timeout - _PATIENCE, 0))
-    except Timeout:
-        raise EvalstoreError(
-            f"Another evalstore process has held {what} for over {timeout:g} s. Try again, or raise --lock-timeout."
-        ) from None
-    except OSError as error:
-        if not (optional and error.errno in (errno.EACCES, errno.EPERM, errno.EROFS)):
-            raise EvalstoreError(f"Can't write beside {what}: {error.strerror}.") from error
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def read_info(session: Session, key: str) -> str | None:
-    row = session.first(sa.select(tables.info.c.value).where(tables.info.c.key == key))
-    return None if row is None else str(row.value)
-
-
-def write_info(session: Session, key: str, value: object) -> None:
-    session.run(sa.delete(tables.info).where(tables.info.c.key == key))
-    session.insert_row(tables.info, key=key, value=str(value))
 
 
 @dataclass(frozen=True)
 class Database:
     path: Path
+    # Brings the SQL views up to date: in a transaction or, if the second argument is true, for one session.
+    refresh_views: Callable[[Session, bool], None]
     lock_timeout: float
-    views: Callable[[], Mapping[str, Query]]
-    views_digest: Callable[[], str]
+    memory_limit: str | None = None
+    # Whether the user gave the path, and it is not the default.
+    is_named: bool = False
+    # Whether it is somebody else's, which is left as it is. An older format is then upgraded in a passing copy.
+    is_foreign: bool = False
     # The state that our last write left the file in, and its revision. While it is the same, it needs no looking over.
     _written: dict[tuple[int, ...], str] = field(default_factory=dict, init=False, compare=False)
 
@@ -72,33 +43,57 @@ class Database:
         """Links are followed, so that every name for one store takes the same lock."""
         return self.path.resolve()
 
+    def foreign(self, path: Path) -> "Database":
+        return replace(self, path=path, is_foreign=True)
+
     def beside(self, suffix: str) -> Path:
         return Path(f"{self.file}{suffix}")
 
     def exists(self) -> bool:
         return self.path.exists() and (self.path.is_dir() or self.path.stat().st_size > 0)
 
-    @contextmanager
-    def reading(self, session: Session) -> Iterator[None]:
-        self._require()
-        session.to_keep.clear()
-        with locked(self.beside(".lock"), self.lock_timeout, str(self.path), optional=True):
-            with self._attached(session, self.file, READING):
-                revision = self._written.get(self._state()) or formats.identify(session, self.path, self.file)
-                if revision == formats.current():
-                    yield
-            if revision != formats.current():
-                with self._attached(session, self._upgraded(session, revision), READING):
-                    yield
-            self._keep(session)
+    def session(self, *, own_engine: bool = False, small: bool = False) -> AbstractContextManager[Session]:
+        """One that the store is not attached to yet, for work that shouldn't hold the lock."""
+        return open_session(self.memory_limit, own_engine=own_engine, small=small)
 
-    def _keep(self, session: Session) -> None:
-        """Store what a reader worked out. The lock is still the one that it read under, so no run has changed since."""
+    def _locked(self, *, shared: bool = False, wait: bool = True) -> AbstractContextManager[None]:
+        if self.is_foreign and not self.beside(DOOR).exists():
+            return nullcontext()
+        return store_locked(self.file, self.lock_timeout if wait else 0, str(self.path), shared=shared)
+
+    @contextmanager
+    def reading(self, within: Session | None = None) -> Iterator[Session]:
+        """A new session, or the one given, with the store attached. Other readers may have it too."""
+        self._require()
+        with self.session() if within is None else nullcontext(within) as session:
+            session.to_keep.clear()
+            with self._locked(shared=True):
+                with self._attached(session, self.file, READING):
+                    state = self._state()
+                    revision = self._written.get(state) or formats.identify(session, self.path, self.file)
+                    if revision == formats.current():
+                        yield session
+                if revision != formats.current() and not self.is_writable():
+                    with self._attached(session, self._upgraded(session, revision), READING):
+                        yield session
+                    return
+            if revision == formats.current():
+                self._keep(session, state)
+                return
+            with self._owning(session, create=False), self._attached(session, self.file, READING):
+                yield session
+
+    def _keep(self, session: Session, state: tuple[int, ...]) -> None:
+        """Store what a reader worked out, if the store is free and still in the `state` that it was read in."""
         offered, session.to_keep = session.to_keep, []
-        if not (offered and session.caching and self.is_writable()):
-            return
-        # The answer stands without the cache, as when the disk is full or another program is reading the store.
-        with suppress(EvalstoreError), self._transaction(session, self.file):
+        if offered and session.caching and self.is_writable():
+            # The answer stands without the cache, as when others are reading or the disk is full.
+            with suppress(EvalstoreError), self._locked(wait=False):
+                if self._state() == state:
+                    self._store_summaries(session, offered)
+
+    def _store_summaries(self, session: Session, offered: Sequence[tuple[sa.Table, Relation]]) -> None:
+        with self._transaction(session, self.file):
             for table, rows in offered:
                 # Whatever isn't a measurement says what was measured.
                 keys = (
@@ -107,12 +102,12 @@ class Database:
                 session.insert(table, sa.select(rows).where(~sa.exists().where(*keys)))
 
     @contextmanager
-    def writing(self, session: Session, *, create: bool = False) -> Iterator[None]:
+    def writing(self, within: Session | None = None, *, create: bool = False) -> Iterator[Session]:
         """All that is done inside is stored, or none of it, whenever the process is killed."""
-        with self._owning(session, create):
+        with self.session() if within is None else nullcontext(within) as session, self._owning(session, create):
             with self._transaction(session, self.file):
-                self.refresh_views(session)
-                yield
+                self.refresh_views(session, False)
+                yield session
             self._written.clear()
             self._written[self._state()] = formats.current()
 
@@ -128,11 +123,11 @@ class Database:
                 raise formats.read_only(self.path)
 
     def is_writable(self) -> bool:
-        return os.access(self.file, os.W_OK) and os.access(self.file.parent, os.W_OK)
+        return not self.is_foreign and os.access(self.file, os.W_OK) and os.access(self.file.parent, os.W_OK)
 
     def owns(self, path: Path) -> bool:
         """Whether `path` is this store under any name, or its log or lock."""
-        ours = (self.file, self.beside(".wal"), self.beside(".lock"))
+        ours = (self.file, *map(self.beside, (".wal", DOOR, READERS)))
         return path.resolve() in ours or (path.exists() and path.samefile(self.file))
 
     def copy(self, session: Session, target: Path) -> None:
@@ -141,28 +136,21 @@ class Database:
             self._copy_contents(session, draft)
             Path(f"{target}.wal").unlink(missing_ok=True)  # It belongs to the file that is being replaced.
 
-    def compact(self, session: Session) -> None:
+    def compact(self) -> Written:
         """Deleting never shrinks a DuckDB file; copying its contents does."""
-        with self._owning(session, create=False):
+        with self.session() as session, self._owning(session, create=False):
             self._fold_log(self.file)  # Left behind, it would be replayed onto the copy.
             with replacing(self.file) as draft:
                 with self._attached(session, self.file, READING):
                     self._copy_contents(session, draft)
                 draft.chmod(self.file.stat().st_mode)
-
-    def refresh_views(self, session: Session, *, temporary: bool = False) -> None:
-        """Rebuild the views if the registry has changed. Temporary ones stand in on a store opened for reading."""
-        digest = self.views_digest()
-        if read_info(session, "views") != digest:
-            for name, query in self.views().items():
-                text = dialect.as_text(query)
-                session.run(f"CREATE OR REPLACE {'TEMP' if temporary else ''} VIEW {name} AS {text}")
-            if not temporary:
-                write_info(session, "views", digest)
+        return Written(str(self.path), self.path.stat().st_size)
 
     def _require(self) -> None:
         if not self.exists():
-            raise EvalstoreError(f"There is no store at {self.path}. Ingest a run first, or name one with --store.")
+            raise EvalstoreError(
+                f"There is no store at {self.path}. Ingest a run first, or name one with {flag('--store')}."
+            )
         formats.require_file(self.path)
 
     @contextmanager
@@ -171,7 +159,7 @@ class Database:
         if not create:
             self._require()
         self.check_writable()
-        with locked(self.beside(".lock"), self.lock_timeout, str(self.path)):
+        with self._locked():
             if self.exists() and self._state() not in self._written:
                 # Opening a database for writing can change its bytes, so look first.
                 with self._attached(session, self.file, READING):
@@ -180,18 +168,22 @@ class Database:
                     self._upgraded(session, revision)
             elif not self.exists():
                 self.beside(".wal").unlink(missing_ok=True)  # It belongs to a store that was removed.
-                with replacing(self.file) as draft, self._transaction(session, draft):
-                    self._migrate(session, None)
-                    write_info(session, "store_id", uuid.uuid4())
+                with replacing(self.file) as draft:
+                    self._create(session, draft)
             yield
+
+    def _create(self, session: Session, file: Path) -> None:
+        with self._transaction(session, file):
+            self._migrate(session, None)
+            write_info(session, "store_id", uuid.uuid4())
 
     def _migrate(self, session: Session, revision: str | None) -> None:
         formats.migrate(session)  # First, as DuckDB can't alter a table that the transaction has already changed.
-        if revision == "0001":
-            from evalstore.db.repair import remove_dead_rows
+        if revision is not None:
+            from evalstore.db.upgrade_0001 import mend
 
-            remove_dead_rows(session)
-        self.refresh_views(session)
+            mend(session, revision)
+        self.refresh_views(session, False)
 
     def _upgraded(self, session: Session, revision: str) -> Path:
         """The file that holds the store in today's format: its own, or a passing copy if it is read-only."""

@@ -5,7 +5,8 @@ most commands do. So values are escaped here, in one place, as psycopg2 does for
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from contextvars import ContextVar
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -13,42 +14,20 @@ from uuid import UUID
 
 import duckdb
 import sqlalchemy as sa
-from duckdb_sqlalchemy import Dialect, DuckDBCompiler
-from sqlalchemy.dialects.postgresql.base import PGIdentifierPreparer
-from sqlalchemy.engine.default import DefaultExecutionContext
-from sqlalchemy.sql.visitors import InternalTraversal
-from sqlalchemy.util import LRUCache
+from sqlalchemy.engine.default import DefaultDialect
+from sqlalchemy.sql.compiler import GenericTypeCompiler, IdentifierPreparer, SQLCompiler
 
 from evalstore.db.sql import Query, identifier, text_literal
 
-
-class _Verbatim(str):
-    """SQL that we wrote, passed as a parameter."""
-
-
-def verbatim(sql: str) -> sa.BindParameter[str]:
-    """A piece of a statement that can differ without the statement being compiled again."""
-    return sa.literal(_Verbatim(sql), sa.types.NullType())
-
-
-class TempTable(sa.TableClause):
-    """A table whose name is a parameter, so that the queries on each of many files are compiled only once."""
-
-    _traverse_internals = [  # noqa: RUF012
-        ("columns", InternalTraversal.dp_fromclause_canonical_column_collection),
-        ("reference", InternalTraversal.dp_clauseelement),
-    ]
-
-    def __init__(self, name: str, columns: Iterable[str]) -> None:
-        super().__init__(name, *map(sa.column, columns))
-        self.reference = verbatim(name)
+# Not "duckdb", which another package's dialect may have taken in the same program.
+NAME = "evalstore"
+# An execution option: the SQL before and after a query, for statements such as CREATE TABLE AS that take one.
+INSIDE = "inside"
 
 
 def literal(value: Any) -> str:
     """A Python value as SQL of the type that DuckDB would give it as a parameter."""
     match value:
-        case _Verbatim():
-            return value
         case str() if "\0" in value:  # DuckDB's parser takes this character for the end of the statement.
             return f"concat_ws(chr(0), {', '.join(map(literal, value.split(chr(0))))})"
         case str():
@@ -82,54 +61,55 @@ def literal(value: Any) -> str:
     raise TypeError(f"{type(value).__name__} has no form in SQL")
 
 
-class _Preparer(PGIdentifierPreparer):
-    """Quotes every name. Learning which ones need it would mean starting another database."""
-
+class _Preparer(IdentifierPreparer):
     def quote(self, ident: str, force: Any = None) -> str:
+        """Every name, since DuckDB's reserved words change between its versions."""
         return identifier(ident).replace("%", "%%")
 
-    def format_table(self, table: Any, *arguments: Any, **options: Any) -> str:
-        if isinstance(table, TempTable):
-            raise TypeError("SQLAlchemy's INSERT would keep this table's name for the next one. Use Session.insert.")
-        return super().format_table(table, *arguments, **options)
+
+class _Types(GenericTypeCompiler):
+    def visit_ARRAY(self, type_: Any, **options: Any) -> str:
+        return f"{self.process(type_.item_type, **options)}[]"
 
 
-class _Compiler(DuckDBCompiler):
-    def visit_table(self, table: Any, asfrom: bool = False, ashint: bool = False, **options: Any) -> Any:  # type: ignore[override]
-        text = super().visit_table(table, asfrom=asfrom, ashint=ashint, **options)  # type: ignore[no-untyped-call]
-        return self.process(table.reference) if text and isinstance(table, TempTable) else text
+class _Compiler(SQLCompiler):
+    def visit_try_cast(self, element: Any, **options: Any) -> str:
+        return f"TRY_CAST({self.process(element.clause, **options)} AS {self.process(element.typeclause, **options)})"
 
-    def visit_column(  # type: ignore[override]
-        self, column: Any, add_to_result_map: Any = None, include_table: bool = True, **options: Any
-    ) -> str:
-        is_temporary = include_table and isinstance(column.table, TempTable)
-        text = super().visit_column(column, add_to_result_map, include_table and not is_temporary, **options)
-        return f"{self.process(column.table.reference)}.{text}" if is_temporary else text
+    def visit_empty_set_expr(self, element_types: Any, **options: Any) -> str:
+        return "SELECT NULL WHERE false"
 
 
-class _Dialect(Dialect):
-    supports_statement_cache = True
-    supports_sane_rowcount = False
+class _Dialect(DefaultDialect):
+    name = NAME
     statement_compiler = _Compiler
-    preparer = _Preparer  # type: ignore[assignment]
-    execution_ctx_cls = DefaultExecutionContext  # type: ignore[assignment]
+    type_compiler_cls = _Types
+    preparer = _Preparer
+    supports_statement_cache = supports_native_boolean = supports_native_decimal = True
+    supports_sane_rowcount = postfetch_lastrowid = div_is_floordiv = False
 
     def do_execute(self, cursor: Any, statement: str, parameters: Any, context: Any = None) -> None:
-        cursor.execute(statement % {name: literal(value) for name, value in (parameters or {}).items()})
+        text = statement % {name: literal(value) for name, value in (parameters or {}).items()}
+        around = context.execution_options.get(INSIDE)
+        cursor.execute(f"{around[0]} ({text}) {around[1]}" if around else text)
+        cursor.has_rows = not around
 
     def do_begin(self, dbapi_connection: Any) -> None:
         """A statement stands alone unless `Database` has begun a transaction, and only that ends it."""
 
     do_commit = do_rollback = do_begin
 
+    def has_table(self, connection: sa.Connection, table_name: str, schema: str | None = None, **options: Any) -> bool:
+        """For Alembic."""
+        query = sa.text("FROM duckdb_tables() WHERE database_name = current_database() AND table_name = :name")
+        return connection.execute(query, {"name": table_name}).first() is not None
+
 
 class _Adapter:
     """A connection that is its own cursor. DuckDB's cursors are connections, and would not see temporary tables."""
 
-    notices = ()
-
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self._connection = connection
+    def __init__(self) -> None:
+        self._connection, self.has_rows = _OPENING.get(), False
 
     def cursor(self) -> "_Adapter":
         return self
@@ -140,14 +120,17 @@ class _Adapter:
     @property
     def description(self) -> list[tuple[Any, ...]] | None:
         # SQLAlchemy hashes the type of each column.
-        return [(name, str(kind), *rest) for name, kind, *rest in self._connection.description or ()] or None
+        columns = self._connection.description if self.has_rows else None
+        return [(name, str(kind), *rest) for name, kind, *rest in columns or ()] or None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._connection, name)
 
 
-_DIALECT = _Dialect(paramstyle="pyformat", dbapi=Dialect.import_dbapi())
-_COMPILED: LRUCache[Any, Any] = LRUCache(200)
+_OPENING: ContextVar[duckdb.DuckDBPyConnection] = ContextVar("opening")
+_DIALECT = _Dialect(paramstyle="pyformat", dbapi=duckdb)  # type: ignore[arg-type]
+# All sessions share one engine, and so its cache of compiled statements.
+_ENGINE = sa.Engine(sa.NullPool(_Adapter, reset_on_return=None), _DIALECT, sa.URL.create(NAME))  # type: ignore[arg-type]
 
 
 def as_text(query: Query) -> str:
@@ -156,6 +139,8 @@ def as_text(query: Query) -> str:
 
 
 def connect(connection: duckdb.DuckDBPyConnection) -> sa.Connection:
-    pool = sa.StaticPool(lambda: _Adapter(connection), reset_on_return=None)  # type: ignore[arg-type]
-    engine = sa.Engine(pool, _DIALECT, sa.URL.create("duckdb"), execution_options={"compiled_cache": _COMPILED})
-    return engine.connect()
+    token = _OPENING.set(connection)
+    try:
+        return _ENGINE.connect()
+    finally:
+        _OPENING.reset(token)

@@ -3,16 +3,19 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
-from pathlib import Path
 
 import sqlalchemy as sa
 
 from evalstore.db import catalog, tables
 from evalstore.db.catalog import StoredRun
+from evalstore.db.database import Database
+from evalstore.db.options import DeleteOptions, TagOptions
 from evalstore.db.session import Session
 from evalstore.db.sql import among, f
 from evalstore.errors import EvalstoreError
-from evalstore.results.runs import Run
+from evalstore.interface.results import Rows
+from evalstore.interface.runs import Run
+from evalstore.interface.values import RunRef
 from evalstore.text.times import now
 from evalstore.text.wording import nearest, quoted
 
@@ -30,13 +33,23 @@ def set_tags(session: Session, run: StoredRun, tags: Mapping[str, str]) -> None:
     session.run(changed.values(tags=json.dumps(dict(tags), sort_keys=True)))
 
 
-def retag(session: Session, run: StoredRun, tags: Iterable[tuple[str, str]], remove: Sequence[str]) -> Run:
-    for key in remove:
-        if key not in run.run.tags:
-            raise EvalstoreError(f"{run} has no tag {quoted(key)}.{nearest(key, run.run.tags)}")
-    kept = {key: value for key, value in run.run.tags.items() if key not in remove} | dict(tags)
-    set_tags(session, run, kept)
-    return catalog.find_run(session, run.id).run
+def retag(database: Database, name: RunRef, tags: Iterable[tuple[str, str]], options: TagOptions) -> Run:
+    with database.writing() as session:
+        run = catalog.find_run(session, name, options.experiment)
+        for key in options.remove:
+            if key not in run.run.tags:
+                raise EvalstoreError(f"{run} has no tag {quoted(key)}.{nearest(key, run.run.tags)}")
+        kept = {key: value for key, value in run.run.tags.items() if key not in options.remove}
+        set_tags(session, run, kept | dict(tags))
+        return catalog.find_run(session, run.id).run
+
+
+def delete_runs(database: Database, names: Sequence[RunRef], options: DeleteOptions) -> Rows[Run]:
+    with database.reading() if options.dry_run else database.writing() as session:
+        found = {run.id: run for run in (catalog.find_any_run(session, name, options.experiment) for name in names)}
+        if not options.dry_run:
+            delete(session, list(found.values()))
+    return Rows(run.run for run in found.values())
 
 
 def delete(session: Session, runs: Sequence[StoredRun]) -> None:
@@ -47,11 +60,3 @@ def delete(session: Session, runs: Sequence[StoredRun]) -> None:
         session.run(sa.delete(table).where(among(table.c.run_id, (run.id for run in runs))))
     for table in (tables.joint_runs, tables.joint_cells):
         session.run(sa.delete(table).where(among(table.c.other_id, (run.id for run in runs))))
-
-
-def is_input(session: Session, path: Path) -> bool:
-    """Whether a stored run came from this file, or from a folder of parts that holds it."""
-    runs, names = tables.runs.c, [str(place) for place in (path.resolve(), *path.resolve().parents)]
-    return (
-        session.first(sa.select(runs.run_id).where(runs.source.in_(names) | runs.truth_source.in_(names))) is not None
-    )

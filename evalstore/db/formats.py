@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from evalstore.db.attach import is_cut_short, is_no_database
 from evalstore.db.session import QueryError, Session
 from evalstore.errors import EvalstoreError
+from evalstore.text.flags import flag
 
 # Every revision in migrations/, oldest first. Listing them here spares each command Alembic's slow import.
 REVISIONS = ["0001", "0002", "0003"]
@@ -28,7 +29,9 @@ def current() -> str:
 
 def require_file(path: Path) -> None:
     if path.is_dir():
-        raise EvalstoreError(f"{path} is a folder. --store names a file, such as {path / 'evalstore.duckdb'}.")
+        raise EvalstoreError(
+            f"{path} is a folder. {flag('--store')} names a file, such as {path / 'evalstore.duckdb'}."
+        )
     if not path.is_file():
         raise _no_store(path)
     if not os.access(path, os.R_OK):
@@ -66,7 +69,6 @@ def identify(session: Session, path: Path, file: Path) -> str:
 
 
 def migrate(session: Session) -> None:
-    import duckdb_sqlalchemy.alembic_impl  # noqa: F401 (it registers the dialect with Alembic)
     from alembic import command
     from alembic.config import Config
 

@@ -6,21 +6,18 @@ import logging
 import re
 import tempfile
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import duckdb
 import sqlalchemy as sa
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.compiler import SQLCompiler
-from sqlalchemy.sql.visitors import InternalTraversal
 
 from evalstore.db import dialect
 from evalstore.db.instances import private_connection
-from evalstore.db.sql import Expr, Query, Relation, Select, f, hashed, raw, text_literal
+from evalstore.db.sql import Expr, Query, Relation, Select, f, hashed, text_literal
 from evalstore.errors import EvalstoreError
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import quoted
 
@@ -34,47 +31,27 @@ class QueryError(EvalstoreError):
     """The engine refused a query. Callers that know the cause give a better message."""
 
 
-class _Wrapped(sa.Executable, sa.ClauseElement):
-    """A query inside a statement that SQLAlchemy can't build with bound parameters."""
-
-    _all_selected_columns = ()
-    # What SQLAlchemy's cache of compiled statements tells two of these apart by.
-    _traverse_internals = [  # noqa: RUF012
-        ("before", InternalTraversal.dp_clauseelement),
-        ("query", InternalTraversal.dp_clauseelement),
-        ("after", InternalTraversal.dp_clauseelement),
-    ]
-
-    def __init__(self, before: str, query: Query, after: str = "") -> None:
-        self.before, self.query, self.after = dialect.verbatim(before), query, dialect.verbatim(after)
-
-
-@compiles(_Wrapped)
-def _compile_wrapped(element: _Wrapped, compiler: SQLCompiler, **options: Any) -> str:
-    before, query, after = (compiler.process(it, **options) for it in (element.before, element.query, element.after))
-    return f"{before} ({query}) {after}"
-
-
 def _translate(error: BaseException) -> BaseException:
     if isinstance(error, duckdb.InterruptException) or "Query interrupted" in str(error):
         return KeyboardInterrupt()
     cause = str(error).strip().split("\n\n")[0]
     if isinstance(error, duckdb.OutOfMemoryException):
-        return EvalstoreError(f"{cause.splitlines()[0]} Raise --memory-limit, or free space in the temporary folder.")
+        return EvalstoreError(
+            f"{cause.splitlines()[0]} Raise {flag('--memory-limit')}, or free space in the temporary folder."
+        )
     if re.search("No space left|File too large|quota exceeded|could not write all bytes", cause, re.IGNORECASE):
         return EvalstoreError(f"The disk is full, so nothing was stored. Free some space and try again. ({cause})")
     return QueryError(cause)
 
 
 class Session:
-    def __init__(self, driver: duckdb.DuckDBPyConnection, scratch: Path, closing: ExitStack) -> None:
-        self._driver, self._closing = driver, closing
+    def __init__(self, driver: duckdb.DuckDBPyConnection, scratch: Path) -> None:
+        self._driver = driver
         self.connection = dialect.connect(driver)
         self.scratch = scratch
         self._numbers = itertools.count()
         self._warned: set[Note] = set()
         self._made: dict[Hashable, Any] = {}
-        self.expected_bytes = 0.0
         # False where the per-run tables show something other than the store's present state.
         self.caching = True
         # Summaries that were worked out while reading. They are stored before the lock is let go, or never.
@@ -82,7 +59,6 @@ class Session:
 
     def expect_bytes(self, size: float) -> None:
         """Say how much there is to read. Handing a little work to other threads takes longer than doing it."""
-        self.expected_bytes = size
         self.run("SET threads = 1" if size < _SMALL_BYTES else "RESET threads")
 
     def warn_once(self, note: Note) -> None:
@@ -95,17 +71,6 @@ class Session:
         if key not in self._made:
             self._made[key] = make()
         return cast(T, self._made[key])
-
-    def aside(self, work: Callable[["Session"], T]) -> Future[T]:
-        """Queue work that needs no store for a second thread, with an engine of its own. Both end with this session."""
-
-        def start() -> tuple[ThreadPoolExecutor, Session]:
-            second, pool = self._closing.enter_context(open_session(small=True)), ThreadPoolExecutor(1)
-            self._closing.callback(pool.shutdown, cancel_futures=True)
-            return pool, second
-
-        pool, second = self.once(Session.aside, start)
-        return pool.submit(work, second)
 
     def keep_nothing(self) -> None:
         """Store none of the summaries that this session works out, and use no spread that an earlier one kept."""
@@ -132,6 +97,10 @@ class Session:
                 driver.execute(statement)
             else:
                 self.connection.execute(statement)
+
+    def _run_around(self, before: str, query: Query, after: str = "") -> None:
+        with self.driver():
+            self.connection.execute(query, execution_options={dialect.INSIDE: (before, after)})
 
     def rows(self, query: Query, parameters: Mapping[str, Any] | None = None) -> Sequence[Row]:
         with self.driver():
@@ -161,19 +130,13 @@ class Session:
     def stage(self, query: Query) -> sa.TableClause:
         """Run `query` into a temporary table, in its order."""
         name = self._name()
-        self.run(_Wrapped(f"CREATE TEMP TABLE {name} AS", query))
-        return dialect.TempTable(name, query.selected_columns.keys())
+        self._run_around(f"CREATE TEMP TABLE {name} AS", query)
+        return sa.table(name, *map(sa.column, query.selected_columns.keys()))
 
     def stage_numbered(self, query: Query) -> Relation:
         """As `stage`, with each row's number from 0 as `place`."""
         table = self.stage(query)
         return sa.select(sa.literal_column("rowid").label("place"), *table.c).subquery()
-
-    def enum_of(self, values: Query) -> Expr:
-        """A null of a new ENUM type that has these values, in this order."""
-        name = self._name()
-        self.run(_Wrapped(f"CREATE TEMP TYPE {name} AS ENUM", values))
-        return raw(f"CAST(NULL AS {name})")
 
     def drop(self, table: sa.TableClause) -> None:
         self.run(f"DROP TABLE {table.name}")
@@ -203,7 +166,7 @@ class Session:
                 driver.unregister(name)
 
     def insert(self, table: sa.TableClause, query: Query) -> None:
-        self.run(_Wrapped(f"INSERT INTO {table.name} BY NAME", query))
+        self._run_around(f"INSERT INTO {table.name} BY NAME", query)
 
     def insert_row(self, table: sa.Table, **values: Any) -> None:
         self.run(sa.insert(table).values(values))
@@ -211,7 +174,7 @@ class Session:
     def copy_to(self, query: Query, path: Path, options: str, names: Sequence[str]) -> None:
         """Write a query's result to a file, under the column names `names`."""
         aliases = ", ".join(names)
-        self.run(_Wrapped("COPY (SELECT * FROM", query, f"AS result({aliases})) TO {text_literal(path)} ({options})"))
+        self._run_around("COPY (SELECT * FROM", query, f"AS result({aliases})) TO {text_literal(path)} ({options})")
 
     def may_repeat(self, value: Expr) -> bool:
         """False where no text occurs twice."""
@@ -238,9 +201,8 @@ def open_session(
     with (
         tempfile.TemporaryDirectory(prefix="evalstore-", ignore_cleanup_errors=True) as scratch,
         private_connection(reuse=memory_limit is None and not own_engine) as driver,
-        ExitStack() as closing,
     ):
-        session = Session(driver, Path(scratch), closing)
+        session = Session(driver, Path(scratch))
         with session.connection:
             session.run(f"SET temp_directory = {text_literal(Path(scratch, 'spill'))}")
             session.run("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
@@ -250,6 +212,6 @@ def open_session(
                     session.run(f"SET memory_limit = {text_literal(memory_limit)}")
                 except QueryError:
                     raise EvalstoreError(
-                        f"--memory-limit {quoted(memory_limit)} is no size. Write 500MB or 2GB."
+                        f"{flag('--memory-limit')} {quoted(memory_limit)} is no size. Write 500MB or 2GB."
                     ) from None
             yield session

@@ -44,7 +44,7 @@ def when(condition: Expr, value: Any, otherwise: Any = None) -> Expr:
 
 
 def is_finite(value: Expr) -> Expr:
-    # NaN sorts above every number in DuckDB and in Spark, which has no isfinite.
+    # NaN sorts above every number, and not every engine has isfinite.
     return sa.and_(value.is_not(None), value.between(constant(-1.7e308), constant(1.7e308)))
 
 
@@ -107,35 +107,11 @@ class trimmed(FunctionElement[Any]):
 
 
 @compiles(trimmed)
-def _trim_on_spark(element: trimmed, compiler: SQLCompiler, **options: Any) -> str:
-    spaces = "".join(f"\\u{ord(space):04x}" for space in SPACES)
-    return f"nullif(btrim({compiler.process(element.clauses, **options)}, '{spaces}'), '')"
-
-
-@compiles(trimmed, "duckdb")
-def _trim_on_duckdb(element: trimmed, compiler: SQLCompiler, **options: Any) -> str:
+def _compile_trim(element: trimmed, compiler: SQLCompiler, **options: Any) -> str:
     # `trim` copies and decodes every value. The tests before it pass over clean ones at a fraction of the cost.
     text = compiler.process(element.clauses, **options)
     ends = " OR ".join(f"suffix({text}, '{space}')" for space in " \t\xa0")
     return f"CASE WHEN {text} < '!' OR {text} > '~' OR {ends} THEN nullif(trim({text}, '{SPACES}'), '') ELSE {text} END"
-
-
-class or_empty(FunctionElement[Any]):
-    """Text, or '' in place of null. A category stays one, where `coalesce` would turn it into text."""
-
-    inherit_cache = True
-    type = sa.String()
-
-
-@compiles(or_empty)
-def _or_empty_on_spark(element: or_empty, compiler: SQLCompiler, **options: Any) -> str:
-    return f"coalesce({compiler.process(element.clauses, **options)}, '')"
-
-
-@compiles(or_empty, "duckdb")
-def _or_empty_on_duckdb(element: or_empty, compiler: SQLCompiler, **options: Any) -> str:
-    text = compiler.process(element.clauses, **options)
-    return f"coalesce({text}, cast_to_type('', {text}))"
 
 
 class hashed(FunctionElement[Any]):
@@ -145,12 +121,7 @@ class hashed(FunctionElement[Any]):
 
 
 @compiles(hashed)
-def _hash_on_spark(element: hashed, compiler: SQLCompiler, **options: Any) -> str:
-    return f"CAST(xxhash64({compiler.process(element.clauses, **options)}) AS DECIMAL(20, 0))"
-
-
-@compiles(hashed, "duckdb")
-def _hash_on_duckdb(element: hashed, compiler: SQLCompiler, **options: Any) -> str:
+def _compile_hash(element: hashed, compiler: SQLCompiler, **options: Any) -> str:
     # Hashing again keeps the sum from being nearly linear in the parts.
     parts = [compiler.process(clause, **options) for clause in element.clauses]
     return f"hash({parts[0]})" if len(parts) == 1 else f"hash(hash({', '.join(parts)}))"

@@ -4,9 +4,9 @@ from importlib import resources
 from pathlib import Path
 
 from evalstore.demo.nights import write_nights
+from evalstore.demo.results import Demo
 from evalstore.demo.sweep import write_sweep
 from evalstore.errors import EvalstoreError
-from evalstore.results.runs import Demo
 from evalstore.store import Store
 from evalstore.text.output import write_text
 

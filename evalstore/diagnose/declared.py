@@ -10,41 +10,44 @@ import sqlalchemy as sa
 from evalstore.compare import contrast
 from evalstore.compare.comparison import slice_differences
 from evalstore.compare.notes import pairing_notes
-from evalstore.compare.significance import gap_of, verdict
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun, display_names
 from evalstore.db.session import Session
 from evalstore.diagnose import selection
+from evalstore.diagnose.example_table import ExampleTable, Slicing
+from evalstore.diagnose.options import SlicesOptions
+from evalstore.diagnose.results import SliceFinding
 from evalstore.diagnose.selection import Selection
-from evalstore.diagnose.sheet import Cut, Sheet
+from evalstore.interface.results import Record
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
-from evalstore.options.diagnose import SlicesOptions
-from evalstore.results.base import Record
-from evalstore.results.diagnose import SliceFinding
 from evalstore.scoring.datasets import dataset_of
 from evalstore.scoring.intervals import FEW_RESAMPLES
 from evalstore.stats.inference import ALPHA, holm
+from evalstore.stats.significance import gap_of, verdict
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import quoted_listing
 
 
-def _sheets(session: Session, run: StoredRun, spec: MetricSpec, averaging: Averaging) -> Callable[[str], Sheet]:
-    """For each slice column of one run, a sheet that holds it."""
+def _example_tables(
+    session: Session, run: StoredRun, spec: MetricSpec, averaging: Averaging
+) -> Callable[[str], ExampleTable]:
+    """For each slice column of one run, a table that holds it."""
     if not (run.schema.has_rows or run.schema.cluster or run.schema.score_codes):
         known = {name.casefold(): name for name in run.schema.slices}
-        return lambda name: Sheet.of_counts(session, run, known[name.casefold()], spec, averaging)
+        return lambda name: ExampleTable.of_counts(session, run, known[name.casefold()], spec, averaging)
     dataset = dataset_of(session, run)
     # A row that came back from Spark stands for several examples.
     dataset = replace(dataset, schema=replace(dataset.schema, counted=not dataset.schema.one_each))
-    sheet = Sheet.of(session, Selection([run], [dataset]), spec, averaging, kept=False)
-    return lambda name: sheet
+    examples = ExampleTable.of(session, Selection([run], [dataset]), spec, averaging, kept=False)
+    return lambda name: examples
 
 
-def _cut(sheet: Sheet, name: str, values: Sequence[str]) -> Cut:
-    column = selection.find_column(sheet.columns, name)
+def _slicing(examples: ExampleTable, name: str, values: Sequence[str]) -> Slicing:
+    column = selection.find_column(examples.columns, name)
     assert column is not None
-    return Cut.by_values(column, values)
+    return Slicing.by_values(column, values)
 
 
 def _counted_values(session: Session, run: StoredRun) -> tuple[Mapping[str, Sequence[str]], list[Note]]:
@@ -54,36 +57,42 @@ def _counted_values(session: Session, run: StoredRun) -> tuple[Mapping[str, Sequ
         values[row.name].append(row.value)
     crowded = session.rows(sa.select(slices.c.name).where(~slices.c.counted).distinct().order_by(slices.c.name))
     text = (
-        f"Only the largest values of {quoted_listing(row.name for row in crowded)} are listed. --discover tries more."
+        f"Only the largest values of {quoted_listing(row.name for row in crowded)} are listed. {flag('--discover')} "
+        "tries more."
     )
     return values, [Note("uncounted_slices", text)] if crowded else []
 
 
 def _of_column(
-    sheet: Sheet, name: str, texts: Sequence[str], options: SlicesOptions
+    examples: ExampleTable, name: str, texts: Sequence[str], options: SlicesOptions
 ) -> Iterator[tuple[SliceFinding, float | None]]:
     """Each with a p-value that is not yet corrected, and the gap that was tested."""
-    cut, looks, draws = _cut(sheet, name, texts), sheet.looks, (min(options.resamples, FEW_RESAMPLES), options.seed)
-    (values, sizes), samples = sheet.values(0, cut), sheet.samples(cut, range(1, len(texts) + 1))
-    codes = sheet.array(sa.func.coalesce(cut.key, 0))[looks.bears]
-    is_of_classes = looks.follows_class(codes)
-    looks = looks.across_classes() if is_of_classes else looks
-    alike = sheet.at_one_mix(cut) if sheet.has_mix and not is_of_classes else None
-    gains = [look.negated() for look in looks.losses]
+    slicing, criteria, draws = (
+        _slicing(examples, name, texts),
+        examples.criteria,
+        (min(options.resamples, FEW_RESAMPLES), options.seed),
+    )
+    (values, sizes), samples = examples.values(0, slicing), examples.samples(slicing, range(1, len(texts) + 1))
+    codes = examples.array(sa.func.coalesce(slicing.key, 0))[criteria.relevant]
+    is_of_classes = criteria.follows_class(codes)
+    criteria = criteria.across_classes() if is_of_classes else criteria
+    alike = examples.at_one_mix(slicing) if examples.has_mix and not is_of_classes else None
+    gains = [criterion.negated() for criterion in criteria.losses]
     for number, text in enumerate(texts, 1):
         value, rest, p_value = values[number], values.get(-number), None
         compared = (rest, value) if alike is None else (alike.get(-number), alike.get(number))
         if (gap := gap_of(compared)) is not None:
             tails = [
-                math.exp(it.log_p(codes == number)) for it in (looks.losses if sheet.spec.is_worse(gap) else gains)
+                math.exp(it.log_p(codes == number))
+                for it in (criteria.losses if examples.spec.is_worse(gap) else gains)
             ]
             p_value, pooled = (
-                2 * len(tails) * min(part, default=1) for part in (tails[: looks.own], tails[looks.own :])
+                2 * len(tails) * min(part, default=1) for part in (tails[: criteria.own], tails[criteria.own :])
             )
             if pooled < ALPHA and pooled < p_value / 10:
-                p_value = min(p_value, max(pooled, sheet.p_against_the_rest(cut, number, compared, *draws)))
+                p_value = min(p_value, max(pooled, examples.p_against_the_rest(slicing, number, compared, *draws)))
             p_value = min(p_value, 1.0) if gap else 1.0
-        low, high = sheet.interval(samples[number], value, *draws)
+        low, high = examples.interval(samples[number], value, *draws)
         row = SliceFinding(Record({name: text}), sizes[number], value, rest, low, high, p_value, "inconclusive")
         yield replace(row, rest_at_same_mix=None if alike is None else compared[0]), gap
 
@@ -94,8 +103,8 @@ def against_the_rest(
     by_column, notes = _counted_values(session, run)
     if not by_column:
         return [], notes
-    sheet_with = _sheets(session, run, spec, averaging)
-    rows = [row for name, texts in by_column.items() for row in _of_column(sheet_with(name), name, texts, options)]
+    table_with = _example_tables(session, run, spec, averaging)
+    rows = [row for name, texts in by_column.items() for row in _of_column(table_with(name), name, texts, options)]
     adjusted = holm([row.p_adjusted for row, _ in rows])
     return [
         replace(row, p_adjusted=p, verdict=verdict(spec.metric, gap, p))
@@ -107,20 +116,20 @@ def against_a_baseline(
     session: Session, runs: tuple[StoredRun, StoredRun], spec: MetricSpec, averaging: Averaging, options: SlicesOptions
 ) -> tuple[list[SliceFinding], list[Note], contrast.Contrast]:
     """The slices of `compare`, with the values of each one's rest."""
-    found = contrast.gather(session, runs, spec, averaging)
+    found = contrast.Reader(session, runs, spec, averaging).contrast(runs)
     by_column = defaultdict(list)
     for difference in slice_differences(found.test(session, options.resamples, options.seed), spec):
         by_column[difference.by].append(difference)
-    sources: list[tuple[Callable[[str], Sheet], int]]
+    sources: list[tuple[Callable[[str], ExampleTable], int]]
     if found.pairing.matched and by_column:
-        both = Sheet.of(session, Selection(runs, found.datasets), spec, averaging, kept=False)
+        both = ExampleTable.of(session, Selection(runs, found.datasets), spec, averaging, kept=False)
         sources = [((lambda name: both), side) for side in (0, 1)]
     else:
-        sources = [(_sheets(session, run, spec, averaging), 0) for run in runs if by_column]
+        sources = [(_example_tables(session, run, spec, averaging), 0) for run in runs if by_column]
     rows = []
     for name, differences in by_column.items():
-        sheets, texts = [(sheet_with(name), side) for sheet_with, side in sources], [it.value for it in differences]
-        before, after = (sheet.values(side, _cut(sheet, name, texts))[0] for sheet, side in sheets)
+        sides, texts = [(table_with(name), side) for table_with, side in sources], [it.value for it in differences]
+        before, after = (examples.values(side, _slicing(examples, name, texts))[0] for examples, side in sides)
         for number, it in enumerate(differences, 1):
             rests = (before.get(-number), after.get(-number))
             numbers = (it.run_value, rests[1], it.low, it.high, it.p_adjusted)

@@ -6,19 +6,20 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from evalstore.compare.significance import GapTest, gap_of
 from evalstore.db.sql import Expr
 from evalstore.diagnose import features, selection
+from evalstore.diagnose.example_table import Criteria, ExampleTable, Slicing
 from evalstore.diagnose.features import Dimension
-from evalstore.diagnose.sheet import Cut, Looks, Sheet
-from evalstore.options.diagnose import SlicesOptions
-from evalstore.results.base import Record
-from evalstore.results.compare import Verdict
-from evalstore.results.diagnose import SliceFinding
+from evalstore.diagnose.options import SlicesOptions
+from evalstore.diagnose.results import SliceFinding
+from evalstore.interface.results import Record
 from evalstore.scoring.intervals import FEW_CLUSTERS, FEW_RESAMPLES
 from evalstore.stats.inference import ALPHA
+from evalstore.stats.results import Verdict
 from evalstore.stats.search import Finding, Search, members
+from evalstore.stats.significance import GapTest, gap_of
 from evalstore.stats.subgroups import Mask
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import listing, plural, quoted_listing
 
@@ -35,10 +36,10 @@ class Discovered:
     notes: Sequence[Note]
 
 
-def _condition(sheet: Sheet, dimensions: Sequence[Dimension], finding: Finding) -> Expr:
+def _condition(examples: ExampleTable, dimensions: Sequence[Dimension], finding: Finding) -> Expr:
     conditions = []
     for number, first, last in finding.parts:
-        column = selection.find_column(sheet.columns, dimensions[number].name)
+        column = selection.find_column(examples.columns, dimensions[number].name)
         assert column is not None
         conditions.append(dimensions[number].condition(column, first, last))
     return sa.and_(*conditions)
@@ -49,14 +50,18 @@ def _inside(dimensions: Sequence[Dimension], finding: Finding) -> Mask:
 
 
 def _measured(
-    sheet: Sheet, looks: Looks, dimensions: Sequence[Dimension], found: Sequence[Finding], options: SlicesOptions
+    examples: ExampleTable,
+    criteria: Criteria,
+    dimensions: Sequence[Dimension],
+    found: Sequence[Finding],
+    options: SlicesOptions,
 ) -> list[SliceFinding]:
     """A finding's verdict is `worse` only where the metric's own values, and against a baseline its test, agree."""
-    session, spec, resamples = sheet.session, sheet.spec, min(options.resamples, FEW_RESAMPLES)
-    cut = Cut.by_conditions([_condition(sheet, dimensions, finding) for finding in found])
-    *earlier, (after, sizes) = (sheet.values(side, cut) for side in range(len(sheet.runs)))
-    samples, measured = sheet.samples(cut, range(1, len(found) + 1)), []
-    alike = None if looks.losses[0].stratum is None else sheet.at_one_mix(cut)
+    session, spec, resamples = examples.session, examples.spec, min(options.resamples, FEW_RESAMPLES)
+    slicing = Slicing.by_conditions([_condition(examples, dimensions, finding) for finding in found])
+    *earlier, (after, sizes) = (examples.values(side, slicing) for side in range(len(examples.runs)))
+    samples, measured = examples.samples(slicing, range(1, len(found) + 1)), []
+    alike = None if criteria.losses[0].stratum is None else examples.at_one_mix(slicing)
     for number, finding in enumerate(found, 1):
         value, rest, p_value = after.get(number), after.get(-number), math.exp(finding.log_p)
         before = delta = rest_delta = like_rest = None
@@ -69,15 +74,15 @@ def _measured(
             low, high, gaps = tested.low, tested.high, [delta, gap_of((rest_delta, delta))]
             p_value = max(p_value, factor * (1.0 if tested.p_value is None else tested.p_value))
         else:
-            low, high = sheet.interval(samples[number], value, resamples, options.seed)
+            low, high = examples.interval(samples[number], value, resamples, options.seed)
             like_rest = None if alike is None else alike.get(-number)
             compared = (rest, value) if alike is None else (like_rest, alike.get(number))
             gaps = [gap_of(compared)]
-            if finding.look >= looks.own:
-                inside = _inside(dimensions, finding)[looks.bears]
-                own = 2 * math.exp(min(look.log_p(inside) for look in looks.losses[: looks.own]))
+            if finding.criterion >= criteria.own:
+                inside = _inside(dimensions, finding)[criteria.relevant]
+                own = 2 * math.exp(min(criterion.log_p(inside) for criterion in criteria.losses[: criteria.own]))
                 if factor * own >= ALPHA and gaps[0] and spec.is_worse(gaps[0]):
-                    own = sheet.p_against_the_rest(cut, number, compared, resamples, options.seed)
+                    own = examples.p_against_the_rest(slicing, number, compared, resamples, options.seed)
                 p_value = max(p_value, factor * own)
         is_worse = p_value < ALPHA and all(gap is not None and spec.is_worse(gap) for gap in gaps)
         where = Record((dimensions[n].name, dimensions[n].value(first, last)) for n, first, last in finding.parts)
@@ -90,30 +95,30 @@ def _measured(
 
 
 def _search(
-    sheet: Sheet, looks: Looks, dimensions: Sequence[Dimension], limit: int, options: SlicesOptions
+    examples: ExampleTable, criteria: Criteria, dimensions: Sequence[Dimension], limit: int, options: SlicesOptions
 ) -> tuple[list[SliceFinding], list[str], int]:
     """The weak slices, the names of those in which more goes wrong than the metric shows, and the number tried."""
-    used = [replace(it.feature, codes=it.feature.codes[looks.bears]) for it in dimensions]
-    search = Search(used, looks.losses)
+    used = [replace(it.feature, codes=it.feature.codes[criteria.relevant]) for it in dimensions]
+    search = Search(used, criteria.losses)
     found = search.findings(limit + _SPARE)
-    measured = _measured(sheet, looks, dimensions, found, options) if found else []
+    measured = _measured(examples, criteria, dimensions, found, options) if found else []
     # A later finding may have stood out only from what the earlier ones left.
     masked = [
         row.name
         for row, it in zip(measured, found, strict=True)
         if row.verdict != "worse"
-        and looks.losses[it.look].log_p(members(used, it.parts)) + it.log_factor < math.log(ALPHA)
+        and criteria.losses[it.criterion].log_p(members(used, it.parts)) + it.log_factor < math.log(ALPHA)
     ]
     return [row for row in measured if row.verdict == "worse"], masked, search.candidates
 
 
-def discover(sheet: Sheet, options: SlicesOptions) -> Discovered:
-    declared = {name for run in sheet.runs for name in run.schema.slices}
+def discover(examples: ExampleTable, options: SlicesOptions) -> Discovered:
+    declared = {name for run in examples.runs for name in run.schema.slices}
     # A slice of one cluster is one draw, and shows nothing.
-    units = {run.schema.cluster for run in sheet.runs}
+    units = {run.schema.cluster for run in examples.runs}
     by_column = {
-        name: [] if name in units else list(features.dimensions(sheet, name, declared=name in declared))
-        for name in sheet.columns
+        name: [] if name in units else list(features.dimensions(examples, name, declared=name in declared))
+        for name in examples.columns
     }
     dimensions, notes = [dimension for found in by_column.values() for dimension in found], []
     if skipped := [name for name, found in by_column.items() if not found]:
@@ -122,22 +127,25 @@ def discover(sheet: Sheet, options: SlicesOptions) -> Discovered:
     if not dimensions:
         return Discovered([], [], 0, notes)
 
-    looks = sheet.looks
-    if (clusters := looks.losses[0].cluster) is not None and (count := len(set(clusters.tolist()))) < FEW_CLUSTERS:
+    criteria = examples.criteria
+    if (clusters := criteria.losses[0].cluster) is not None and (count := len(set(clusters.tolist()))) < FEW_CLUSTERS:
         text = f"The examples come in only {plural(count, 'cluster')}, so only a gross weakness can be significant."
         notes.append(Note("few_clusters", text))
     limit = FINDINGS if options.limit is None else options.limit
-    weak, masked, candidates = _search(sheet, looks, dimensions, limit, options)
+    weak, masked, candidates = _search(examples, criteria, dimensions, limit, options)
     if of_classes := [
-        it for it in dimensions if not it.feature.ordered and looks.follows_class(it.feature.codes[looks.bears])
+        it
+        for it in dimensions
+        if not it.feature.ordered and criteria.follows_class(it.feature.codes[criteria.relevant])
     ]:
-        weak += _search(sheet, looks.across_classes(), of_classes, limit, options)[0]
+        weak += _search(examples, criteria.across_classes(), of_classes, limit, options)[0]
     if len(weak) > limit:
-        notes.append(Note("more_findings", "There are more findings. --limit shows them."))
-    if masked and len(sheet.runs) == 1:
+        notes.append(Note("more_findings", f"There are more findings. {flag('--limit')} shows them."))
+    if masked and len(examples.runs) == 1:
         text = (
-            f"More goes wrong in {listing(masked, 3)} than elsewhere, but the {sheet.spec.title} there is not shown to "
-            "be worse, as when some classes are rare or absent. Try a pooled metric, such as --metric micro_f1."
+            f"More goes wrong in {listing(masked, 3)} than elsewhere, but the {examples.spec.title} there is not shown "
+            "to be worse, as when some classes are rare or absent. Try a pooled metric, such as "
+            f"{flag('--metric', 'micro_f1')}."
         )
         notes.append(Note("hidden_by_metric", text))
     return Discovered(weak[:limit], list(dict.fromkeys(it.name for it in dimensions)), candidates, notes)

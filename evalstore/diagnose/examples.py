@@ -1,29 +1,35 @@
 """The examples that match a question, the most telling first."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.columns.roles import plain_name
 from evalstore.compare import outcomes
 from evalstore.db.catalog import StoredRun
+from evalstore.db.database import Database
+from evalstore.db.outputs import output_path
 from evalstore.db.session import Row, Session
 from evalstore.db.sql import Expr, Relation, Select, constant, double, f, integers
 from evalstore.diagnose import selection
-from evalstore.diagnose.files import Columns
+from evalstore.diagnose.options import ExamplesOptions
+from evalstore.diagnose.results import Examples, ListedExample
 from evalstore.diagnose.selection import Selection
 from evalstore.errors import EvalstoreError
+from evalstore.interface.results import Record, Rows
+from evalstore.interface.values import RunRef
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability
-from evalstore.options.diagnose import ExamplesOptions
-from evalstore.readers.roles import plain_name
-from evalstore.results.base import Record, Rows
-from evalstore.results.diagnose import Examples, ListedExample
-from evalstore.scoring.columns import id_and_repeat, kept_columns, merged
-from evalstore.scoring.datasets import find_class
+from evalstore.readers.writing import OutputColumns
+from evalstore.scoring.costs import requested_metric
+from evalstore.scoring.datasets import find_class, reading_runs
 from evalstore.tasks.base import RunDataset
+from evalstore.tasks.columns import id_and_repeat, kept_columns, merged
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import nearest, quoted, quoted_listing
 
@@ -97,7 +103,9 @@ class _Question:
         kept = merged([kept_columns(*side) for side in sides])
         searched = [*kept.values(), *self.dataset.task.texts(self.rows)]
         if not searched:
-            raise EvalstoreError(f"{self.chosen.runs[-1]} has no text to search. Ingest it with --keep COL.")
+            raise EvalstoreError(
+                f"{self.chosen.runs[-1]} has no text to search. Ingest it with {flag('--keep', 'COL')}."
+            )
         wanted = f.lower(f.nfc_normalize(text))
         return sa.or_(*(f.contains(f.lower(f.nfc_normalize(column)), wanted) for column in searched))
 
@@ -157,7 +165,7 @@ def _scores(dataset: RunDataset, rows: Relation, prefix: str) -> dict[str, Expr]
 
 def _write(question: _Question, conditions: Sequence[Expr], only: str | None, path: Path) -> None:
     rows, before, dataset = question.rows, question.before, question.dataset
-    file = Columns()
+    file = OutputColumns()
     file.add_texts({"id": rows.c.id, **dataset.task.exported(dataset, rows)})
     file.add_numbers({"right": rows.c.is_right, "value": rows.c.value})
     if before is not None:
@@ -178,7 +186,7 @@ def _write(question: _Question, conditions: Sequence[Expr], only: str | None, pa
 def find_examples(session: Session, run: StoredRun, baseline: StoredRun | None, options: ExamplesOptions) -> Examples:
     runs = [run] if baseline is None else [baseline, run]
     chosen = selection.select(session, runs, "`examples`")
-    spec, averaging = selection.metric_for(session, runs, options)
+    spec, averaging = requested_metric(session, runs, options)
     question = _Question(session, chosen, spec, averaging)
     conditions = [
         question.where(name, values) for name, values in selection.by_column(options.where, question.columns).items()
@@ -199,3 +207,9 @@ def find_examples(session: Session, run: StoredRun, baseline: StoredRun | None, 
         only=options.only,
         graded=not question.dataset.task.has_confusion or outcomes.has_own_values(question.dataset, spec),
     )
+
+
+def examples(database: Database, name: RunRef, options: ExamplesOptions) -> Examples:
+    with reading_runs(database, [name, options.baseline], options.experiment, options.truth_version) as session:
+        options = replace(options, output=options.output and output_path(database, session, options.output))
+        return find_examples(session, *selection.run_and_baseline(session, name, options), options)

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, constant, double, f
 from evalstore.diagnose import selection
-from evalstore.diagnose.sheet import Sheet
+from evalstore.diagnose.example_table import ExampleTable
 from evalstore.stats.arrays import Floats
 from evalstore.stats.search import SMALLEST, Feature
 
@@ -96,11 +96,11 @@ def _ranges(name: str, column: str, numbers: Floats, *, dated: bool = False) -> 
     return Dimension(name, Feature(column, codes.astype(np.int16), len(firsts), ordered=True), bounds, dated)
 
 
-def dimensions(sheet: Sheet, name: str, *, declared: bool) -> Iterator[Dimension]:
+def dimensions(examples: ExampleTable, name: str, *, declared: bool) -> Iterator[Dimension]:
     """A `declared` slice is never taken for an id."""
-    session, column = sheet.session, sheet.columns[name]
+    session, column = examples.session, examples.columns[name]
     text = selection.as_text(column).label("text")
-    values = session.stage(sa.select(text, f.sum(sheet.table.c.s0_n).label("n")).group_by(text))
+    values = session.stage(sa.select(text, f.sum(examples.table.c.s0_n).label("n")).group_by(text))
     value, number = values.c.text, selection.as_number(values.c.text)
     filled = value != ""
 
@@ -131,14 +131,14 @@ def dimensions(sheet: Sheet, name: str, *, declared: bool) -> Iterator[Dimension
         # Among times, a bare date is midnight, and `--where` would take it for the day.
         texts = [text for text in texts if not text] if is_dated and longest > len("2026-03-01") else texts
         if texts and distinct + blank > 1:
-            yield Dimension(name, Feature(name, sheet.codes(column, texts), len(texts)), texts)
+            yield Dimension(name, Feature(name, examples.codes(column, texts), len(texts)), texts)
         ranges = None
         if is_numeric and not is_named and distinct > 2:
-            ranges = _ranges(name, name, sheet.array(selection.as_number(column)))
+            ranges = _ranges(name, name, examples.array(selection.as_number(column)))
         elif is_dated:
-            ranges = _ranges(name, name, sheet.array(selection.as_day(column)), dated=True)
+            ranges = _ranges(name, name, examples.array(selection.as_day(column)), dated=True)
         elif not is_numeric and not declared and coded < 0.5 and (distinct * SMALLEST > (rows or 0) or wordy > 0.2):
             length = double(f.coalesce(f.length(column), constant(0)))
-            ranges = _ranges(selection.length_name(name), name, sheet.array(length))
+            ranges = _ranges(selection.length_name(name), name, examples.array(length))
         yield from [ranges] if ranges else []
     session.drop(values)

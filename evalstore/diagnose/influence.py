@@ -16,11 +16,11 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, among, constant, double, f
 from evalstore.metrics.averages import Averaging, ordered
 from evalstore.metrics.names import MetricSpec
-from evalstore.metrics.registry import Kind, Summary
-from evalstore.sampling.cells import Entries, Sample, class_keys
-from evalstore.sampling.replicates import Replicates, ReplicateSums
-from evalstore.sampling.scorers import NO_CLASS, Scorer, scorers_for
+from evalstore.metrics.registry import Kind, Terms
 from evalstore.stats.arrays import Floats, Ints
+from evalstore.stats.cells import Entries, Sample, class_keys
+from evalstore.stats.replicates import Replicates, ReplicateSums
+from evalstore.stats.scorers import NO_CLASS, Scorer, scorers_for
 from evalstore.stats.subgroups import Mask
 from evalstore.tasks.base import RunDataset
 
@@ -37,10 +37,12 @@ class Influence:
     """For each example, a loss by each way of looking, and whether the metric depends on the example at all."""
 
     losses: Sequence[Floats]
-    bears: Mask
+    relevant: Mask
 
     def minus(self, other: "Influence") -> "Influence":
-        return Influence([a - b for a, b in zip(self.losses, other.losses, strict=True)], self.bears | other.bears)
+        return Influence(
+            [a - b for a, b in zip(self.losses, other.losses, strict=True)], self.relevant | other.relevant
+        )
 
 
 def _groups(klass: Ints, step: Ints, support: Floats) -> Ints:
@@ -97,27 +99,27 @@ def _entries(
 
 
 def _by_unit(
-    session: Session, entries: Relation, summary: dict[str, Any], looks: Sequence[Floats], size: int
+    session: Session, entries: Relation, summary: dict[str, Any], criteria: Sequence[Floats], size: int
 ) -> Floats:
-    """Each unit's entries times their derivatives, summed, for each look."""
+    """Each unit's entries times their derivatives, summed, for each criterion."""
     columns = {"code": summary["code"], "step": summary["step"]}
-    for number, look in enumerate(looks):
-        columns |= {f"{name}{number}": look[:, part].copy() for part, name in enumerate("abc")}
+    for number, criterion in enumerate(criteria):
+        columns |= {f"{name}{number}": criterion[:, part].copy() for part, name in enumerate("abc")}
     slopes = sa.table("slopes", *map(sa.column, columns))
-    products = (sum(entries.c[name] * slopes.c[f"{name}{n}"] for name in "abc") for n in range(len(looks)))
-    query = sa.select(entries.c.unit, *(f.sum(product).label(f"look{n}") for n, product in enumerate(products)))
+    products = (sum(entries.c[name] * slopes.c[f"{name}{n}"] for name in "abc") for n in range(len(criteria)))
+    query = sa.select(entries.c.unit, *(f.sum(product).label(f"criterion{n}") for n, product in enumerate(products)))
     query = query.join_from(entries, slopes, sa.and_(slopes.c.code == entries.c.code, slopes.c.step == entries.c.step))
     with session.borrowing(columns, slopes.name):
         found = session.arrays(query.group_by(entries.c.unit))
-    losses = np.zeros((len(looks), size))
-    losses[:, found["unit"]] = [found[f"look{n}"] for n in range(len(looks))]
+    losses = np.zeros((len(criteria), size))
+    losses[:, found["unit"]] = [found[f"criterion{n}"] for n in range(len(criteria))]
     return losses
 
 
 def _of_quantile(session: Session, dataset: RunDataset, spec: MetricSpec, rows: Relation) -> Influence:
     measure = dataset.measure(rows, str(spec.measure))
     groups = sa.select(measure.label("value"), f.sum(rows.c.w).label("weight")).group_by(measure).subquery()
-    value = session.one(sa.select(spec.metric.expression(Summary.of(ordered(groups).subquery()))))[0] or 0.0
+    value = session.one(sa.select(spec.metric.expression(Terms.of(ordered(groups).subquery()))))[0] or 0.0
     above = f.coalesce(double(measure > constant(value)), constant(0.0))
     found = session.arrays(sa.select(above.label("above"), measure.is_not(None).label("known")).order_by(rows.c.place))
     return Influence([(found["above"] - 1 + (spec.metric.level or 0)) * found["known"]], found["known"])
@@ -153,13 +155,13 @@ def influence(
     query = sa.select(*keys, *sums).join_from(entries, units, units.c.unit == entries.c.unit)
     summary = session.arrays(query.group_by(*keys).order_by(*keys))
     slopes, by_total = _derivatives(session, scorer, dataset, summary, float(n), float(w))
-    looks = [slopes]
+    criteria = [slopes]
     if spec.mean_of_classes and not spec.over_examples(dataset.capabilities):
         # The luck of a few rare classes can drown a slice in which the common ones fail, so look by size as well.
         of_key = np.unique(summary["code"], return_inverse=True)[1]
         support = np.bincount(of_key, summary["a"] + summary["c"])
-        looks.append(slopes * (support / support.mean())[of_key, None])
-    gains = _by_unit(session, entries, summary, looks, size)
+        criteria.append(slopes * (support / support.mean())[of_key, None])
+    gains = _by_unit(session, entries, summary, criteria, size)
     session.drop(entries)
     gains[0] += by_total
     gains[0][np.abs(gains[0]) <= _NUDGE * abs(by_total)] = 0

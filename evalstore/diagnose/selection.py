@@ -7,20 +7,20 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from evalstore.columns.roles import plain_name
 from evalstore.compare.pairing import pair
+from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, constant, double, f, is_finite, raw, trimmed, when
+from evalstore.diagnose.options import ExamplesOptions, SlicesOptions
 from evalstore.errors import EvalstoreError
-from evalstore.metrics.averages import Averaging
-from evalstore.metrics.names import MetricSpec
-from evalstore.options.diagnose import ExamplesOptions, SlicesOptions
-from evalstore.readers.roles import plain_name
-from evalstore.sampling.cells import identity, restricted
-from evalstore.scoring.columns import merged, slice_columns, text_columns
-from evalstore.scoring.costs import read_costs, require_use
-from evalstore.scoring.datasets import dataset_of, resolve_metric, same_task
+from evalstore.interface.values import RunRef
+from evalstore.scoring.datasets import dataset_of, same_task
 from evalstore.tasks.base import RunDataset
+from evalstore.tasks.columns import merged, slice_columns, text_columns
+from evalstore.tasks.examples import identity, restricted
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.spelling import AS_DIGIT, NUMBER, clean
 from evalstore.text.wording import nearest, plural, quoted, quoted_listing
@@ -86,16 +86,6 @@ def select(session: Session, runs: Sequence[StoredRun], purpose: str) -> Selecti
     return Selection(runs, datasets, notes)
 
 
-def metric_for(
-    session: Session, runs: Sequence[StoredRun], options: ExamplesOptions | SlicesOptions
-) -> tuple[MetricSpec, Averaging]:
-    """As in a comparison, an average covers the truth's classes only."""
-    costs = read_costs(session, options.costs)
-    spec = resolve_metric(session, runs, options.metric, beta=options.beta, costs=costs)
-    require_use(costs, [spec])
-    return spec, Averaging(options.beta or 1.0, truth_only=True)
-
-
 def as_number(text: Expr) -> Expr:
     number = sa.try_cast(text, sa.Double)
     return when(is_finite(number), number)
@@ -154,8 +144,9 @@ def matches(session: Session, source: Relation, column: Expr, value: str) -> Exp
 def unknown_column(run: StoredRun, name: str, known: Iterable[str]) -> EvalstoreError:
     known = list(known)
     return EvalstoreError(
-        f"{run} has no column {quoted(name)}.{nearest(name, known)} --where takes {quoted_listing(known, 12)}. "
-        "A column is stored when the run is ingested with --slice or --keep."
+        f"{run} has no column {quoted(name)}.{nearest(name, known)} {flag('--where')} takes "
+        f"{quoted_listing(known, 12)}. A column is stored when the run is ingested with {flag('--slice')} or "
+        f"{flag('--keep')}."
     )
 
 
@@ -168,3 +159,10 @@ def by_column(where: Iterable[tuple[str, str]], columns: Collection[str]) -> Map
             name, value = longer, typed[len(longer) + 1 :]
         grouped[name].append(value)
     return grouped
+
+
+def run_and_baseline(
+    session: Session, name: RunRef, options: ExamplesOptions | SlicesOptions
+) -> tuple[StoredRun, StoredRun | None]:
+    run = catalog.find_run(session, name, options.experiment)
+    return run, None if options.baseline is None else catalog.find_run(session, options.baseline, options.experiment)

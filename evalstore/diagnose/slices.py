@@ -7,18 +7,22 @@ from pathlib import Path
 
 from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
+from evalstore.db.database import Database
 from evalstore.db.session import Session
 from evalstore.diagnose import declared, selection
 from evalstore.diagnose.discovery import discover
-from evalstore.diagnose.sheet import Sheet
+from evalstore.diagnose.example_table import ExampleTable
+from evalstore.diagnose.options import SlicesOptions
+from evalstore.diagnose.results import SliceFinding, Slices
 from evalstore.errors import EvalstoreError
-from evalstore.metrics.averages import Averaging
+from evalstore.interface.results import Rows
+from evalstore.interface.values import RunRef
+from evalstore.metrics.averages import SMALL_SLICE, Averaging
 from evalstore.metrics.names import MetricSpec
-from evalstore.options.diagnose import SlicesOptions
-from evalstore.results.base import Rows
-from evalstore.results.diagnose import SliceFinding, Slices
 from evalstore.scoring import values as metric_values
-from evalstore.scoring.datasets import same_task
+from evalstore.scoring.costs import requested_metric
+from evalstore.scoring.datasets import reading_runs, same_task
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import listing
 
@@ -64,7 +68,8 @@ def _weakest_first(rows: Sequence[SliceFinding], spec: MetricSpec, *, by_change:
 def _nothing_found(runs: Sequence[StoredRun], searched: Sequence[str], spec: MetricSpec) -> Note:
     if not searched:
         return Note(
-            "nothing_to_search", f"There is nothing to search in {runs[-1]}. Store more columns with --slice or --keep."
+            "nothing_to_search",
+            f"There is nothing to search in {runs[-1]}. Store more columns with {flag('--slice')} or {flag('--keep')}.",
         )
     if len(runs) == 1:
         found = f"No slice has a significantly worse {spec.title} than the rest, class for class."
@@ -76,9 +81,14 @@ def _nothing_found(runs: Sequence[StoredRun], searched: Sequence[str], spec: Met
 def _declared_notes(runs: Sequence[StoredRun], rows: Sequence[SliceFinding]) -> list[Note]:
     if not rows:
         whose = f"{runs[0]} has no slices" if len(runs) == 1 else f"{runs[0]} and {runs[1]} have no slices to compare"
-        return [Note("no_slices", f"{whose}. Ingest with --slice COL, or search the kept columns with --discover.")]
-    small = [row.name for row in rows if row.examples < metric_values.SMALL_SLICE]
-    text = f"Small slices, with under {metric_values.SMALL_SLICE} examples: {listing(small)}."
+        return [
+            Note(
+                "no_slices",
+                f"{whose}. Ingest with {flag('--slice', 'COL')}, or search the kept columns with {flag('--discover')}.",
+            )
+        ]
+    small = [row.name for row in rows if row.examples < SMALL_SLICE]
+    text = f"Small slices, with under {SMALL_SLICE} examples: {listing(small)}."
     return [Note("small_slices", text)] if small else []
 
 
@@ -108,22 +118,22 @@ def find_slices(
     same_task(runs)
     for side in runs:
         side.require_truth()
-    spec, averaging = selection.metric_for(session, runs, options)
+    spec, averaging = requested_metric(session, runs, options)
     if spec.metric.grows_with_size and (baseline is None or options.discover):
         raise EvalstoreError(f"{spec.name} grows with a slice's size, so it can't be set against the rest. Use a mean.")
     stored = metric_values.whole_runs(session, runs, [spec], averaging)
     wholes = [stored[it.id][spec.name] for it in runs]
     searched, candidates, listable = tuple[str, ...](), None, all(it.schema.has_rows for it in runs)
     if options.discover:
-        chosen = selection.select(session, runs, "--discover")
-        sheet = Sheet.of(session, chosen, spec, averaging, kept=True)
+        chosen = selection.select(session, runs, flag("--discover"))
+        table = ExampleTable.of(session, chosen, spec, averaging, kept=True)
         if chosen.is_cut:
-            wholes = [sheet.whole(side) for side in (0, 1)]
+            wholes = [table.whole(side) for side in (0, 1)]
         if None in wholes:
             raise EvalstoreError(
                 f"The {spec.title} of {runs[wholes.index(None)]} is undefined, so there is nothing to search."
             )
-        found = discover(sheet, options)
+        found = discover(table, options)
         rows, searched, candidates = list(found.findings), tuple(found.searched), found.candidates
         notes = [*chosen.notes, *found.notes]
         if not rows and all(note.code != "more_findings" for note in notes):
@@ -150,3 +160,9 @@ def find_slices(
         notes=tuple(notes),
         title=spec.title,
     )
+
+
+def slices(database: Database, name: RunRef, options: SlicesOptions) -> Slices:
+    with reading_runs(database, [name, options.baseline], options.experiment, options.truth_version) as session:
+        store = database.path if database.is_named else None
+        return find_slices(session, *selection.run_and_baseline(session, name, options), options, store)

@@ -8,26 +8,31 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from evalstore.columns import roles
 from evalstore.compare.outcomes import example_name
+from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
+from evalstore.db.database import Database
+from evalstore.db.outputs import output_path
 from evalstore.db.session import Row, Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f
 from evalstore.diagnose import selection, votes
-from evalstore.diagnose.files import Columns
+from evalstore.diagnose.options import SuspectsOptions
+from evalstore.diagnose.results import Suspect, Suspects
 from evalstore.diagnose.selection import Selection
 from evalstore.errors import EvalstoreError
+from evalstore.interface.results import Record, Rows
+from evalstore.interface.values import RunRef
 from evalstore.metrics.registry import HAS_COUNTS, Capability
-from evalstore.options.diagnose import SuspectsOptions
-from evalstore.readers import roles
-from evalstore.readers.writing import free_name
-from evalstore.results.base import Record, Rows
-from evalstore.results.diagnose import Suspect, Suspects
-from evalstore.sampling.cells import identity, restricted
-from evalstore.scoring.columns import id_and_repeat
+from evalstore.readers.writing import OutputColumns, free_name
+from evalstore.scoring.datasets import reading_runs
 from evalstore.tasks.base import RunDataset
+from evalstore.tasks.columns import id_and_repeat
+from evalstore.tasks.examples import identity, restricted
 from evalstore.testsets import versions
 from evalstore.testsets.examples import ORIGINAL
 from evalstore.testsets.versions import Settings
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 
 _CAUTION = Note(
@@ -112,7 +117,7 @@ class _Ranking:
         """
         own = dict(self.dataset.task.exported(self.dataset, self.rows))
         del own["prediction"]
-        file, taken = Columns(), [*self.columns, *settings.columns]
+        file, taken = OutputColumns(), [*self.columns, *settings.columns]
         file.add_texts({"id": example_name(self.dataset, self.rows), "truth": (truth := own.pop("truth"))})
         file.add_texts({free_name("suggested", taken): self.found.c.written})
         file.add_numbers({free_name("score", taken): self.found.c.score})
@@ -128,7 +133,7 @@ class _Ranking:
 def _review_note(run: StoredRun, path: Path) -> Note:
     name, steps = run.run.truth.name if run.run.truth else "NAME", []
     if run.run.truth is None:
-        steps.append(["evalstore", "truth", name, "--adopt", f"@{run.id}"])
+        steps.append(["evalstore", "truth", name, flag("--adopt"), f"@{run.id}"])
     steps.append(["evalstore", "truth", name, str(path)])
     commands = " and ".join(f"`{shlex.join(words)}`" for words in steps)
     text = f"Edit the file's truth column where a label is wrong, and then run {commands}. Other columns are not read."
@@ -149,7 +154,8 @@ def find_suspects(session: Session, runs: Sequence[StoredRun], options: Suspects
         takes_scores = chosen.datasets[0].task.has_confusion or Capability.LABEL_SETS in runs[0].capabilities
         raise EvalstoreError(
             f"{runs[0]} has no scores for its classes, and one run's bare answers can't tell a wrong label from a "
-            "mistake. Name several runs on one test set" + (", or ingest it with --score." if takes_scores else ".")
+            "mistake. Name several runs on one test set"
+            + (f", or ingest it with {flag('--score')}." if takes_scores else ".")
         )
     ranking = _Ranking(
         session, Selection(runs, [own[0] for own in samples]), _best_suggestions(session, voters, scored)
@@ -165,3 +171,9 @@ def find_suspects(session: Session, runs: Sequence[StoredRun], options: Suspects
     return Suspects(
         Rows(run.run for run in runs), "scores" if scored else "agreement", total, found, path, tuple(notes)
     )
+
+
+def suspects(database: Database, names: Sequence[RunRef], options: SuspectsOptions) -> Suspects:
+    with reading_runs(database, names, options.experiment, options.truth_version) as session:
+        options = replace(options, output=options.output and output_path(database, session, options.output))
+        return find_suspects(session, [catalog.find_run(session, name, options.experiment) for name in names], options)

@@ -15,8 +15,8 @@ from evalstore.db import tables
 from evalstore.db.sql import Expr, Relation, Select, constant, divide, double, each, f, integers, only, total, when
 from evalstore.diagnose.selection import Selection
 from evalstore.metrics.registry import Capability
-from evalstore.sampling.cells import identity
 from evalstore.tasks.base import RunDataset
+from evalstore.tasks.examples import identity
 
 # A ranking vouches for no item below this place.
 _DEPTH = 10

@@ -6,7 +6,6 @@ A manifest is input like any other. Paths are built only from UUIDs, checksums a
 import hashlib
 import json
 import re
-import uuid
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,10 +13,10 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 
+from evalstore.columns.options import IngestOptions
 from evalstore.db import tables
 from evalstore.db.catalog import RunSchema
 from evalstore.errors import EvalstoreError
-from evalstore.options.ingest import IngestOptions
 from evalstore.tasks import TASKS
 from evalstore.testsets.predictions import PredictionLayout
 from evalstore.testsets.versions import Settings
@@ -38,7 +37,6 @@ PREDICTION_COLUMNS = ("repeat", "prediction", "scores", "measures", "texts")
 
 _UUID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _MANIFEST_PATH = re.compile(rf"(?:({TRUTH}|{RUNS})|({ADOPTED}|{CHANGES})/({_UUID}))/({_UUID})/{re.escape(MANIFEST)}")
-_NAMESPACE = uuid.UUID("6f1d3b0e-52c7-4b8e-9a55-0c3f7e2d41a9")
 
 Uuid = Annotated[str, msgspec.Meta(pattern=rf"\A{_UUID}\Z")]
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
@@ -53,11 +51,6 @@ class BundleError(EvalstoreError):
 
 def damaged(cause: object) -> BundleError:
     return BundleError(f"is damaged: {str(cause).rstrip('.')}. Remove it, and push again from a store that has it.")
-
-
-def derived_uuid(*parts: object) -> str:
-    """The same in every store that holds the same thing."""
-    return str(uuid.uuid5(_NAMESPACE, json.dumps(msgspec.to_builtins(parts))))
 
 
 def utc(moment: datetime) -> datetime:
@@ -247,5 +240,5 @@ def decode(key: Key, content: bytes, kind: Any) -> Any:
     except BundleError:
         raise
     except (ValueError, TypeError, OverflowError, RecursionError, msgspec.MsgspecError, EvalstoreError) as error:
-        raise damaged(f"its manifest can't be read ({error})") from error
+        raise damaged(f"its manifest can't be read ({getattr(error, 'template', error)})") from error
     return manifest

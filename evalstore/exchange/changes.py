@@ -6,7 +6,6 @@ Each change fills a slot, and of the changes to one slot the latest holds. So th
 import itertools
 import json
 from collections.abc import Iterable, Iterator
-from datetime import datetime
 from typing import Annotated, Any
 
 import msgspec
@@ -14,13 +13,14 @@ import sqlalchemy as sa
 
 from evalstore.db import tables
 from evalstore.db.catalog import naive
+from evalstore.db.info import derived_uuid
 from evalstore.db.session import Session
 from evalstore.db.sql import f
-from evalstore.exchange.bundles import CHANGES, Key, Manifest, Time, Uuid, derived_uuid, utc
+from evalstore.db.upgrade_0001 import with_kinds
+from evalstore.exchange.bundles import CHANGES, Key, Manifest, Time, Uuid, utc
 from evalstore.exchange.inventory import Inventory, experiment_uuid
-from evalstore.results.monitor import Rule
+from evalstore.monitor.results import Rule
 
-_LONG_AGO = datetime(1970, 1, 1)
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 
 
@@ -111,7 +111,8 @@ class Checked(RunChange, frozen=True, tag="check"):
             baseline_id=held.id_for(session, self.baseline) if self.baseline else None,
             checked_at=naive(self.at),
             truth_version=version.version if version else None,
-            **{name: getattr(self, name) for name in ("passed", "settings", "rules", "test_sets")},
+            rules=with_kinds(self.rules),
+            **{name: getattr(self, name) for name in ("passed", "settings", "test_sets")},
         )
 
 
@@ -189,9 +190,7 @@ class SeenFile(JobChange, frozen=True, tag="batch_file"):
         table, job = tables.batch_files, json.dumps([self.experiment, self.job_name])
         session.run(sa.delete(table).where(table.c.job == job, table.c.path == self.path))
         # No file here has the empty stamp, so the content is read once and held against the digest.
-        # Format 0001 kept no stamp or time, by which the next batch knows to supersede what was rewritten under it.
-        stamp = None if naive(self.at) == _LONG_AGO else ""
-        values = {"path": self.path, "digest": self.digest, "truth_digest": self.truth_digest, "stamp": stamp}
+        values = {"path": self.path, "digest": self.digest, "truth_digest": self.truth_digest, "stamp": ""}
         for run in self.runs or [""]:
             run_id = held.id_for(session, run) if run else None
             session.insert_row(table, job=job, ingested_as=run_id, seen_at=naive(self.at), **values)
@@ -227,7 +226,7 @@ def _of_jobs(session: Session, held: Inventory) -> Iterator[ChangeManifest]:
     for (job, path), group in itertools.groupby(seen, lambda row: (row.job, row.path)):
         rows, (experiment, name) = list(group), json.loads(job)
         runs = [held.uuid_of(row.ingested_as) for row in rows if row.ingested_as is not None]
-        at = utc(rows[0].seen_at or _LONG_AGO)
+        at = utc(rows[0].seen_at)
         yield SeenFile(at, experiment, name, path, rows[0].digest, rows[0].truth_digest, runs)
 
 

@@ -8,7 +8,7 @@ from evalstore.db import tables
 from evalstore.db.session import Session
 from evalstore.db.sql import among, collect, constant, f
 from evalstore.exchange.bundles import utc
-from evalstore.results.exchange import TruthConflict
+from evalstore.exchange.results import TruthConflict
 from evalstore.testsets.examples import column_field
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from evalstore.db import tables
-from evalstore.db.database import read_info, write_info
+from evalstore.db.info import derived_uuid, read_info, write_info
 from evalstore.db.session import Row, Session
-from evalstore.exchange.bundles import TRUTH, Key, OnTestSet, derived_uuid, run_key
+from evalstore.exchange.bundles import TRUTH, Key, OnTestSet, run_key
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,7 @@ class Inventory:
         )
 
     def uuid_of(self, run_id: int) -> str:
-        """Format 0001 kept nothing of a deleted run, so that one gets a UUID that no bundle has."""
-        return self._uuids.get(run_id) or derived_uuid("deleted", self.store_id, run_id)
+        return self._uuids[run_id]
 
     def id_for(self, session: Session, uuid: str) -> int:
         """Inside a transaction. A run that isn't here is given the id that it will have if it ever arrives."""

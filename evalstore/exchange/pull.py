@@ -9,20 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from evalstore.db.database import Database
-from evalstore.db.session import open_session
 from evalstore.errors import EvalstoreError
 from evalstore.exchange import bundles
 from evalstore.exchange.bundles import BundleError, Key, Manifest, RunManifest, TruthManifest
 from evalstore.exchange.changes import ANY_CHANGE, ChangeManifest, RunChange, changes_in, news_among
 from evalstore.exchange.conflicts import conflicts_in
 from evalstore.exchange.inventory import Inventory, Scope
+from evalstore.exchange.options import PullOptions
 from evalstore.exchange.push import missing, pack, transfer_of
-from evalstore.exchange.remote import Remote
+from evalstore.exchange.remote import Remote, is_url
+from evalstore.exchange.results import Transfer, TruthConflict
 from evalstore.exchange.unpack import Bundle, Unpacked, replaces, unpack
-from evalstore.ingest import rescore
-from evalstore.results.base import Rows
-from evalstore.results.exchange import Transfer, TruthConflict
+from evalstore.interface.results import Rows
+from evalstore.testsets import rescore
 from evalstore.text.notes import Note
+from evalstore.text.output import PathLike
 from evalstore.text.wording import plural, quoted, quoted_listing
 
 log = logging.getLogger("evalstore")
@@ -32,11 +33,11 @@ _RUNS_AT_ONCE, _BYTES_AT_ONCE = 50, 2**28
 
 
 class _Pull:
-    def __init__(self, database: Database, memory_limit: str | None, scope: Scope) -> None:
-        self.database, self.memory_limit, self.scope = database, memory_limit, scope
+    def __init__(self, database: Database, scope: Scope) -> None:
+        self.database, self.scope = database, scope
         self.held, self.known = Inventory(), list[ChangeManifest]()
         if database.exists():
-            with open_session(memory_limit) as session, database.reading(session):
+            with database.reading() as session:
                 self.held = Inventory.of(session)
                 self.known = changes_in(session, self.held)
         self.keys = self.held.keys() | {change.key for change in self.known}
@@ -113,7 +114,7 @@ class _Pull:
     def _store(self, remote: Remote, arriving: Sequence[Bundle]) -> None:
         """DuckDB has no savepoints, so a bundle that fails is found by halving."""
         try:
-            with open_session(self.memory_limit) as session, self.database.writing(session, create=True):
+            with self.database.writing(create=True) as session:
                 session.expect_bytes(16 * sum(file.bytes for it in arriving for file in it.manifest.files.values()))
                 done = unpack(session, arriving)
         except BundleError as error:
@@ -147,7 +148,7 @@ class _Pull:
         conflicts: list[TruthConflict] = []
         if not arrived:
             return conflicts
-        with open_session(self.memory_limit) as session, self.database.reading(session):
+        with self.database.reading() as session:
             every = Inventory.of(session).versions.values()
             for name in dict.fromkeys(version.test_set for version in arrived):
                 conflicts += conflicts_in(session, name, {version.uuid for version in arrived})
@@ -157,7 +158,7 @@ class _Pull:
                     self.notes.append(Note("test_sets_merged", text))
                 for run in rescore.runs_on(session, name):
                     failures = (note for note in run.run.warnings if note.code == rescore.NOT_SCORED)
-                    self.notes += [Note(note.code, f"{run}: {note}") for note in failures]
+                    self.notes += [note.about(run) for note in failures]
         if conflicts:
             count = len({(conflict.test_set, conflict.id) for conflict in conflicts})
             text = f"Two stores changed {plural(count, 'example')} differently, and the later change holds."
@@ -196,7 +197,6 @@ def _parts(manifests: Sequence[Manifest]) -> Iterator[list[Manifest]]:
 
 def pull(
     database: Database,
-    memory_limit: str | None,
     remote: Remote,
     scope: Scope,
     dry_run: bool,
@@ -209,20 +209,14 @@ def pull(
     present = remote.keys()
     if not (present or new or remote.exists()):
         raise EvalstoreError(f"There is no remote or store at {remote.name}. `evalstore push` creates a remote.")
-    work = _Pull(database, memory_limit, scope)
+    work = _Pull(database, scope)
     if not present:
         empty = Note("empty_remote", f"Nothing has been pushed to {remote.name} yet.")
         return replace(transfer_of(remote, [], {}, "pull"), dry_run=dry_run, notes=(empty,))
     return work.run(remote, present, dry_run)
 
 
-class _OtherStore(Database):
-    def is_writable(self) -> bool:
-        """So it is left as it is, and an older format is upgraded in a passing copy."""
-        return False
-
-
-def pull_store(database: Database, memory_limit: str | None, path: Path, scope: Scope, dry_run: bool) -> Transfer:
+def _pull_store(database: Database, path: Path, scope: Scope, dry_run: bool) -> Transfer:
     """The other store is bundled first and then let go, so two that pull each other can't wait for each other."""
     if database.exists() and database.owns(path):
         raise EvalstoreError(f"{path} is the store that is being pulled into. Name the other one.")
@@ -230,14 +224,18 @@ def pull_store(database: Database, memory_limit: str | None, path: Path, scope: 
         raise EvalstoreError(f"{path} is an empty file, and not an evalstore store.")
     if not dry_run:
         database.check_writable()
-    work, other = (
-        _Pull(database, memory_limit, scope),
-        _OtherStore(path, database.lock_timeout, database.views, database.views_digest),
-    )
-    with open_session(memory_limit) as session:
+    work, other = (_Pull(database, scope), database.foreign(path))
+    with database.session() as session:
         with other.reading(session):
             theirs = Inventory.of(session)
             deleted = {theirs.key_of(row) for row in theirs.runs.values() if row.uuid in work.held.deleted}
             manifests = missing(session, theirs, scope, work.keys | deleted)
             folder = pack(session, theirs, manifests, with_rows=not dry_run)
         return work.run(Remote(folder, str(path)), [manifest.key for manifest in manifests], dry_run)
+
+
+def pull_from(database: Database, url: PathLike, options: PullOptions) -> Transfer:
+    scope = Scope(None if options.experiment is None else [options.experiment])
+    if not is_url(url) and (path := Path(url).expanduser()).is_file():
+        return _pull_store(database, path, scope, options.dry_run)
+    return pull(database, Remote(url), scope, options.dry_run)

@@ -12,15 +12,18 @@ import sqlalchemy as sa
 
 from evalstore.db import catalog, tables
 from evalstore.db.database import Database
-from evalstore.db.session import Row, Session, open_session
+from evalstore.db.session import Row, Session
 from evalstore.db.sql import Select, among, constant, f, identifier
 from evalstore.exchange import bundles
 from evalstore.exchange.bundles import File, Key, Manifest, RunManifest, RunRecord, TruthManifest, utc
 from evalstore.exchange.changes import ChangeManifest, RunChange, Superseded, changes_in
 from evalstore.exchange.inventory import Inventory, Scope
+from evalstore.exchange.options import PushOptions
 from evalstore.exchange.remote import Remote
-from evalstore.results.base import Record, Rows
-from evalstore.results.exchange import MovedRun, MovedVersion, Transfer
+from evalstore.exchange.results import MovedRun, MovedVersion, Transfer
+from evalstore.interface.results import Record, Rows
+from evalstore.interface.values import RunRef
+from evalstore.text.output import PathLike
 
 log = logging.getLogger("evalstore")
 
@@ -137,10 +140,10 @@ def transfer_of(remote: Remote, manifests: Iterable[Manifest], ids: Mapping[str,
     )
 
 
-def push(database: Database, memory_limit: str | None, remote: Remote, scope: Scope, dry_run: bool) -> Transfer:
+def push(database: Database, remote: Remote, scope: Scope, dry_run: bool) -> Transfer:
     """The store is locked while bundles are made, and never while the remote is waited for."""
     present = remote.keys()
-    with open_session(memory_limit) as session:
+    with database.session() as session:
         with database.reading(session):
             held = Inventory.of(session)
             manifests = missing(session, held, scope, present)
@@ -151,3 +154,12 @@ def push(database: Database, memory_limit: str | None, remote: Remote, scope: Sc
             in_order = kind is TruthManifest
             remote.each(lambda key: remote.upload(key, folder / str(key)), keys, f"Pushing {what}", in_order=in_order)
     return replace(transfer_of(remote, manifests, held.ids, "push"), dry_run=dry_run)
+
+
+def push_runs(database: Database, url: PathLike, names: Sequence[RunRef], options: PushOptions) -> Transfer:
+    with database.reading() as session:
+        named = [catalog.find_run(session, name, options.experiment).run.uuid for name in names]
+        if options.experiment is not None:
+            catalog.require_runs(session, options.experiment, (), None)
+    experiments = None if options.experiment is None or names else [options.experiment]
+    return push(database, Remote(url), Scope(experiments, named or None), options.dry_run)

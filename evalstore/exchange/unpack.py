@@ -17,9 +17,8 @@ from evalstore.exchange import bundles
 from evalstore.exchange.bundles import BundleError, Manifest, RunManifest, TruthManifest, damaged, utc
 from evalstore.exchange.changes import ChangeManifest, RunChange, changes_in, news_among
 from evalstore.exchange.inventory import Inventory
-from evalstore.ingest import rescore, truth_update
-from evalstore.ingest.predictions import store_predictions
-from evalstore.testsets import versions
+from evalstore.testsets import rescore, truth_update, versions
+from evalstore.testsets.predictions import store_predictions
 from evalstore.testsets.versions import Settings, StoredTestSet
 from evalstore.text.wording import quoted
 

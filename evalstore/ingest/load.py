@@ -13,18 +13,22 @@ from typing import Any
 import sqlalchemy as sa
 
 from evalstore.db import catalog, tables
-from evalstore.db.database import Database, read_info, write_info
+from evalstore.db.database import Database
+from evalstore.db.info import read_info, write_info
 from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
-from evalstore.ingest.predictions import store_predictions
-from evalstore.ingest.prepare import Prepared, gather, git_commit, prepare
-from evalstore.ingest.rescore import rescore
-from evalstore.ingest.truth_update import create, require_task
+from evalstore.ingest.prepare import Prepared, git_commit, named_sources, prepare
+from evalstore.ingest.results import IngestedRun
+from evalstore.interface.results import Rows
 from evalstore.readers import sources
-from evalstore.results.runs import IngestedRun
+from evalstore.readers.databases import is_url
 from evalstore.testsets import versions
 from evalstore.testsets.examples import TruthRows
+from evalstore.testsets.predictions import store_predictions
+from evalstore.testsets.rescore import rescore
+from evalstore.testsets.truth_update import create, require_task
 from evalstore.testsets.versions import StoredTestSet
+from evalstore.text.flags import flag
 from evalstore.text.times import now
 
 log = logging.getLogger("evalstore")
@@ -99,11 +103,11 @@ def _read_test_set(database: Database, session: Session, keywords: Mapping[str, 
                 require_task(found, keywords.get("task") or found.task, "The run")
                 if found.examples or keywords.get("partial"):
                     return TruthRows(session, found, text=not found.has_ids)
-                raise EvalstoreError(f"There is no truth in {found} yet. Add it first, or give --partial.")
+                raise EvalstoreError(f"There is no truth in {found} yet. Add it first, or give {flag('--partial')}.")
             known = versions.names(session)
     if keywords.get("partial"):
         return None
-    raise versions.unknown(str(name), known, ", and with --partial a run can wait for it")
+    raise versions.unknown(str(name), known, f", and with {flag('--partial')} a run can wait for it")
 
 
 def _current(session: Session, read: StoredTestSet) -> StoredTestSet:
@@ -144,7 +148,7 @@ def ingest(
     """
     database.check_writable()
     examples = _read_test_set(database, session, keywords)
-    named, options = gather(given, {**keywords, "task": examples.test_set.task} if examples else keywords)
+    named, options = named_sources(given, {**keywords, "task": examples.test_set.task} if examples else keywords)
     size = max(_size_of(source) for source, _ in named) + _size_of(options.truth_file)
     session.expect_bytes(math.inf if options.test_set or options.query or options.spark else size)
     if options.test_set is not None and examples is None:
@@ -169,3 +173,14 @@ def ingest(
     for hint in dict.fromkeys(hint for run in prepared for hint in run.hints):
         log.warning("%s", hint, extra={"hint": True, "code": hint.code})
     return runs
+
+
+def ingest_sources(
+    database: Database, given: Sequence[Any], keywords: Mapping[str, Any]
+) -> IngestedRun | Rows[IngestedRun]:
+    """One run alone, unless several were asked for or found."""
+    with database.session(small=keywords.get("test_set") is None) as session:
+        runs = ingest(database, session, given, keywords)
+    splits = any(keywords.get(key) for key in ("name_from", "at_from", "tag_from"))
+    listed = any(isinstance(source, list | tuple) and not is_url(source) for source in given)
+    return Rows(runs) if splits or listed or len(runs) > 1 else runs[0]

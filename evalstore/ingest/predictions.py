@@ -1,43 +1,25 @@
 """A run's predictions, read from its file to be stored apart from the truth."""
 
-import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import sqlalchemy as sa
 
-from evalstore.db import tables
-from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, constant, f, hashed, is_finite, trimmed, when
-from evalstore.ingest.truth_file import column_values
-from evalstore.options.ingest import IngestOptions
-from evalstore.readers import roles, scores, vectors
-from evalstore.readers.align import align
-from evalstore.readers.extras import check_measures
-from evalstore.readers.staging import Aligned
-from evalstore.readers.table import Column, Table
+from evalstore.columns import roles, scores, vectors
+from evalstore.columns.align import align
+from evalstore.columns.extras import check_measures
+from evalstore.columns.options import IngestOptions
+from evalstore.columns.staging import Aligned
+from evalstore.columns.table import Column, Table
+from evalstore.db.sql import Expr, constant, is_finite, trimmed, when
 from evalstore.tasks.base import Task
-from evalstore.tasks.rows import ParsedRun, RunInput, Sides, parse_matched
+from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput, layout_of, parse_matched
 from evalstore.testsets.columns import ColumnUses
-from evalstore.testsets.examples import TRUTH, TruthRows, column_field, ids_of, register_ids
-from evalstore.testsets.predictions import PredictionLayout, parse_predictions
-from evalstore.testsets.versions import StoredTestSet
+from evalstore.testsets.examples import TRUTH, TruthRows, column_field
+from evalstore.testsets.predictions import PredictionLayout, Predictions, as_rows, parse_predictions
+from evalstore.testsets.truth_file import column_values
 
 # Fields that every layout's predictions may have. Any other is the task's own text.
 _STANDARD = ("prediction", "scores", "bad_score", "bad_prediction")
-
-
-@dataclass(frozen=True)
-class Predictions:
-    """`rows` has `place`, `example_id` and the columns of the table `predictions`."""
-
-    rows: Relation
-    layout: PredictionLayout
-
-    def digest(self, session: Session) -> str:
-        content = (column for column in self.rows.c if column.name not in ("place", "number"))
-        found = session.one(sa.select(f.sum(hashed(*content))))[0]
-        return hashlib.sha256(repr([found, self.layout.texts, self.layout.score_names]).encode()).hexdigest()
 
 
 def truth_table(examples: TruthRows) -> Table:
@@ -51,19 +33,7 @@ def truth_table(examples: TruthRows) -> Table:
     return Table(str(test_set), columns, stored=True)
 
 
-def as_rows(session: Session, rows: Relation, texts: Mapping[str, Expr], measures: list[Expr], *keys: Expr) -> Relation:
-    """Stage `keys`, and the columns of the table `predictions`, from rows with a `prediction` or `scores`."""
-    values: dict[str, Expr | None] = {name: rows.c.get(name) for name in ("prediction", "scores", "repeat")}
-    values["texts"] = f.list_value(*texts.values()) if texts else None
-    values["measures"] = f.list_value(*measures) if measures else None
-    columns = (
-        (sa.cast(sa.null(), tables.predictions.c[name].type) if value is None else value).label(name)
-        for name, value in values.items()
-    )
-    return session.stage(sa.select(*keys, *columns))
-
-
-def _capture(job: RunInput, sides: Sides, matched: Aligned, recorded: IngestOptions) -> Predictions:
+def _capture(job: RunInput, sides: FoundColumns, matched: Aligned, recorded: IngestOptions) -> Predictions:
     """The run's side of matched rows. What no truth has checked yet is checked here, since it is not read again."""
     options, scored = job.options, sides.scores
     check_measures(matched)
@@ -94,7 +64,7 @@ def _capture(job: RunInput, sides: Sides, matched: Aligned, recorded: IngestOpti
         scored.columns[0].name if scored else None,
         scored.names if scored else None,
         label_list=None if label_list is None else list(label_list),
-        warnings=[(note.code, str(note)) for note in (*matched.warnings, *sides.warnings)],
+        warnings=[(note.code, note.template) for note in (*matched.warnings, *sides.warnings)],
         literal=False,
     )
     return Predictions(as_rows(job.session, own, texts, [when(is_finite(x), x) for x in numbers], *keys), layout)
@@ -111,7 +81,7 @@ def with_score_labels(predictions: Predictions, parsed: ParsedRun) -> Prediction
 
 def with_own_truth(task: Task, job: RunInput) -> tuple[ParsedRun, Predictions]:
     """A partial run that brings its own truth keeps its predictions too, for the day that a test set adopts it."""
-    sides = task.layout.read(job)
+    sides = layout_of(task).read(job)
     matched = align(job.engine, sides.run, sides.truths, job.options, sides.rules)
     predictions = _capture(job, sides, matched, job.options)
     parsed = parse_matched(task, job, sides, matched)
@@ -134,7 +104,7 @@ def on_test_set(task: Task, job: RunInput, examples: TruthRows) -> tuple[ParsedR
     if reading.id and examples.test_set.has_ids:
         truths = replace(truths, columns=[truths.columns[0], replace(truths.columns[1], name=reading.id)])
     job = replace(job, truths=truths, options=reading)
-    sides = task.layout.read(job)
+    sides = layout_of(task).read(job)
     matched = align(session, sides.run, sides.truths, reading, sides.rules)
     if not options.partial:
         matched = _without_unanswered_blanks(matched)
@@ -149,18 +119,3 @@ def _without_unanswered_blanks(matched: Aligned) -> Aligned:
     return replace(
         matched, rows=sa.select(rows).where(rows.c.truth.is_not(None) | rows.c.place.is_not(None)).subquery()
     )
-
-
-def store_predictions(session: Session, run_id: int, rows: Relation, test_set: StoredTestSet | None) -> None:
-    """`rows` are as in `Predictions`. On a test set an example is stored as its number there, which is far smaller."""
-    columns = [
-        constant(run_id).label("run_id"),
-        *(rows.c[name] for name in ("prediction", "scores", "repeat", "texts", "measures")),
-    ]
-    if test_set is None:
-        session.insert(tables.predictions, sa.select(*columns, rows.c.example_id).order_by(rows.c.place))
-        return
-    register_ids(session, test_set, rows)
-    ids = ids_of(test_set)
-    query = sa.select(*columns, ids.c.number).join_from(rows, ids, ids.c.example_id == rows.c.example_id)
-    session.insert(tables.predictions, query.order_by(ids.c.number, rows.c.repeat))

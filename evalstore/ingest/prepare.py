@@ -14,25 +14,26 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.columns.label_checks import refuse_misreadings
+from evalstore.columns.options import IngestOptions
+from evalstore.columns.table import Engine
 from evalstore.db.session import Session
 from evalstore.db.sql import Relation, f, hashed
 from evalstore.errors import EvalstoreError
-from evalstore.ingest import inline, predictions
-from evalstore.ingest.outcome import outcome_of
-from evalstore.ingest.predictions import Predictions
-from evalstore.options.ingest import IngestOptions
-from evalstore.options.values import flat
-from evalstore.readers import sources
+from evalstore.ingest import predictions
+from evalstore.ingest.split import RunTable, split
+from evalstore.interface.values import flat
+from evalstore.readers import inline, sources
 from evalstore.readers.databases import is_url
 from evalstore.readers.formats.memory import is_frame
-from evalstore.readers.label_checks import refuse_misreadings
-from evalstore.readers.split import RunTable, split
-from evalstore.readers.table import Engine
 from evalstore.tasks import TASKS
+from evalstore.tasks.options import checked_options
 from evalstore.tasks.rows import ParsedRun, RunInput, parse
 from evalstore.testsets.examples import TruthRows
+from evalstore.testsets.outcome import outcome_of
+from evalstore.testsets.predictions import Predictions
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
-from evalstore.text.wording import listing, quoted
 
 log = logging.getLogger("evalstore")
 
@@ -51,19 +52,7 @@ class Prepared:
     predictions: Predictions | None = None
 
 
-def checked_options(given: Mapping[str, Any]) -> IngestOptions:
-    """An option that only other tasks read is refused, where it would otherwise be ignored."""
-    options = IngestOptions.parse(given)
-    if options.task not in TASKS:
-        raise EvalstoreError(f"--task can't be {quoted(options.task)}. The choices are {listing(TASKS, 10)}.")
-    for name in options.declared():
-        takers = [task.name for task in TASKS.values() if name in task.options]
-        if takers and options.task not in takers and options.is_set(name):
-            raise EvalstoreError(f"{options.flag(name)} is for --task {' or '.join(takers)}, not for {options.task}.")
-    return options
-
-
-def gather(given: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[list[tuple[Any, str]], IngestOptions]:
+def named_sources(given: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[list[tuple[Any, str]], IngestOptions]:
     """Each source with its run's name, and the options. Lists and arrays among the options make one source."""
     found = [url for source in given for url in ([source] if is_url(source) else flat([source]))]
     if not given:
@@ -80,7 +69,7 @@ def gather(given: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[list[tupl
     if name := options.name or options.name_from:
         return [(source, name) for source in found], options
     if any(is_frame(source) or is_url(source) or source == sources.STANDARD_INPUT for source in found):
-        raise EvalstoreError("A run that comes from no file needs a name: give --name.")
+        raise EvalstoreError(f"A run that comes from no file needs a name: give {flag('--name')}.")
     names = sources.run_names([Path(source if sources.is_path(source) else "-") for source in found])
     return list(zip(found, names, strict=True)), options
 
@@ -116,7 +105,7 @@ def prepare(
     with ExitStack() as stack:
         engine: Engine = session
         if options.spark:
-            from evalstore.readers.spark import open_on_spark
+            from evalstore.spark.sources import open_on_spark
 
             engine, run, truth = stack.enter_context(open_on_spark(source, options))
         else:

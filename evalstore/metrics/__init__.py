@@ -1,1 +1,1 @@
-"""Counts to numbers. These modules build queries and run none."""
+"""Counts to numbers."""

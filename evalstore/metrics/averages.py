@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, Relation, Select, constant, divide, double, f, when
 from evalstore.metrics.names import MetricSpec
-from evalstore.metrics.registry import Capability, Kind, Metric, Summary
+from evalstore.metrics.registry import Capability, Kind, Metric, Terms
 
 
 @dataclass(frozen=True)
@@ -28,25 +28,25 @@ class Averaging:
 ACROSS_RUNS = Averaging(truth_only=True)
 
 
-def class_value(metric: Metric, classes: Summary, averaging: Averaging) -> Any:
+def class_value(metric: Metric, classes: Terms, averaging: Averaging) -> Any:
     """One class's value. That of a curve is already a column of the summary."""
     if metric.kind is Kind.CURVE:
         return getattr(classes, metric.name)
     return metric.expression(classes.given(beta=averaging.beta))
 
 
-def _pooled(metric: Metric, classes: Summary) -> Summary:
+def _pooled(metric: Metric, classes: Terms) -> Terms:
     # Each class brings a whole test set of negatives, so metrics that use them pool the listed classes only.
     # The others pool everything: a stray label's false positives are still false.
     pooled = sa.and_(classes.picked, classes.listed) if Capability.NEGATIVES in metric.needs else classes.picked
-    return Summary(**{name: f.sum(getattr(classes, name)).filter(pooled) for name in ("tp", "fp", "fn", "tn")})
+    return Terms(**{name: f.sum(getattr(classes, name)).filter(pooled) for name in ("tp", "fp", "fn", "tn")})
 
 
-def _micro(metric: Metric, pooled: Summary, averaging: Averaging) -> Any:
+def _micro(metric: Metric, pooled: Terms, averaging: Averaging) -> Any:
     return averaging.filled(class_value(metric, pooled, averaging))
 
 
-def _averaged(spec: MetricSpec, value: Any, weight: Any, classes: Summary, averaging: Averaging) -> Any:
+def _averaged(spec: MetricSpec, value: Any, weight: Any, classes: Terms, averaging: Averaging) -> Any:
     if spec.of_one_class:
         return f.max(value).filter(classes.positive if spec.scope == "positive" else classes.chosen(spec.key))
     if spec.scope == "macro":
@@ -54,11 +54,11 @@ def _averaged(spec: MetricSpec, value: Any, weight: Any, classes: Summary, avera
     return weighted_mean(averaging.filled(value), weight)
 
 
-def _weight(classes: Summary) -> Expr:
+def _weight(classes: Terms) -> Expr:
     return when(classes.averaged, classes.tp + classes.fn)
 
 
-def over_classes(spec: MetricSpec, classes: Summary, averaging: Averaging) -> Any:
+def over_classes(spec: MetricSpec, classes: Terms, averaging: Averaging) -> Any:
     """An aggregate over rows that are classes, flagged as `listed`, `picked`, `averaged`, `positive` and `chosen`."""
     metric = spec.metric
     if spec.scope == "run":
@@ -71,7 +71,7 @@ def over_classes(spec: MetricSpec, classes: Summary, averaging: Averaging) -> An
 def all_over_classes(
     specs: Mapping[str, MetricSpec],
     classes: Relation,
-    summary_of: Callable[[Relation], Summary],
+    summary_of: Callable[[Relation], Terms],
     keys: Sequence[str],
     averaging: Averaging,
 ) -> Relation:
@@ -100,15 +100,15 @@ def all_over_classes(
             aggregates[column] = _averaged(spec, value, rows.c.class_weight, summary, averaging)
     sums = sa.select(*groups, *(value.label(name) for name, value in aggregates.items())).group_by(*groups).subquery()
 
-    def pooled(metric: Metric) -> Summary:
+    def pooled(metric: Metric) -> Terms:
         pool = Capability.NEGATIVES in metric.needs
-        return Summary(**{name: sums.c[f"{name}_{pool}"] for name in ("tp", "fp", "fn", "tn")})
+        return Terms(**{name: sums.c[f"{name}_{pool}"] for name in ("tp", "fp", "fn", "tn")})
 
     micros = (_micro(metric, pooled(metric), averaging).label(column) for column, metric in micro.items())
     return sa.select(*sums.c, *micros).subquery()
 
 
-def trials(spec: MetricSpec, classes: Summary) -> Any:
+def trials(spec: MetricSpec, classes: Terms) -> Any:
     """The denominator of a plain proportion, as an aggregate like `over_classes`."""
     metric = spec.metric
     assert metric.trials is not None
@@ -124,7 +124,7 @@ def weighted_mean(value: Any, weight: Any, combine: Callable[[Any, Any], Any] = 
     return combine(f.sum(value * weight), f.sum(when(value.is_not(None), weight)))
 
 
-def example_value(spec: MetricSpec, example: Summary, averaging: Averaging) -> tuple[Expr, Expr]:
+def example_value(spec: MetricSpec, example: Terms, averaging: Averaging) -> tuple[Expr, Expr]:
     """One example's value, and how much it counts beside its weight."""
     metric = spec.metric
     given: dict[str, Any] = {"beta": averaging.beta, "k": spec.k}
@@ -158,3 +158,10 @@ def ordered(groups: Relation, *partition: str) -> Select:
 def calibration_bin(confidence: Expr) -> Expr:
     """Ten equal bins, closed on the right, numbered from 0."""
     return sa.cast(f.greatest(f.ceil(confidence * constant(10)), constant(1)) - constant(1), sa.Integer)
+
+
+# A class with fewer hits or misses than this is thin: intervals that lean on it cover less often than they say.
+THIN = 10
+
+
+SMALL_SLICE = 30

@@ -17,6 +17,7 @@ from evalstore.metrics.registry import (
     Kind,
     Metric,
 )
+from evalstore.text.flags import flag
 from evalstore.text.wording import listing, nearest, quoted
 
 Scope = Literal["run", "macro", "micro", "weighted", "samples", "positive", "class"]
@@ -113,7 +114,7 @@ class MetricSpec:
         if self.metric.kind is Kind.CLASS and capabilities.isdisjoint(HAS_COUNTS):
             return WHAT_IT_TAKES[Capability.CLASSES]
         if self.measure is not None and measure_capability(self.measure) not in capabilities:
-            return f"the measure {quoted(self.measure)} (ingest with --measure)"
+            return f"the measure {quoted(self.measure)} (ingest with {flag('--measure')})"
         return None
 
     def applies(self, capabilities: Set[str]) -> bool:

@@ -1,19 +1,16 @@
-"""Queries that read metrics from summaries, and the views that offer them to any DuckDB client."""
+"""Queries that read metrics from summaries."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
-from evalstore.db import sql, tables
-from evalstore.db.sql import Expr, Query, Relation, Select, among, constant, f, when
+from evalstore.db import tables
+from evalstore.db.sql import Expr, Relation, Select, among, constant, f, when
 from evalstore.metrics.averages import Averaging, all_over_classes, class_value, example_value, weighted_mean
-from evalstore.metrics.names import MetricSpec, all_specs
-from evalstore.metrics.registry import CURVES, FIRST_RELEASE, HAS_COUNTS, METRICS, PER_CLASS, Capability, Kind, Summary
+from evalstore.metrics.names import MetricSpec
+from evalstore.metrics.registry import CURVES, HAS_COUNTS, PER_CLASS, Capability, Kind, Terms
 
 COUNTS = ("tp", "fp", "fn", "tn")
 RUN = "wanted_run"
@@ -87,10 +84,10 @@ def class_summary(source: Summaries, averaging: Averaging, *, curves: bool = Tru
     )
 
 
-def columns_of(classes: Relation, *, squared: bool = False) -> Summary:
+def columns_of(classes: Relation, *, squared: bool = False) -> Terms:
     """`squared` puts the summed squared weights in the counts' place, for effective sample sizes."""
     squares = {name: classes.c[f"{name}2"] for name in COUNTS} if squared else {}
-    return Summary.of(classes, chosen=lambda key: classes.c.key == key, **squares)
+    return Terms.of(classes, chosen=lambda key: classes.c.key == key, **squares)
 
 
 def is_stored(spec: MetricSpec) -> bool:
@@ -130,7 +127,7 @@ def values(source: Summaries, specs: Sequence[MetricSpec], averaging: Averaging,
     if by_example:
         examples = source.example_counts
         means = {
-            column: weighted_mean(example_value(spec, Summary.of(examples), averaging)[0], examples.c.w)
+            column: weighted_mean(example_value(spec, Terms.of(examples), averaging)[0], examples.c.w)
             for column, spec in by_example.items()
         }
         parts["example"] = _per_slice(examples, means, source.covers(examples))
@@ -166,53 +163,5 @@ def values(source: Summaries, specs: Sequence[MetricSpec], averaging: Averaging,
 
 
 def class_values(classes: Relation, names: Sequence[str], averaging: Averaging) -> list[Any]:
-    summary = Summary.of(classes)
+    summary = Terms.of(classes)
     return [class_value(PER_CLASS[name], summary, averaging).label(name) for name in names]
-
-
-def views_digest() -> str:
-    """Differs whenever the views would."""
-    return hashlib.sha256(repr([_source_digest(), *(metric.name for metric in METRICS)]).encode()).hexdigest()
-
-
-@cache
-def _source_digest() -> str:
-    """Of the code that the views are made from, which is far quicker than making them to see if they have changed."""
-    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(sql.__file__)]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
-
-
-def views() -> dict[str, Query]:
-    return _views(views_digest())
-
-
-@cache
-def _views(digest: str) -> dict[str, Query]:
-    """`fbeta` is left out, since a view has no way to take a beta."""
-    runs = tables.runs
-    specs = [spec for spec in all_specs() if not spec.metric.takes_beta]
-    # Newer metrics go last, so that the columns of earlier releases keep their places.
-    specs.sort(key=lambda spec: METRICS.index(spec.metric) >= FIRST_RELEASE)
-    scored = values(Summaries(), specs, Averaging()).subquery()
-    tags = f.from_json(runs.c.tags, '"MAP(VARCHAR, VARCHAR)"')
-    run_metrics = sa.select(
-        *(runs.c[name] for name in ("run_id", "name", "experiment", "evaluated_at", "task", "examples")),
-        *(scored.c[f"m{index}"].label(spec.name) for index, spec in enumerate(specs)),
-        tags.label("tags"),
-        *(runs.c[name] for name in ("truth_name", "truth_version", "pending")),
-        runs.c.superseded_at.is_not(None).label("superseded"),
-    ).join_from(runs, scored, _same(runs, scored, "run_id"))
-
-    classes = class_summary(Summaries(), Averaging())
-    class_metrics = (
-        sa.select(
-            *(classes.c[name] for name in ("run_id", "label", "support", *COUNTS)),
-            *class_values(classes, [name for name, m in PER_CLASS.items() if not m.takes_beta], Averaging()),
-        )
-        .join_from(classes, runs, _same(classes, runs, "run_id"))
-        .where(classes.c.listed, f.list_contains(runs.c.features, Capability.CLASSES.value))
-        .order_by(classes.c.run_id, classes.c.code)
-    )
-    pairs = (f.unnest(f.map_keys(tags)).label("key"), f.unnest(f.map_values(tags)).label("value"))
-    run_tags = sa.select(runs.c.run_id, *pairs).order_by(runs.c.run_id, "key")
-    return {"run_metrics": run_metrics.order_by(runs.c.run_id), "class_metrics": class_metrics, "run_tags": run_tags}

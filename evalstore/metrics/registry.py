@@ -11,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, Relation, constant, divide, double, each, f, only, remainder, total, when
+from evalstore.text.flags import flag
 
 
 class Kind(Enum):
@@ -51,25 +52,25 @@ WHAT_IT_TAKES: dict[str, str] = {
     Capability.EXAMPLE_COUNTS: "a multi-label or ranking run",
     Capability.TAGS: "spans given as tags",
     Capability.RANKS: "a ranking run",
-    Capability.SCORES: "scores (ingest with --score)",
-    Capability.CLASS_SCORES: "a score for every class (ingest with several --score)",
-    Capability.PROBABILITIES: "scores that are probabilities (ingest with --score)",
-    Capability.CONFIDENCE: "probabilities (ingest with --score or --confidence)",
+    Capability.SCORES: f"scores (ingest with {flag('--score')})",
+    Capability.CLASS_SCORES: f"a score for every class (ingest with several {flag('--score')})",
+    Capability.PROBABILITIES: f"scores that are probabilities (ingest with {flag('--score')})",
+    Capability.CONFIDENCE: f"probabilities (ingest with {flag('--score')} or {flag('--confidence')})",
 }
 
 
-class Summary(SimpleNamespace):
+class Terms(SimpleNamespace):
     """The columns of a summary by name, with the parameters `beta` and `k` where a metric takes one."""
 
     @classmethod
-    def of(cls, relation: Relation, **more: Any) -> "Summary":
+    def of(cls, relation: Relation, **more: Any) -> "Terms":
         return cls(**(dict(relation.c.items()) | more))
 
-    def given(self, **more: Any) -> "Summary":
-        return Summary(**(vars(self) | more))
+    def given(self, **more: Any) -> "Terms":
+        return Terms(**(vars(self) | more))
 
 
-Formula = Callable[[Summary], Any]
+Formula = Callable[[Terms], Any]
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ class Metric:
 def _ratio(name: str, top: str, other: str, meaning: str, **traits: Any) -> Metric:
     """One of the eight basic ratios, `top / (top + other)`."""
 
-    def trials(s: Summary) -> Any:
+    def trials(s: Terms) -> Any:
         return getattr(s, top) + getattr(s, other)
 
     return Metric(
@@ -168,17 +169,17 @@ def _ratio(name: str, top: str, other: str, meaning: str, **traits: Any) -> Metr
     )
 
 
-def _f_score(s: Summary, beta: float) -> Expr:
+def _f_score(s: Terms, beta: float) -> Expr:
     # From counts, so that a wholly missed class scores 0 although its precision is undefined.
     square = float(beta) ** 2
     return divide(constant(1 + square) * s.tp, constant(1 + square) * s.tp + constant(square) * s.fn + s.fp)
 
 
-def _covariance(s: Summary) -> Any:
+def _covariance(s: Terms) -> Any:
     return s.tp * s.tn - s.fp * s.fn
 
 
-def _run_mcc(s: Summary) -> Any:
+def _run_mcc(s: Terms) -> Any:
     # Each factor is a sum of products with no subtraction, so it is exactly 0 for a constant predictor.
     examples, answered = f.sum(s.tp + s.fn), f.sum(s.tp + s.fp)
     predicted = f.sum((s.tp + s.fp) * (s.tn + s.fn)) + remainder(examples, answered) * answered
@@ -186,11 +187,11 @@ def _run_mcc(s: Summary) -> Any:
     return f.coalesce(divide(f.sum(_covariance(s)), f.sqrt(predicted) * f.sqrt(true)), constant(0.0))
 
 
-def _top(s: Summary) -> Expr:
+def _top(s: Terms) -> Expr:
     return only(s.ranks, lambda rank: rank <= constant(s.k))
 
 
-def _found(s: Summary) -> Any:
+def _found(s: Terms) -> Any:
     return f.len(_top(s))
 
 
@@ -199,7 +200,7 @@ def _or_zero(value: Expr) -> Any:
     return f.coalesce(value, constant(0.0))
 
 
-def _average_precision(s: Summary, ranks: Expr) -> Any:
+def _average_precision(s: Terms, ranks: Expr) -> Any:
     return _or_zero(divide(total(each(ranks, lambda rank, found: divide(found, rank))), f.len(s.ideal)))
 
 
@@ -207,7 +208,7 @@ def _reciprocal_rank(ranks: Expr) -> Any:
     return _or_zero(divide(constant(1), f.list_min(ranks)))
 
 
-def _ndcg(s: Summary) -> Any:
+def _ndcg(s: Terms) -> Any:
     def discounted(gain: Any, rank: Any) -> Expr:
         return when(rank <= constant(s.k), divide(gain, f.log2(rank + constant(1))))
 
@@ -219,12 +220,12 @@ def _ndcg(s: Summary) -> Any:
 _CLIP = sys.float_info.epsilon
 
 
-def _log_loss(s: Summary) -> Any:
+def _log_loss(s: Terms) -> Any:
     least, most = constant(_CLIP), constant(1 - _CLIP)
     return f.list_avg(each(s.chances, lambda chance: -f.ln(f.least(f.greatest(chance, least), most))))
 
 
-def _place(s: Summary) -> Any:
+def _place(s: Terms) -> Any:
     """The true class's place among the scores, from 1. As in scikit-learn, the later of two tied classes leads."""
     return s.outscored + s.tied_later + constant(1)
 
@@ -236,7 +237,7 @@ def _summed(values: Any, sizes: Any) -> Any:
 def _tally(code: str, condition: Formula, sentence: str) -> Metric:
     """Counts examples for a note. `sentence` may name the `{examples}` counted, the `{metric}` and the `{measure}`."""
 
-    def counted(s: Summary) -> Expr:
+    def counted(s: Terms) -> Expr:
         return double(f.coalesce(condition(s), sa.false()))
 
     return Metric(code, Kind.EXAMPLE, counted, "", sentence, combine=_summed, weighted=False)
@@ -266,7 +267,7 @@ def _of_measure(name: str, kind: Kind, expression: Formula, formula: str, meanin
 
 
 def _percentile(percent: int, meaning: str, **traits: Any) -> Metric:
-    def value(s: Summary) -> Expr:
+    def value(s: Terms) -> Expr:
         # Lay the examples end to end, each as long as its weight. The mean value under a window one example long
         # is NumPy's linear interpolation, and needs no second rule for weights or ties.
         start = constant(percent / 100) * (s.total - s.unit)
@@ -283,7 +284,7 @@ _ONE_CLASS = (Capability.ONE_LABEL, Capability.CLASSES)
 _RANKS = (Capability.RANKS,)
 
 # fmt: off
-_METRICS = [
+BUILT_IN = [
     _ratio("precision", "tp", "fp", "Of what was predicted as the class, the share that truly is.",
            usual=True, undefined_when="never predicted"),
     _ratio("recall", "tp", "fn", "Of what truly is the class, the share that was found.",
@@ -431,5 +432,10 @@ def register_metric(metric: Metric) -> Metric:
     return metric
 
 
-for _metric in _METRICS:
+for _metric in BUILT_IN:
     register_metric(_metric)
+
+
+def merit(metric: Metric, value: float | None) -> float:
+    """Higher is better, and an undefined value is the worst. Rounded, since equal sums differ in their last bits."""
+    return -math.inf if value is None else round(value if metric.higher_is_better else -value, 12)

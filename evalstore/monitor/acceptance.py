@@ -4,19 +4,26 @@ import json
 
 from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
+from evalstore.db.database import Database
 from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
+from evalstore.interface.results import Rows
+from evalstore.interface.values import RunRef
 from evalstore.monitor.baselines import LAST_PASS
 from evalstore.monitor.log import read_log, write_acceptance, write_check
-from evalstore.options.monitor import GateRules
-from evalstore.results.base import Rows
-from evalstore.results.monitor import Accepted, Check
+from evalstore.monitor.options import AcceptOptions, GateRules
+from evalstore.monitor.results import Accepted, Check
 from evalstore.text.notes import Note
 from evalstore.text.times import now
 from evalstore.text.wording import plural, quoted
 
 
-def accept(session: Session, run: StoredRun, note: str) -> Accepted:
+def accept(database: Database, name: RunRef, options: AcceptOptions) -> Accepted:
+    with database.writing() as session:
+        return _accept(session, catalog.find_run(session, name, options.experiment), options.note)
+
+
+def _accept(session: Session, run: StoredRun, note: str) -> Accepted:
     if run.run.superseded:
         raise EvalstoreError(f"The file of {run} was rewritten, so it is no part of the history. Accept the new run.")
     series = catalog.series_of(session, run.run)

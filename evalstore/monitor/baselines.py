@@ -8,8 +8,9 @@ from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
 from evalstore.monitor.log import Log
+from evalstore.monitor.options import GateRules
 from evalstore.monitor.volume import SLIVER
-from evalstore.options.monitor import GateRules
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 
 LAST_PASS = "last-pass"
@@ -80,6 +81,6 @@ def choose(
     if lenient or ((rules.min or rules.max) and all(log.by_run[other.id] for other in earlier)):
         return _none(f"No run before {run} has passed a check")
     raise EvalstoreError(
-        f"No run before {run} has passed a check, so there is no last-pass. Start by checking a good run with a "
-        f"limit such as --min, or name the baseline, as in --baseline {run.run.name}~1."
+        f"No run before {run} has passed a check, so there is no last-pass. Start by checking a good run with a limit "
+        f"such as {flag('--min')}, or name the baseline, as in {flag('--baseline', run.run.name + '~1')}."
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
-from evalstore.results.monitor import TruthChange
+from evalstore.monitor.results import TruthChange
 from evalstore.testsets import versions
 from evalstore.text.wording import day, listing, plural, quoted
 

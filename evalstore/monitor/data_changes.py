@@ -16,7 +16,7 @@ from evalstore.db.sql import among
 from evalstore.metrics.names import MetricSpec
 from evalstore.monitor.class_history import ClassHistory
 from evalstore.monitor.log import fingerprints
-from evalstore.results.monitor import DataChange
+from evalstore.monitor.results import DataChange
 from evalstore.scoring.datasets import dataset_of
 from evalstore.tasks import TASKS
 from evalstore.text.wording import number, plural, quoted_listing

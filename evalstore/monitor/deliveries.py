@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from evalstore.db import catalog, tables
 from evalstore.db.session import Session
-from evalstore.results.monitor import UnreadableFile
+from evalstore.monitor.results import UnreadableFile
 from evalstore.text.times import now
 
 # An experiment and a name.

@@ -14,6 +14,8 @@ from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
 from evalstore.db.database import Database
 from evalstore.db.session import Session
+from evalstore.interface.results import Rows
+from evalstore.interface.shared import RESAMPLES
 from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.names import MetricSpec
 from evalstore.monitor import baselines
@@ -21,12 +23,10 @@ from evalstore.monitor.data_changes import differs
 from evalstore.monitor.limits import Limits, unless_early
 from evalstore.monitor.log import Log, read_log, write_check
 from evalstore.monitor.omissions import omission
+from evalstore.monitor.options import GateRules
 from evalstore.monitor.regression import is_mended, judge
+from evalstore.monitor.results import Acceptance, Check, Rule, verdict_of
 from evalstore.monitor.volume import SLIVER, VOLUME_RULE, Volume
-from evalstore.options.monitor import GateRules
-from evalstore.options.shared import RESAMPLES
-from evalstore.results.base import Rows
-from evalstore.results.monitor import Acceptance, Check, Rule, verdict_of
 from evalstore.scoring.costs import read_costs, require_use
 from evalstore.scoring.datasets import resolve_metric, same_task
 from evalstore.text.notes import Note
@@ -75,47 +75,35 @@ def _pardon(run: StoredRun, baseline: StoredRun | None, log: Log, lenient: bool)
     return _Pardon(found, "baseline" in unmet or not unmet & {"incomplete", "undecided"})
 
 
-@dataclass(frozen=True)
-class PreparedCheck:
-    """A check whose cells have been read, and that needs the store no longer."""
-
-    run: StoredRun
-    rules: GateRules
-    volume: Volume
-    # The rules that are judged already.
-    judged: Sequence[Rule]
-    tested: tuple[Contrast, MetricSpec] | None = None
-    # What its series has yet to recover from.
-    failures: Sequence[Rule] = ()
-    notes: Sequence[Note] = ()
-    pardon: _Pardon | None = None
-
-    def _against_baseline(self, session: Session) -> list[Rule]:
-        if self.tested is None:
-            return []
-        found, spec = self.tested
-        findings, volume = found.test(session, RESAMPLES, 0), self.volume
-        results = [unless_early(rule, volume) for rule in judge(found, findings, spec, self.rules)]
-        drops = [rule for rule in self.failures if rule.kind == "baseline"]
-        is_thin_pass = volume.is_short and not volume.is_sliver and verdict_of(results) == "pass"
-        if drops and is_thin_pass and not is_mended(findings, spec, drops):
-            needed = max(volume.labels_short, 1)
-            reason = (
-                f"An earlier run failed, and {plural(volume.run.examples, 'label')} can't show that the drop is over. "
-                f"{plural(needed, 'more label')} would settle it."
-            )
-            results.insert(0, Rule(_RECOVERED, False, reason, "undecided", None, needed))
-        return results
-
-    def finish(self, session: Session) -> Check:
-        results = [*self._against_baseline(session), *self.judged]
-        results = results or [Rule("baseline", True, " ".join(self.notes), "skipped")]
-        results = [self.pardon.applied(rule) for rule in results] if self.pardon else results
-        results = _without_empty_passes(results)
-        verdict, baseline = verdict_of(results), self.tested[0].runs[0].run if self.tested else None
-        return Check(
-            verdict == "pass", verdict != "undecided", Rows(results), self.run.run, baseline, tuple(self.notes)
+def _against_baseline(
+    session: Session, found: Contrast, spec: MetricSpec, rules: GateRules, volume: Volume, failures: Sequence[Rule]
+) -> list[Rule]:
+    """`failures` are those that the series has yet to recover from."""
+    findings = found.test(session, RESAMPLES, 0)
+    results = [unless_early(rule, volume) for rule in judge(found, findings, spec, rules)]
+    drops = [rule for rule in failures if rule.kind == "baseline"]
+    is_thin_pass = volume.is_short and not volume.is_sliver and verdict_of(results) == "pass"
+    if drops and is_thin_pass and not is_mended(findings, spec, drops):
+        needed = max(volume.labels_short, 1)
+        reason = (
+            f"An earlier run failed, and {plural(volume.run.examples, 'label')} can't show that the drop is over. "
+            f"{plural(needed, 'more label')} would settle it."
         )
+        results.insert(0, Rule(_RECOVERED, False, reason, "undecided", None, needed))
+    return results
+
+
+def _concluded(run: StoredRun, baseline: StoredRun | None, rules: Sequence[Rule], notes: Sequence[Note]) -> Check:
+    rules = _without_empty_passes(rules)
+    verdict = verdict_of(rules)
+    return Check(
+        verdict == "pass",
+        verdict != "undecided",
+        Rows(rules),
+        run.run,
+        baseline.run if baseline else None,
+        tuple(notes),
+    )
 
 
 def _without_empty_passes(rules: Sequence[Rule]) -> list[Rule]:
@@ -163,13 +151,14 @@ def with_baseline(
     return [(baseline, run)] if baseline else []
 
 
-def gather(session: Session, run: StoredRun, rules: GateRules, *, lenient: bool = False) -> PreparedCheck:
+def check_run(session: Session, run: StoredRun, rules: GateRules, *, lenient: bool = False) -> Check:
+    """A batch is `lenient`: it passes over a baseline that can't be found."""
     series = catalog.series_of(session, run.run)
     log = read_log(session, series)
     volume, earlier = log.volumes.get(run.id, Volume(run.run)), _before(run, series)
     if not run.run.examples:
         waiting = Rule("truth", False, f"{run} has no truth yet, so it can't pass. Nothing was recorded.", "skipped")
-        return PreparedCheck(run, rules, volume, [*filter(None, [volume.rule()]), waiting])
+        return _concluded(run, None, [*filter(None, [volume.rule()]), waiting], ())
     baseline, notes = baselines.choose(session, run, earlier, log, rules, lenient=lenient)
     runs = [baseline, run] if baseline else [run]
     same_task(runs)
@@ -179,14 +168,15 @@ def gather(session: Session, run: StoredRun, rules: GateRules, *, lenient: bool 
         resolve_metric(session, runs, rules.metric, costs=costs),
         log.open_failures([it.run for it in earlier]),
     )
-    of_size, tested, against = volume.rule(), None, None
+    of_size, results, against = volume.rule(), [], None
     if baseline:
         both = (baseline, run)
         reader = contrast.Reader(session, runs, main, ACROSS_RUNS, ["recall", "precision"])
         datasets = (reader.datasets[baseline.id], reader.datasets[run.id])
         pairing = for_monitoring(session, both, datasets, [main], is_rolling=_is_rolling(baseline, earlier, log))
-        tested, against = (reader.contrast(both, pairing), main), (both, pairing)
-        notes += pairing_notes([tested[0]], names)
+        found, against = reader.contrast(both, pairing), (both, pairing)
+        results = _against_baseline(session, found, main, rules, volume, failures)
+        notes += pairing_notes([found], names)
         if not volume.is_sliver:
             of_size = (
                 omission(session, both, datasets, rules.alpha) or of_size or _mismatch(session, baseline, volume, log)
@@ -196,5 +186,7 @@ def gather(session: Session, run: StoredRun, rules: GateRules, *, lenient: bool 
     require_use(costs, specs)
     for spec in {spec.name: spec for spec in specs}.values():
         notes += averaging_notes(session, runs, spec, ACROSS_RUNS, names)
-    judged = [*filter(None, [of_size]), *limits]
-    return PreparedCheck(run, rules, volume, judged, tested, failures, notes, _pardon(run, baseline, log, lenient))
+    results = [*results, *filter(None, [of_size]), *limits] or [Rule("baseline", True, " ".join(notes), "skipped")]
+    if pardon := _pardon(run, baseline, log, lenient):
+        results = [pardon.applied(rule) for rule in results]
+    return _concluded(run, baseline, results, notes)

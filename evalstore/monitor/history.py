@@ -8,12 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
+from evalstore.columns.options import IngestOptions
 from evalstore.compare.notes import averaging_notes
 from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.tables import WHOLE_RUN
 from evalstore.errors import EvalstoreError
+from evalstore.interface.results import Rows
 from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.names import MetricSpec
 from evalstore.monitor import data_changes, deliveries, shifts
@@ -21,16 +23,16 @@ from evalstore.monitor.class_history import MOST_TRACKS, class_tracks, read_clas
 from evalstore.monitor.corrections import find_corrections
 from evalstore.monitor.deliveries import Deadlines, SeriesKey
 from evalstore.monitor.log import Log, read_logs
+from evalstore.monitor.options import HistoryOptions
+from evalstore.monitor.results import DataChange, History, Point, Series, Track, TruthChange
 from evalstore.monitor.status import Evidence, status_of
-from evalstore.options.ingest import IngestOptions
-from evalstore.options.monitor import HistoryOptions
-from evalstore.results.base import Rows
-from evalstore.results.monitor import DataChange, History, Point, Series, Track, TruthChange
 from evalstore.scoring import intervals
 from evalstore.scoring import values as metric_values
-from evalstore.scoring.datasets import default_metric, resolve_metric
+from evalstore.scoring.datasets import resolve_metric
 from evalstore.stats.inference import Interval
 from evalstore.tasks import TASKS
+from evalstore.tasks.headline import default_metric
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.spelling import sort_key
 from evalstore.text.times import now
@@ -73,8 +75,8 @@ def _shown_spec(session: Session, members: Members, metric: str | None) -> Metri
     if metric is None:
         if len(tasks := sorted({series[-1].run.task for series in all_series})) > 1:
             raise EvalstoreError(
-                f"These series are of different tasks ({listing(tasks)}), so they can't be compared. "
-                "Choose those of one task with --experiment or --name."
+                f"These series are of different tasks ({listing(tasks)}), so they can't be compared. Choose those of "
+                f"one task with {flag('--experiment')} or {flag('--name')}."
             )
         return _default_spec(session, runs)
     spec = resolve_metric(session, runs, metric, every=False)

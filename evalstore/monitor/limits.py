@@ -14,9 +14,9 @@ from evalstore.db.session import Session
 from evalstore.db.sql import f
 from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.names import Costs, MetricSpec
+from evalstore.monitor.options import GateRules
+from evalstore.monitor.results import Rule
 from evalstore.monitor.volume import Volume
-from evalstore.options.monitor import GateRules
-from evalstore.results.monitor import Rule
 from evalstore.scoring import intervals
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import UnknownClassError, resolve_metric

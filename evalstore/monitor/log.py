@@ -1,9 +1,8 @@
 """What the store records of checks and acceptances, and whether a run has passed by that record."""
 
 import json
-import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -14,11 +13,11 @@ from evalstore.db import catalog, tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import among, f
+from evalstore.interface.results import Rows, plain
+from evalstore.interface.runs import Run
+from evalstore.monitor.options import GateRules
+from evalstore.monitor.results import Acceptance, Check, GateEntry, Reason, Rule, RuleKind, Verdict, verdict_of
 from evalstore.monitor.volume import VOLUME_RULE, volumes
-from evalstore.options.monitor import GateRules
-from evalstore.results.base import Rows, plain
-from evalstore.results.monitor import Acceptance, Check, GateEntry, Reason, Rule, RuleKind, Verdict, verdict_of
-from evalstore.results.runs import Run
 from evalstore.text.times import now
 from evalstore.text.wording import day
 
@@ -74,19 +73,8 @@ def fingerprints(run: Run, baseline: Run | None) -> str:
     return " ".join(each.test_set for each in (run, baseline) if each)
 
 
-def _rule(stored: Mapping[str, Any]) -> Rule:
-    if "kind" in stored:
-        return Rule(**stored)
-    # Format 0001 recorded no kinds, but its wording is fixed.
-    if re.search(r" [<>]= \S+$", stored["rule"]):
-        return Rule(**stored, kind="limit")
-    if stored["rule"] == "baseline":
-        return Rule(**stored, kind="skipped")
-    return Rule(**stored, kind="tolerated" if ", within the tolerance of " in stored["reason"] else "baseline")
-
-
 def _standing(checks: Sequence[GateEntry]) -> list[GateEntry]:
-    """The checks of one run that still speak.
+    """A run's checks, without those that a later one replaced.
 
     Passing limits alone clears no regression, nor the reverse, and an undecided check clears no failure.
     """
@@ -185,7 +173,7 @@ def read_logs(session: Session, all_series: Sequence[Sequence[StoredRun]]) -> li
     for row in session.rows(
         sa.select(table).where(among(table.c.run_id, place)).order_by(table.c.checked_at, table.c.check_id)
     ):
-        when, rules = row.checked_at.replace(tzinfo=UTC), Rows(map(_rule, json.loads(row.rules)))
+        when, rules = row.checked_at.replace(tzinfo=UTC), Rows(Rule(**rule) for rule in json.loads(row.rules))
         entry = GateEntry(
             row.run_id, row.baseline_id, when, row.passed, rules, row.truth_version, row.settings, row.test_sets
         )

@@ -11,11 +11,11 @@ from evalstore.db import tables
 from evalstore.db.catalog import Class
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, constant, f
+from evalstore.monitor.results import Rule
 from evalstore.monitor.volume import SLIVER
-from evalstore.results.monitor import Rule
-from evalstore.sampling.cells import restricted
 from evalstore.stats.inference import fisher
 from evalstore.tasks.base import RunDataset
+from evalstore.tasks.examples import restricted
 from evalstore.testsets import versions
 from evalstore.testsets.examples import TRUTH, values_by_id
 from evalstore.testsets.predictions import PredictionLayout

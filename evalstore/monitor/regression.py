@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from evalstore.compare.contrast import Contrast, Findings
-from evalstore.compare.significance import Tested, losses, within_margin
 from evalstore.metrics.names import MetricSpec
-from evalstore.options.monitor import GateRules
-from evalstore.results.monitor import Rule
+from evalstore.monitor.options import GateRules
+from evalstore.monitor.results import Rule
 from evalstore.stats.inference import holm
+from evalstore.stats.significance import GapResult, losses, within_margin
 from evalstore.text.wording import number, p_clause, plural, signed
 
 # A drop that meets the tolerance but for the rounding of floats meets it.
@@ -21,7 +21,7 @@ class _Test(NamedTuple):
     family: str
     name: str
     higher_is_better: bool
-    tested: Tested
+    tested: GapResult
 
     @property
     def rule(self) -> str:
@@ -48,19 +48,19 @@ def _tests(findings: Findings, spec: MetricSpec) -> list[_Test]:
     return tests
 
 
-def _went(found: Contrast, spec: MetricSpec, overall: Tested) -> str:
+def _went(found: Contrast, spec: MetricSpec, overall: GapResult) -> str:
     over = f" over {plural(found.clusters, 'cluster')}" if found.clusters else ""
     over += " on the shared classes" if found.pairing.left_out else ""
     return f"{spec.name} went from {number(overall.baseline_value)} in {found.runs[0]} to {number(overall.value)}{over}"
 
 
-def _up_to(spec: MetricSpec, overall: Tested) -> str:
+def _up_to(spec: MetricSpec, overall: GapResult) -> str:
     """What the interval leaves open, since a drop that is not significant may still be real."""
     loss = losses(spec.metric, overall)
     return f" It could be up to {number(loss[1])} worse (95% interval)." if loss and loss[1] > 0 else ""
 
 
-def _margin_rule(found: Contrast, spec: MetricSpec, overall: Tested, margin: float) -> Rule:
+def _margin_rule(found: Contrast, spec: MetricSpec, overall: GapResult, margin: float) -> Rule:
     answer, went = within_margin(spec.metric, overall, margin), _went(found, spec, overall)
     interval = f"95% interval {signed(overall.low)} to {signed(overall.high)}"
     reason = {

@@ -9,13 +9,13 @@ from evalstore.db.catalog import StoredRun
 from evalstore.metrics.names import MetricSpec
 from evalstore.monitor.class_history import ClassHistory, moved_classes
 from evalstore.monitor.log import Log
-from evalstore.results.monitor import Change, DataChange
+from evalstore.monitor.results import Change, DataChange
 from evalstore.stats.alarm import Reading, Shift, find_shifts
 
 # A test set that changes by more than this share, or gains or loses a class, may bring another level of noise.
 _SMALL_CHANGE = 0.05
 # The least noise that a series is taken to have, in examples.
-_GRAIN = 1.5
+_LEAST_NOISE = 1.5
 # How many earlier runs give the usual number of examples.
 _USUAL = 15
 
@@ -66,8 +66,8 @@ class _Search:
         size, usual = self.sizes[place], statistics.median(self.sizes[max(place - _USUAL, 0) : place + 1])
         now, before = (self.log.outcomes.get(self.runs[max(at, 0)].id) for at in (place, place - 1))
         mended = bool(now and before and before.regressed and now.against_baseline and not now.regressed)
-        grain = _GRAIN * (1 if self.spec.metric.bounded else abs(value) or 1e-9) / usual
-        return Reading(self.sign * (value - self.offsets[place]), min(size / usual, 1), grain, mended)
+        least_deviation = _LEAST_NOISE * (1 if self.spec.metric.bounded else abs(value) or 1e-9) / usual
+        return Reading(self.sign * (value - self.offsets[place]), min(size / usual, 1), least_deviation, mended)
 
     def stretches(self) -> list[tuple[int, int, list[Shift]]]:
         """Each start and end between which the alarm ran. A run at which it starts afresh is judged first."""

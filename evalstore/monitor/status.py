@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
+from evalstore.interface.runs import Run
 from evalstore.monitor.deliveries import Deadlines
 from evalstore.monitor.log import Log, Outcome, allowance, truth_version
+from evalstore.monitor.results import Change, DataChange, Health, Reason, Status, UnreadableFile
 from evalstore.monitor.shifts import Shifts
-from evalstore.results.monitor import Change, DataChange, Health, Reason, Status, UnreadableFile
-from evalstore.results.runs import Run
 from evalstore.text.wording import day, number, plural
 
 # With fewer runs at its level than this, the alarm finds only a very large shift.

@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
-from evalstore.results.monitor import Rule
-from evalstore.results.runs import Run
+from evalstore.interface.runs import Run
+from evalstore.monitor.results import Rule
 from evalstore.tasks import TASKS
 from evalstore.text.wording import plural
 

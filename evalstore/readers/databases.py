@@ -15,13 +15,14 @@ from urllib.parse import quote, quote_plus, unquote
 import duckdb
 import sqlalchemy as sa
 
+from evalstore.columns.table import Column, Table, pattern_for, positional
 from evalstore.db.attach import is_database
 from evalstore.db.session import Session
 from evalstore.db.sql import constant, f, raw
 from evalstore.errors import EvalstoreError
 from evalstore.readers import query as queries
 from evalstore.readers.formats.memory import cell_text
-from evalstore.readers.table import Column, Table, pattern_for, positional
+from evalstore.text.flags import flag
 
 _BATCH = 10_000
 # Where a database can itself be told to refuse writes, that is what keeps a query to reading.
@@ -128,7 +129,7 @@ def _read(session: Session, engine: sa.Engine, name: str, query: str | None) -> 
         if re.search("no such table|relation .* does not exist|Table .* doesn't exist", cause):
             with suppress(sa.exc.SQLAlchemyError):
                 known = _tables(engine)
-        raise EvalstoreError(f"--query failed on {name}: {cause}.{queries.tables_are(known)}") from None
+        raise EvalstoreError(f"{flag('--query')} failed on {name}: {cause}.{queries.tables_are(known)}") from None
     if not path.stat().st_size:
         raise queries.nothing_found(name)
     settings = raw("format = 'newline_delimited', hive_partitioning = false, compression = 'uncompressed'")

@@ -9,17 +9,18 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from evalstore.columns.table import Column, Table, pattern_for
 from evalstore.db.attach import attached
 from evalstore.db.console import require_reading
 from evalstore.db.session import QueryError, Session, open_session
 from evalstore.db.sql import Expr, f, identifier, text_literal, trimmed
 from evalstore.errors import EvalstoreError
 from evalstore.readers.formats.typed import parquet_columns
-from evalstore.readers.table import Column, Table, pattern_for
+from evalstore.text.flags import flag
 from evalstore.text.spelling import clean
 from evalstore.text.wording import quoted, quoted_listing
 
-ONLY_READS = "--query only reads: give it one SELECT statement."
+ONLY_READS = f"{flag('--query')} only reads: give it one SELECT statement."
 
 # What a column of a JSON file becomes, by the kinds of value in it. Any other is text.
 _JSON_TYPES = (
@@ -39,13 +40,15 @@ def tables_are(tables: list[str]) -> str:
 
 def needs_query(name: str, tables: list[str]) -> EvalstoreError:
     return EvalstoreError(
-        f"{name} is a database. Choose the examples with --query 'select id, truth, prediction from ...', "
+        f"{name} is a database. Choose the examples with {flag('--query', 'select id, truth, prediction from ...')}, "
         f"which applies to the files named first and not to a truth file.{tables_are(tables)}"
     )
 
 
 def nothing_found(name: str) -> EvalstoreError:
-    return EvalstoreError(f"--query finds no examples in {name}. Check its conditions, and that the rows have arrived.")
+    return EvalstoreError(
+        f"{flag('--query')} finds no examples in {name}. Check its conditions, and that the rows have arrived."
+    )
 
 
 def cause_of(error: BaseException) -> str:
@@ -70,8 +73,9 @@ def _result(session: Session, own: Session, name: str, query: str) -> Table:
         found = driver.sql(query)
         if "READ_CSV" in found.explain():
             raise EvalstoreError(
-                "--query can't open a CSV file by itself, since DuckDB would guess its format and may lose rows or "
-                "digits. Name that file as the one to ingest and select from source, or give it as --truth-file."
+                f"{flag('--query')} can't open a CSV file by itself, since DuckDB would guess its format and may lose "
+                "rows or digits. Name that file as the one to ingest and select from source, or give it as "
+                f"{flag('--truth-file')}."
             )
         # Parquet has no integers this long, and would round them.
         cells = (f"#{n}::VARCHAR" if "HUGEINT" in str(kind)[-8:] else f"#{n}" for n, kind in enumerate(found.types, 1))
@@ -136,8 +140,8 @@ def on_table(session: Session, table: Table, query: str) -> Table:
     except QueryError as error:
         hint = " Text stays text, so cast a column to compute with it, as in score::double." * ("VARCHAR" in str(error))
         raise EvalstoreError(
-            f"--query failed on {table.name}: {cause_of(error)}.{hint} "
-            f"The table is named source, and its columns are {quoted_listing(columns, 20)}."
+            f"{flag('--query')} failed on {table.name}: {cause_of(error)}.{hint} The table is named source, and its "
+            f"columns are {quoted_listing(columns, 20)}."
         ) from error
     names, commas = {column.name for column in result.columns}, any(c.decimal_comma for c in table.columns)
     # A tool's defaults name its columns, so they hold only while those are all there.
@@ -170,4 +174,4 @@ def on_duckdb(session: Session, path: Path, query: str | None) -> Table:
                 "ingest its result."
             ) from error
         known = tables_are(tables if "Catalog" in str(error) else [])
-        raise EvalstoreError(f"--query failed on {path}: {cause_of(error)}.{known}") from error
+        raise EvalstoreError(f"{flag('--query')} failed on {path}: {cause_of(error)}.{known}") from error

@@ -15,15 +15,17 @@ from urllib.parse import unquote
 import sqlalchemy as sa
 import xxhash
 
+from evalstore.columns import answers, limits, paths, roles
+from evalstore.columns.options import IngestOptions
+from evalstore.columns.shapes import Shape
+from evalstore.columns.table import Column, InputFile, Table, no_rows, unreadable
 from evalstore.db.session import Session
 from evalstore.db.sql import Select, f, trimmed, when
 from evalstore.errors import EvalstoreError
-from evalstore.options.ingest import IngestOptions
-from evalstore.options.shapes import Shape
-from evalstore.readers import answers, databases, limits, paths, query, roles, tools
+from evalstore.readers import databases, query, tools
 from evalstore.readers.formats import delimited, headless, json_bounds, json_text, lakehouse, memory, text, typed
-from evalstore.readers.table import Column, InputFile, Table, no_rows, unreadable
 from evalstore.readers.tools.base import ToolTable
+from evalstore.text.flags import flag
 from evalstore.text.wording import quoted_listing
 
 STANDARD_INPUT = "-"
@@ -166,7 +168,7 @@ def _shaped(source: InputFile, *, must_fit: bool) -> Table | None:
         if _kind(source) == "json":
             table = json_text.records(source, options.records, optional=not must_fit)
         elif must_fit:
-            raise EvalstoreError(f"--records is for JSON files, and {source.name} is none.")
+            raise EvalstoreError(f"{flag('--records')} is for JSON files, and {source.name} is none.")
     if not options.columns:
         return table
     try:
@@ -302,7 +304,7 @@ def _open_folder(session: Session, folder: Path, options: IngestOptions, *, must
 def _open(session: Session, source: Any, options: IngestOptions, frame_name: str, *, must_fit: bool) -> Opened:
     if memory.is_frame(source):
         if must_fit and (options.records is not None or options.columns):
-            raise EvalstoreError("--records and --columns are for files, not for a data frame.")
+            raise EvalstoreError(f"{flag('--records')} and {flag('--columns')} are for files, not for a data frame.")
         return Opened(memory.read_frame(session, frame_name, source, options))
     if not is_path(source):
         raise EvalstoreError(
@@ -328,8 +330,9 @@ def _refuse_columns(session: Session, table: Table, options: IngestOptions, *, a
         )
         if bad := session.first(sa.select(lines).where(f.contains(lines.c.line, "\t")).order_by(lines.c.place)):
             raise EvalstoreError(
-                f"{table.at(bad.place)}, has columns and no header: {quoted_listing(bad.line.split(chr(9)), 4)}. "
-                "Name them with --columns, as in --columns 'label,text'. For a token and its tags, give --task spans."
+                f"{table.at(bad.place)}, has columns and no header: {quoted_listing(bad.line.split(chr(9)), 4)}. Name "
+                f"them with {flag('--columns')}, as in {flag('--columns', 'label,text')}. For a token and its tags, "
+                f"give {flag('--task', 'spans')}."
             )
 
 

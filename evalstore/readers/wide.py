@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from evalstore.options.ingest import IngestOptions
-from evalstore.options.shapes import Shape
-from evalstore.readers import roles
+from evalstore.columns import roles
+from evalstore.columns.options import IngestOptions
+from evalstore.columns.shapes import Shape
 
 _WIDE = 200
 # Errors list the first columns, hints look among them, and other tools' formats are known by them.

@@ -1,15 +1,15 @@
 """Rows to Parquet or CSV, in a form that the readers take back and that a spreadsheet opens safely."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import sqlalchemy as sa
 
+from evalstore.columns.roles import plain_name
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, f, identifier, when
+from evalstore.db.sql import Expr, Relation, Select, f, identifier, when
 from evalstore.errors import EvalstoreError
 from evalstore.readers.formats.delimited import ESCAPED_COLUMN
-from evalstore.readers.roles import plain_name
 from evalstore.text.output import replacing
 from evalstore.text.spelling import FORMULA, as_spreadsheet_text
 
@@ -51,3 +51,36 @@ def free_name(name: str, taken: Sequence[str]) -> str:
     while plain_name(name) in used:
         name += "_2"
     return name
+
+
+class OutputColumns:
+    """The columns of a file. Where a name is taken, the later column gets a suffix."""
+
+    def __init__(self) -> None:
+        self.columns: dict[str, Expr] = {}
+        self._texts: list[bool] = []
+
+    def add_column(self, name: str, value: Expr, *, text: bool) -> str:
+        """Returns the name that it got."""
+        name = free_name(name, list(self.columns))
+        self.columns[name] = value
+        self._texts.append(text)
+        return name
+
+    def add_texts(self, columns: Mapping[str, Expr]) -> None:
+        for name, value in columns.items():
+            self.add_column(name, value, text=True)
+
+    def add_numbers(self, columns: Mapping[str, Expr]) -> None:
+        for name, value in columns.items():
+            self.add_column(name, value, text=False)
+
+    def numbered(self) -> dict[str, Expr]:
+        """The columns under names that hold none of the user's text."""
+        return {f"c{index}": value for index, value in enumerate(self.columns.values())}
+
+    def write(self, session: Session, query: Select, path: Path) -> None:
+        """`query` selects the `numbered` columns."""
+        rows = session.stage(query)
+        write_rows(session, rows, list(self.columns), self._texts, path, marked=True)
+        session.drop(rows)

@@ -2,7 +2,7 @@
 
 from xml.etree import ElementTree
 
-from evalstore.results.monitor import Check
+from evalstore.monitor.results import Check
 from evalstore.text.wording import inert
 
 

@@ -6,15 +6,14 @@ from dataclasses import dataclass, field
 from functools import singledispatch
 from typing import Any
 
+from evalstore.compare.results import Comparison, Group, Pair, ScoredRun
 from evalstore.db.catalog import display_names
+from evalstore.interface.display import Grid, display, first_metrics, span
+from evalstore.interface.results import Record, Result, Rows
 from evalstore.metrics import names
 from evalstore.metrics.names import MetricSpec
-from evalstore.reports.blocks import Grid, blocks_of
-from evalstore.reports.blocks.base import first_metrics, span
-from evalstore.results.base import Record, Result, Rows
-from evalstore.results.compare import Comparison, Difference, Group, Pair
-from evalstore.results.report import Report
-from evalstore.results.runs import ScoredRun
+from evalstore.reports.results import Report
+from evalstore.stats.results import Difference
 from evalstore.text.wording import inert, listing, number, p_value, signed
 
 _METRICS = 4
@@ -152,7 +151,7 @@ def _tables(result: Result, everything: bool) -> list[str]:
         _tabular(Grid([*map(escape, block.header)], [[*map(escape, row)] for row in block.rows], block.align))
         if isinstance(block, Grid)
         else escape(block.text)
-        for block in blocks_of(result, everything)
+        for block in display(result, everything)
     ]
 
 

@@ -2,8 +2,8 @@
 
 import re
 
-from evalstore.reports.blocks import Grid, Line, blocks_of
-from evalstore.results.base import Result
+from evalstore.interface.display import Grid, Line, display
+from evalstore.interface.results import Result
 from evalstore.text.wording import inert
 
 # An underscore inside a word is no emphasis, so macro_f1 stays readable.
@@ -32,7 +32,7 @@ def _table(grid: Grid) -> str:
 
 
 def render(result: Result, everything: bool = False) -> str:
-    parts = [_paragraph(block) if isinstance(block, Line) else _table(block) for block in blocks_of(result, everything)]
+    parts = [_paragraph(block) if isinstance(block, Line) else _table(block) for block in display(result, everything)]
     # Whoever reads the pull request never sees standard error.
     parts += [f"> {_paragraph(Line(note))}" for note in getattr(result, "notes", ())]
     return "\n\n".join(parts) + "\n"

@@ -3,7 +3,7 @@
 import csv
 import io
 
-from evalstore.results.base import Result
+from evalstore.interface.results import Result
 from evalstore.text.spelling import as_spreadsheet_text
 from evalstore.text.wording import inert
 

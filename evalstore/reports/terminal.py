@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from evalstore.reports.blocks import Grid, Line, blocks_of
-from evalstore.results.base import Result
+from evalstore.interface.display import Grid, Line, display
+from evalstore.interface.results import Result
 from evalstore.text.wording import inert
 
 _GAP = 2
@@ -52,7 +52,7 @@ def _print_grid(console: Console, grid: Grid) -> None:
 
 def print_result(console: Console, result: Result, everything: bool) -> None:
     previous = None
-    for block in blocks_of(result, everything):
+    for block in display(result, everything):
         if previous is not None and (isinstance(block, Grid) or isinstance(previous, Grid)):
             console.print()
         if isinstance(block, Line):

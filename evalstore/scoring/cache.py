@@ -12,55 +12,10 @@ from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import Relation, among, constant
-from evalstore.metrics.names import MetricSpec, all_specs
+from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.queries import stored_name
-from evalstore.metrics.registry import Capability
 from evalstore.scoring.datasets import dataset_of
 from evalstore.tasks import summaries
-from evalstore.tasks.base import RunDataset
-
-CLASS_TYPES = {"code": "INTEGER", "label": "VARCHAR", "key": "VARCHAR", "declared": "BOOLEAN", "positive": "BOOLEAN"}
-
-
-def with_caveats(specs: Sequence[MetricSpec]) -> list[MetricSpec]:
-    return list({found.name: found for spec in specs for found in (spec, spec.caveat) if found}.values())
-
-
-def _stored_with_run(dataset: RunDataset) -> list[MetricSpec]:
-    specs = all_specs(measures=dataset.schema.measures)
-    return with_caveats([spec for spec in specs if spec.measure is not None or spec.applies(dataset.capabilities)])
-
-
-def count(
-    session: Session,
-    dataset: RunDataset,
-    slices: Relation,
-    specs: Sequence[MetricSpec] | None = None,
-    picked: Sequence[int] | None = None,
-) -> dict[sa.Table, Relation]:
-    """The counts, and the values that `specs` need beside them: by default, those that are stored with a run.
-
-    Each example's own counts cover the `picked` classes.
-    """
-    stored = _stored_with_run(dataset) if specs is None else specs
-    queries = {
-        tables.class_counts: summaries.class_counts(dataset, slices),
-        tables.confusion: summaries.confusion(dataset, slices) if dataset.task.has_confusion else None,
-        tables.example_counts: (
-            summaries.example_counts(dataset, slices, picked)
-            if Capability.EXAMPLE_COUNTS in dataset.capabilities
-            else None
-        ),
-        tables.stored_values: summaries.stored_values(session, dataset, slices, stored),
-    }
-    return {table: session.stage(query) for table, query in queries.items() if query is not None}
-
-
-def summarise(session: Session, dataset: RunDataset, slices: Relation) -> dict[sa.Table, Relation]:
-    return count(session, dataset, slices) | {
-        tables.classes: session.upload(dataset.classes, **CLASS_TYPES),
-        tables.slices: slices,
-    }
 
 
 def stored_values(session: Session, runs: Sequence[StoredRun], specs: Sequence[MetricSpec]) -> Relation:

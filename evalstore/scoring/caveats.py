@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
-from evalstore.metrics.averages import Averaging
+from evalstore.interface.runs import Run
+from evalstore.metrics.averages import THIN, Averaging
 from evalstore.metrics.names import MetricSpec
-from evalstore.results.runs import Run
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.costs import cost_notes
 from evalstore.tasks import TASKS
@@ -26,8 +26,8 @@ def _note(spec: MetricSpec, examples: str) -> Note:
 def thin_tails(examples: int, specs: Sequence[MetricSpec]) -> list[Note]:
     """For percentiles with so few examples beyond them that resampling can't show how far they might move."""
     levels = {spec.name: spec.metric.level for spec in specs if spec.metric.level is not None}
-    thin = [name for name, level in levels.items() if examples * min(level, 1 - level) < metric_values.THIN - 1e-9]
-    text = f"Under {metric_values.THIN} examples lie beyond {listing(thin)}, so an interval may be too narrow."
+    thin = [name for name, level in levels.items() if examples * min(level, 1 - level) < THIN - 1e-9]
+    text = f"Under {THIN} examples lie beyond {listing(thin)}, so an interval may be too narrow."
     return [Note("thin_tail", text)] if thin else []
 
 
@@ -37,7 +37,7 @@ def of_truth(run: Run, name: str = "") -> list[Note]:
     if run.pending:
         size = plural(run.examples + run.pending, TASKS[run.task].unit)
         notes.append(Note("pending", f"Of {size}, {run.pending:,} wait for a truth and are in no metric."))
-    return [Note(note.code, f"{name}: {note}") for note in notes] if name else notes
+    return [note.about(name) for note in notes] if name else notes
 
 
 def of_run(run: StoredRun, specs: Sequence[MetricSpec], values: Mapping[str, float | None]) -> list[Note]:

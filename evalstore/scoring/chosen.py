@@ -12,8 +12,9 @@ from evalstore.db.sql import Expr, constant, double
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.queries import Summaries
 from evalstore.metrics.registry import WHAT_IT_TAKES, Capability
-from evalstore.scoring.cache import CLASS_TYPES
 from evalstore.scoring.values import labelled
+from evalstore.tasks.summaries import CLASS_TYPES
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.spelling import clean, find_key, key_of
 from evalstore.text.wording import nearest, quoted, quoted_listing
@@ -31,7 +32,7 @@ def choose(session: Session, run: StoredRun, labels: Sequence[str]) -> ChosenCla
     if Capability.CLASSES not in run.capabilities:
         raise EvalstoreError(f"{run} has no class {quoted(labels[0])}: that needs {WHAT_IT_TAKES[Capability.CLASSES]}.")
     if not all(map(clean, labels)):
-        raise EvalstoreError("--label is empty. Name a class.")
+        raise EvalstoreError(f"{flag('--label')} is empty. Name a class.")
     classes = catalog.classes_of(session, run.id)
     known = [(found.label, found.key) for found in classes]
     chosen = {find_key(label, known) or key_of(clean(label)): clean(label) for label in labels}

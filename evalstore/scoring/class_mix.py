@@ -13,7 +13,7 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, divide, each, f, integers, when
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability
-from evalstore.sampling.cells import class_keys
+from evalstore.stats.cells import class_keys
 from evalstore.tasks.base import RunDataset
 
 # Rarer sets of classes than this are taken together, since each would have too few examples to be compared with.

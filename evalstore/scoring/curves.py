@@ -2,21 +2,25 @@
 
 import sqlalchemy as sa
 
+from evalstore.db import catalog
 from evalstore.db.catalog import Class, StoredRun
+from evalstore.db.database import Database
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, constant, divide, f, is_finite
 from evalstore.errors import EvalstoreError
+from evalstore.interface.results import Rows
+from evalstore.interface.values import RunRef
 from evalstore.metrics.averages import accumulate
 from evalstore.metrics.names import Costs
-from evalstore.metrics.registry import PER_CLASS, WHAT_IT_TAKES, Capability, Summary
-from evalstore.options.scoring import ThresholdsOptions
-from evalstore.results.base import Rows
-from evalstore.results.scoring import OperatingPoint, Thresholds
+from evalstore.metrics.registry import PER_CLASS, WHAT_IT_TAKES, Capability, Terms
 from evalstore.scoring.costs import cost_notes, read_costs
-from evalstore.scoring.datasets import dataset_of, find_class
+from evalstore.scoring.datasets import dataset_of, find_class, reading_runs
+from evalstore.scoring.options import ThresholdsOptions
+from evalstore.scoring.results import OperatingPoint, Thresholds
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.single_label.costs import outcome_cost
 from evalstore.tasks.summaries import score_groups
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import number, plural, quoted
 
@@ -60,7 +64,7 @@ def threshold_curve(
         (f.max(groups.c.tp).over() - groups.c.tp).label("fn"),
         (f.max(groups.c.fp).over() - groups.c.fp).label("tn"),
     ).subquery()
-    values = (PER_CLASS[name].expression(Summary.of(counts, beta=beta)).label(name) for name in _COLUMNS)
+    values = (PER_CLASS[name].expression(Terms.of(counts, beta=beta)).label(name) for name in _COLUMNS)
     cost = [] if costs is None or code is None else [_cost(session, dataset, code, counts, costs).label("cost")]
     return session.stage(sa.select(counts.c.score.label("threshold"), *values, *cost).where(is_finite(counts.c.score)))
 
@@ -82,7 +86,9 @@ def _scored_class(session: Session, run: StoredRun, dataset: RunDataset, label: 
     key = None if label is None else find_class(session, [run], label)[1]
     found = next((known for known in dataset.classes if (known.positive if key is None else known.key == key)), None)
     if found is None:
-        raise EvalstoreError(f"{run} has no positive class. Name the class to find a threshold for with --label.")
+        raise EvalstoreError(
+            f"{run} has no positive class. Name the class to find a threshold for with {flag('--label')}."
+        )
     if found.code not in run.schema.score_codes:
         raise EvalstoreError(
             f"{run} has no score for the class {quoted(found.label)}. Ingest it with one for each class."
@@ -90,13 +96,18 @@ def _scored_class(session: Session, run: StoredRun, dataset: RunDataset, label: 
     return found
 
 
-def thresholds(session: Session, run: StoredRun, options: ThresholdsOptions) -> Thresholds:
+def thresholds(database: Database, name: RunRef, options: ThresholdsOptions) -> Thresholds:
+    with reading_runs(database, [name], options.experiment, options.truth_version) as session:
+        return thresholds_of(session, catalog.find_run(session, name, options.experiment), options)
+
+
+def thresholds_of(session: Session, run: StoredRun, options: ThresholdsOptions) -> Thresholds:
     dataset, beta, costs = dataset_of(session, run), options.beta, read_costs(session, options.costs)
     chosen = _scored_class(session, run, dataset, options.label)
     if costs is not None and (Capability.ONE_LABEL not in run.capabilities or len(dataset.classes) != 2):
         raise EvalstoreError(
-            f"--costs can choose a threshold only between two classes, and {run} is a {run.run.task} run with "
-            f"{plural(len(dataset.classes), 'class')}: under the threshold it has no one prediction to cost."
+            f"{flag('--costs')} can choose a threshold only between two classes, and {run} is a {run.run.task} run "
+            f"with {plural(len(dataset.classes), 'class')}: under the threshold it has no one prediction to cost."
         )
     curve = threshold_curve(session, dataset, chosen.code, beta, costs)
     given = {"precision": options.min_precision, "recall": options.min_recall}

@@ -1,22 +1,27 @@
 """Stored runs as the queries over their rows need them, and the metric that a user means for them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.columns.roles import plain_name
 from evalstore.db import catalog, tables
 from evalstore.db.catalog import StoredRun
+from evalstore.db.database import Database
 from evalstore.db.session import Session
-from evalstore.db.sql import Relation, among, constant, f
-from evalstore.db.tables import rows_of
+from evalstore.db.sql import Relation, among
 from evalstore.errors import EvalstoreError
+from evalstore.interface.values import RunRef
 from evalstore.metrics import names
 from evalstore.metrics.names import Costs, MetricSpec
 from evalstore.metrics.registry import METRICS, WHAT_IT_TAKES, Capability
-from evalstore.readers.roles import plain_name
 from evalstore.tasks import TASKS
 from evalstore.tasks.base import RunDataset, with_sums
+from evalstore.tasks.headline import default_metric, share_positive
+from evalstore.text.flags import flag
 from evalstore.text.spelling import find_key, sort_key
 from evalstore.text.wording import listing, nearest, quoted, quoted_listing
 
@@ -34,13 +39,29 @@ def dataset_of(session: Session, run: StoredRun) -> RunDataset:
         from evalstore.testsets import runs  # It loads the layouts, which other runs don't need.
 
         rows = runs.rows_of(session, run)
-    classes = catalog.classes_of(session, run.id)
-    if not task.has_confusion:
-        return RunDataset(task, run.capabilities, run.schema, classes, rows, rows)
-    stored = rows_of(tables.confusion, run.id)
-    cells = sa.select(stored, f.list_value(stored.c.slice_id).label("slices"))
-    whole = cells.where(stored.c.slice_id == constant(tables.WHOLE_RUN))
-    return RunDataset(task, run.capabilities, run.schema, classes, rows, whole.subquery(), cells.subquery())
+    return RunDataset.of(session, task, run, rows)
+
+
+@contextmanager
+def reading_runs(
+    database: Database,
+    runs: Iterable[RunRef | None],
+    experiment: str | None,
+    truth_version: int | None,
+    within: Session | None = None,
+    **filters: Any,
+) -> Iterator[Session]:
+    """`Database.reading`, in which the named runs read as they score against a `truth_version`.
+
+    If none is named, those of the experiment that pass the `filters` of `select_runs` do.
+    """
+    with database.reading(within) as session:
+        if truth_version is not None:
+            from evalstore.testsets.rescore import show_version
+
+            named = [catalog.find_run(session, name, experiment) for name in runs if name is not None]
+            show_version(session, named or catalog.select_runs(session, experiment, **filters), truth_version)
+        yield session
 
 
 def find_class(session: Session, runs: Sequence[StoredRun], text: object) -> tuple[str, str]:
@@ -67,24 +88,10 @@ def find_measure(runs: Sequence[StoredRun], text: str) -> str:
     if not found:
         hint = f" Its measures are {quoted_listing(known)}." if known else ""
         raise EvalstoreError(
-            f"{runs[-1]} has no measure {quoted(text)}.{nearest(text, known) or hint} "
-            "A column becomes a measure when the run is ingested with --measure."
+            f"{runs[-1]} has no measure {quoted(text)}.{nearest(text, known) or hint} A column becomes a measure when "
+            f"the run is ingested with {flag('--measure')}."
         )
     return found[0]
-
-
-def default_metric(runs: Sequence[StoredRun]) -> str:
-    """The task's own, or else the first of its headline that all its runs have."""
-    task = TASKS[runs[-1].run.task]
-    kinds = {run.capabilities for run in runs if run.run.task == task.name}
-    choices = [task.positive_headline[0] if _one_positive(runs) else task.default_metric, *task.headline]
-    return next((name for name in choices if all(map(names.parse(name).applies, kinds))), choices[0])
-
-
-def _one_positive(runs: Sequence[StoredRun]) -> bool:
-    positives = [run.run.positive for run in runs]
-    digits = [("1", "1"), ("0", "0")]
-    return None not in positives and len({find_key(label, digits) or label for label in positives}) == 1
 
 
 def same_task(runs: Sequence[StoredRun]) -> None:
@@ -113,12 +120,17 @@ def resolve_metric(
     spec = names.parse(name or default, partial(find_class, session, classes_of or runs), partial(find_measure, runs))
     if spec.metric.takes_costs:
         if costs is None:
-            raise EvalstoreError(f"{spec.name} needs a table of costs. Give --costs, where the command takes it.")
+            raise EvalstoreError(
+                f"{spec.name} needs a table of costs. Give {flag('--costs')}, where the command takes it."
+            )
         spec = spec.with_costs(costs)
     if beta is not None and not name:
         spec = spec.with_beta()
     if beta is not None and not spec.metric.takes_beta:
-        raise EvalstoreError(f"--beta has no bearing on {spec.name}. Name an F-beta, such as --metric macro_fbeta.")
+        raise EvalstoreError(
+            f"{flag('--beta')} has no bearing on {spec.name}. Name an F-beta, such as "
+            f"{flag('--metric', 'macro_fbeta')}."
+        )
     lacking = [run for run in runs if not spec.applies(run.capabilities)]
     if lacking and (every or len(lacking) == len(runs)):
         if Capability.PROBABILITIES in spec.needs and (reason := lacking[0].schema.not_probabilities):
@@ -127,7 +139,7 @@ def resolve_metric(
             raise EvalstoreError(f"{lacking[0]} has no positive class. Name an average, such as macro_{spec.name}.")
         spec.require(lacking[0].capabilities, lacking[0])
     positives = {run.run.positive for run in runs}
-    if spec.scope == "positive" and (positives == {None} or (every and not _one_positive(runs))):
+    if spec.scope == "positive" and (positives == {None} or (every and not share_positive(runs))):
         cause = "no positive class" if positives == {None} else "no positive class in common"
         who = f"{runs[0]} has" if len(runs) == 1 else f"{listing(dict.fromkeys(run.run.name for run in runs), 3)} have"
         raise EvalstoreError(
@@ -135,5 +147,7 @@ def resolve_metric(
             f"macro_{spec.name}, micro_{spec.name} or {spec.name}[LABEL]."
         )
     if spec.metric.takes_beta and beta is None:
-        raise EvalstoreError(f"{spec.name} needs a --beta, where the command takes it. Or use f1, f2 or f0_5.")
+        raise EvalstoreError(
+            f"{spec.name} needs a {flag('--beta')}, where the command takes it. Or use f1, f2 or f0_5."
+        )
     return spec

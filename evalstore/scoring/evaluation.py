@@ -6,50 +6,34 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from evalstore.db import tables
+from evalstore.db import catalog, tables
 from evalstore.db.catalog import StoredRun
+from evalstore.db.database import Database
 from evalstore.db.session import Row, Session
 from evalstore.db.sql import constant, f
 from evalstore.errors import EvalstoreError
-from evalstore.metrics.averages import Averaging
+from evalstore.interface.results import Record, Rows
+from evalstore.interface.values import RunRef
+from evalstore.metrics.averages import SMALL_SLICE, THIN, Averaging
 from evalstore.metrics.names import STORED_KS, Costs, MetricSpec, all_specs, of_measure
 from evalstore.metrics.queries import COUNTS, Summaries
 from evalstore.metrics.registry import CURVES, HAS_COUNTS, OF_MEASURE, PER_CLASS, Capability, Kind
-from evalstore.options.scoring import MetricsOptions
-from evalstore.results.base import Record, Rows
-from evalstore.results.scoring import Confusion, Metrics, Slice
-from evalstore.scoring import caveats, chosen
+from evalstore.scoring import caveats, chosen, parts
 from evalstore.scoring import values as metric_values
-from evalstore.scoring.cache import with_caveats
 from evalstore.scoring.chosen import ChosenClasses
 from evalstore.scoring.costs import cost_notes, read_costs
+from evalstore.scoring.datasets import reading_runs
+from evalstore.scoring.options import MetricsOptions
+from evalstore.scoring.parts import at_threshold
+from evalstore.scoring.results import Confusion, Metrics, Slice
 from evalstore.tasks import TASKS
 from evalstore.tasks.base import RunDataset
+from evalstore.tasks.headline import headline
+from evalstore.tasks.summaries import with_caveats
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.spelling import sort_key
 from evalstore.text.wording import amount, listing, nearest, plural, quoted, quoted_listing
-
-
-def headline(run: StoredRun, beta: float | None = None, ks: Sequence[int] = ()) -> list[str]:
-    """The few numbers that people want first, the default metric leading."""
-    task, has_positive = TASKS[run.run.task], run.run.positive is not None
-    known = {spec.name: spec for spec in all_specs(STORED_KS, run.schema.measures, ks)}
-    specs = [known[name] for name in task.headline]
-    if has_positive:
-        own = [known[name] for name in task.positive_headline]
-        repeated = [spec.metric for spec in own[1:]]
-        specs = own + [spec for spec in specs if not (spec.scope == "macro" and spec.metric in repeated)]
-    if beta is not None:
-        first = specs[0].with_beta()
-        specs.insert(1, first if first.metric.takes_beta else known["macro_fbeta"])
-    if ks:
-        specs = [spec for spec in specs if spec.k is None]
-        specs += [known[name.replace("_K", f"_{k}")] for k in ks for name in task.headline_at_k]
-    if run.run.unanswered:
-        specs.append(known["unanswered_rate"])
-    for scope in ("positive" if has_positive else "macro", "run"):
-        specs += [spec for spec in known.values() if spec.metric.headline and spec.scope == scope]
-    return list(dict.fromkeys(spec.name for spec in specs if spec.applies(run.capabilities)))
 
 
 def _is_listed(spec: MetricSpec, run: StoredRun) -> bool:
@@ -72,8 +56,8 @@ def _slice_names(run: StoredRun, wanted: Sequence[str]) -> list[str]:
         if name.casefold().strip() not in known:
             has = f" Its slices are {quoted_listing(known.values())}." if known else ""
             raise EvalstoreError(
-                f"{run} has no slice {quoted(name)}.{nearest(name, known.values()) or has} "
-                "A column becomes a slice when the run is ingested with --slice."
+                f"{run} has no slice {quoted(name)}.{nearest(name, known.values()) or has} A column becomes a slice "
+                f"when the run is ingested with {flag('--slice')}."
             )
     return list(dict.fromkeys(known[name.casefold().strip()] for name in wanted))
 
@@ -113,8 +97,7 @@ def _class_notes(
             Note(
                 "stray_labels",
                 f"Averages here cover {quoted_listing(strays)}, which the truth lacks. compare, check, history and "
-                "report "
-                "average over the truth's classes only, so their values differ.",
+                "report average over the truth's classes only, so their values differ.",
             )
         )
     return notes
@@ -128,7 +111,7 @@ def _example_notes(session: Session, run: StoredRun, source: Summaries, options:
     treated = (
         "leave them out"
         if options.zero_division is None
-        else f"count them as {options.zero_division:g} (see --zero-division)"
+        else f"count them as {options.zero_division:g} (see {flag('--zero-division')})"
     )
     what = f"{amount(empty or 0)} of {plural(run.run.examples, 'example')} rightly have no label"
     return (
@@ -147,7 +130,8 @@ def _listed(run: StoredRun, options: MetricsOptions, costs: Costs | None) -> lis
     specs = all_specs(STORED_KS, run.schema.measures, options.k, costs)
     if options.k and not any(spec.k and spec.applies(run.capabilities) for spec in specs):
         raise EvalstoreError(
-            f"--k is for ranking runs, and for single-label runs with a score for every class. {run} is neither."
+            f"{flag('--k')} is for ranking runs, and for single-label runs with a score for every class. {run} is "
+            "neither."
         )
     for spec in specs:
         if spec.costs is not None:
@@ -162,16 +146,14 @@ def _summaries(
 
     @functools.cache
     def dataset() -> RunDataset:
-        from evalstore.scoring import recount
 
-        found = recount.at_threshold(session, run, options.threshold)
+        found = at_threshold(session, run, options.threshold)
         return replace(found, classes=picked.classes) if picked else found
 
     sliced = bool(options.by)
     if options.threshold is not None or (picked and Capability.LABEL_SETS in run.capabilities):
-        from evalstore.scoring import recount
-
-        source = recount.source_of(session, dataset(), run, run, specs, picked.keys if picked else None, sliced=sliced)
+        slices = tables.rows_of(tables.slices, run.id) if sliced else None
+        source = parts.summaries_of(session, dataset(), run, specs, slices, picked.keys if picked else None)
     else:
         source = metric_values.source_for(session, [run], specs, sliced=sliced)
     return chosen.declaring(session, source, run, picked) if picked else source, dataset
@@ -182,9 +164,7 @@ def _run_notes(run: StoredRun, slices: Sequence[Slice]) -> list[Note]:
     if reason := run.schema.not_probabilities:
         notes.append(Note("not_probabilities", f"log_loss, brier and ece are undefined, because {reason}."))
     if small := [f"{part.by} = {quoted(part.value)}" for part in slices if part.small]:
-        notes.append(
-            Note("small_slices", f"Small slices, with under {metric_values.SMALL_SLICE} examples: {listing(small)}.")
-        )
+        notes.append(Note("small_slices", f"Small slices, with under {SMALL_SLICE} examples: {listing(small)}."))
     return notes
 
 
@@ -233,7 +213,7 @@ def _metrics(
         for measure in run.schema.measures
     )
     slices = [
-        Slice(row.name, row.value, row.n, row.n < metric_values.SMALL_SLICE, record(numbers))
+        Slice(row.name, row.value, row.n, row.n < SMALL_SLICE, record(numbers))
         for row, numbers in read.values.values()
         if row.run_id == run.id and row.name in by
     ]
@@ -281,13 +261,22 @@ def across_runs(
     return found
 
 
-def plan(
-    session: Session, run: StoredRun, options: MetricsOptions, *, truth_only: bool = False
-) -> Callable[[], Metrics]:
-    """Read what is needed. The function that is returned does any resampling, and needs the store no longer."""
+def metrics(database: Database, name: RunRef, options: MetricsOptions) -> Metrics:
+    small = not options.intervals and options.truth_version is None
+    with (
+        database.session(small=small) as session,
+        reading_runs(database, [name], options.experiment, options.truth_version, session),
+    ):
+        run = catalog.find_run(session, name, options.experiment)
+        if small:
+            session.expect_bytes(8 * run.run.examples * (2 + len(run.schema.score_codes)))
+        return metrics_of(session, run, options)
+
+
+def metrics_of(session: Session, run: StoredRun, options: MetricsOptions) -> Metrics:
     capabilities, task = run.capabilities, TASKS[run.run.task]
     picked = chosen.choose(session, run, options.label) if options.label else None
-    averaging = Averaging(options.beta or 1.0, options.zero_division, picked.keys if picked else None, truth_only)
+    averaging = Averaging(options.beta or 1.0, options.zero_division, picked.keys if picked else None)
     costs = read_costs(session, options.costs)
     listed = _listed(run, options, costs)
     specs = [spec for spec in listed if spec.applies(capabilities)]
@@ -295,7 +284,7 @@ def plan(
     read = _Values(session, source, [run], specs, averaging)
     result = _metrics(session, run, options, listed, read, picked, costs)
     if not (options.intervals and run.run.examples):
-        return lambda: result
+        return result
 
     from evalstore.scoring import intervals  # NumPy is slow to import, and plain metrics don't need it.
 
@@ -313,29 +302,32 @@ def plan(
         for name in names
         if name in usual or PER_CLASS[name].kind is Kind.CURVE or (PER_CLASS[name].trials and task.counts_once)
     ]
-    pending = intervals.gather(session, dataset(), source, wanted, values, per_class if rows else [], averaging)
+    draws = options.resamples, options.seed
+    bounds, samples = intervals.of_metrics(
+        session, dataset(), source, wanted, values, per_class if rows else [], averaging, *draws
+    )
     if thin := [row.label for row in result.classes if row.thin]:
         notes.append(
             Note(
                 "thin_classes",
-                f"Thin classes, with under {metric_values.THIN} hits or misses: {quoted_listing(thin)}. "
+                f"Thin classes, with under {THIN} hits or misses: {quoted_listing(thin)}. "
                 "Intervals of F-scores and averages that include them may be too narrow.",
             )
         )
-    notes += [*intervals.cluster_notes(pending.samples), *caveats.thin_tails(run.run.examples, wanted)]
+    notes += [*intervals.cluster_notes(samples), *caveats.thin_tails(run.run.examples, wanted)]
     places = {(row.name, row.value): row.slice_id for row, _ in found.values() if row.name in by}
     numbers = {slice_id: found[run.id, slice_id][1] for slice_id in places.values()}
-    of_slices = intervals.gather_slices(session, dataset(), [s for s in specs if s.name in first], numbers, averaging)
+    leading = [spec for spec in specs if spec.name in first]
+    of_slices = intervals.of_slices(session, dataset(), leading, numbers, averaging, *draws)
 
     def with_intervals(part: Slice) -> Slice:
-        resamples = min(options.resamples, intervals.FEW_RESAMPLES)
-        bounds = of_slices[places[part.by, part.value]].finish(session, resamples, options.seed)
-        return replace(part, intervals=Record((name, bounds[name]) for name in first if name in bounds))
+        own = of_slices[places[part.by, part.value]]
+        return replace(part, intervals=Record((name, own[name]) for name in first if name in own))
 
-    return lambda: replace(
+    return replace(
         result,
-        intervals=Record(pending.finish(session, options.resamples, options.seed)),
+        intervals=Record(bounds),
         slices=Rows(map(with_intervals, result.slices)),
-        clusters=pending.clusters,
+        clusters=samples[0].clusters if samples else None,
         notes=tuple(notes),
     )

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import sqlalchemy as sa
@@ -15,17 +14,17 @@ from evalstore.metrics import names, queries
 from evalstore.metrics.averages import ACROSS_RUNS, Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.queries import COUNTS, Summaries
-from evalstore.metrics.registry import PER_CLASS, Kind, Metric, Summary
-from evalstore.sampling import evidence
-from evalstore.sampling.audits import audit_of
-from evalstore.sampling.bootstrap import FEWEST_RESAMPLES, Spread, spread
-from evalstore.sampling.cells import Population, Sample, count_clusters
-from evalstore.sampling.scorers import CountScorer, scorers_for
+from evalstore.metrics.registry import PER_CLASS, Kind, Metric, Terms
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import dataset_of
 from evalstore.scoring.spreads import spreads_of
-from evalstore.stats import inference
+from evalstore.stats import evidence, inference
+from evalstore.stats.audits import audit_of
+from evalstore.stats.bootstrap import Spread, spread
+from evalstore.stats.cells import Population, Sample, count_clusters
 from evalstore.stats.inference import Interval
+from evalstore.stats.replicates import FEWEST_RESAMPLES
+from evalstore.stats.scorers import CountScorer, scorers_for
 from evalstore.tasks import TASKS
 from evalstore.tasks.base import RunDataset
 from evalstore.text.notes import Note
@@ -92,41 +91,37 @@ def of_sample(session: Session, sample: Sample, resamples: int, seed: int) -> tu
     return value, audit.of_spec(0, value, usual) if audit and value is not None else usual
 
 
-@dataclass(frozen=True)
-class PreparedIntervals:
-    """Intervals whose cells have been read, and that need the store no longer."""
-
-    known: Mapping[str, Interval]
-    samples: Sequence[Sample]
-    values: Mapping[str, float | None]
-    classes: Sequence[Row] = ()
-
-    @property
-    def clusters(self) -> int | None:
-        return self.samples[0].clusters if self.samples else None
-
-    def finish(self, session: Session, resamples: int, seed: int) -> dict[str, Interval]:
-        found: dict[str, Interval | None] = {}
-        for sample in self.samples:
-            drawn, index = spread(session, sample, resamples, seed), {key: i for i, key in enumerate(sample.keys)}
-            audit = audit_of(session, sample, resamples, seed)
-            for number, spec in enumerate(sample.scorer.specs):
-                usual = _of_spec(sample, drawn, number, value := self.values[spec.name])
-                found[spec.name] = audit.of_spec(number, value, usual) if audit and value is not None else usual
-            for metric in sample.scorer.per_class:
-                moments, sizes = drawn.classes[metric.name], evidence.class_sizes(sample, 0, metric)
-                is_plain = sample.datasets[0].task.is_proportion(names.of_class(metric.name, "", ""))
-                for row in self.classes:
-                    if (value := getattr(row, metric.name)) is not None:
-                        i, name = index[row.key], f"{metric.name}[{row.label}]"
-                        usual = self.known.get(name) or from_spread(
-                            metric, value, moments.mean[i], moments.deviation[i], float(sizes[i]), proportion=is_plain
-                        )
-                        found[name] = audit.of_class(metric, i, value, usual) if audit else usual
-        return {name: interval for name, interval in {**self.known, **found}.items() if interval is not None}
+def _resampled(
+    session: Session,
+    samples: Sequence[Sample],
+    values: Mapping[str, float | None],
+    classes: Sequence[Row],
+    known: Mapping[str, Interval],
+    resamples: int,
+    seed: int,
+) -> dict[str, Interval]:
+    """The `known` intervals, and those of the samples' specs and of their per-class metrics in `classes`."""
+    found: dict[str, Interval | None] = {}
+    for sample in samples:
+        drawn, index = spread(session, sample, resamples, seed), {key: i for i, key in enumerate(sample.keys)}
+        audit = audit_of(session, sample, resamples, seed)
+        for number, spec in enumerate(sample.scorer.specs):
+            usual = _of_spec(sample, drawn, number, value := values[spec.name])
+            found[spec.name] = audit.of_spec(number, value, usual) if audit and value is not None else usual
+        for metric in sample.scorer.per_class:
+            moments, sizes = drawn.classes[metric.name], evidence.class_sizes(sample, 0, metric)
+            is_plain = sample.datasets[0].task.is_proportion(names.of_class(metric.name, "", ""))
+            for row in classes:
+                if (value := getattr(row, metric.name)) is not None:
+                    i, name = index[row.key], f"{metric.name}[{row.label}]"
+                    usual = known.get(name) or from_spread(
+                        metric, value, moments.mean[i], moments.deviation[i], float(sizes[i]), proportion=is_plain
+                    )
+                    found[name] = audit.of_class(metric, i, value, usual) if audit else usual
+    return {name: interval for name, interval in {**known, **found}.items() if interval is not None}
 
 
-def gather(
+def of_metrics(
     session: Session,
     dataset: RunDataset,
     source: Summaries,
@@ -134,7 +129,10 @@ def gather(
     values: Mapping[str, float | None],
     per_class: Sequence[str],
     averaging: Averaging,
-) -> PreparedIntervals:
+    resamples: int,
+    seed: int,
+) -> tuple[dict[str, Interval], list[Sample]]:
+    """By name, and the samples that they were drawn from."""
     task, known, resampled = dataset.task, {}, []
     independent = count_clusters(session, dataset) is None
     for spec in specs:
@@ -154,25 +152,27 @@ def gather(
                 known[f"{name}[{row.label}]"] = inference.wilson(value, getattr(row, f"{name}_size"))
     others = [PER_CLASS[name] for name in per_class if name not in plain or dataset.schema.weighted]
     scorers = scorers_for(resampled, dataset.capabilities, averaging, others)
-    return PreparedIntervals(
-        known, [Population(session, scorer, [dataset]).sample() for scorer in scorers], values, classes
-    )
+    samples = [Population(session, scorer, [dataset]).sample() for scorer in scorers]
+    return _resampled(session, samples, values, classes, known, resamples, seed), samples
 
 
-def gather_slices(
+def of_slices(
     session: Session,
     dataset: RunDataset,
     specs: Sequence[MetricSpec],
     values: Mapping[int, Mapping[str, float | None]],
     averaging: Averaging,
-) -> dict[int, PreparedIntervals]:
+    resamples: int,
+    seed: int,
+) -> dict[int, dict[str, Interval]]:
     """For each slice id of `values`."""
     parts = []
     for scorer in scorers_for(specs, dataset.capabilities, averaging) if values else ():
         population = Population(session, scorer, [dataset], slices_from=[0])
         parts.append(population.slices(0, list(values)))
         population.close()
-    return {i: PreparedIntervals({}, [part[i] for part in parts if i in part], values[i]) for i in values}
+    draws = min(resamples, FEW_RESAMPLES), seed
+    return {i: _resampled(session, [it[i] for it in parts if i in it], values[i], (), {}, *draws) for i in values}
 
 
 def bands(
@@ -244,7 +244,7 @@ def _class_spreads(session: Session, source: Summaries, spec: MetricSpec) -> _Sp
         supports[row.run_id] = examples[:3].sum()
     columns = dict(zip(COUNTS, np.ascontiguousarray(np.concatenate(draws).T), strict=True))
     replicates = sa.table("replicates", *map(sa.column, ("run_id", *COUNTS)))
-    value = double(spec.metric.expression(Summary.of(replicates)))
+    value = double(spec.metric.expression(Terms.of(replicates)))
     query = sa.select(replicates.c.run_id, sa.func.avg(value), sa.func.stddev_samp(value)).group_by(replicates.c.run_id)
     with session.borrowing(columns | {"run_id": np.repeat(list(supports), FEWEST_RESAMPLES)}, replicates.name):
         return {row[0]: (row[1], row[2], supports[row[0]]) for row in session.rows(query) if row[2] is not None}

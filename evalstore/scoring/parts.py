@@ -1,5 +1,6 @@
-"""Summaries of some of a run's examples, or of all of them cut into another run's slices."""
+"""The metrics of any set of rows: some of a run's examples, other slices of them, or another threshold's outcomes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,13 +9,17 @@ import sqlalchemy as sa
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
+from evalstore.db.sql import Relation
+from evalstore.errors import EvalstoreError
+from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.queries import Summaries
-from evalstore.sampling.cells import identity
-from evalstore.scoring.cache import count
-from evalstore.scoring.values import labelled
+from evalstore.scoring.datasets import dataset_of
+from evalstore.scoring.values import labelled, values
 from evalstore.tasks.base import RunDataset
-from evalstore.tasks.summaries import SUMS, cells_by_slice, summed
+from evalstore.tasks.examples import identity
+from evalstore.tasks.summaries import cells_by_slice, count, summed
+from evalstore.text.flags import flag
 
 
 def with_slices_of(dataset: RunDataset, owner: RunDataset) -> RunDataset:
@@ -27,21 +32,58 @@ def with_slices_of(dataset: RunDataset, owner: RunDataset) -> RunDataset:
     return replace(dataset, rows=rows, cells=rows, slice_cells=None, schema=schema)
 
 
-def of_part(
-    session: Session, dataset: RunDataset, run: StoredRun, spec: MetricSpec, sliced_as: StoredRun | None = None
+def summaries_of(
+    session: Session,
+    dataset: RunDataset,
+    run: StoredRun,
+    specs: Sequence[MetricSpec],
+    slices: Relation | None = None,
+    keys: Sequence[str] | None = None,
 ) -> Summaries:
-    """Count the examples of `dataset`, and offer that as the summaries of `run`, with the slices of `sliced_as`."""
-    stored = tables.rows_of(tables.slices, (sliced_as or run).id)
-    if dataset.slice_cells is None:
-        keys = [dataset.rows.c[name] for name in (*dataset.task.outcome_columns, "slices")]
-        dataset = replace(dataset, cells=session.stage(sa.select(*keys, *summed(dataset.rows)).group_by(*keys)))
-    if sliced_as is None:
+    """Count any set of rows, and offer that as the summaries of `run`. They give `specs`.
+
+    `slices` has the `slice_id`, `name`, `value` and `counted` of those that the rows name, the whole run among them.
+    Each example's own counts cover the classes `keys`.
+    """
+    if dataset.cells is dataset.rows:
+        alike = [dataset.rows.c[name] for name in (*dataset.task.outcome_columns, "slices")]
+        dataset = replace(dataset, cells=session.stage(sa.select(*alike, *summed(dataset.rows)).group_by(*alike)))
+    if slices is None:
         whole = None if dataset.slice_cells is None else dataset.cells
         dataset = replace(dataset, slice_cells=whole, schema=replace(dataset.schema, slices=()))
-    members = cells_by_slice(dataset, stored)
+    known = tables.rows_of(tables.slices, run.id) if slices is None else slices
+    members = cells_by_slice(dataset, known)
     sums = sa.select(members.c.slice_id, *summed(members)).group_by(members.c.slice_id).subquery()
-    columns = (sums.c[name] if name in SUMS else column for name, column in stored.c.items() if name != "run_id")
-    slices = session.stage(sa.select(*columns).join_from(stored, sums, stored.c.slice_id == sums.c.slice_id))
-    counted = count(session, dataset, slices, [spec])
+    query = sa.select(*(known.c[name] for name in ("slice_id", "name", "value", "counted")), *list(sums.c)[1:])
+    held = session.stage(query.join_from(known, sums, known.c.slice_id == sums.c.slice_id))
+    counted = count(session, dataset, held, specs, dataset.picked(keys)) | {tables.slices: held}
     fresh: dict[str, Any] = {table.name: labelled(relation, run.id) for table, relation in counted.items()}
-    return Summaries([run.id], sliced_as is not None, slices=labelled(slices, run.id), **fresh)
+    return Summaries([run.id], slices is not None, **fresh)
+
+
+def values_on(
+    session: Session,
+    dataset: RunDataset,
+    run: StoredRun,
+    spec: MetricSpec,
+    averaging: Averaging,
+    slices: Relation | None = None,
+) -> dict[int, tuple[float | None, int]]:
+    """By slice id, one metric of any set of rows, and their number of examples."""
+    found = values(session, summaries_of(session, dataset, run, [spec], slices), [spec], averaging, [run])
+    return {slice_id: (numbers[spec.name], int(row.n)) for (_, slice_id), (row, numbers) in found.items()}
+
+
+def at_threshold(session: Session, run: StoredRun, threshold: float | None) -> RunDataset:
+    dataset = dataset_of(session, run)
+    if threshold is None:
+        return dataset
+    run.require_rows(flag("--threshold"))
+    rescored = dataset.task.rescored(dataset, threshold)
+    if rescored is None:
+        raise EvalstoreError(
+            f"No threshold decides the predictions of {run}. That takes scores and two classes, one of them "
+            "positive, or a multi-label run with a score for each label."
+        )
+    rows = rescored.subquery()
+    return dataset.with_rows(rows)

@@ -12,11 +12,12 @@ from evalstore.db.session import Session
 from evalstore.db.sql import among
 from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.names import MetricSpec
-from evalstore.sampling import evidence
-from evalstore.sampling.bootstrap import FEWEST_RESAMPLES, spread
-from evalstore.sampling.cells import Population
-from evalstore.sampling.scorers import scorers_for
 from evalstore.scoring.datasets import dataset_of
+from evalstore.stats import evidence
+from evalstore.stats.bootstrap import spread
+from evalstore.stats.cells import Population
+from evalstore.stats.replicates import FEWEST_RESAMPLES
+from evalstore.stats.scorers import scorers_for
 
 _BLOCKS = 200
 # A band's width is known to 5% from 200 resamples, and to 10% from the 50 that the widest runs get.

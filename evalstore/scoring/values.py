@@ -12,15 +12,11 @@ from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session
 from evalstore.db.sql import Relation, Select, constant, divide
 from evalstore.metrics import averages, queries
-from evalstore.metrics.averages import Averaging
+from evalstore.metrics.averages import THIN, Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.queries import Summaries
 from evalstore.metrics.registry import CURVES, PER_CLASS, Capability, Kind
 from evalstore.scoring import cache
-
-# A class with fewer hits or misses than this is thin: intervals that lean on it cover less often than they say.
-THIN = 10
-SMALL_SLICE = 30
 
 Place = tuple[int, int]  # run id and slice id
 

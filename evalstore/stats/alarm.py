@@ -37,7 +37,7 @@ class Reading:
     # Under 1 for a run that is noisier than usual: its variance is the usual one divided by this.
     weight: float = 1.0
     # The least deviation to assume. A series that never varied should not alarm at one changed example.
-    grain: float = 1e-9
+    least_deviation: float = 1e-9
     # Whether other evidence says that a fall ended here.
     mended: bool = False
 
@@ -86,13 +86,13 @@ class _Level:
     def distance(self, reading: Reading) -> float:
         """Student's t of a new reading."""
         weight, mean, squares = self.moments(self.first, len(self))
-        deviation = max(math.sqrt(squares / self.freedom), reading.grain)
+        deviation = max(math.sqrt(squares / self.freedom), reading.least_deviation)
         return (reading.value - mean) / (deviation * math.sqrt(1 / reading.weight + 1 / weight))
 
-    def step(self, place: int, grain: float) -> float:
+    def step(self, place: int, least_deviation: float) -> float:
         """Student's t of the readings from `place` on, against those before."""
         before, after = self.moments(self.first, place), self.moments(place, len(self))
-        deviation = max(math.sqrt((before[2] + after[2]) / (self.freedom - 1)), grain)
+        deviation = max(math.sqrt((before[2] + after[2]) / (self.freedom - 1)), least_deviation)
         return (after[1] - before[1]) / (deviation * math.sqrt(1 / before[0] + 1 / after[0]))
 
 
@@ -124,7 +124,7 @@ class _Watch:
         level.add(index, reading)
 
         places = range(max(len(level) - max(self.building, _LOOK_BACK), level.first + 2), len(level))
-        steps = [(level.step(place, reading.grain), place) for place in places]
+        steps = [(level.step(place, reading.least_deviation), place) for place in places]
         t, place = min(steps) if self.cusum > _LIMIT else max(steps, key=lambda step: abs(step[0]))
         tail = _tail(t, level.freedom - 1)
         if self.cusum > _LIMIT or (tail < _STEP_P_VALUE and self._is_step(place, t)):

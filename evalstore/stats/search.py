@@ -55,7 +55,7 @@ class Finding(NamedTuple):
     # The logarithms of the corrected p-value, and of the factor that corrected it.
     log_p: float
     log_factor: float
-    look: int
+    criterion: int
 
 
 class _Family:
@@ -126,11 +126,11 @@ def _hull(
 
 
 class Search:
-    """`looks` are ways to give the same rows a loss. A subgroup may stand out by any, and the search pays for each."""
+    """`criteria` each give the same rows a loss. A subgroup may stand out by any, and the search pays for each."""
 
-    def __init__(self, features: Sequence[Feature], looks: Sequence[Losses]) -> None:
-        self.features, self.whole, self.looks = features, looks, looks
-        self.left = np.ones(len(looks[0].loss), dtype=bool)
+    def __init__(self, features: Sequence[Feature], criteria: Sequence[Losses]) -> None:
+        self.features, self.whole, self.criteria = features, criteria, criteria
+        self.left = np.ones(len(criteria[0].loss), dtype=bool)
         pairs = itertools.combinations(range(len(features)), 2)
         crossings = [pair for pair in pairs if features[pair[0]].column != features[pair[1]].column]
         families = [_Family(features, numbers) for numbers in [*((n,) for n in range(len(features))), *crossings]]
@@ -142,15 +142,15 @@ class Search:
         tiers = [len(family.numbers) for family in families if counts[family]]
         # The last factor makes the test two-sided, as every other is.
         self.log_factors = {
-            family: math.log(count * tiers.count(len(family.numbers)) * len(set(tiers)) * len(looks) * 2)
+            family: math.log(count * tiers.count(len(family.numbers)) * len(set(tiers)) * len(criteria) * 2)
             for family, count in counts.items()
             if count
         }
 
     def _tables(self, families: Sequence[_Family]) -> list[Floats]:
-        """Of the rows that are left: the number of examples, and each look's excess."""
-        places, count = np.flatnonzero(self.left), self.looks[0].count
-        columns = [count if (count != 1).any() else None, *(look.excess * count for look in self.looks)]
+        """Of the rows that are left: the number of examples, and each criterion's excess."""
+        places, count = np.flatnonzero(self.left), self.criteria[0].count
+        columns = [count if (count != 1).any() else None, *(criterion.excess * count for criterion in self.criteria)]
         tables: list[Any] = [0.0] * len(families)
         for start in range(0, max(len(places), 1), _CHUNK):
             chunk = slice(start, start + _CHUNK)
@@ -160,24 +160,24 @@ class Search:
         return tables
 
     def _is_sizeable(self, sizes: Floats) -> Mask:
-        return (sizes >= SMALLEST) & (sizes <= self.looks[0].size - SMALLEST)
+        return (sizes >= SMALLEST) & (sizes <= self.criteria[0].size - SMALLEST)
 
     def _promising(self, family: _Family) -> Iterator[tuple[int, int, float, float]]:
-        """The look, place, size and total of the worst subgroup of each order of size.
+        """The criterion, place, size and total of the worst subgroup of each order of size.
 
         Between subgroups of one size the normal approximation gives the right order, however skewed the loss is.
         """
         sizes, *sums = family.sums()
         sizeable = np.flatnonzero(self._is_sizeable(sizes))
-        shares = sizes[sizeable] / self.looks[0].size
-        for number, (look, totals) in enumerate(zip(self.looks, sums, strict=True)):
-            if not look.squares:
+        shares = sizes[sizeable] / self.criteria[0].size
+        for number, (criterion, totals) in enumerate(zip(self.criteria, sums, strict=True)):
+            if not criterion.squares:
                 continue
-            z = totals[sizeable] / np.sqrt(shares * (1 - shares) * look.squares)
+            z = totals[sizeable] / np.sqrt(shares * (1 - shares) * criterion.squares)
             high = np.flatnonzero(z > _LEAST_Z)
             places = sizeable[high[np.argsort(-z[high].astype(np.float32), kind="stable")]]
             # One cluster can fill the first places, so where there are clusters each single value gets its turn.
-            if look.cluster is None or len(family.numbers) > 1 or family.features[0].ordered:
+            if criterion.cluster is None or len(family.numbers) > 1 or family.features[0].ordered:
                 places = places[np.unique((2 * np.log2(sizes[places])).astype(np.intp), return_index=True)[1]]
             yield from ((number, int(place), sizes[place], totals[place]) for place in places)
 
@@ -185,26 +185,29 @@ class Search:
         """Candidates that pass the permutation test, the best first."""
         rows = [(family, *found) for family in self.log_factors for found in self._promising(family)]
         passed = []
-        for number, look in enumerate(self.looks):
+        for number, criterion in enumerate(self.criteria):
             own = [row for row in rows if row[1] == number]
-            screened = look.screen(*(np.array([row[column] for row in own], dtype=np.float64) for column in (3, 4)))
+            screened = criterion.screen(
+                *(np.array([row[column] for row in own], dtype=np.float64) for column in (3, 4))
+            )
             for (family, _, place, _, _), log_p in zip(own, screened, strict=True):
                 factor = self.log_factors[family]
                 # An exact test may be a little surer than this approximation.
-                if log_p + factor < (0.0 if look.cluster is None else math.log(ALPHA)):
+                if log_p + factor < (0.0 if criterion.cluster is None else math.log(ALPHA)):
                     passed.append(Finding(family.parts(place), log_p + factor, factor, number))
         return sorted(passed, key=lambda item: round(item.log_p, 6))
 
     def _best(self) -> Finding | None:
         shortlist = self._shortlist()
-        clustered = self.looks[0].cluster is not None
+        clustered = self.criteria[0].cluster is not None
         if clustered:
             # The permutation test took examples to be independent, so its order is only a guide.
             singles, crossings = ([it for it in shortlist if len(it.parts) == n][:_TRIES] for n in (1, 2))
             shortlist = singles + crossings
         tested = (
             found._replace(
-                log_p=self.looks[found.look].log_p(members(self.features, found.parts)[self.left]) + found.log_factor
+                log_p=self.criteria[found.criterion].log_p(members(self.features, found.parts)[self.left])
+                + found.log_factor
             )
             for found in shortlist[: 2 * _TRIES if clustered else _TRIES]
         )
@@ -213,7 +216,7 @@ class Search:
 
     def _take_out(self, parts: Sequence[CodeRange]) -> None:
         self.left = self.left & ~members(self.features, parts)
-        self.looks = [look.of(self.left) for look in self.whole]
+        self.criteria = [criterion.of(self.left) for criterion in self.whole]
         for family, table in zip(self.log_factors, self._tables(list(self.log_factors)), strict=True):
             family.table = table
 
@@ -222,7 +225,7 @@ class Search:
         if (parts := _hull(self.features, earlier.parts, later.parts)) is None:
             return None
         inside = members(self.features, parts)
-        log_p = self.whole[earlier.look].log_p(inside) + earlier.log_factor
+        log_p = self.whole[earlier.criterion].log_p(inside) + earlier.log_factor
         return earlier._replace(parts=parts, log_p=log_p) if log_p < math.log(ALPHA) else None
 
     def findings(self, most: int) -> list[Finding]:

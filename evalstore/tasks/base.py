@@ -3,22 +3,20 @@
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from evalstore.columns.shapes import Shape
 from evalstore.db import tables
-from evalstore.db.catalog import Class, RunSchema, StoredRun
+from evalstore.db.catalog import Class, RunSchema, StoredRun, classes_of
+from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, double, each, f, integers, total, when
+from evalstore.interface.runs import Piece
 from evalstore.metrics.names import MetricSpec
-from evalstore.metrics.registry import Capability, Kind, Summary
-from evalstore.options.shapes import Shape
-from evalstore.results.examples import Piece
-
-if TYPE_CHECKING:
-    from evalstore.tasks.rows import TaskLayout
+from evalstore.metrics.registry import Capability, Kind, Terms
 
 # An example's truth and its prediction, each in pieces that hold their own spaces.
 Marked = tuple[tuple[Piece, ...], tuple[Piece, ...]]
@@ -38,6 +36,21 @@ class RunDataset:
     cells: Relation
     # The same for each slice, where `cells` are merged across slices.
     slice_cells: Relation | None = None
+
+    @classmethod
+    def of(cls, session: Session, task: "Task", run: StoredRun, rows: Relation) -> "RunDataset":
+        """A stored run, with its `rows` and their sums."""
+        classes = classes_of(session, run.id)
+        if not task.has_confusion:
+            return cls(task, run.capabilities, run.schema, classes, rows, rows)
+        stored = tables.rows_of(tables.confusion, run.id)
+        cells = sa.select(stored, f.list_value(stored.c.slice_id).label("slices"))
+        whole = cells.where(stored.c.slice_id == constant(tables.WHOLE_RUN))
+        return cls(task, run.capabilities, run.schema, classes, rows, whole.subquery(), cells.subquery())
+
+    def with_rows(self, rows: Relation) -> "RunDataset":
+        """Other examples, or the same with other outcomes, for which the stored cells don't hold."""
+        return replace(self, rows=rows, cells=rows, slice_cells=None)
 
     def picked(self, keys: Sequence[str] | None) -> list[int] | None:
         return None if keys is None else [found.code for found in self.classes if found.key in keys]
@@ -81,9 +94,9 @@ class Task(ABC):
     set_as: Literal["inline", "lines", "boundaries", "lists"] = "inline"
 
     @property
-    def layout(self) -> "TaskLayout":
-        """How this task's files become rows: the `layout` module beside the task. Most commands never load it."""
-        return cast("TaskLayout", importlib.import_module(".layout", type(self).__module__.rpartition(".")[0]))
+    def layout(self) -> Any:
+        """How this task's files become rows: a `TaskLayout`, by default the `layout` module beside the task."""
+        return importlib.import_module(".layout", type(self).__module__.rpartition(".")[0])
 
     def is_proportion(self, spec: MetricSpec) -> bool:
         """Whether the value is a share of independent trials, each example giving one at most."""
@@ -133,9 +146,9 @@ class Task(ABC):
         """The rows with their outcomes decided by another threshold, or None if no threshold decides them."""
         return None
 
-    def example(self, dataset: RunDataset, rows: Relation, picked: Sequence[int] | None = None) -> Summary:
+    def example(self, dataset: RunDataset, rows: Relation, picked: Sequence[int] | None = None) -> Terms:
         """What per-example metrics read. `picked` keeps only some classes' counts."""
-        summary = Summary.of(rows, measure_named=partial(dataset.measure, rows))
+        summary = Terms.of(rows, measure_named=partial(dataset.measure, rows))
         if not dataset.schema.score_codes or "scores" not in rows.c:
             return summary
         # Named inside the lambda, the list of codes would be built again for every score.
@@ -242,13 +255,13 @@ class ItemTask(Task):
             *rows.c, truth.label("truth_text"), truth.label("truth_key"), rows.c.prediction.label("prediction_text")
         )
 
-    def example(self, dataset: RunDataset, rows: Relation, picked: Sequence[int] | None = None) -> Summary:
+    def example(self, dataset: RunDataset, rows: Relation, picked: Sequence[int] | None = None) -> Terms:
         def count(items: Expr) -> Expr:
             return double(f.len(items if picked is None else f.list_intersect(items, integers(picked))))
 
         tp, fp, fn = (count(rows.c[name]) for name in self.outcome_columns)
         classes = constant(len(dataset.classes if picked is None else picked))
-        tn = classes - tp - fp - fn if Capability.NEGATIVES in self.capabilities else double(sa.null())
+        tn = classes - tp - fp - fn if Capability.NEGATIVES in dataset.capabilities else double(sa.null())
         return super().example(dataset, rows).given(tp=tp, fp=fp, fn=fn, tn=tn)
 
 

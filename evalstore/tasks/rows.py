@@ -4,23 +4,23 @@ import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Protocol, cast, runtime_checkable
 
 import sqlalchemy as sa
 
+from evalstore.columns import answers, limits
+from evalstore.columns.align import align
+from evalstore.columns.examples import select_examples
+from evalstore.columns.labels import Context, Labels
+from evalstore.columns.options import IngestOptions
+from evalstore.columns.scores import Scores
+from evalstore.columns.staging import Aligned, Input, MatchRules
+from evalstore.columns.table import Engine, Table
 from evalstore.db.catalog import Class, RunSchema
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f, hashed, integers, is_finite, when
 from evalstore.db.tables import WHOLE_RUN, item_examples
 from evalstore.metrics.registry import Capability
-from evalstore.options.ingest import IngestOptions
-from evalstore.readers import answers, limits
-from evalstore.readers.align import align
-from evalstore.readers.examples import select_examples
-from evalstore.readers.labels import Context, Labels
-from evalstore.readers.scores import Scores
-from evalstore.readers.staging import Aligned, Input, MatchRules
-from evalstore.readers.table import Engine, Table
 from evalstore.tasks.base import Task, with_sums
 from evalstore.tasks.summaries import summed
 from evalstore.text.notes import Note
@@ -46,7 +46,7 @@ class RunInput:
 
 
 @dataclass(frozen=True)
-class Sides:
+class FoundColumns:
     """What a layout finds in a run's file and in its truth's, before any row is read.
 
     A run on a test set stores the `fields` of `run`, and is scored again from them when the truth changes. So what
@@ -68,8 +68,8 @@ class TaskLayout(Protocol):
 
     RULES: MatchRules
 
-    def read(self, job: RunInput) -> Sides: ...
-    def to_rows(self, job: RunInput, sides: Sides, aligned: Aligned) -> "ParsedRun": ...
+    def read(self, job: RunInput) -> FoundColumns: ...
+    def to_rows(self, job: RunInput, sides: FoundColumns, aligned: Aligned) -> "ParsedRun": ...
 
 
 @dataclass(frozen=True)
@@ -98,25 +98,45 @@ class ParsedRun:
     exact_values: Relation | None = None
 
 
+class MergedRows(Protocol):
+    """The cells that came back from a cluster, in place of a run's rows."""
+
+    @property
+    def cells(self) -> Relation: ...
+
+    def completed(self, job: RunInput, aligned: Aligned, tally: Relation, run: ParsedRun) -> ParsedRun: ...
+
+
+@runtime_checkable
+class Cluster(Protocol):
+    """An `Engine` whose rows are too many to bring here."""
+
+    def merged(self, session: Session, rows: Relation, keys: Sequence[str], mark: Expr, name: str) -> MergedRows: ...
+
+
+def layout_of(task: Task) -> TaskLayout:
+    return cast(TaskLayout, task.layout)
+
+
 def parse(task: Task, job: RunInput) -> ParsedRun:
     """From a file's columns to a task's rows."""
-    sides = task.layout.read(job)
+    sides = layout_of(task).read(job)
     return parse_matched(task, job, sides, align(job.engine, sides.run, sides.truths, job.options, sides.rules))
 
 
-def parse_matched(task: Task, job: RunInput, sides: Sides, matched: Aligned) -> ParsedRun:
+def parse_matched(task: Task, job: RunInput, sides: FoundColumns, matched: Aligned) -> ParsedRun:
     matched.warnings.extend(sides.warnings)
     aligned = select_examples(matched, job.options, sides.rules)
     if job.options.partial and job.known_labels is None:
         job = replace(job, known_labels=())
     if aligned.size:
-        parsed = task.layout.to_rows(job, sides, aligned)
+        parsed = layout_of(task).to_rows(job, sides, aligned)
     else:
         parsed = unscored(job.session, aligned.schema, _offered(job, sides), job.options.positive, aligned.warnings)
     return replace(parsed, pending=aligned.pending, hints=[*sides.hints, *parsed.hints])
 
 
-def _offered(job: RunInput, sides: Sides) -> set[Capability]:
+def _offered(job: RunInput, sides: FoundColumns) -> set[Capability]:
     """What a run's scores may turn out to give, so that those metrics are null until then, and not unknown."""
     if sides.scores is None or job.options.confidence:
         return {Capability.CONFIDENCE} if sides.scores else set()

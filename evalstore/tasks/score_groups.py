@@ -10,12 +10,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from evalstore.db.session import Session
 from evalstore.db.sql import Relation, constant, f
-from evalstore.stats.arrays import Floats, Ints
 from evalstore.tasks.base import RunDataset
 
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
 _CHUNK = 1_000_000
 # Beyond this, their table takes too much memory, and the engine's sort, which spills to disk, does better.
 _MOST_POSITIVES = 5_000_000

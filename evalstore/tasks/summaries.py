@@ -5,13 +5,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.db import tables
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Query, Relation, Select, constant, double, f, integers, remainder, when
 from evalstore.db.tables import WHOLE_RUN
 from evalstore.metrics.averages import Averaging, accumulate, calibration_bin, example_value, ordered, weighted_mean
-from evalstore.metrics.names import MetricSpec
+from evalstore.metrics.names import MetricSpec, all_specs
 from evalstore.metrics.queries import COUNTS, stored_name
-from evalstore.metrics.registry import Capability, Kind, Metric, Summary
+from evalstore.metrics.registry import Capability, Kind, Metric, Terms
 from evalstore.tasks.base import RunDataset
 
 SUMS = ("n", "w", "w2")
@@ -147,7 +148,7 @@ def _areas(session: Session, dataset: RunDataset, rows: Relation, specs: Sequenc
     for index, (partition, metrics) in enumerate(wanted.items()):
         scored = dataset.task.scored(dataset, rows, ["slice_id", "w"]).subquery()
         curves = accumulate(merged[index] if merged else score_groups(scored, *partition), *partition).subquery()
-        areas = {name: metric.expression(Summary.of(curves)) for name, metric in metrics.items()}
+        areas = {name: metric.expression(Terms.of(curves)) for name, metric in metrics.items()}
         parts.append(_long(curves, areas, per_class="code" in partition))
     return parts
 
@@ -167,9 +168,51 @@ def stored_values(session: Session, dataset: RunDataset, slices: Relation, specs
         groups = sa.select(*keys, f.sum(rows.c.w).label("weight")).group_by(*keys).subquery()
         ranked = ordered(groups, "slice_id").subquery()
         wanted = {m.name: m.metric for m in of_kind[Kind.QUANTILE] if m.measure == measure}
-        parts.append(_long(ranked, {name: metric.expression(Summary.of(ranked)) for name, metric in wanted.items()}))
+        parts.append(_long(ranked, {name: metric.expression(Terms.of(ranked)) for name, metric in wanted.items()}))
     if of_kind[Kind.BINS]:
         bins = calibration_bins(task.forecasts(dataset, rows, ["slice_id", "w"]).subquery(), "slice_id")
-        parts.append(_long(bins, {m.name: m.metric.expression(Summary.of(bins)) for m in of_kind[Kind.BINS]}))
+        parts.append(_long(bins, {m.name: m.metric.expression(Terms.of(bins)) for m in of_kind[Kind.BINS]}))
     parts += _areas(session, dataset, rows, of_kind[Kind.CURVE])
     return sa.union_all(*parts) if parts else None
+
+
+CLASS_TYPES = {"code": "INTEGER", "label": "VARCHAR", "key": "VARCHAR", "declared": "BOOLEAN", "positive": "BOOLEAN"}
+
+
+def with_caveats(specs: Sequence[MetricSpec]) -> list[MetricSpec]:
+    return list({found.name: found for spec in specs for found in (spec, spec.caveat) if found}.values())
+
+
+def _stored_with_run(dataset: RunDataset) -> list[MetricSpec]:
+    specs = all_specs(measures=dataset.schema.measures)
+    return with_caveats([spec for spec in specs if spec.measure is not None or spec.applies(dataset.capabilities)])
+
+
+def count(
+    session: Session,
+    dataset: RunDataset,
+    slices: Relation,
+    specs: Sequence[MetricSpec] | None = None,
+    picked: Sequence[int] | None = None,
+) -> dict[sa.Table, Relation]:
+    """The counts, and the values that `specs` need beside them: by default, those that are stored with a run.
+
+    Each example's own counts cover the `picked` classes.
+    """
+    stored = _stored_with_run(dataset) if specs is None else specs
+    queries = {
+        tables.class_counts: class_counts(dataset, slices),
+        tables.confusion: confusion(dataset, slices) if dataset.task.has_confusion else None,
+        tables.example_counts: (
+            example_counts(dataset, slices, picked) if Capability.EXAMPLE_COUNTS in dataset.capabilities else None
+        ),
+        tables.stored_values: stored_values(session, dataset, slices, stored),
+    }
+    return {table: session.stage(query) for table, query in queries.items() if query is not None}
+
+
+def summarise(session: Session, dataset: RunDataset, slices: Relation) -> dict[sa.Table, Relation]:
+    return count(session, dataset, slices) | {
+        tables.classes: session.upload(dataset.classes, **CLASS_TYPES),
+        tables.slices: slices,
+    }

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from evalstore.options.ingest import IngestOptions
-from evalstore.readers.roles import plain_name
+from evalstore.columns.options import IngestOptions
+from evalstore.columns.roles import plain_name
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ They are stored as the task's layout read them. Scoring them is the second half 
 place of a truth file, so both ways give the same numbers.
 """
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,20 +12,21 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.columns import lists
+from evalstore.columns.align import schema_for
+from evalstore.columns.extras import extra_fields
+from evalstore.columns.options import IngestOptions
+from evalstore.columns.scores import Scores
+from evalstore.columns.staging import Aligned, Input
+from evalstore.columns.table import Column, Table
+from evalstore.db import tables
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, Select, constant, f, when
-from evalstore.options.ingest import IngestOptions
-from evalstore.readers import lists
-from evalstore.readers.align import schema_for
-from evalstore.readers.extras import extra_fields
-from evalstore.readers.scores import Scores
-from evalstore.readers.staging import Aligned, Input
-from evalstore.readers.table import Column, Table
+from evalstore.db.sql import Expr, Relation, Select, constant, f, hashed, when
 from evalstore.tasks import TASKS
-from evalstore.tasks.rows import ParsedRun, RunInput, Sides, parse_matched
+from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput, layout_of, parse_matched
 from evalstore.testsets.columns import ColumnUses
-from evalstore.testsets.examples import TRUTH, TruthRows, column_field, labels_among
-from evalstore.testsets.versions import Settings
+from evalstore.testsets.examples import TRUTH, TruthRows, column_field, ids_of, labels_among, register_ids
+from evalstore.testsets.versions import Settings, StoredTestSet
 from evalstore.text.notes import Note
 from evalstore.text.spelling import find_key, key_of
 from evalstore.text.wording import plural, quoted
@@ -170,7 +172,7 @@ def parse_predictions(
     schema = schema_for(options, has_ids=test_set.has_ids)
     matched = Aligned(session, rows.subquery(), run_table, truth_table, schema, warnings, frozenset(truth_extra))
     label_lists = {"truth": settings.classes} | ({} if layout.label_list is None else {"prediction": layout.label_list})
-    sides = Sides(Input(run_table, {}), Input(truth_table, {}), task.layout.RULES, scores, label_lists)
+    sides = FoundColumns(Input(run_table, {}), Input(truth_table, {}), layout_of(task).RULES, scores, label_lists)
     if layout.scores_are_labelled:
         options = replace(options, classes=())
     # The labels of examples that were added later must not move the scores of a run that leaves those out.
@@ -178,3 +180,43 @@ def parse_predictions(
         session, session, run_table, truth_table, options, examples.labels if options.partial else (), layout.literal
     )
     return parse_matched(task, job, sides, replace(matched, fixed_places=True, may_be_empty=True, size=size))
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """`rows` has `place`, `example_id` and the columns of the table `predictions`."""
+
+    rows: Relation
+    layout: PredictionLayout
+
+    def digest(self, session: Session) -> str:
+        content = (column for column in self.rows.c if column.name not in ("place", "number"))
+        found = session.one(sa.select(f.sum(hashed(*content))))[0]
+        return hashlib.sha256(repr([found, self.layout.texts, self.layout.score_names]).encode()).hexdigest()
+
+
+def as_rows(session: Session, rows: Relation, texts: Mapping[str, Expr], measures: list[Expr], *keys: Expr) -> Relation:
+    """Stage `keys`, and the columns of the table `predictions`, from rows with a `prediction` or `scores`."""
+    values: dict[str, Expr | None] = {name: rows.c.get(name) for name in ("prediction", "scores", "repeat")}
+    values["texts"] = f.list_value(*texts.values()) if texts else None
+    values["measures"] = f.list_value(*measures) if measures else None
+    columns = (
+        (sa.cast(sa.null(), tables.predictions.c[name].type) if value is None else value).label(name)
+        for name, value in values.items()
+    )
+    return session.stage(sa.select(*keys, *columns))
+
+
+def store_predictions(session: Session, run_id: int, rows: Relation, test_set: StoredTestSet | None) -> None:
+    """`rows` are as in `Predictions`. On a test set an example is stored as its number there, which is far smaller."""
+    columns = [
+        constant(run_id).label("run_id"),
+        *(rows.c[name] for name in ("prediction", "scores", "repeat", "texts", "measures")),
+    ]
+    if test_set is None:
+        session.insert(tables.predictions, sa.select(*columns, rows.c.example_id).order_by(rows.c.place))
+        return
+    register_ids(session, test_set, rows)
+    ids = ids_of(test_set)
+    query = sa.select(*columns, ids.c.number).join_from(rows, ids, ids.c.example_id == rows.c.example_id)
+    session.insert(tables.predictions, query.order_by(ids.c.number, rows.c.repeat))

@@ -10,8 +10,8 @@ import sqlalchemy as sa
 from evalstore.db import tables
 from evalstore.db.session import Row, Session
 from evalstore.errors import EvalstoreError
-from evalstore.results.truth import TruthVersion
 from evalstore.testsets.columns import ColumnUses
+from evalstore.testsets.results import TruthVersion
 from evalstore.text.wording import nearest, quoted, quoted_listing
 
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from evalstore.cli import shell
+from evalstore.cli import commands
 from tests.helpers import COMMAND, finish, need, pairs, start, write
 
 
@@ -27,7 +27,7 @@ def test_on_windows_only_file_arguments_are_patterns(monkeypatch):
     for name in ("b.csv", "a.csv", "run[1].txt"):
         write(name, "")
     monkeypatch.setattr(sys, "platform", "win32")
-    assert shell.matching_files(["*.csv", "run[1].*", "-", "x*"]) == ["a.csv", "b.csv", "run[1].txt", "-", "x*"]
+    assert commands.matching_files(["*.csv", "run[1].*", "-", "x*"]) == ["a.csv", "b.csv", "run[1].txt", "-", "x*"]
 
 
 @pytest.mark.parametrize("module", ["typer", "duckdb", "evalstore.ingest.load"])

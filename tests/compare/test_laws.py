@@ -10,12 +10,12 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from benchmarks import worlds
-from evalstore.compare.significance import GapTest
 from evalstore.db.session import open_session
 from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.names import all_specs, parse
-from evalstore.sampling.cells import Population, class_keys
-from evalstore.sampling.scorers import CountScorer, scorers_for
+from evalstore.stats.cells import Population, class_keys
+from evalstore.stats.scorers import CountScorer, scorers_for
+from evalstore.stats.significance import GapTest
 from tests.helpers import noisy
 
 SEEDS, SIZES = st.integers(0, 10**6), st.integers(12, 150)

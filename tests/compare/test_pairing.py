@@ -9,6 +9,7 @@ from evalstore.db import catalog
 from evalstore.db.sql import f
 from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.names import parse
+from evalstore.tasks.examples import Overlap
 from tests.helpers import close, noisy
 
 SIZE, RNG = 600, np.random.default_rng(0)
@@ -87,7 +88,7 @@ def test_joint_cells_give_the_test_that_rows_do(store, monkeypatch):
         ]
         sums = (f.sum(a.c[name]).label(name) for name in ("n", "w", "w2"))
         cells = sa.select(*keys, *sums).join_from(a, b, a.c.example_id == b.c.example_id).group_by(*keys)
-        return pairing.from_joint_cells(session, runs, datasets, cells.subquery(), pairing.Overlap(SIZE, 0, SIZE, 0.5))
+        return pairing.from_joint_cells(session, runs, datasets, cells.subquery(), Overlap(SIZE, 0, SIZE, 0.5))
 
     with store._reading() as session:
         runs, found = (catalog.find_run(session, "r1"), catalog.find_run(session, "r2")), []

@@ -21,6 +21,8 @@ from evalstore.cli import main
 from evalstore.db.dialect import _Adapter
 from evalstore.db.session import Session
 
+pytestmark = pytest.mark.slow
+
 words, how = sys.argv.pop(1), sys.argv.pop(1)
 
 def aimed(execute):

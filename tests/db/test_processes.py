@@ -6,18 +6,16 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pytest
-from filelock import FileLock
 
 from evalstore import Store
-from evalstore.db.session import QueryError, open_session
 from tests.helpers import finish, pairs, refused, start, write
 
+pytestmark = pytest.mark.slow
 ROWS = 400_000
 
 
@@ -64,24 +62,9 @@ def test_threads_share_one_store(store):
     assert_whole(store)
 
 
-def test_a_session_that_fails_drops_its_queued_work_and_leaves_no_thread():
-    threads, last_ended, queued = threading.active_count(), threading.Event(), []
-
-    def fail():
-        with open_session() as session:
-            queued.extend([session.aside(lambda _: last_ended.wait(60)), session.aside(lambda _: None)])
-            queued[-1].add_done_callback(lambda _: last_ended.set())
-            session.run("SELECT nothing")
-
-    with pytest.raises(QueryError):
-        fail()
-    assert queued[-1].cancelled()
-    assert threading.active_count() == threads
-
-
 def test_waiting_for_the_lock_says_so_and_ends(store):
     store.ingest(name="a", **pairs("aa"))
-    with FileLock(f"{store.path}.lock"):
+    with store._database.writing():
         code, out, err = finish(start("runs", "--lock-timeout", 2.5))
     assert (code, out) == (2, "")
     assert "Waiting" in err

@@ -6,6 +6,7 @@ import duckdb
 import pytest
 
 from evalstore import Store
+from evalstore.db.info import derived_uuid
 from evalstore.exchange import bundles
 from tests.helpers import cli, pairs
 
@@ -50,7 +51,7 @@ DAMAGE = {
     "newer": (lambda at: rewrite(at, lambda it: it.update(format=bundles.FORMAT + 1)), "newer evalstore"),
     "new task": (lambda at: rewrite(at, lambda it: it["run"].update(task="boxes")), "Upgrade"),
     "path": (lambda at: rewrite(at, lambda it: it["files"].update({"../x": it["files"]["slices"]})), "not that of"),
-    "other uuid": (lambda at: rewrite(at, lambda it: it.update(uuid=bundles.derived_uuid())), "not that of"),
+    "other uuid": (lambda at: rewrite(at, lambda it: it.update(uuid=derived_uuid())), "not that of"),
     "text for a number": (lambda at: rewrite(at, layout(score_codes=["1); select 1"])), "can't be read"),
     "no examples": (lambda at: rewrite(at, lambda it: it["files"].pop("plain_examples")), "no file of examples"),
     "wrong count": (lambda at: rewrite(at, lambda it: it["run"].update(examples=4)), "disagree"),

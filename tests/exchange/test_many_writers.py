@@ -14,6 +14,8 @@ from evalstore import Store
 from evalstore.exchange.remote import Remote
 from tests.helpers import cli, pairs, refused
 
+pytestmark = pytest.mark.slow
+
 
 def test_eight_writers_need_no_lock(new_store, remote):
     """Each has a run of its own, and all race to write one that they share."""

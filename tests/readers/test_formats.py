@@ -12,7 +12,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from evalstore.readers import limits
+from evalstore.columns import limits
 from tests.helpers import close, refused, write
 
 CLEAN = "id,truth,prediction\n1,cat,cat\n2,dog,cat\n3,dog,dog\n"

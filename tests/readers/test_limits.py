@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalstore import EvalstoreError
-from evalstore.readers import limits
+from evalstore.columns import limits
 from evalstore.readers.formats.json_bounds import check_pieces
 from tests.helpers import refused, write
 

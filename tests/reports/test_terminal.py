@@ -4,8 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.console import Console
 
-from evalstore.reports.blocks import Grid
-from evalstore.reports.blocks.base import span
+from evalstore.interface.display import Grid, span
 from evalstore.reports.terminal import _print_grid
 
 TEXTS = st.sampled_from(

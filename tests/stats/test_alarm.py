@@ -31,8 +31,8 @@ def test_shapes(levels, expected):
 
 
 def test_a_series_that_never_varied_alarms_only_beyond_its_grain():
-    assert stretches([0.9] * 40 + [0.899] * 40, grain=0.0015) == []
-    assert stretches([0.9] * 40 + [0.85], grain=0.0015) == [(40, None, True)]
+    assert stretches([0.9] * 40 + [0.899] * 40, least_deviation=0.0015) == []
+    assert stretches([0.9] * 40 + [0.85], least_deviation=0.0015) == [(40, None, True)]
 
 
 def test_a_small_run_may_stray_further():

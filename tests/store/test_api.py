@@ -4,13 +4,15 @@ import ast
 import copy
 import inspect
 import pickle
+import re
 import runpy
 
 import pytest
 
 import evalstore
 from evalstore import EvalstoreError, Store
-from evalstore.options.ingest import IngestOptions
+from evalstore.columns.options import IngestOptions
+from evalstore.interface.commands import COMMANDS
 from tests.helpers import ROOT, cli, pairs, write
 from tests.store.user_script import evaluate
 
@@ -40,9 +42,28 @@ def test_an_error_names_the_keyword_in_python_and_the_flag_in_a_shell(store):
     assert "with --skip-unlabelled." in cli("ingest", path).stderr
     with pytest.raises(EvalstoreError, match="scheme= is for task='spans'"):
         store.ingest(path, scheme="iob2")
-    assert (
-        str(EvalstoreError("The run's label '--truth' needs --class.")) == "The run's label '--truth' needs classes=."
-    )
+
+
+@pytest.mark.parametrize("name", ["run --final.csv", "it's --id x.csv"])
+def test_users_text_is_never_taken_for_an_option(store, name):
+    with pytest.raises(EvalstoreError, match=f"{name}.* with skip_unlabelled="):
+        store.ingest(write(name, "truth,prediction\n,a\n"))
+    job = write("job.toml", f'[[job]]\nfiles = "{name}"')
+    assert re.search(f"{name}.* with `skip_unlabelled`", store.batch(job).errors[0])
+
+
+def test_every_flag_in_a_message_is_marked_and_exists():
+    known = {flag for it in COMMANDS for option in it.options.declared().values() for flag in option.flags}
+    known |= {"--store", "--lock-timeout", "--memory-limit", "--format"}
+    for path in (ROOT / "evalstore").rglob("*.py"):
+        for call in (node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.Call)):
+            name = getattr(call.func, "id", None)
+            if name == "flag" and isinstance(call.args[0], ast.Constant):
+                assert call.args[0].value in known, path
+            elif name in ("EvalstoreError", "Note") and path.parent.name != "cli":
+                # Text in backticks is a whole command.
+                prose = re.sub(r"flag\(.*?\)|`.*?`", "", ast.unparse(call))
+                assert not re.search(r"(?<![\w-])--[a-z]", prose), (path, call.lineno)
 
 
 def test_notes_and_warnings_name_the_keyword_in_python_and_the_flag_in_a_shell(store, caplog):
@@ -72,12 +93,7 @@ def test_results_are_brief_and_their_tables_convert(store):
 
 def test_whatever_a_method_returns_is_exported():
     returned = {
-        word
-        for _, method in inspect.getmembers(Store, inspect.isfunction)
-        if not method.__name__.startswith("_")
-        for word in inspect.formatannotation(inspect.signature(method).return_annotation)
-        .replace("[", " ")
-        .replace("]", " ")
-        .split()
+        name for it in COMMANDS for name in re.findall(r"evalstore\.(\w+)", it.method.__annotations__["return"])
     }
-    assert {word.rpartition(".")[2] for word in returned} - {"|"} <= set(evalstore.__all__)
+    assert len(returned) > 15
+    assert all(issubclass(getattr(evalstore, name), evalstore.Result | evalstore.Record) for name in returned)

@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from evalstore.columns import limits
+from evalstore.columns.shapes import Shape
+from evalstore.columns.table import Column, InputFile, Table, no_rows
 from evalstore.db.session import QueryError
 from evalstore.db.sql import Expr, f, raw, trimmed
 from evalstore.errors import EvalstoreError
-from evalstore.options.shapes import Shape
-from evalstore.readers import limits, wide
+from evalstore.readers import wide
 from evalstore.readers.formats import headless, text
 from evalstore.readers.formats.header import Header, find_header, skipped_data
-from evalstore.readers.table import Column, InputFile, Table, no_rows
+from evalstore.text.flags import flag
 from evalstore.text.spelling import clean
 from evalstore.text.wording import plural, quoted
 
@@ -182,8 +184,8 @@ def _table(
                 remedy = f"; a value that holds {quoted(delimiter)} needs double quotes around it" if quote else ""
                 raise EvalstoreError(
                     f"{source.name}, line {line}, has {plural(len(cells), 'value')} where "
-                    f"{'the header' if header else '--columns'} has {len(names)}: {quoted(delimiter.join(cells))}. "
-                    f"Mend the line{remedy}."
+                    f"{'the header' if header else flag('--columns')} has {len(names)}: "
+                    f"{quoted(delimiter.join(cells))}. Mend the line{remedy}."
                 )
         if blank:
             path = text.without_lines(source, {*range(first_line), *blank})

@@ -7,14 +7,16 @@ from dataclasses import replace
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from evalstore.columns import limits, roles
+from evalstore.columns.shapes import Shape
+from evalstore.columns.table import InputFile, Table, no_rows, unreadable
 from evalstore.errors import EvalstoreError
-from evalstore.options.shapes import Shape
-from evalstore.readers import limits, roles, wide
+from evalstore.readers import wide
 from evalstore.readers.formats import headless, workbook_bounds
 from evalstore.readers.formats.header import find_header, skipped_data
 from evalstore.readers.formats.memory import cell_text, columns_from
 from evalstore.readers.formats.workbook_bounds import ERROR_MARK
-from evalstore.readers.table import InputFile, Table, no_rows, unreadable
+from evalstore.text.flags import flag
 from evalstore.text.wording import quoted, quoted_listing
 
 _Rows = list[list[str]]
@@ -43,15 +45,15 @@ def _sheets(source: InputFile) -> tuple[dict[str, _Rows], list[str]]:
 def _only(source: InputFile, names: Sequence[str], hidden: Sequence[str]) -> str:
     if not names and hidden:
         raise EvalstoreError(
-            f"{source.name} has no examples on a visible sheet. To read a hidden one, name it with --sheet: "
+            f"{source.name} has no examples on a visible sheet. To read a hidden one, name it with {flag('--sheet')}: "
             f"{quoted_listing(hidden)}."
         )
     if not names:
         raise no_rows(source.name)
     if len(names) > 1:
         raise EvalstoreError(
-            f"{source.name} has more than one sheet that could hold the run: {quoted_listing(names)}. "
-            "Choose one with --sheet."
+            f"{source.name} has more than one sheet that could hold the run: {quoted_listing(names)}. Choose one with "
+            f"{flag('--sheet')}."
         )
     return names[0]
 

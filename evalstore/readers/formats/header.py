@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from evalstore.readers.table import InputFile
+from evalstore.columns.table import InputFile
 from evalstore.text.notes import Note
 from evalstore.text.spelling import clean
 from evalstore.text.wording import plural

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from evalstore.columns import paths, roles
+from evalstore.columns.options import IngestOptions
+from evalstore.columns.shapes import Shape
+from evalstore.columns.table import Column, InputFile, Table
 from evalstore.db.session import Session
 from evalstore.db.sql import constant, f
 from evalstore.errors import EvalstoreError
-from evalstore.options.ingest import IngestOptions
-from evalstore.options.shapes import Shape
-from evalstore.readers import paths, roles
-from evalstore.readers.table import Column, InputFile, Table
+from evalstore.text.flags import flag
 from evalstore.text.wording import plural, quoted, quoted_listing
 
 # Names of columns that are labels too.
@@ -36,7 +37,7 @@ def names_for_side(options: IngestOptions, *, as_truth: bool) -> tuple[str, ...]
 
 
 def _has_header(name: str, columns: Sequence[str]) -> Misfit:
-    return Misfit(f"{name} names its own columns: {quoted_listing(columns, 8)}. Leave out --columns.")
+    return Misfit(f"{name} names its own columns: {quoted_listing(columns, 8)}. Leave out {flag('--columns')}.")
 
 
 def check_fit(source: InputFile, rows: Sequence[Sequence[str]], names: Sequence[str]) -> None:
@@ -56,8 +57,8 @@ def check_fit(source: InputFile, rows: Sequence[Sequence[str]], names: Sequence[
     if widths.count(len(names)) * 2 <= len(widths):
         row = next(row for row in rows if len(row) != len(names))
         raise Misfit(
-            f"--columns has {plural(len(names), 'name')}, but {source.name} has {plural(len(row), 'column')}: "
-            f"{quoted_listing(row, 8)}. Give a name for each, with commas between them."
+            f"{flag('--columns')} has {plural(len(names), 'name')}, but {source.name} has "
+            f"{plural(len(row), 'column')}: {quoted_listing(row, 8)}. Give a name for each, with commas between them."
         )
 
 
@@ -73,7 +74,7 @@ def with_names(session: Session, table: Table, names: Sequence[str]) -> Table:
     wrong = sa.select(rows).where(f.json_array_length(items).is_distinct_from(constant(len(names))))
     if bad := session.first(wrong.order_by(rows.c.place)):
         raise (EvalstoreError if bad.place else Misfit)(
-            f"{table.at(bad.place)}, has {quoted(bad.row)}, but --columns has {plural(len(names), 'name')}. "
+            f"{table.at(bad.place)}, has {quoted(bad.row)}, but {flag('--columns')} has {plural(len(names), 'name')}. "
             "Each row needs a value for each name."
         )
     cells = sa.select(f.json_extract(items, "$[*]").label("cells")).subquery().c.cells

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from evalstore.columns import limits
+from evalstore.columns.table import InputFile
 from evalstore.errors import EvalstoreError
-from evalstore.readers import limits
 from evalstore.readers.formats import text
-from evalstore.readers.table import InputFile
 
 _PIECE = 1 << 20
 _MARKS = np.isin(np.arange(256), list(b'"[]{},'))

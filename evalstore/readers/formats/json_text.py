@@ -7,13 +7,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.columns import limits, paths
+from evalstore.columns.table import Column, InputFile, Table, no_rows, pattern_for, positional, unreadable
 from evalstore.db.session import QueryError
 from evalstore.db.sql import Expr, Relation, constant, f, raw, trimmed, when
 from evalstore.errors import EvalstoreError
-from evalstore.readers import limits, paths, wide
+from evalstore.readers import wide
 from evalstore.readers.formats import json_bounds, text
 from evalstore.readers.formats.memory import read_frame
-from evalstore.readers.table import Column, InputFile, Table, no_rows, pattern_for, positional, unreadable
+from evalstore.text.flags import flag
 from evalstore.text.wording import quoted, quoted_listing
 
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
@@ -146,7 +148,7 @@ def examples_in(source: InputFile, documents: Relation, path: str, steps: Sequen
         except json.JSONDecodeError as error:
             # DuckDB lets a trailing comma pass.
             raise EvalstoreError(f"{place} is not valid JSON at its line {error.lineno}: {error.msg}.") from None
-        raise EvalstoreError(f"{place} has no array at {quoted(path)}, which --records names.{offer}")
+        raise EvalstoreError(f"{place} has no array at {quoted(path)}, which {flag('--records')} names.{offer}")
     listed = sa.select(arrays.c.place, f.json_extract(items, raw("'$[*]'")).label("items")).subquery()
     number = f.generate_subscripts(listed.c["items"], constant(1)).label("item")
     example = sa.cast(f.unnest(listed.c["items"]), sa.String).label("document")
@@ -186,7 +188,7 @@ def _read_object(source: InputFile) -> Table:
     if not all(isinstance(values, list) for values in document.values()) or (len(document) == 1 and _arrays(document)):
         raise EvalstoreError(
             f"{source.name} is one JSON object.{_offer(document)} Name the array that holds the examples with "
-            "--records. Or give an array with an object for each example, as pandas writes with "
+            f"{flag('--records')}. Or give an array with an object for each example, as pandas writes with "
             "to_json(orient='records'), or an object of equally long lists."
         )
     return read_frame(source.session, source.name, document, source.options)

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from evalstore.columns.table import unreadable
 from evalstore.errors import EvalstoreError
-from evalstore.readers.table import unreadable
+from evalstore.text.flags import flag
 
 DELTA_LOG = "_delta_log"
 # Each format, and what only its folders hold.
@@ -35,7 +36,7 @@ def tables_around(location: str) -> list[str]:
 def only_a_part(location: object, table: object) -> EvalstoreError:
     return EvalstoreError(
         f"Only the log of the Delta table {table} says which files in {location} are current. Name the table itself, "
-        "and choose rows with --query."
+        f"and choose rows with {flag('--query')}."
     )
 
 
@@ -81,6 +82,6 @@ class DeltaTable:
         if mapping != "none" or self._table.deletion_vectors().read_all().num_rows:
             raise EvalstoreError(
                 f"The Delta table {self._location} has deletion vectors or column mapping, so its files aren't plain "
-                "Parquet. Ingest it without --spark, or write it to Parquet first."
+                f"Parquet. Ingest it without {flag('--spark')}, or write it to Parquet first."
             )
         return self._table.file_uris()

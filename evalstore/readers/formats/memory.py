@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
+from evalstore.columns.options import IngestOptions
+from evalstore.columns.table import Column, InputFile, Table, no_rows, unreadable
 from evalstore.db.session import QueryError, Session
 from evalstore.db.sql import each, f
 from evalstore.errors import EvalstoreError
-from evalstore.options.ingest import IngestOptions
 from evalstore.readers import wide
 from evalstore.readers.formats.typed import registered, registered_columns, typed_column
-from evalstore.readers.table import Column, InputFile, Table, no_rows, unreadable
 from evalstore.text.wording import listing
 
 

@@ -8,16 +8,17 @@ from typing import TextIO
 
 import sqlalchemy as sa
 
+from evalstore.columns import limits
+from evalstore.columns.table import Column, InputFile, Table, pattern_for, positional
 from evalstore.db.sql import Expr, Relation, constant, f, raw
 from evalstore.errors import EvalstoreError
-from evalstore.readers import limits
-from evalstore.readers.table import Column, InputFile, Table, pattern_for, positional
+from evalstore.text.flags import flag
 
 
 def _wrong_encoding(source: InputFile, line: int | None) -> EvalstoreError:
     place = f"{source.name}, line {line}," if line else source.name
     return EvalstoreError(
-        f"{place} is not {source.encoding or 'UTF-8'} text. Name the file's encoding with --encoding: "
+        f"{place} is not {source.encoding or 'UTF-8'} text. Name the file's encoding with {flag('--encoding')}: "
         "cp1252 for a CSV from Excel on Western Windows, or utf-16 for its 'Unicode text'."
     )
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.columns.options import IngestOptions
+from evalstore.columns.paths import scalar
+from evalstore.columns.table import Column, InputFile, Table, pattern_for, positional, unreadable
 from evalstore.db.session import QueryError, Session
 from evalstore.db.sql import Expr, constant, double, f, raw, text_literal, when
-from evalstore.options.ingest import IngestOptions
 from evalstore.readers import wide
-from evalstore.readers.paths import scalar
-from evalstore.readers.table import Column, InputFile, Table, pattern_for, positional, unreadable
 
 _INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "INT", "BIGINT", "HUGEINT")
 

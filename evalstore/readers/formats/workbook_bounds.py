@@ -10,9 +10,9 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from evalstore.columns import limits
+from evalstore.columns.table import InputFile
 from evalstore.errors import EvalstoreError
-from evalstore.readers import limits
-from evalstore.readers.table import InputFile
 
 # In the copy, an error cell is text that begins with this character, which is of a range for private use.
 ERROR_MARK = "\uf8e0"

@@ -4,10 +4,10 @@ A module has `read`, for a file that is no table as it stands, or `adapt`, for a
 or both. Each gives None for what is not its format.
 """
 
-from types import ModuleType
+from typing import Any
 
+from evalstore.columns.table import InputFile, Table
 from evalstore.errors import EvalstoreError
-from evalstore.readers.table import InputFile, Table
 from evalstore.readers.tools import (
     fasttext,
     inspect_ai,
@@ -23,9 +23,10 @@ from evalstore.readers.tools import (
     spacy,
 )
 from evalstore.readers.tools.base import ToolTable, start_of
+from evalstore.text.flags import flag
 
 # The first to know a file reads it, so those with the fewest marks of their own come last.
-_FORMATS: tuple[ModuleType, ...] = (
+_FORMATS: list[Any] = [
     inspect_ai,
     lm_eval,
     promptfoo,
@@ -38,7 +39,12 @@ _FORMATS: tuple[ModuleType, ...] = (
     prodigy,
     spacy,
     kaggle,
-)
+]
+
+
+def register_format(format: object) -> None:
+    """Make a module or an object with `read` or `adapt` known. It is asked before the built-in ones."""
+    _FORMATS.insert(0, format)
 
 
 def read_file(source: InputFile) -> Table | None:
@@ -53,6 +59,6 @@ def adapt(given: ToolTable) -> Table:
     table = next(filter(None, tables), given.table)
     if given.options.scorer and not given.is_truth and "scorer" not in table.defaults:
         raise EvalstoreError(
-            f"--scorer is for the logs of lm-evaluation-harness and Inspect, and {table.name} is none."
+            f"{flag('--scorer')} is for the logs of lm-evaluation-harness and Inspect, and {table.name} is none."
         )
     return table

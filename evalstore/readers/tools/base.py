@@ -7,10 +7,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.columns.options import IngestOptions
+from evalstore.columns.table import Column, InputFile, Table
 from evalstore.db.session import QueryError, Session
 from evalstore.db.sql import Expr
-from evalstore.options.ingest import IngestOptions
-from evalstore.readers.table import Column, InputFile, Table
 from evalstore.text.spelling import clean
 
 # A format shows itself within this many bytes, and this many rows.

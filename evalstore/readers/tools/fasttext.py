@@ -4,13 +4,14 @@ import re
 
 import sqlalchemy as sa
 
+from evalstore.columns import limits, lists, roles
+from evalstore.columns.shapes import Shape
+from evalstore.columns.table import Column, InputFile, Table
 from evalstore.db.sql import Expr, constant, each, f, only, trimmed, when
 from evalstore.errors import EvalstoreError
-from evalstore.options.shapes import Shape
-from evalstore.readers import limits, lists, roles
 from evalstore.readers.formats import text
-from evalstore.readers.table import Column, InputFile, Table
 from evalstore.readers.tools.base import ToolTable
+from evalstore.text.flags import flag
 
 _PREFIX = "__label__"
 _LABELLED = re.compile(rf"(?:^|\s){_PREFIX}\S")
@@ -35,7 +36,9 @@ def _test_file(given: ToolTable, words: Expr) -> Table:
     if given.options.shape is Shape.LABEL:
         rows = given.table.stage(given.session, {"labels": f.list_unique(labels)})
         if bad := given.session.first(sa.select(rows).where(rows.c.labels > constant(1)).order_by(rows.c.place)):
-            raise EvalstoreError(f"{given.table.at(bad.place)}, has {bad.labels} labels. Give --task multi-label.")
+            raise EvalstoreError(
+                f"{given.table.at(bad.place)}, has {bad.labels} labels. Give {flag('--task', 'multi-label')}."
+            )
         truth = lists.item(labels, 1)
     sentence = f.array_to_string(only(words, lambda word: ~f.prefix(word, _PREFIX)), " ")
     # fastText's own test passes over a line with no label.

@@ -9,14 +9,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.columns import limits, lists, paths
+from evalstore.columns.table import Column, InputFile, Table, unreadable
 from evalstore.db.sql import Expr, constant, each, f, is_finite, trimmed, when
 from evalstore.errors import EvalstoreError
-from evalstore.readers import limits, lists, paths
 from evalstore.readers.formats import json_bounds, json_text
-from evalstore.readers.table import Column, InputFile, Table, unreadable
 from evalstore.readers.tools import marks
 from evalstore.readers.tools.base import ToolTable, is_json_lines
 from evalstore.readers.tools.rows import ToolRows, as_number, as_text, inside
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import number, plural, quoted
 
@@ -69,8 +70,8 @@ def _unpack(source: InputFile, archive: Any) -> Table | None:
             raise json_bounds.length_error(f"{source.name}, {member.filename},")
     if sum(member.file_size for member in samples) > limits.DOCUMENT_BYTES:
         raise EvalstoreError(
-            f"{source.name} unpacks to more than the limit of {limits.DOCUMENT_BYTES // 10**6:,} MB. "
-            "Run the task in parts, with --limit."
+            f"{source.name} unpacks to more than the limit of {limits.DOCUMENT_BYTES // 10**6:,} MB. Run the task in "
+            f"parts, with {flag('--limit')}."
         )
 
     def content(member: Any) -> bytes:
@@ -189,7 +190,8 @@ def _with_content(rows: ToolRows, log: dict[str, Any]) -> tuple[ToolRows, str | 
     if given.is_truth or given.truth_is_elsewhere:
         raise EvalstoreError(
             f"The samples of {given.table.name} were shuffled and have no ids of their own, so they can't be matched "
-            "with another file's by number. Give each sample an id, or name one with --id, as in --id metadata.key."
+            f"with another file's by number. Give each sample an id, or name one with {flag('--id')}, as in "
+            f"{flag('--id')} metadata.key."
         )
     return rows, rows.one(f.left(f.sha256(f.string_agg(rows.c.content).aggregate_order_by(place)), 16))[0]
 
@@ -208,7 +210,9 @@ def adapt(given: ToolTable) -> Table | None:
     log, scorers = json.loads(first), _scorers(rows)
     scorer, rescored = marks.chosen_scorer(given, list(scorers)), marks.is_rescored(given)
     if scorer is None and not rescored:
-        raise EvalstoreError(f"{given.table.name} has no scores. Run `inspect score` on it, or give --find-label.")
+        raise EvalstoreError(
+            f"{given.table.name} has no scores. Run `inspect score` on it, or give {flag('--find-label')}."
+        )
     way = scorers.get(scorer or "", [""])
     completion, target = _completion(rows["output"]), rows["target"]
     one_of_one = f.prefix(target, '["') & (f.len(inside(target, "$[*]")) == constant(1))
@@ -232,8 +236,8 @@ def adapt(given: ToolTable) -> Table | None:
         rows.refuse(
             (rows.c.value != "NaN") & ~f.coalesce(rows.c.mark.between(0, 1), sa.false()),
             lambda row: (
-                f"has the score {quoted(row.value)} from {quoted(scorer)}, which is no mark of right or wrong. "
-                "Choose another scorer with --scorer, or name the answer with --prediction."
+                f"has the score {quoted(row.value)} from {quoted(scorer)}, which is no mark of right or wrong. Choose "
+                f"another scorer with {flag('--scorer')}, or name the answer with {flag('--prediction')}."
             ),
         )
         notes += _differences(rows, log, way)

@@ -2,12 +2,13 @@
 
 import sqlalchemy as sa
 
+from evalstore.columns import roles, vectors
+from evalstore.columns.shapes import Shape
+from evalstore.columns.table import Column, Table
 from evalstore.db.sql import constant, f, only, trimmed, when
-from evalstore.options.shapes import Shape
-from evalstore.readers import roles, vectors
-from evalstore.readers.table import Column, Table
 from evalstore.readers.tools.base import ToolTable
 from evalstore.readers.tools.rows import ToolRows
+from evalstore.text.flags import flag
 
 _USAGE = "Usage"
 _FLAGS = {"0", "1", "0.0", "1.0", "true", "false"}
@@ -44,15 +45,18 @@ def _solution(given: ToolTable) -> Table | None:
     counted = ~rows.c.ignored & rows.c.blank.is_not(None)
     rows.refuse(
         counted & (f.len(rows.c.present) > constant(1)),
-        lambda row: f"has a 1 for {len(row.present)} classes. For label sets, give --task multi-label.",
+        lambda row: f"has a 1 for {len(row.present)} classes. For label sets, give {flag('--task', 'multi-label')}.",
     )
     rows.refuse(
         counted
         & (
             (f.len(rows.c.present) == constant(0))
-            | (f.len(only(rows.c.texts, lambda text: vectors.flag(text).is_(None))) > constant(0))
+            | (f.len(only(rows.c.texts, lambda text: vectors.indicator(text).is_(None))) > constant(0))
         ),
-        lambda row: "is not one-hot. One class needs a 1 and the others a 0; or name the truth's column with --truth.",
+        lambda row: (
+            "is not one-hot. One class needs a 1 and the others a 0; or name the truth's column with "
+            f"{flag('--truth')}."
+        ),
     )
     defaults: dict[str, object] = {"slice": (_USAGE,)} if given.has(_USAGE) else {}
     defaults |= {"skip_unlabelled": True} if not rows.always(~rows.c.ignored) else {}

@@ -4,13 +4,14 @@ import re
 
 import sqlalchemy as sa
 
+from evalstore.columns import lists
+from evalstore.columns.shapes import Shape
+from evalstore.columns.table import InputFile, Table
 from evalstore.db.sql import constant, each, f, trimmed
-from evalstore.options.shapes import Shape
-from evalstore.readers import lists
 from evalstore.readers.formats import text
-from evalstore.readers.table import InputFile, Table
 from evalstore.readers.tools.base import ToolTable
 from evalstore.readers.tools.rows import ToolRows
+from evalstore.text.flags import flag
 from evalstore.text.wording import plural
 
 _NUMBER = r"[+-]?[\d.]+(?:[eE][+-]?\d+)?"
@@ -34,7 +35,7 @@ def _data(given: ToolTable) -> Table:
     if given.options.shape is Shape.LABEL_SET:
         return rows.table({"truth": lists.as_json(rows.c.labels)})
     several = f.len(rows.c.labels) > constant(1)
-    rows.refuse(several, lambda row: f"has {len(row.labels)} labels. Give --task multi-label.")
+    rows.refuse(several, lambda row: f"has {len(row.labels)} labels. Give {flag('--task', 'multi-label')}.")
     return rows.table({"truth": lists.item(rows.c.labels, 1)})
 
 

@@ -5,13 +5,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.columns import lists, roles
+from evalstore.columns.table import Table
 from evalstore.db.sql import Expr, constant, divide, each, f, is_finite, trimmed, when
 from evalstore.errors import EvalstoreError
-from evalstore.readers import lists, roles
-from evalstore.readers.table import Table
 from evalstore.readers.tools import marks
 from evalstore.readers.tools.base import ToolTable
 from evalstore.readers.tools.rows import ToolRows, as_number, as_text, inside
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 
 _NO_METRICS = ("doc_id", "doc", "target", "arguments", "resps", "filtered_resps", "filter", "metrics")
@@ -128,8 +129,9 @@ def _table(rows: ToolRows, fields: list[str], **defaults: Any) -> Table:
         fields, defaults = [*fields, "response"], defaults | {"keep": ("response",)}
     if scorer is None and not marks.is_rescored(given):
         raise EvalstoreError(
-            f"{given.table.name} has no metric that marks each example right or wrong, as acc and exact_match do. "
-            f"To compare its answers with their targets, give --prediction {fields[-1]} or --find-label."
+            f"{given.table.name} has no metric that marks each example right or wrong, as acc and exact_match do. To "
+            f"compare its answers with their targets, give {flag('--prediction', fields[-1])} or "
+            f"{flag('--find-label')}."
         )
     return marks.marked_table(rows, fields, notes, **defaults)
 

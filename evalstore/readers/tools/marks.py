@@ -10,18 +10,18 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.columns import roles
+from evalstore.columns.labels import NO_TARGET, WRONG
+from evalstore.columns.shapes import Shape
+from evalstore.columns.table import CONTENT, Table
 from evalstore.db.sql import Expr, constant, f, trimmed, when
 from evalstore.errors import EvalstoreError
-from evalstore.options.shapes import Shape
-from evalstore.readers import roles
-from evalstore.readers.table import CONTENT, Table
 from evalstore.readers.tools.base import ToolTable
 from evalstore.readers.tools.rows import ToolRows, as_number
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import quoted, quoted_listing
 
-# The prediction of an example that was marked wrong, and the truth of one that has no target.
-WRONG, NO_TARGET = "(wrong)", "pass"
 # Targets are classes if they are this few, or if each has this many examples on average. Answers to sums are not.
 _FEW = 10
 
@@ -41,7 +41,8 @@ def is_rescored(given: ToolTable) -> bool:
     rescored = bool(other_truth or _reads_free_text(given) or _has_prediction(given) or options.map or options.score)
     if rescored and options.scorer and _reads_free_text(given):
         raise EvalstoreError(
-            "--scorer takes the log's own marks, and --extract or --find-label makes new ones. Give one."
+            f"{flag('--scorer')} takes the log's own marks, and {flag('--extract')} or {flag('--find-label')} makes "
+            "new ones. Give one."
         )
     return rescored
 
@@ -58,7 +59,7 @@ def chosen_scorer(given: ToolTable, names: Sequence[str]) -> str | None:
 def other_scorers(given: ToolTable, names: Sequence[str]) -> list[Note]:
     if len(names) < 2 or given.options.scorer or is_rescored(given):
         return []
-    text = f"Scored by {quoted(names[0])}. The log also has {quoted_listing(names[1:], 6)}; --scorer chooses."
+    text = f"Scored by {quoted(names[0])}. The log also has {quoted_listing(names[1:], 6)}; {flag('--scorer')} chooses."
     return [Note("other_scorers", text)]
 
 

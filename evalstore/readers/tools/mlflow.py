@@ -5,11 +5,11 @@ import re
 
 import sqlalchemy as sa
 
+from evalstore.columns import limits, paths, roles
+from evalstore.columns.table import Column, InputFile, Table, no_rows, row_number
 from evalstore.db.sql import constant, f, raw
 from evalstore.errors import EvalstoreError
-from evalstore.readers import limits, paths, roles
 from evalstore.readers.formats import json_bounds, json_text
-from evalstore.readers.table import Column, InputFile, Table, no_rows, row_number
 from evalstore.readers.tools.base import is_json_lines
 from evalstore.text.wording import plural
 

@@ -2,12 +2,13 @@
 
 import sqlalchemy as sa
 
+from evalstore.columns import lists
+from evalstore.columns.shapes import Shape
+from evalstore.columns.table import Table
 from evalstore.db.sql import constant, f
-from evalstore.options.shapes import Shape
-from evalstore.readers import lists
-from evalstore.readers.table import Table
 from evalstore.readers.tools.base import ToolTable
 from evalstore.readers.tools.rows import ToolRows
+from evalstore.text.flags import flag
 from evalstore.text.wording import plural, quoted
 
 
@@ -33,9 +34,9 @@ def adapt(given: ToolTable) -> Table | None:
     checked.refuse(
         checked.c.rank.is_distinct_from(checked.c.expected),
         lambda row: (
-            f"has {quoted(row.cells[2])} where an MS MARCO run has the rank {row.expected:g}: each query's ranks count "
-            "up from 1. If the third column is a score, give --columns query,item,score; if ranks skip, "
-            "--columns query,item,rank."
+            f"has {quoted(row.cells[2])} where an MS MARCO run has the rank {row.expected:g}: each query's ranks "
+            f"count up from 1. If the third column is a score, give {flag('--columns', 'query,item,score')}; if ranks "
+            f"skip, {flag('--columns', 'query,item,rank')}."
         ),
     )
     return rows.table({"query": rows.c.query, "item": rows.c.item, "rank": rows.c.rank})

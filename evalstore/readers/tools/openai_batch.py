@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from evalstore.columns import lists, roles
+from evalstore.columns.table import Column, Table
 from evalstore.db.sql import Expr, each, f, only, when
-from evalstore.readers import lists, roles
-from evalstore.readers.table import Column, Table
 from evalstore.readers.tools.base import ToolTable
 from evalstore.readers.tools.rows import ToolRows, inside
 from evalstore.text.notes import Note

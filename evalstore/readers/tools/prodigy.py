@@ -2,12 +2,13 @@
 
 import sqlalchemy as sa
 
+from evalstore.columns import lists, roles
+from evalstore.columns.shapes import Shape
+from evalstore.columns.table import Table
 from evalstore.db.sql import Expr, constant, f, trimmed, when
-from evalstore.options.shapes import Shape
-from evalstore.readers import lists, roles
-from evalstore.readers.table import Table
 from evalstore.readers.tools.base import ToolTable
 from evalstore.readers.tools.rows import ToolRows
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import plural, quoted
 
@@ -58,12 +59,12 @@ def _truth(rows: ToolRows, name: str) -> ToolRows:
         rows.c.found != rows.c.truth,
         lambda row: (
             "accepts something else than another line of the same example. Settle it with `prodigy review`"
-            + ("." if shape is not Shape.LABEL else ", or give --task multi-label.")
+            + ("." if shape is not Shape.LABEL else f", or give {flag('--task', 'multi-label')}.")
         ),
     )
     if shape is Shape.LABEL:
         several = f.len(rows.c.truth) > constant(1)
-        rows.refuse(several, lambda row: f"accepts {len(row.truth)} labels. Give --task multi-label.")
+        rows.refuse(several, lambda row: f"accepts {len(row.truth)} labels. Give {flag('--task', 'multi-label')}.")
         return rows.adding(truth=lists.item(rows.c.truth, 1))
     return rows if name == "spans" else rows.adding(truth=lists.as_json(rows.c.truth))
 
@@ -88,8 +89,8 @@ def adapt(given: ToolTable) -> Table | None:
             Note(
                 "only_accepted_label",
                 f"Every line asks about {quoted(label)}, so without the {plural(rejected, 'rejected one')} nothing is "
-                "a "
-                "negative. To count them as such, give --truth answer with --map and --ignore-label ignore.",
+                f"a negative. To count them as such, give {flag('--truth')} answer with {flag('--map')} and "
+                f"{flag('--ignore-label')} ignore.",
             )
         )
     rows = rows.adding(first=f.min(rows.c.place).over(partition_by=rows.c.example))

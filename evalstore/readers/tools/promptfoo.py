@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from evalstore.columns.table import InputFile, Table
 from evalstore.db.sql import Expr, constant, f, trimmed, when
 from evalstore.readers.formats import json_text
-from evalstore.readers.table import InputFile, Table
 from evalstore.readers.tools import marks
 from evalstore.readers.tools.base import ToolTable
 from evalstore.readers.tools.rows import ToolRows, as_number, inside

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from evalstore.columns import limits, roles
+from evalstore.columns.shapes import Shape
+from evalstore.columns.table import Column, InputFile, Table
 from evalstore.db.sql import constant, f, raw
 from evalstore.errors import EvalstoreError
-from evalstore.options.shapes import Shape
-from evalstore.readers import limits, roles
 from evalstore.readers.formats import json_bounds, json_text
-from evalstore.readers.table import Column, InputFile, Table
 from evalstore.readers.tools.base import ToolTable, is_json_lines
 from evalstore.readers.tools.rows import ToolRows, as_text
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import plural, quoted
 
@@ -32,8 +33,8 @@ def read(source: InputFile, start: str) -> Table | None:
         if found[2] == "0" or "[" in start:
             return None
         raise EvalstoreError(
-            f"{source.name} is one JSON object of objects. If those are queries and their items, give --task ranking. "
-            "Otherwise, name the array that holds the examples with --records."
+            f"{source.name} is one JSON object of objects. If those are queries and their items, give "
+            f"{flag('--task', 'ranking')}. Otherwise, name the array that holds the examples with {flag('--records')}."
         )
     session, document = source.session, json_text.documents_of(source, 1).c.document
     items = as_text(f.unnest(f.json_extract(document, raw("'$.*'")))).label("found")
@@ -74,6 +75,8 @@ def adapt(given: ToolTable) -> Table | None:
     if given.truths is not None and tuple(column.name for column in given.truths.columns) == _BEIR:
         return _without_themselves(given)
     if not (given.is_truth or given.truth_is_elsewhere):
-        raise EvalstoreError(f"{given.table.name} is a ranking, which needs its judgements: give --truth-file.")
+        raise EvalstoreError(
+            f"{given.table.name} is a ranking, which needs its judgements: give {flag('--truth-file')}."
+        )
     columns = [given.table.columns[0], Column("truth" if given.is_truth else "prediction", given[_ITEMS])]
     return replace(given.table, columns=columns)

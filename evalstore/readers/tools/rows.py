@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
+from evalstore.columns.table import Column, Table, no_rows
 from evalstore.db.session import Row
 from evalstore.db.sql import Expr, Relation, f
 from evalstore.errors import EvalstoreError
-from evalstore.readers.table import Column, Table, no_rows
 from evalstore.readers.tools.base import ToolTable
 from evalstore.text.notes import Note
 

@@ -4,13 +4,14 @@ import re
 
 import sqlalchemy as sa
 
+from evalstore.columns import limits, lists, roles
+from evalstore.columns.shapes import Shape
+from evalstore.columns.table import Table
 from evalstore.db.sql import Expr, constant, each, f, only, trimmed, when
 from evalstore.errors import EvalstoreError
-from evalstore.options.shapes import Shape
-from evalstore.readers import limits, lists, roles
-from evalstore.readers.table import Table
 from evalstore.readers.tools.base import ToolTable
 from evalstore.readers.tools.rows import ToolRows, as_number
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import plural, quoted
 
@@ -52,7 +53,9 @@ def _truth(rows: ToolRows, labels: list[str]) -> tuple[Expr, list[Note]]:
     # spaCy takes any value above 0 as true.
     true = _above(rows.c.truth, labels, 1e-300)
     if rows.given.options.shape is Shape.LABEL:
-        rows.refuse(f.len(true) > constant(1), lambda row: "has several true labels. Give --task multi-label.")
+        rows.refuse(
+            f.len(true) > constant(1), lambda row: f"has several true labels. Give {flag('--task', 'multi-label')}."
+        )
         return lists.item(true, 1), []
     (partial,) = rows.one(f.count().filter(f.list_count(rows.c.truth) < constant(len(labels))))
     text = f"{plural(partial, 'example')} of the truth leave labels out. Those count as 0, where spaCy would skip them."
@@ -122,8 +125,8 @@ def adapt(given: ToolTable) -> Table | None:
         rows, predicted = _read(rows, prediction, "scores")
     if single and len(predicted or true) == 1:
         raise EvalstoreError(
-            f"{given.table.name} has only the label {quoted((predicted or true)[0])}, which applies or doesn't. "
-            "Give --task multi-label."
+            f"{given.table.name} has only the label {quoted((predicted or true)[0])}, which applies or doesn't. Give "
+            f"{flag('--task', 'multi-label')}."
         )
 
     columns: dict[str, Expr] = {}

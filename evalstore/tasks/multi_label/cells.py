@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from evalstore.columns import answers, lists, paths, vectors
+from evalstore.columns.labels import OBJECT
+from evalstore.columns.options import IngestOptions
+from evalstore.columns.staging import Aligned
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, constant, each, f, integers, only, when
-from evalstore.options.ingest import IngestOptions
-from evalstore.readers import answers, lists, paths, vectors
-from evalstore.readers.labels import OBJECT
-from evalstore.readers.staging import Aligned
 from evalstore.text.spelling import clean, key_of
 
 
@@ -27,7 +27,7 @@ def _as_json(text: Expr) -> Expr:
 
 def flagged(text: Expr) -> Expr:
     """The keys of an object whose value is 1, or null unless every value is 0 or 1."""
-    flags = each(f.json_extract_string(_as_json(text), "$.*"), lambda value: vectors.flag(value))
+    flags = each(f.json_extract_string(_as_json(text), "$.*"), lambda value: vectors.indicator(value))
     pairs = f.list_zip(f.json_keys(_as_json(text)), flags)
     # Parquet gives an object the keys of every other row too, each with a null.
     given = f.list_count(f.json_extract_string(_as_json(text), "$.*"))

@@ -1,24 +1,27 @@
 """Label sets: as lists, as delimited cells, as 0/1 columns or vectors, or from a score for each label."""
 
 import re
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
+from evalstore.columns import answers, lists, logits, roles, scores, vectors
+from evalstore.columns import labels as label_rules
+from evalstore.columns.labels import Labels
+from evalstore.columns.options import IngestOptions
+from evalstore.columns.staging import Aligned, Input, MatchRules
+from evalstore.columns.table import Column, Table
 from evalstore.db.session import QueryError, Session
 from evalstore.db.sql import Expr, Relation, collect, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
-from evalstore.options.ingest import IngestOptions
-from evalstore.readers import answers, lists, logits, roles, scores, vectors
-from evalstore.readers import labels as label_rules
-from evalstore.readers.staging import Aligned, Input, MatchRules
-from evalstore.readers.table import Column, Table
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import match_items
 from evalstore.tasks.multi_label import cells
 from evalstore.tasks.multi_label.task import reaching
-from evalstore.tasks.rows import ParsedRun, RunInput, Sides
+from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.spelling import clean
 from evalstore.text.wording import quoted, quoted_listing
@@ -45,8 +48,10 @@ class _Side:
 
 def _wide(found: list[tuple[str, Column]]) -> _Side:
     labels, columns = [label for label, _ in found], [column for _, column in found]
-    present = reaching(f.list_value(*(vectors.flag(column.text) for column in columns)), f.list_value(*labels), 1.0)
-    bad = (when(vectors.flag(c.text).is_(None), f.concat(quoted(c.name), " is '", c.text, "'")) for c in columns)
+    present = reaching(
+        f.list_value(*(vectors.indicator(column.text) for column in columns)), f.list_value(*labels), 1.0
+    )
+    bad = (when(vectors.indicator(c.text).is_(None), f.concat(quoted(c.name), " is '", c.text, "'")) for c in columns)
     given = trimmed(f.concat(*(column.text for column in columns))).is_not(None)
     return _Side(when(given, lists.as_json(present)), columns, labels, when(given, f.coalesce(*bad, sa.null())))
 
@@ -80,13 +85,13 @@ def _is_one_of_the_labels(job: RunInput, column: Column) -> bool:
 def _truth_side(job: RunInput) -> _Side:
     table, options = job.truths or job.run, job.options
     if options.truth and options.truth.endswith("*"):
-        return _wide(roles.matching(table, options.truth, "--truth", roles.assigned(table, options)))
+        return _wide(roles.matching(table, options.truth, flag("--truth"), roles.assigned(table, options)))
     column = roles.find_truth(table, options, own_file=job.truths is not None)
     if column and not _is_one_of_the_labels(job, column):
         return _listed(job.session, table, column)
     if job.truths is None:
         raise roles.missing(table, roles.TRUTH, options)
-    return _wide(roles.matching(table, "*", "--truth", roles.assigned(table, options)))
+    return _wide(roles.matching(table, "*", flag("--truth"), roles.assigned(table, options)))
 
 
 def _prediction_side(job: RunInput, truth: _Side) -> _Side | None:
@@ -95,14 +100,14 @@ def _prediction_side(job: RunInput, truth: _Side) -> _Side | None:
     if options.threshold is not None:
         return None
     if options.prediction and options.prediction.endswith("*"):
-        return _wide(roles.matching(table, options.prediction, "--prediction", taken))
+        return _wide(roles.matching(table, options.prediction, flag("--prediction"), taken))
     if column := roles.find_prediction(table, options, truth.columns[0]):
         return _listed(job.session, table, column)
     if options.score:
         return None
     if job.truths is None:
         raise roles.missing(table, roles.PREDICTION)
-    return _wide(roles.matching(table, "*", "--prediction", taken))
+    return _wide(roles.matching(table, "*", flag("--prediction"), taken))
 
 
 def _same_columns(job: RunInput, truth: _Side, prediction: _Side) -> _Side:
@@ -115,7 +120,8 @@ def _same_columns(job: RunInput, truth: _Side, prediction: _Side) -> _Side:
     if sorted(labels) != sorted(truth.labels) or len(set(labels)) < len(labels):
         raise EvalstoreError(
             f"{job.run.name} has the label columns {quoted_listing(labels, 8)}, and the truth has "
-            f"{quoted_listing(truth.labels, 8)}. Each label needs one column in both; name others with --keep or --id."
+            f"{quoted_listing(truth.labels, 8)}. Each label needs one column in both; name others with "
+            f"{flag('--keep')} or {flag('--id')}."
         )
     return _wide(list(zip(labels, prediction.columns, strict=True)))
 
@@ -128,13 +134,14 @@ def _separator(aligned: Aligned, sides: list[str], options: IngestOptions) -> st
     used = [mark for mark, occurs in zip(_SEPARATORS, seen, strict=False) if occurs]
     if len(used) > 1:
         raise EvalstoreError(
-            f"{aligned.run.name}: label cells hold {quoted_listing(used)}. Say which parts the labels with --separator."
+            f"{aligned.run.name}: label cells hold {quoted_listing(used)}. Say which parts the labels with "
+            f"{flag('--separator')}."
         )
     if not used and seen[-1]:
         aligned.warnings.append(
             Note(
                 "spaces_in_labels",
-                "Label cells hold spaces, and each is taken as one label. --separator ' ' splits them.",
+                f"Label cells hold spaces, and each is taken as one label. {flag('--separator', ' ')} splits them.",
             )
         )
     return (used or ["|"])[0]
@@ -159,7 +166,7 @@ def _parsed(session: Session, aligned: Aligned, sides: list[str], options: Inges
             if re.fullmatch(label_rules.OBJECT, getattr(bad, side)):
                 raise EvalstoreError(
                     f"{aligned.at(bad, side)}, has {quoted(getattr(bad, side))}, but an object of labels holds 0 or 1 "
-                    "for each. For scores, name the column with .* after it, as in --score 'cats.*'."
+                    f"for each. For scores, name the column with .* after it, as in {flag('--score', 'cats.*')}."
                 )
             raise EvalstoreError(
                 f'{aligned.at(bad, side)}: {quoted(getattr(bad, side))} is no list such as ["a", "b"].'
@@ -171,7 +178,7 @@ def _items(rows: Relation, values: Expr) -> Relation:
     return sa.select(rows.c.position, f.unnest(values).label("spelling")).subquery()
 
 
-def read(job: RunInput) -> Sides:
+def read(job: RunInput) -> FoundColumns:
     session, options = job.session, job.options
     truth = _truth_side(job)
     prediction = _prediction_side(job, truth)
@@ -187,10 +194,12 @@ def read(job: RunInput) -> Sides:
     theirs = Input(job.truths, truth.fields("truth")) if job.truths else None
     rules = MatchRules(keep_empty_rows=any(side.blank_is_a_set for side in given.values()))
     label_lists = {name: side.labels for name, side in given.items() if side.labels is not None}
-    return Sides(ours, theirs, rules, scored, label_lists)
+    return FoundColumns(ours, theirs, rules, scored, label_lists)
 
 
-def _sets(session: Session, aligned: Aligned, sides: Sides, options: IngestOptions) -> tuple[Aligned, list[str] | None]:
+def _sets(
+    session: Session, aligned: Aligned, sides: FoundColumns, options: IngestOptions
+) -> tuple[Aligned, list[str] | None]:
     """The rows with each side's `_set` as labels, and the labels that the file declares, before --map."""
     rows = aligned.rows
     declared = next((list(labels) for labels in sides.label_lists.values() if labels), None)
@@ -204,20 +213,46 @@ def _sets(session: Session, aligned: Aligned, sides: Sides, options: IngestOptio
     return replace(aligned, rows=answers.with_columns(rows, **labelled).subquery()), declared
 
 
-def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
-    session, options, name, scored = job.session, job.options, job.run.name, sides.scores
-    given = [side for side in SIDES if side in aligned.rows.c]
+def _stored(
+    session: Session, aligned: Aligned, labels: Labels, sets: Mapping[str, Expr], capabilities: Set[Capability]
+) -> ParsedRun:
+    """From each side's lists of labels to hits, extras and misses."""
+    rows = aligned.rows
+    spellings = labels.upload(session)
+    coded, texts = [], []
+    for side in SIDES:
+        items = _items(rows, sets[side])
+        distinct = sa.select(items.c.position, spellings.c.code, spellings.c.label).distinct()
+        found = session.stage(distinct.join_from(items, spellings, spellings.c.spelling == items.c.spelling))
+        coded.append(sa.select(found.c.position, found.c.code).subquery())
+        text = lists.as_json(collect(found.c.label, found.c.code)).label("text")
+        texts.append(sa.select(found.c.position, text).group_by(found.c.position).subquery())
+    matched = match_items(*coded).subquery()
+    columns = {column: matched.c[column] for column in ("hits", "extras", "misses")} | {
+        "truth": f.coalesce(texts[0].c.text, "[]"),
+        "prediction": when(sets["prediction"].is_not(None), f.coalesce(texts[1].c.text, "[]")),
+    }
+    return task_rows.item_rows(session, aligned, labels, [matched, *texts], columns, capabilities)
+
+
+def _lists(job: RunInput, sides: FoundColumns, aligned: Aligned) -> tuple[Aligned, IngestOptions, int]:
+    """The rows with each side's text as a list and with checked scores, and the number of those."""
+    options, given = job.options, [side for side in SIDES if side in aligned.rows.c]
     if answers.is_free_text(options):
-        aligned = answers.extract(session, aligned, options)
-    aligned = _parsed(session, aligned, ["truth"] if options.find_label else given, options)
+        aligned = answers.extract(job.session, aligned, options)
+    aligned = _parsed(job.session, aligned, ["truth"] if options.find_label else given, options)
+    if not sides.scores:
+        return aligned, options, 0
+    lacks = aligned.rows.c.prediction.is_(None) if "prediction" in given else sa.false()
+    aligned, width = scores.check(aligned, sides.scores, lacks)
+    if options.logits:
+        aligned, options = logits.as_probabilities(aligned, options, exclusive=False, width=width)
+    return aligned, options, width
 
-    width = 0
-    if scored:
-        lacks = aligned.rows.c.prediction.is_(None) if "prediction" in given else sa.false()
-        aligned, width = scores.check(aligned, scored, lacks)
-        if options.logits:
-            aligned, options = logits.as_probabilities(aligned, options, exclusive=False, width=width)
 
+def to_rows(job: RunInput, sides: FoundColumns, aligned: Aligned) -> ParsedRun:
+    session, name, scored, decides = job.session, job.run.name, sides.scores, "prediction" not in aligned.rows.c
+    aligned, options, width = _lists(job, sides, aligned)
     aligned, declared = _sets(session, aligned, sides, options)
     true = label_rules.survey(session, _items(aligned.rows, aligned.rows.c.truth_set).c.spelling)
     known = answers.wanted(declared or (), options)
@@ -253,26 +288,13 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
         context=job.context(aligned),
     )
     if not labels.classes and job.known_labels is None:
-        raise EvalstoreError(f"{name} has no label in any truth or prediction. Check the columns, or give --class.")
+        raise EvalstoreError(
+            f"{name} has no label in any truth or prediction. Check the columns, or give {flag('--class')}."
+        )
     capabilities = set[Capability]()
     if scored:
         codes = [labels.codes[label] for label in names]
-        decides = "prediction" not in given
         schema, capabilities = scores.assess(aligned, codes, exclusive=False, decides=decides, options=options)
         aligned = replace(aligned, schema=schema)
 
-    spellings = labels.upload(session)
-    coded, texts = [], []
-    for side in SIDES:
-        items = _items(rows, sets[side])
-        distinct = sa.select(items.c.position, spellings.c.code, spellings.c.label).distinct()
-        found = session.stage(distinct.join_from(items, spellings, spellings.c.spelling == items.c.spelling))
-        coded.append(sa.select(found.c.position, found.c.code).subquery())
-        text = lists.as_json(collect(found.c.label, found.c.code)).label("text")
-        texts.append(sa.select(found.c.position, text).group_by(found.c.position).subquery())
-    matched = match_items(*coded).subquery()
-    columns = {column: matched.c[column] for column in ("hits", "extras", "misses")} | {
-        "truth": f.coalesce(texts[0].c.text, "[]"),
-        "prediction": when(sets["prediction"].is_not(None), f.coalesce(texts[1].c.text, "[]")),
-    }
-    return task_rows.item_rows(session, aligned, labels, [matched, *texts], columns, capabilities)
+    return _stored(session, aligned, labels, sets, capabilities)

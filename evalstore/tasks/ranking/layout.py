@@ -7,18 +7,19 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from evalstore.columns import answers, lists, roles
+from evalstore.columns.labels import Labels
+from evalstore.columns.options import IngestOptions
+from evalstore.columns.staging import Aligned, Input, MatchRules
+from evalstore.columns.table import Column, Table
 from evalstore.db.catalog import Class
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, collect, constant, each, f, is_finite, only, trimmed, when
 from evalstore.errors import EvalstoreError
-from evalstore.options.ingest import IngestOptions
-from evalstore.readers import answers, lists, roles
-from evalstore.readers.labels import Labels
-from evalstore.readers.staging import Aligned, Input, MatchRules
-from evalstore.readers.table import Column, Table
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.ranking.task import RELEVANT, ranked_outcomes
-from evalstore.tasks.rows import ParsedRun, RunInput, Sides
+from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import plural, quoted
 
@@ -90,18 +91,20 @@ def _from_trec(session: Session, table: Table, side: str) -> Table:
 
 def _order_field(table: Table, options: IngestOptions) -> tuple[str, Column]:
     if len(options.score) > 1:
-        raise EvalstoreError("A ranking has one score for each item. Give --score once.")
+        raise EvalstoreError(f"A ranking has one score for each item. Give {flag('--score')} once.")
     score = None if options.rank else roles.find(table, roles.SCORE, next(iter(options.score), None))
     if column := score or roles.find(table, roles.RANK, options.rank):
         return "score" if score else "rank", column
-    raise roles.missing(table, replace(roles.SCORE, what="score or rank", flag="--score or --rank"))
+    raise roles.missing(
+        table, replace(roles.SCORE, what="score or rank", flag=f"{flag('--score')} or {flag('--rank')}")
+    )
 
 
 def _grade_column(table: Table, options: IngestOptions, taken: list[Column], *, own_file: bool) -> Column | None:
     """A truth file with no grades lists the relevant items."""
     grade = roles.find(table, roles.GRADE, options.truth, taken)
     if grade is None and not own_file:
-        raise roles.missing(table, replace(roles.GRADE, flag="--truth, or give --truth-file"))
+        raise roles.missing(table, replace(roles.GRADE, flag=f"{flag('--truth')}, or give {flag('--truth-file')}"))
     return grade or (roles.find(table, roles.SCORE) if own_file else None)
 
 
@@ -140,21 +143,20 @@ def _doubt_ungraded(session: Session, table: Table, rows: Relation, unused: list
         if are_words and denies:
             raise EvalstoreError(
                 f"{table.name}: {quoted(column.name)} looks like judgements in words. Turn them into numbers with "
-                "--map, 0 "
-                "for not relevant, and name the column with --truth or, if every row is relevant, with --keep."
+                f"{flag('--map')}, 0 for not relevant, and name the column with {flag('--truth')} or, if every row is "
+                f"relevant, with {flag('--keep')}."
             )
         if least is not None and least <= 0 and most <= _HIGHEST_GRADE:
             raise EvalstoreError(
                 f"{table.name} has no column that looks like the relevance, but {quoted(column.name)} could be it. "
-                "Name it with --truth or, if every row is relevant, with --keep."
+                f"Name it with {flag('--truth')} or, if every row is relevant, with {flag('--keep')}."
             )
         if are_words or (least is not None and 1 < most <= _HIGHEST_GRADE):
             warnings.append(
                 Note(
                     "ungraded_truth",
                     f"Every row of the truth has the grade 1. If {quoted(column.name)} holds grades, name it with "
-                    "--truth; "
-                    "they must be numbers.",
+                    f"{flag('--truth')}; they must be numbers.",
                 )
             )
     return warnings
@@ -272,8 +274,8 @@ def _with_lists(session: Session, aligned: Aligned, options: IngestOptions) -> A
         if bad := aligned.find(sa.and_(rows.c[side].is_not(None), ~f.coalesce(fine, sa.false()))):
             raise EvalstoreError(
                 f"{aligned.at(bad, side)}: {quoted(getattr(bad, side))} is no list of distinct items, nor an object "
-                "with a number for each. --separator splits plain text, and --item names the column of a table with a "
-                "row for each item."
+                f"with a number for each. {flag('--separator')} splits plain text, and {flag('--item')} names the "
+                "column of a table with a row for each item."
             )
     return aligned
 
@@ -297,20 +299,22 @@ def _items(session: Session, rows: Relation) -> tuple[Relation, Relation, Expr]:
     return session.stage(relevant), retrieved.subquery(), found
 
 
-def read(job: RunInput) -> Sides:
+def read(job: RunInput) -> FoundColumns:
     session, options = job.session, job.options
     if job.run.lines and job.truths is None:
-        raise EvalstoreError(f"{job.run.name} is taken as a TREC run, which needs its judgements: give --truth-file.")
+        raise EvalstoreError(
+            f"{job.run.name} is taken as a TREC run, which needs its judgements: give {flag('--truth-file')}."
+        )
     run = _by_query(session, job.run, ["prediction"] if job.truths else ["truth", "prediction"], options)
     truths = _by_query(session, job.truths, ["truth"], options) if job.truths else None
     truth, prediction = roles.truth_and_prediction(run, truths, options)
     fields, true_fields = {"prediction": trimmed(prediction.text)}, {"truth": trimmed(truth.text)}
     ours = Input(run, fields if truths else true_fields | fields, _identity(run, options))
     theirs = Input(truths, true_fields, _identity(truths, options)) if truths else None
-    return Sides(ours, theirs, RULES)
+    return FoundColumns(ours, theirs, RULES)
 
 
-def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
+def to_rows(job: RunInput, sides: FoundColumns, aligned: Aligned) -> ParsedRun:
     session, options = job.session, job.options
     aligned = _with_lists(session, aligned, options)
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.columns.shapes import Shape
 from evalstore.db.sql import Expr, Relation, Select, collect, constant, double, f, integers, raw, when
-from evalstore.metrics.registry import WHOLE_RUN, Capability, Summary
-from evalstore.options.shapes import Shape
-from evalstore.results.examples import Piece
+from evalstore.interface.runs import Piece
+from evalstore.metrics.registry import WHOLE_RUN, Capability, Terms
 from evalstore.tasks.base import ItemTask, Marked, RunDataset
 from evalstore.text.wording import listing, number, plural
 
@@ -77,7 +77,7 @@ class Ranking(ItemTask):
     set_as = "lists"
 
     def quality(self, rows: Relation) -> Expr:
-        return double(f.round(WHOLE_RUN["map"].expression(Summary.of(rows)), constant(12)))
+        return double(f.round(WHOLE_RUN["map"].expression(Terms.of(rows)), constant(12)))
 
     def exported(self, dataset: RunDataset, rows: Relation) -> Mapping[str, Expr]:
         truth = when(rows.c.truth_text == "{}", NOTHING_RELEVANT, rows.c.truth_text)

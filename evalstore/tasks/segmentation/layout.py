@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from evalstore.columns import lists, roles
+from evalstore.columns.labels import Labels
+from evalstore.columns.staging import Aligned, Input, MatchRules
+from evalstore.columns.table import Column, Table
 from evalstore.db.catalog import Class
 from evalstore.db.sql import Expr, f, when
-from evalstore.readers import lists, roles
-from evalstore.readers.labels import Labels
-from evalstore.readers.staging import Aligned, Input, MatchRules
-from evalstore.readers.table import Column, Table
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import match_items
-from evalstore.tasks.rows import ParsedRun, RunInput, Sides
+from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput
 from evalstore.tasks.segmentation.task import WORD, words_of
 from evalstore.text.notes import Note
 from evalstore.text.spelling import SPACES
@@ -31,7 +31,7 @@ def _spaced(table: Table, column: Column) -> Expr:
     return f.nullif(f.array_to_string(words, " "), "")  # type: ignore[no-any-return]
 
 
-def read(job: RunInput) -> Sides:
+def read(job: RunInput) -> FoundColumns:
     options = job.options
     # A blank line in both files parts paragraphs, and is no sentence.
     run, truths = (table and replace(table, sheet=table.sheet or table.lines) for table in (job.run, job.truths))
@@ -39,10 +39,10 @@ def read(job: RunInput) -> Sides:
     truth, prediction = roles.truth_and_prediction(run, truths, options)
     fields, true_fields = {"prediction": _spaced(run, prediction)}, {"truth": _spaced(truths or run, truth)}
     ours = Input(run, fields if truths else true_fields | fields)
-    return Sides(ours, Input(truths, true_fields) if truths else None, RULES)
+    return FoundColumns(ours, Input(truths, true_fields) if truths else None, RULES)
 
 
-def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
+def to_rows(job: RunInput, sides: FoundColumns, aligned: Aligned) -> ParsedRun:
     session, run = job.session, aligned.run
     aligned = replace(aligned, rows=(rows := session.stage(sa.select(aligned.rows))))
 
@@ -53,8 +53,8 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
             Note(
                 "characters_differ",
                 f"The characters differ from the truth's in {plural(count, 'sentence')}, so offsets there may not "
-                "line up. "
-                f"The first is {run.locate(first.place)}: {quoted(first.prediction)} for {quoted(first.truth)}.",
+                f"line up. The first is {run.locate(first.place)}: {quoted(first.prediction)} for "
+                f"{quoted(first.truth)}.",
             )
         )
     matched = match_items(words_of(rows, "truth").subquery(), words_of(rows, "prediction").subquery()).subquery()

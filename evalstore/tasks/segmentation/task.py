@@ -6,10 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.columns.shapes import Shape
 from evalstore.db.sql import Expr, Relation, Select, constant, f
+from evalstore.interface.runs import Piece
 from evalstore.metrics.registry import Capability
-from evalstore.options.shapes import Shape
-from evalstore.results.examples import Piece
 from evalstore.tasks.base import ItemTask, Marked
 
 WORD = "word"

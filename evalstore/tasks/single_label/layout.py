@@ -4,26 +4,26 @@ One pass over the rows tallies their distinct combinations. Labels, slices, coun
 that small tally, which is also all that comes back from a cluster.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import sqlalchemy as sa
 
+from evalstore.columns import answers, lists, logits, roles, score_checks, scores
+from evalstore.columns import labels as label_rules
+from evalstore.columns.labels import WRONG, Labels
+from evalstore.columns.staging import Aligned, Input, MatchRules
 from evalstore.db import tables
+from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
-from evalstore.readers import answers, lists, logits, roles, score_checks, scores
-from evalstore.readers import labels as label_rules
-from evalstore.readers.labels import Labels
-from evalstore.readers.staging import Aligned, Input, MatchRules
-from evalstore.readers.tools.marks import WRONG
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import with_sums
-from evalstore.tasks.rows import ParsedRun, RunInput, Sides
-from evalstore.tasks.single_label import on_spark
+from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput
 from evalstore.tasks.single_label.task import table_for, top_index, with_cells
 from evalstore.tasks.summaries import SUMS, summed
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import quoted, quoted_listing
 
@@ -31,11 +31,11 @@ RULES = MatchRules(one_label=True)
 _ONLY_MARKS = Note(
     "only_right_or_wrong",
     "The log says only which answers were right, so there is accuracy and no class metric. If the answers name "
-    "labels, --find-label or --extract reads them.",
+    f"labels, {flag('--find-label')} or {flag('--extract')} reads them.",
 )
 
 
-def read(job: RunInput) -> Sides:
+def read(job: RunInput) -> FoundColumns:
     run, truths, options = job.run, job.truths, job.options
     truth = roles.find_truth(truths or run, options, own_file=truths is not None)
     if truth is None:
@@ -49,7 +49,7 @@ def read(job: RunInput) -> Sides:
         warnings.append(
             Note(
                 "prediction_unused",
-                f"--threshold decides the predictions, so the column {quoted(prediction.name)} is not used.",
+                f"{flag('--threshold')} decides the predictions, so the column {quoted(prediction.name)} is not used.",
             )
         )
         prediction = None
@@ -60,9 +60,9 @@ def read(job: RunInput) -> Sides:
     fields = ({"prediction": prediction.text} if prediction else {}) | (scored.fields if scored else {})
     ours = Input(run, fields if truths else {"truth": truth.text, **fields})
     used = [truth, prediction, *(scored.columns if scored else ())]
-    hints = [] if options.spark else scores.hints(job.session, run, used, options)
+    hints = [] if job.engine is not job.session else scores.hints(job.session, run, used, options)
     theirs = Input(truths, {"truth": truth.text}) if truths else None
-    return Sides(ours, theirs, RULES, scored, warnings=warnings, hints=[_ONLY_MARKS] if run.graded else hints)
+    return FoundColumns(ours, theirs, RULES, scored, warnings=warnings, hints=[_ONLY_MARKS] if run.graded else hints)
 
 
 def _expected(job: RunInput) -> list[str]:
@@ -74,7 +74,7 @@ def _expected(job: RunInput) -> list[str]:
     return [*named, *(known if len(known) <= 2 else ())]
 
 
-def _decided(job: RunInput, aligned: Aligned, names: Sequence[str], truths: label_rules.Counts) -> Expr:
+def _decided(job: RunInput, aligned: Aligned, names: Sequence[str], truths: Mapping[str, float]) -> Expr:
     """The prediction that the scores make, as a label."""
     options, values = job.options, aligned.rows.c.scores
     if len(names) > 1 and options.threshold is None:
@@ -84,8 +84,8 @@ def _decided(job: RunInput, aligned: Aligned, names: Sequence[str], truths: labe
     others = [found.label for found in known.classes if not found.positive]
     if len(others) > 1:
         raise EvalstoreError(
-            f"{job.run.name}: a threshold on one score can't choose among {quoted_listing(others)}. "
-            "Add a prediction column, or give a --score for each class and no --threshold."
+            f"{job.run.name}: a threshold on one score can't choose among {quoted_listing(others)}. Add a prediction "
+            f"column, or give a {flag('--score')} for each class and no {flag('--threshold')}."
         )
     score = lists.item(values, [known.codes[name] for name in names].index(positive) + 1 if names else 1)
     label = known.classes[positive].label
@@ -95,8 +95,8 @@ def _decided(job: RunInput, aligned: Aligned, names: Sequence[str], truths: labe
 def _positive(job: RunInput, labels: Labels) -> int:
     if labels.positive is None:
         raise EvalstoreError(
-            f"{job.run.name}: a single score or threshold is the positive class's, and that is never guessed. "
-            f"Name it with --positive; the labels are {quoted_listing(found.label for found in labels.classes)}."
+            f"{job.run.name}: a single score or threshold is the positive class's, and that is never guessed. Name it "
+            f"with {flag('--positive')}; the labels are {quoted_listing(found.label for found in labels.classes)}."
         )
     return labels.positive.code
 
@@ -105,60 +105,21 @@ def _keys(aligned: Aligned, rows: Relation) -> list[Expr]:
     return [rows.c.truth, rows.c.prediction, *task_rows.slice_columns(aligned.schema, rows)]
 
 
-def _tally(job: RunInput, aligned: Aligned) -> tuple[Relation, on_spark.Tally | None]:
+def _tally(job: RunInput, aligned: Aligned) -> tuple[Relation, task_rows.MergedRows | None]:
     """The distinct combinations of labels and slices, and the finer cells that they were summed from on a cluster."""
     rows: Relation = with_sums(aligned.rows).subquery()
     mark, merged = task_rows.example_mark(aligned.schema, rows), None
-    if job.engine is not job.session:
-        names = [key.name for key in _keys(aligned, rows)]
-        merged = on_spark.tally(job.session, job.engine, rows, names, mark, job.run.name)
+    if isinstance(job.engine, task_rows.Cluster):
+        merged = job.engine.merged(job.session, rows, [key.name for key in _keys(aligned, rows)], mark, job.run.name)
         rows, mark = merged.cells, merged.cells.c.mark
     keys = _keys(aligned, rows)
     cell = sa.cast(f.row_number().over(order_by=keys), sa.Integer).label("cell")
     return job.session.stage(sa.select(*keys, *summed(rows), f.sum(mark).label("mark"), cell).group_by(*keys)), merged
 
 
-def _in_cells(aligned: Aligned, rows: Relation, tally: Relation, columns: Sequence[Expr]) -> Select:
+def in_cells(aligned: Aligned, rows: Relation, tally: Relation, columns: Sequence[Expr]) -> Select:
     same = (a.is_not_distinct_from(b) for a, b in zip(_keys(aligned, rows), _keys(aligned, tally), strict=True))
     return sa.select(*columns, tally.c.cell).join_from(rows, tally, sa.and_(*same))
-
-
-def _from_a_cluster(
-    job: RunInput, aligned: Aligned, tally: Relation, merged: on_spark.Tally, run: ParsedRun
-) -> ParsedRun:
-    """With scores or clusters, the cells that came back are kept, and stand in for the rows."""
-    session, found, examples = job.session, merged.cells, with_sums(aligned.rows).subquery()
-    content = sa.select(f.sum(found.c.content).label("content"))
-    schema = replace(
-        run.schema,
-        source_mark=str(session.one(content)[0]),
-        clusters=merged.clusters,
-    )
-    run = replace(run, schema=schema, on_cluster=examples)
-    extras = [found.c[name] for name in ("scores", "cluster") if name in found.c]
-    if not extras:
-        return run
-    position = f.row_number().over(order_by=[tally.c.cell, *extras, found.c.mark]) - constant(1)
-    columns = [position.label("position"), *extras, *(found.c[name] for name in SUMS)]
-    kept = session.stage(_in_cells(aligned, found, tally, columns))
-    contents = {tables.merged_examples: kept, tables.label_cells: run.cells}
-    run = replace(
-        run, rows=with_cells(kept, run.cells), contents=contents, digested=[*run.digested, content.subquery()]
-    )
-    if merged.score_parts is None:
-        return run
-    (code,) = schema.score_codes
-    hit = examples.c.truth.in_([spelling for spelling, its in run.labels.codes.items() if its == code])
-    areas = on_spark.areas(session, job.engine, examples, hit, task_rows.slice_columns(schema, examples))
-    same = sa.and_(run.slices.c.part == areas.c.part, f.coalesce(run.slices.c.value, "") == areas.c.value)
-    exact = sa.select(run.slices.c.slice_id, areas.c.metric, constant(code).label("code"), areas.c.area.label("value"))
-    note = Note(
-        "merged_scores",
-        f"There are too many distinct scores to bring back from Spark, so those within {1 / merged.score_parts:.1%} of "
-        "each other were merged. ROC AUC and average precision are exact. Other numbers from scores are approximate.",
-    )
-    exact = exact.join_from(run.slices, areas, same).where(run.slices.c.counted)
-    return replace(run, exact_values=exact.subquery(), warnings=[*run.warnings, note])
 
 
 def _encoded(rows: Relation, spellings: Relation) -> Select:
@@ -172,90 +133,103 @@ def _encoded(rows: Relation, spellings: Relation) -> Select:
     )
 
 
-def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
-    session, options, name = job.session, job.options, job.run.name
-    scored, predicted = sides.scores, "prediction" in aligned.rows.c
+def _with_answers(job: RunInput, aligned: Aligned) -> Aligned:
+    """The rows with each prediction as a label, where it has to be found in free text or mapped."""
+    session, options = job.session, job.options
     if answers.is_free_text(options):
-        known = answers.wanted(job.known_labels or (), options)
-        aligned = answers.one_label_each(
-            session, aligned, [*label_rules.survey(session, aligned.rows.c.truth), *known], options
-        )
-    elif options.map and predicted:
-        prediction = answers.mapped(aligned.rows.c.prediction, options)
-        aligned = replace(aligned, rows=answers.with_columns(aligned.rows, prediction=prediction).subquery())
-    names: list[str] = []
-    if scored:
-        unanswered = trimmed(aligned.rows.c.prediction).is_(None) if predicted else sa.false()
-        aligned, width = scores.check(aligned, scored, unanswered)
-        are_logits = options.logits or (width > 1 and not job.literal and logits.look_like(aligned))
-        if are_logits:
-            aligned, options = logits.as_probabilities(aligned, options, exclusive=width > 1, width=width)
-            job = replace(job, options=options)
-        true = label_rules.survey(job.engine, aligned.rows.c.truth)
-        names = scores.class_names(scored, width, true, options, name) if width > 1 else []
-        if not predicted:
-            decided = _decided(job, aligned, names, true).label("prediction")
-            aligned = replace(aligned, rows=sa.select(aligned.rows, decided).subquery())
+        known = [*label_rules.survey(session, aligned.rows.c.truth), *answers.wanted(job.known_labels or (), options)]
+        return answers.one_label_each(session, aligned, known, options)
+    if not (options.map and "prediction" in aligned.rows.c):
+        return aligned
+    prediction = answers.mapped(aligned.rows.c.prediction, options)
+    return replace(aligned, rows=answers.with_columns(aligned.rows, prediction=prediction).subquery())
 
-    tally, merged = _tally(job, aligned)
-    truths, predictions = (label_rules.survey(session, tally.c[side], tally.c.n) for side in ("truth", "prediction"))
-    label_rules.refuse_lists(truths, predictions, name)
-    label_rules.refuse_scores(truths, predictions, name)
+
+def _with_scores(job: RunInput, aligned: Aligned, scored: scores.Scores) -> tuple[RunInput, Aligned, list[str]]:
+    """The rows with checked scores and with a prediction, and the class of each of several scores."""
+    predicted = "prediction" in aligned.rows.c
+    unanswered = trimmed(aligned.rows.c.prediction).is_(None) if predicted else sa.false()
+    aligned, width = scores.check(aligned, scored, unanswered)
+    if job.options.logits or (width > 1 and not job.literal and logits.look_like(aligned)):
+        aligned, options = logits.as_probabilities(aligned, job.options, exclusive=width > 1, width=width)
+        job = replace(job, options=options)
+    true = label_rules.survey(job.engine, aligned.rows.c.truth)
+    names = scores.class_names(scored, width, true, job.options, job.run.name) if width > 1 else []
+    if not predicted:
+        decided = _decided(job, aligned, names, true).label("prediction")
+        aligned = replace(aligned, rows=sa.select(aligned.rows, decided).subquery())
+    return job, aligned, names
+
+
+def _labels(job: RunInput, aligned: Aligned, tally: Relation, scored: Sequence[str]) -> tuple[Labels, bool]:
+    """The classes, and whether all that is known is which examples were right."""
+    name, options = job.run.name, job.options
+    true, predicted = (label_rules.survey(job.session, tally.c[side], tally.c.n) for side in ("truth", "prediction"))
+    label_rules.refuse_lists(true, predicted, name)
+    label_rules.refuse_scores(true, predicted, name)
+    also, context = [*scored, *_expected(job)], job.context(aligned)
     labels = label_rules.resolve(
-        truths,
-        predictions,
-        options,
-        name,
-        also=[*names, *_expected(job)],
-        two_sided=bool(options.score),
-        context=job.context(aligned),
+        true, predicted, options, name, also=also, two_sided=bool(options.score), context=context
     )
     # The second is such a run, exported and read again.
-    graded = job.run.graded or set(predictions) - set(truths) == {WRONG}
-    if graded:
+    if job.run.graded or set(predicted) - set(true) == {WRONG}:
         # The targets are no classes, so none is positive and their spelling doesn't matter.
-        labels = Labels([found._replace(positive=False) for found in labels.classes], labels.codes, ())
-    schema, capabilities = aligned.schema, set[Capability]()
-    if scored:
-        codes = [labels.codes[label] for label in names] or ([] if options.confidence else [_positive(job, labels)])
-        decides = not predicted and not names
-        schema, capabilities = scores.assess(aligned, codes, exclusive=True, decides=decides, options=options)
-        aligned.warnings.extend(score_checks.of(aligned, scored, labels, codes, predicted=predicted))
+        return Labels([found._replace(positive=False) for found in labels.classes], labels.codes, ()), True
+    return labels, False
 
+
+def _counted(job: RunInput, aligned: Aligned, tally: Relation, labels: Labels) -> ParsedRun:
+    """The run as its cells alone."""
+    session, schema = job.session, aligned.schema
     spellings, slices = labels.upload(session), task_rows.number_slices(session, schema, tally)
     cells = session.stage(task_rows.with_slice_ids(_encoded(tally, spellings), schema, tally, slices))
     unanswered = f.sum(when(cells.c.prediction.is_(None), cells.c.n, constant(0)))
     by_class = session.rows(sa.select(cells.c.truth, f.sum(cells.c.mark), unanswered).group_by(cells.c.truth))
     # Stored fingerprints have the sign of a truth such as +1 in them, and the same truth must give the same one.
     keys = [found.label if found.label.startswith("+") else found.key for found in labels.classes]
-    test_set = task_rows.fingerprint(job.engine, ((keys[code], mark) for code, mark, _ in by_class))
-
-    rows: Relation = cells.alias()
-    contents: dict[sa.Table, Relation] = {}
     # The marks say which examples are in each cell. Summed weights are left out, as they vary in their last bits.
     left_out = ("w", "w2") if schema.has_rows else ("w", "w2", "cell")
-    digested: list[Relation] = [sa.select(*(column for column in cells.c if column.name not in left_out)).subquery()]
-    if schema.has_rows:
-        query = _in_cells(aligned, aligned.rows, tally, task_rows.common_columns(schema, aligned.rows))
-        # Scores are read several times. Without them, the rows go straight from the staged file into the store.
-        examples = session.stage(query) if scored else query.subquery()
-        rows = with_sums(with_cells(examples, cells)).subquery()
-        contents = {table_for(schema, capabilities): examples, tables.label_cells: cells}
-        digested += [examples] if scored or schema.kept or schema.cluster or schema.measures else []
-    warnings = [*aligned.warnings, *labels.warnings]
-    missing = sum(row[2] for row in by_class)
-    run = ParsedRun(
-        rows,
-        cells,
-        contents,
-        digested,
-        slices,
-        labels,
-        schema,
-        capabilities,
-        missing,
-        test_set,
-        warnings,
-        graded=graded,
+    return ParsedRun(
+        rows=cells.alias(),
+        cells=cells,
+        contents={},
+        digested=[sa.select(*(column for column in cells.c if column.name not in left_out)).subquery()],
+        slices=slices,
+        labels=labels,
+        schema=schema,
+        capabilities=(),
+        unanswered=sum(row[2] for row in by_class),
+        test_set=task_rows.fingerprint(job.engine, ((keys[code], mark) for code, mark, _ in by_class)),
+        warnings=[*aligned.warnings, *labels.warnings],
     )
-    return run if merged is None else _from_a_cluster(job, aligned, tally, merged, run)
+
+
+def _with_examples(session: Session, aligned: Aligned, tally: Relation, run: ParsedRun) -> ParsedRun:
+    schema, scored = run.schema, "scores" in aligned.rows.c
+    query = in_cells(aligned, aligned.rows, tally, task_rows.common_columns(schema, aligned.rows))
+    # Scores are read several times. Without them, the rows go straight from the staged file into the store.
+    examples = session.stage(query) if scored else query.subquery()
+    has_extras = scored or schema.kept or schema.cluster or schema.measures
+    return replace(
+        run,
+        rows=with_sums(with_cells(examples, run.cells)).subquery(),
+        contents={table_for(schema, set(run.capabilities)): examples, tables.label_cells: run.cells},
+        digested=[*run.digested, examples] if has_extras else run.digested,
+    )
+
+
+def to_rows(job: RunInput, sides: FoundColumns, aligned: Aligned) -> ParsedRun:
+    scored, predicted, names = sides.scores, "prediction" in aligned.rows.c, list[str]()
+    aligned, capabilities = _with_answers(job, aligned), set[Capability]()
+    if scored:
+        job, aligned, names = _with_scores(job, aligned, scored)
+    tally, merged = _tally(job, aligned)
+    labels, graded = _labels(job, aligned, tally, names)
+    if scored:
+        codes = [labels.codes[label] for label in names] or ([] if job.options.confidence else [_positive(job, labels)])
+        decides = not predicted and not names
+        schema, capabilities = scores.assess(aligned, codes, exclusive=True, decides=decides, options=job.options)
+        aligned.warnings.extend(score_checks.of(aligned, scored, labels, codes, predicted=predicted))
+        aligned = replace(aligned, schema=schema)
+    run = replace(_counted(job, aligned, tally, labels), capabilities=capabilities, graded=graded)
+    return merged.completed(job, aligned, tally, run) if merged else _with_examples(job.session, aligned, tally, run)

@@ -7,11 +7,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.columns.shapes import Shape
 from evalstore.db import tables
 from evalstore.db.catalog import RunSchema, StoredRun
 from evalstore.db.sql import Expr, Relation, Select, constant, double, each, f, integers, only, when
-from evalstore.metrics.registry import Capability, Summary
-from evalstore.options.shapes import Shape
+from evalstore.metrics.registry import Capability, Terms
 from evalstore.tasks.base import RunDataset, Task
 from evalstore.tasks.single_label.costs import outcome_cost
 
@@ -95,7 +95,7 @@ class SingleLabel(Task):
     def true_classes(self, rows: Relation) -> Expr:
         return f.list_value(rows.c.truth)  # type: ignore[no-any-return]
 
-    def example(self, dataset: RunDataset, rows: Relation, picked: Sequence[int] | None = None) -> Summary:
+    def example(self, dataset: RunDataset, rows: Relation, picked: Sequence[int] | None = None) -> Terms:
         summary, codes = super().example(dataset, rows), dataset.schema.score_codes
         summary = summary.given(cost_by=partial(outcome_cost, dataset.classes, rows))
         if len(codes) < 2 or "scores" not in rows.c:

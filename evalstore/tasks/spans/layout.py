@@ -1,25 +1,27 @@
 """Spans: as CoNLL columns, as a list of tags for each sentence, or as lists of (start, end, type)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
+from evalstore.columns import answers, limits, lists, roles
+from evalstore.columns import labels as label_rules
+from evalstore.columns.label_checks import IGNORE_INDEX
+from evalstore.columns.options import IngestOptions
+from evalstore.columns.staging import Aligned, Input, MatchRules
+from evalstore.columns.table import Column, Table
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, collect, constant, each, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
-from evalstore.options.ingest import IngestOptions
-from evalstore.readers import answers, limits, lists, roles
-from evalstore.readers import labels as label_rules
-from evalstore.readers.label_checks import IGNORE_INDEX
-from evalstore.readers.staging import Aligned, Input, MatchRules
-from evalstore.readers.table import Column, Table
-from evalstore.readers.tools.suffix_tags import split_tags
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import match_items
-from evalstore.tasks.rows import ParsedRun, RunInput, Sides
+from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput
+from evalstore.tasks.spans.suffix_tags import split_tags
 from evalstore.tasks.spans.tag_lines import has_a_sentence_a_line, relabelled, tag_list
 from evalstore.tasks.spans.task import SAME_PREFIX, SCHEMES, spans_of_tags
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.spelling import clean
 from evalstore.text.wording import listing, plural, quoted
@@ -38,7 +40,7 @@ def _sentences(session: Session, table: Table, sides: list[str], options: Ingest
     if has_a_sentence_a_line(session, lines, options, own_file=len(sides) == 1):
         if len(sides) > 1:
             raise EvalstoreError(
-                f"{table.name} has a sentence's tags on each line. Give the true ones with --truth-file."
+                f"{table.name} has a sentence's tags on each line. Give the true ones with {flag('--truth-file')}."
             )
         tags = when(f.len(cells) > constant(0), lists.as_json(cells))
         return Table(table.name, [Column(sides[0], tags)], table.locate, sheet=True)
@@ -47,8 +49,8 @@ def _sentences(session: Session, table: Table, sides: list[str], options: Ingest
         sa.select(lines).where(~is_break, f.len(cells) < constant(len(sides))).order_by(lines.c.place)
     ):
         raise EvalstoreError(
-            f"{table.at(bad.place)}, has only {quoted(' '.join(bad.cells))}. The last two columns must be the true and "
-            "the predicted tag, unless the truth comes from --truth-file."
+            f"{table.at(bad.place)}, has only {quoted(' '.join(bad.cells))}. The last two columns must be the true "
+            f"and the predicted tag, unless the truth comes from {flag('--truth-file')}."
         )
     # A sentence is known by the break before it.
     before = f.max(when(is_break, lines.c.place)).over(order_by=lines.c.place, rows=(None, 0))
@@ -84,7 +86,7 @@ def _check_lengths(aligned: Aligned) -> None:
         )
 
 
-def read(job: RunInput) -> Sides:
+def read(job: RunInput) -> FoundColumns:
     session, options = job.session, job.options
     run = _sentences(session, job.run, ["prediction"] if job.truths else list(SIDES), options)
     truths = _sentences(session, job.truths, ["truth"], options) if job.truths else None
@@ -99,7 +101,7 @@ def read(job: RunInput) -> Sides:
     true_fields: dict[str, Expr] = {"truth": trimmed(truth.text), **words(truths or run, "true_")}
     ours = Input(run, fields if truths else true_fields | fields)
     rules = replace(RULES, explain_lengths=_check_lengths) if job.run.lines else RULES
-    return Sides(ours, Input(truths, true_fields) if truths else None, rules)
+    return FoundColumns(ours, Input(truths, true_fields) if truths else None, rules)
 
 
 @dataclass(frozen=True)
@@ -126,13 +128,16 @@ def _from_tags(session: Session, aligned: Aligned, side: str, scheme: str | None
         if found and ((prefix := SAME_PREFIX.get(found[0], found[0])) in SCHEMES[scheme or "bioes"]):
             parsed.append((tag, prefix, found[1] or UNTYPED))
         elif found:
-            wrong[tag] = f"whose prefix is not one of --scheme {scheme} ({listing(SCHEMES[scheme or ''])})"
+            wrong[tag] = f"whose prefix is not one of {flag('--scheme', scheme)} ({listing(SCHEMES[scheme or ''])})"
         elif clean(tag) == IGNORE_INDEX:
-            wrong[tag] = f"which marks a token to pass over. Leave such tokens out with --ignore-label={IGNORE_INDEX}"
+            wrong[tag] = (
+                f"which marks a token to pass over. Leave such tokens out with {flag('--ignore-label', IGNORE_INDEX)}"
+            )
         elif clean(tag) != "O":
             wrong[tag] = (
                 "which is not O and has no prefix such as B- or I-. For one label a token, as with parts of speech, "
-                "use --task single-label; for tags that are numbers, --map 1=B-PER and so on"
+                f"use {flag('--task', 'single-label')}; for tags that are numbers, {flag('--map', '1=B-PER')} and so "
+                "on"
             )
     if wrong:
         first = sa.select(rows, tags.c.token, tags.c.tag).join_from(tags, rows, rows.c.position == tags.c.position)
@@ -222,12 +227,58 @@ def _warn_of_tokens(aligned: Aligned) -> None:
         )
 
 
-def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
+def _spans(
+    session: Session, side: _Side, spellings: Relation, scheme: str | None
+) -> tuple[Relation, Relation, Relation]:
+    """One side's items with their class codes, its distinct spans, and each sentence's spans as text."""
+    rest = (column for column in side.items.c if column.name != "spelling")
+    same = spellings.c.spelling == side.items.c.spelling
+    coded = sa.select(*rest, spellings.c.code).join_from(side.items, spellings, same).subquery()
+    spans = session.stage(spans_of_tags(coded, scheme) if side.tagged else sa.select(coded).distinct())
+    names = sa.select(spellings.c.code, spellings.c.label).distinct().subquery()
+    text = collect(f.json_array(spans.c.start, spans.c.end, names.c.label), spans.c.start, spans.c.end, spans.c.code)
+    listed = sa.select(spans.c.position, lists.as_json(text).label("text"))
+    return (
+        coded,
+        spans,
+        listed.join_from(spans, names, names.c.code == spans.c.code).group_by(spans.c.position).subquery(),
+    )
+
+
+def _stored(
+    session: Session,
+    aligned: Aligned,
+    labels: label_rules.Labels,
+    matched: Relation,
+    texts: Sequence[Relation],
+    wrong: Relation | None,
+) -> ParsedRun:
+    """`wrong` counts each sentence's wrong tags, where both sides are tags."""
+    rows = aligned.rows
+    detail: dict[str, Expr] = {
+        "tokens": tag_list(f.coalesce(rows.c.true_tokens, rows.c.tokens)),
+        "text": f.coalesce(rows.c.true_text, rows.c.text),
+    }
+    columns = {name: matched.c[name] for name in ("hits", "extras", "misses")} | {
+        "truth": f.coalesce(texts[0].c.text, "[]"),
+        "prediction": when(rows.c.prediction.is_not(None), f.coalesce(texts[1].c.text, "[]")),
+    }
+    parts: list[Relation] = [matched, *texts]
+    if wrong is not None:
+        detail |= {side: tag_list(rows.c[side]) for side in SIDES}
+        tokens = f.len(detail["truth"])
+        right = when(rows.c.prediction.is_not(None), tokens - f.coalesce(wrong.c.wrong, constant(0)), constant(0))
+        columns |= {"tokens": tokens, "tokens_right": right}
+        parts.append(wrong)
+    columns["detail"] = sa.cast(f.json_object(*(part for pair in detail.items() for part in pair)), sa.String)
+    return task_rows.item_rows(session, aligned, labels, parts, columns, [] if wrong is None else [Capability.TAGS])
+
+
+def to_rows(job: RunInput, sides: FoundColumns, aligned: Aligned) -> ParsedRun:
     session, options = job.session, job.options
     aligned = replace(aligned, rows=session.stage(sa.select(aligned.rows)))
     if options.map or options.ignore_label:
         aligned = relabelled(session, aligned, [side for side in SIDES if _has_tags(session, aligned, side)], options)
-    rows = aligned.rows
     both = [_side(session, aligned, side, options) for side in SIDES]
     tagged = all(side.tagged for side in both)
     if tagged:
@@ -239,45 +290,17 @@ def to_rows(job: RunInput, sides: Sides, aligned: Aligned) -> ParsedRun:
     true, predicted = (label_rules.survey(session, side.items.c.spelling) for side in both)
     labels = label_rules.resolve(true, predicted, options, job.run.name, context=job.context(aligned))
     spellings = labels.upload(session)
-    names = sa.select(spellings.c.code, spellings.c.label).distinct().subquery()
 
-    coded, spans, texts = [], [], []
-    for side in both:
-        rest = (column for column in side.items.c if column.name != "spelling")
-        same = spellings.c.spelling == side.items.c.spelling
-        coded.append(sa.select(*rest, spellings.c.code).join_from(side.items, spellings, same).subquery())
-        found = session.stage(
-            spans_of_tags(coded[-1], options.scheme) if side.tagged else sa.select(coded[-1]).distinct()
-        )
-        spans.append(found)
-        text = collect(
-            f.json_array(found.c.start, found.c.end, names.c.label), found.c.start, found.c.end, found.c.code
-        )
-        listed = sa.select(found.c.position, lists.as_json(text).label("text"))
-        texts.append(listed.join_from(found, names, names.c.code == found.c.code).group_by(found.c.position).subquery())
+    coded, spans, texts = zip(*(_spans(session, side, spellings, options.scheme) for side in both), strict=True)
     if job.known_labels is None and not (labels.classes and any(session.count(found) for found in spans)):
-        raise EvalstoreError(f"{job.run.name} has no span in any truth or prediction. Check its columns and --scheme.")
+        raise EvalstoreError(
+            f"{job.run.name} has no span in any truth or prediction. Check its columns and {flag('--scheme')}."
+        )
 
-    matched = match_items(*spans).subquery()
-    detail: dict[str, Expr] = {
-        "tokens": tag_list(f.coalesce(rows.c.true_tokens, rows.c.tokens)),
-        "text": f.coalesce(rows.c.true_text, rows.c.text),
-    }
-    columns = {name: matched.c[name] for name in ("hits", "extras", "misses")} | {
-        "truth": f.coalesce(texts[0].c.text, "[]"),
-        "prediction": when(rows.c.prediction.is_not(None), f.coalesce(texts[1].c.text, "[]")),
-    }
-    parts: list[Relation] = [matched, *texts]
-    if tagged:
-        detail |= {side: tag_list(rows.c[side]) for side in SIDES}
-        wrong = _wrong_tags(*coded)
-        tokens = f.len(detail["truth"])
-        right = when(rows.c.prediction.is_not(None), tokens - f.coalesce(wrong.c.wrong, constant(0)), constant(0))
-        columns |= {"tokens": tokens, "tokens_right": right}
-        parts.append(wrong)
-    columns["detail"] = sa.cast(f.json_object(*(part for pair in detail.items() for part in pair)), sa.String)
     aligned = replace(aligned, schema=replace(aligned.schema, scheme=options.scheme))
-    return task_rows.item_rows(session, aligned, labels, parts, columns, [Capability.TAGS] if tagged else [])
+    return _stored(
+        session, aligned, labels, match_items(*spans).subquery(), texts, _wrong_tags(*coded) if tagged else None
+    )
 
 
 def _wrong_tags(true: Relation, predicted: Relation) -> Relation:

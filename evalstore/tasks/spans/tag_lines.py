@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from evalstore.columns import answers, lists
+from evalstore.columns.label_checks import IGNORE_INDEX, TAG
+from evalstore.columns.options import IngestOptions
+from evalstore.columns.staging import Aligned
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, constant, each, f, only, trimmed, when
 from evalstore.errors import EvalstoreError
-from evalstore.options.ingest import IngestOptions
-from evalstore.readers import answers, lists
-from evalstore.readers.label_checks import IGNORE_INDEX, TAG
-from evalstore.readers.staging import Aligned
+from evalstore.text.flags import flag
 
 _SURVEYED_LINES = 10_000
 
@@ -54,8 +55,8 @@ def relabelled(session: Session, aligned: Aligned, tagged: list[str], options: I
     """The rows without their ignored tokens, and with --map applied to the sides that are `tagged`."""
     if options.ignore_label and len(tagged) < 2:
         raise EvalstoreError(
-            f"{aligned.run.name}: --ignore-label leaves out tokens, so it needs tags on both sides. "
-            "To leave out the spans of a type, give --map TYPE= with nothing after the sign."
+            f"{aligned.run.name}: {flag('--ignore-label')} leaves out tokens, so it needs tags on both sides. To "
+            f"leave out the spans of a type, give {flag('--map', 'TYPE=')} with nothing after the sign."
         )
     rows = aligned.rows
     keep = each(

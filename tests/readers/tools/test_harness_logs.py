@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from evalstore import Store
-from evalstore.readers import limits
+from evalstore.columns import limits
 from tests.helpers import cli, close, refused, write
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -7,7 +7,7 @@ import pytest
 from seqeval.metrics import f1_score
 from sklearn.metrics import log_loss
 
-from evalstore.readers import limits
+from evalstore.columns import limits
 from tests.helpers import close, refused, write
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -1,0 +1,201 @@
+"""Signs, among a run's distinct labels, that its file was not read as it was meant."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from evalstore.errors import EvalstoreError
+from evalstore.text.flags import flag
+from evalstore.text.notes import Note
+from evalstore.text.spelling import NUMBER, clean, key_of
+from evalstore.text.wording import listing, plural, quoted, quoted_listing
+
+# How often each spelling occurs.
+Counts = Mapping[str, float]
+
+TAG = r"(?:O|[BIESLU][-_]\S+|\S+-[BIESLU])"
+# What PyTorch's losses pass over, and so what padding and unlabelled examples are given as their truth.
+IGNORE_INDEX = "-100"
+
+_MISSING_WORDS = {"na", "n/a", "none", "nan", "null", "<na>", "#n/a", "\\n"}
+# What a spreadsheet saves to CSV for a formula that failed, and a database for a null. No class is named so.
+_NO_LABEL = re.compile(r"#(N/A|(REF|VALUE|NULL|NUM|DIV/0|SPILL)!|NAME\?)|\\N")
+_NUMBERED = re.compile(r"(LABEL_)?\d+")
+# From this many examples, a file in which nearly every label is unique holds something other than labels.
+_SIZEABLE, _NEARLY_ALL = 50, 0.9
+
+
+class Misreading(Note):
+    """A warning whose numbers are all but certainly wrong. It stops an ingest, but no rescoring."""
+
+
+def refuse_misreadings(name: str, warnings: Iterable[Note], *, insist: bool) -> None:
+    if not insist and (found := next((it for it in warnings if isinstance(it, Misreading)), None)):
+        raise EvalstoreError(f"{name}: {found} If it is meant as it is, give {flag('--insist')}.")
+
+
+def refuse_tags(truths: Counts, predictions: Counts, name: str) -> None:
+    """As one label, a sentence's tags would be right only where every one of them is."""
+    for side in (truths, predictions):
+        for form in (rf"{TAG}(?:\s+{TAG})*", rf"\S+(?:\s+\S+){{0,8}}\s+{TAG}"):
+            found = {label: n for text, n in side.items() if re.fullmatch(form, label := clean(text))}
+            words = [label.split() for label in found]
+            shows_it = any(len(w) > 1 and "O" in w for w in words) and any(re.search(r"\b[BI][-_]\w", t) for t in found)
+            if shows_it and sum(found.values()) > _NEARLY_ALL * sum(side.values()):
+                raise EvalstoreError(
+                    f"{name} holds the tags of sentences, such as {quoted(max(found, key=len))}, where one label "
+                    f"should be. Give {flag('--task', 'spans')}."
+                )
+
+
+def of_counts(truths: Counts, predictions: Counts) -> list[Note]:
+    warnings = []
+    if ignored := sum(n for text, n in truths.items() if key_of(clean(text)) == IGNORE_INDEX):
+        # On a scale such as -100 to 100 it is a label like any other.
+        is_scale = any(
+            re.fullmatch(r"-\d\d+", key_of(clean(text))) and key_of(clean(text)) != IGNORE_INDEX for text in truths
+        )
+        warnings.append(
+            (Note if is_scale else Misreading)(
+                "ignore_index",
+                f"The truth is {IGNORE_INDEX} in {plural(ignored, 'example')}, and that counts as a class. If it "
+                f"marks examples to leave out, add {flag('--ignore-label', IGNORE_INDEX)}.",
+            )
+        )
+    true = {clean(text) for text in truths}
+    longest = max((len(label.split()) for label in true), default=0)
+
+    def is_sentence(text: str) -> bool:
+        words = text.split()
+        return len(words) > longest + 1 or (len(words) > 1 and re.search(r":\s|[.!?]$|\n", text) is not None)
+
+    sentences = {text: n for text, n in predictions.items() if clean(text) not in true and is_sentence(clean(text))}
+    if sentences and not any(label.endswith((".", "!", "?")) and " " in label for label in true):
+        warnings.append(
+            Note(
+                "free_text_predictions",
+                f"Sentences where a label should be count as wrong: {plural(sum(sentences.values()), 'prediction')}, "
+                f"such as {quoted(max(sorted(sentences), key=sentences.__getitem__))}. To read the label out of them, "
+                f"use {flag('--find-label')} or {flag('--extract')}.",
+            )
+        )
+    for side, counts in (("truth", truths), *([] if sentences else [("predictions", predictions)])):
+        if (size := sum(counts.values())) >= _SIZEABLE and len(counts) > _NEARLY_ALL * size:
+            warnings.append(
+                Note(
+                    "unique_labels",
+                    f"Nearly every label of the {side} is unique ({len(counts):,} in {size:,.0f}), such as "
+                    f"{quoted(min(counts))}. If that is an id or a text, name the right column; if it is a line with "
+                    f"several columns, name them with {flag('--columns')}.",
+                )
+            )
+            break
+    return warnings
+
+
+def _plain(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold()
+
+
+def _garbled(label: str) -> str:
+    """A label in UTF-8, as it looks when it is read as Windows' Western encoding."""
+    return clean(label.encode(errors="replace").decode("cp1252", errors="replace"))
+
+
+def _are_other_labels(true: Sequence[str], predicted: Sequence[str], examples: float) -> bool:
+    """Whether two sides that share no label have different vocabularies, and not just a few bad examples."""
+    numbered = [{bool(_NUMBERED.fullmatch(label)) for label in side} for side in (true, predicted)]
+    return min(len(true), len(predicted)) > 1 and (numbered[0].isdisjoint(numbered[1]) or examples >= 2 * len(true))
+
+
+def of_spellings(true: Sequence[str], predicted: Sequence[str], *, examples: float, are_classes: bool) -> list[Note]:
+    """Warnings about labels that were probably meant to match.
+
+    The predicted ones `are_classes` if some are known to be, or if more labels are to come that may show it.
+    """
+    known = set(true)
+    strays = [label for label in predicted if label not in known]
+    every = known.union(strays)
+    warnings = []
+    if true and strays and len(strays) == len(predicted):
+        warnings.append(
+            (Misreading if not are_classes and _are_other_labels(true, predicted, examples) else Note)(
+                "no_shared_label",
+                f"Truth and predictions share no label: the truth has {quoted_listing(true, 3)}, the predictions "
+                f"{quoted_listing(predicted, 3)}. Every prediction counts as wrong. {flag('--map', 'FROM=TO')} "
+                "renames labels.",
+            )
+        )
+    if garbled := [
+        f"{quoted(label)} / {quoted(twin)}"
+        for label in [*true, *strays]
+        if not label.isascii() and (twin := _garbled(label)) in every
+    ]:
+        warnings.append(
+            Misreading(
+                "labels_differ_in_encoding",
+                f"Labels that differ only in their encoding are kept apart: {listing(garbled, 3)}. "
+                f"{flag('--encoding')} applies to both the run's file and the truth's, so save both as UTF-8 and "
+                "leave it out.",
+            )
+        )
+    by_case = defaultdict(list)
+    for label in [*true, *strays]:
+        by_case[label.casefold()].append(label)
+    if twins := [" / ".join(map(quoted, group)) for group in by_case.values() if len(group) > 1]:
+        warnings.append(
+            Note(
+                "labels_differ_in_case",
+                f"Labels that differ only in case are kept apart: {listing(twins, 3)}. {flag('--ignore-case')} merges "
+                "them.",
+            )
+        )
+
+    def bare(label: str) -> str:
+        return label if NUMBER.fullmatch(label) and label[0] in "+-" else re.sub(r"[\W_]+", "", _plain(label))
+
+    by_letters = {bare(label): label for label in true} if strays else {}
+    if near := [
+        f"{quoted(label)} for {quoted(by_letters[bare(label)])}"
+        for label in strays
+        if bare(label) and bare(label) in by_letters and len(by_case[label.casefold()]) == 1
+    ]:
+        warnings.append(
+            Note(
+                "labels_differ_in_punctuation",
+                "Predicted labels differ from true ones only in punctuation or spacing, and count as wrong: "
+                f"{listing(near, 3)}. {flag('--find-label')}, {flag('--extract')} or {flag('--map')} can mend them.",
+            )
+        )
+    # C and C# are two true labels, but "dog." beside "dog" is likely a slip.
+    by_word = defaultdict(list)
+    for label in true:
+        by_word[_plain(label).strip(".,;:'\"\0")].append(label)
+    if slips := [
+        " / ".join(map(quoted, g)) for word, g in by_word.items() if word and len({x.casefold() for x in g}) > 1
+    ]:
+        warnings.append(
+            Note(
+                "truths_differ_in_punctuation",
+                f"True labels that differ only in punctuation or width are kept apart: {listing(slips, 3)}.",
+            )
+        )
+    if errors := [label for label in true if _NO_LABEL.fullmatch(label)]:
+        is_slip = any(label.startswith("#") and label not in predicted for label in errors)
+        warnings.append(
+            (Misreading if is_slip else Note)(
+                "missing_value_truth",
+                f"The truth holds {quoted_listing(errors)}, which counts as a class. If those examples have no label, "
+                f"leave them out with {flag('--ignore-label')}.",
+            )
+        )
+    if words := [label for label in strays if label.casefold() in _MISSING_WORDS]:
+        warnings.append(
+            Note(
+                "missing_value_word",
+                f"Only the predictions hold {quoted_listing(words)}, which is taken as a label. "
+                "If it means no answer, leave those cells empty.",
+            )
+        )
+    return warnings

@@ -1,0 +1,134 @@
+"""Listed examples, weak slices and suspect labels as text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from evalstore.diagnose.results import Examples, SliceFinding, Slices, Suspects
+from evalstore.interface.display import MARKS, Block, Grid, Line, blocks_of, span, title_of
+from evalstore.tasks.headline import counted
+from evalstore.text.wording import amount, listing, number, p_clause, p_value, plural, shorten, signed
+
+_SLICES = 20
+_TEXT = 160
+
+
+def _text(value: Any, everything: bool) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else f"{value:g}"
+    return value if everything else shorten(value, _TEXT)
+
+
+def _grid(columns: Sequence[tuple[str, str, Sequence[str]]]) -> Grid:
+    """From each column's header, alignment and cells."""
+    headers, aligned, cells = zip(*columns, strict=True)
+    return Grid(headers, list(zip(*cells, strict=True)), "".join(aligned))
+
+
+def _own_columns(rows: Sequence[Any], everything: bool) -> list[tuple[str, str, Sequence[str]]]:
+    return [(name, "l", [_text(row.columns[name], everything) for row in rows]) for name in rows[0].columns]
+
+
+def _ending(shown: int, total: int, path: str | None) -> list[Block]:
+    if path is not None:
+        return [Line(f"Wrote {'all ' if total > 1 else ''}{amount(total)} to {path}.")]
+    return [Line(f"{amount(total - shown)} more. --limit shows more, and -o FILE writes all.")] if shown < total else []
+
+
+@blocks_of.register
+def _examples(result: Examples, everything: bool) -> list[Block]:
+    rows, against = result.examples, f" against {title_of(result.baseline)}" if result.baseline else ""
+    found = " ".join(filter(None, [counted(result.run, result.total), result.only]))
+    blocks: list[Block] = [Line(f"{title_of(result.run)}{against}: {found}", True)]
+    if rows:
+
+        def answers(name: str) -> list[str]:
+            return [_text(getattr(row, name), everything) or "(unanswered)" for row in rows]
+
+        columns: list[tuple[str, str, Sequence[str]]] = [("id", "l", [row.id for row in rows])]
+        if result.baseline:
+            columns.append(("change", "l", [row.change or "" for row in rows]))
+        columns.append(("truth", "l", answers("truth")))
+        if result.baseline:
+            columns.append(("baseline", "l", answers("baseline_prediction")))
+        columns.append(("prediction", "l", answers("prediction")))
+        if result.graded and result.baseline:
+            columns.append(("was", "r", [number(row.baseline_value) for row in rows]))
+        if result.graded:
+            columns.append(("value", "r", [number(row.value) for row in rows]))
+        if any(row.confidence is not None for row in rows):
+            columns.append(("confidence", "r", [number(row.confidence) for row in rows]))
+        if any(row.count != 1 for row in rows):
+            columns.append(("count", "r", [amount(row.count) for row in rows]))
+        blocks.append(_grid(columns + _own_columns(rows, everything)))
+    return blocks + _ending(sum(row.count for row in rows), result.total, result.path)
+
+
+def _slice_grid(result: Slices, rows: Sequence[SliceFinding]) -> Grid:
+    has_mix = any(row.rest_at_same_mix is not None for row in rows)
+
+    def cells(row: SliceFinding) -> list[str]:
+        if result.baseline is None:
+            return [
+                number(row.value),
+                span(row.low, row.high),
+                number(row.rest),
+                *[number(row.rest_at_same_mix)] * has_mix,
+            ]
+        return [number(row.value), signed(row.delta), span(row.low, row.high, sign=True), signed(row.rest_delta)]
+
+    header = (
+        ["value", "95% interval", "rest", *["at same mix"] * has_mix]
+        if result.baseline is None
+        else ["value", "delta", "95% interval", "rest's delta"]
+    )
+    lines = [[row.name, amount(row.examples), *cells(row), p_value(row.p_adjusted), MARKS[row.verdict]] for row in rows]
+    return Grid(["slice", "size", *header, "p", "verdict"], lines, "l" + "r" * (len(header) + 2) + "l")
+
+
+def _finding(result: Slices, row: SliceFinding) -> str:
+    size = f"{counted(result.run, row.examples)}, {p_clause(row.p_adjusted)}"
+    if result.baseline is None:
+        rest = f"{number(row.like_rest)} in the rest" + " at the same mix of classes" * (
+            row.rest_at_same_mix is not None
+        )
+        return f"{number(row.value)} ({span(row.low, row.high)}) against {rest}; {size}."
+    return (
+        f"From {number(row.baseline_value)} to {number(row.value)}: {signed(row.delta)} "
+        f"({span(row.low, row.high, sign=True)}) against {signed(row.rest_delta)} in the rest; {size}."
+    )
+
+
+@blocks_of.register
+def _slices(result: Slices, everything: bool) -> list[Block]:
+    against = f", against {number(result.baseline_value)} for {title_of(result.baseline)}" if result.baseline else ""
+    blocks: list[Block] = [Line(f"{title_of(result.run)}: {result.title} {number(result.value)}{against}", True)]
+    if result.candidates is None:
+        rows = result.slices[: None if everything else _SLICES]
+        more = len(result.slices) - len(rows)
+        blocks += [_slice_grid(result, rows)] if rows else []
+        return blocks + [Line(f"{plural(more, 'more slice')}. --all shows them.")] * bool(more)
+    if result.candidates:
+        what = "lost significantly more than the rest" if result.baseline else "significantly weaker than the rest"
+        count = len(result.slices)
+        verb = "" if result.baseline else "is " if count < 2 else "are "
+        searched = f"Searched {plural(result.candidates, 'slice')} of {listing(result.searched, 12)}."
+        blocks.append(Line(f"{searched} {count or 'None'} {verb}{what}."))
+    for place, row in enumerate(result.slices, 1):
+        blocks += [Line(f"{place}. {row.name}", True), Line(_finding(result, row)), Grid([], [[row.command or ""]])]
+    return blocks
+
+
+@blocks_of.register
+def _suspects(result: Suspects, everything: bool) -> list[Block]:
+    rows, names = result.suspects, listing(run.name for run in result.runs)
+    names += f" on {scored_on}" if (scored_on := result.runs[0].scored_on) else ""
+    blocks: list[Block] = [Line(f"{plural(result.total, 'suspect label')}, by the {result.evidence} of {names}", True)]
+    if rows:
+        texts = [
+            (name, "l", [_text(getattr(row, name), everything) for row in rows])
+            for name in ("id", "truth", "suggested")
+        ]
+        blocks.append(
+            _grid([*texts, ("score", "r", [number(row.score) for row in rows]), *_own_columns(rows, everything)])
+        )
+    return blocks + _ending(len(rows), result.total, result.path)

@@ -1,0 +1,75 @@
+"""The options of `examples`, `slices` and `suspects`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evalstore.errors import EvalstoreError
+from evalstore.interface import shared, values
+from evalstore.interface.options import ValueType, option
+from evalstore.interface.shared import NamesRuns, OnTruthVersion, Resampling
+from evalstore.interface.values import RUN, SWITCH, TEXT, RunRef
+from evalstore.text.flags import flag
+
+SHOWN = 20
+OUTCOMES = ("wrong", "right")
+CHANGES = ("fixed", "broken", "improved", "worsened")
+
+
+def _conditions(value: values.Pairs, named_by: str) -> tuple[tuple[str, str], ...]:
+    """In a mapping, None is the empty value, and a list stands for any of its values."""
+    if not hasattr(value, "items"):
+        return tuple(values.pairs(value, named_by))
+    return tuple((str(key), text) for key, item in value.items() for text in values.texts(item) or ("",))
+
+
+_CONDITIONS = ValueType("Pairs", list[str], _conditions)
+
+
+@dataclass(frozen=True)
+class ExamplesOptions(OnTruthVersion, NamesRuns):
+    command = "examples"
+
+    baseline: RunRef | None = option(RUN, "RUN", "Show this run's predictions too, and what changed from them.")
+    metric: str | None = shared.metric()
+    beta: float | None = shared.beta()
+    costs: Any = shared.costs()
+    only: str | None = option(
+        values.choice({name: name for name in OUTCOMES + CHANGES}),
+        "OUTCOME",
+        "wrong or right; with a baseline also fixed, broken, improved or worsened.",
+    )
+    where: tuple[tuple[str, str], ...] = option(
+        _CONDITIONS, "COL=VALUE", "truth, prediction, id, or a slice or kept column. Repeat for more.", ()
+    )
+    search: str | None = option(TEXT, "TEXT", "Only examples whose kept text holds this, in any case.")
+    limit: int = option(values.integer(0), "N", f"How many to show. Default: {SHOWN}.", SHOWN)
+    output: Path | None = shared.output("Write every example that matches, as .csv or .parquet.")
+
+    def check(self) -> None:
+        if self.only in CHANGES and self.baseline is None:
+            raise EvalstoreError(
+                f"{flag('--only', self.only)} needs a {flag('--baseline')}, the run that an example changed from."
+            )
+
+
+@dataclass(frozen=True)
+class SlicesOptions(OnTruthVersion, Resampling, NamesRuns):
+    command = "slices"
+
+    baseline: RunRef | None = option(RUN, "RUN", "Look for losses against this run.")
+    metric: str | None = shared.metric()
+    beta: float | None = shared.beta()
+    costs: Any = shared.costs()
+    discover: bool = option(SWITCH, "", "Search slice and kept columns, and crossings of two, for weak spots.", False)
+    limit: int | None = option(
+        values.integer(0), "N", "How many to give. Default: every declared slice, or 5 findings."
+    )
+
+
+@dataclass(frozen=True)
+class SuspectsOptions(OnTruthVersion, NamesRuns):
+    command = "suspects"
+
+    limit: int = option(values.integer(0), "N", f"How many to show. Default: {SHOWN}.", SHOWN)
+    output: Path | None = shared.output("Write every suspect for review, as .csv or .parquet.")

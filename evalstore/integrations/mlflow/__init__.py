@@ -1,0 +1,1 @@
+"""Exchanging runs with MLflow."""

@@ -1,0 +1,1 @@
+"""What every command's options and results are made of."""

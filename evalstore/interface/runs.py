@@ -1,0 +1,67 @@
+"""Runs, and the files written from them."""
+
+from datetime import datetime
+
+from evalstore.interface.results import Record, Result, result
+from evalstore.text.notes import Note
+
+
+@result
+class Truth(Result):
+    """The test set that a run is scored against. Version 0 is one that has no truth yet."""
+
+    name: str
+    version: int
+
+
+@result
+class Run(Result):
+    """`examples` counts those that are scored, and `pending` those that wait for their truth."""
+
+    id: int
+    name: str
+    experiment: str
+    task: str
+    evaluated_at: datetime
+    examples: int
+    unanswered: int
+    tags: Record
+    warnings: tuple[Note, ...]
+    positive: str | None
+    source: str | None
+    test_set: str
+    git_commit: str | None
+    ingested_at: datetime
+    uuid: str
+    # Whether a rewritten file has replaced it.
+    superseded: bool
+    truth: Truth | None
+    pending: int
+
+    @property
+    def scored_on(self) -> str:
+        """The test set and version, and the share that is labelled while some is not. Empty where neither applies."""
+        version = f" version {self.truth.version}" if self.truth and self.truth.version else ""
+        parts = [self.truth.name + version] if self.truth else []
+        if self.pending:
+            share = self.examples / (self.examples + self.pending)
+            parts.append(f"{min(max(share, 0.01 * bool(share)), 0.99):.0%} labelled")
+        return ", ".join(parts)
+
+
+@result
+class Written(Result):
+    """A file that was written. `ingest` is the command that reads an export back."""
+
+    path: str
+    bytes: int
+    ingest: str | None = None
+
+
+@result
+class Piece(Result):
+    """A stretch of an example's text, with the kind of mistake in it, if any."""
+
+    text: str
+    label: str | None = None
+    mistake: str | None = None

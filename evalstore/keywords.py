@@ -1,0 +1,523 @@
+"""Each command's options as keyword arguments. `make generate` writes this file from their declarations."""
+
+from collections.abc import Iterable
+from typing import Literal, TypedDict
+
+from evalstore.interface.values import Label, Pairs, Replacements, RunRef, Texts, Values
+from evalstore.text.output import PathLike
+from evalstore.text.times import Moment
+
+
+class Ingest(TypedDict, total=False):
+    name: str | None
+    """The run's name. Default: the file's stem."""
+    experiment: str | None
+    """The experiment that it belongs to. Default: default."""
+    at: Moment | None
+    """When it was evaluated, in ISO 8601. Default: now."""
+    tag: Pairs | None
+    """A tag. Repeat for more."""
+    name_from: str | None
+    """Make a run of each value of this column, named by it."""
+    at_from: str | None
+    """Make a run of each date or time in this column."""
+    tag_from: Texts | None
+    """Make a run of each value of this column, tagged with it. Repeat for more."""
+    task: str | None
+    """single-label (the default), multi-label, spans, segmentation or ranking."""
+    truth_file: PathLike | Values | None
+    """The truth, matched by id or else by position."""
+    test_set: str | None
+    """Score against this stored test set. See `truth`."""
+    partial: bool | None
+    """Cover only the run's own ids. Those with no truth yet are pending."""
+    skip_unlabelled: bool | None
+    """Leave out rows with an empty truth."""
+    encoding: str | None
+    """Such as cp1252 or utf-16. Default: UTF-8."""
+    sheet: str | None
+    """The sheet of a workbook that has several."""
+    records: str | None
+    """JSON: the path of the array that holds the examples."""
+    columns: Texts | None
+    """The columns' names, for a file with no header."""
+    query: str | None
+    """One SELECT that gives the examples, from a database or a file's table `source`."""
+    scorer: str | None
+    """A harness log's scorer or metric, where it has several. Default: the first."""
+    spark: str | None
+    """Count Parquet on a Spark cluster, and store only the counts."""
+    id: str | Values | None
+    """The column of ids, or of queries."""
+    truth: str | Values | None
+    """The column of true labels."""
+    prediction: str | Values | None
+    """The column of predicted labels."""
+    weight: str | Values | None
+    """Each row's importance."""
+    count: str | Values | None
+    """How many identical examples each row stands for."""
+    slice: Texts | Values | None
+    """A column to break results down by. Repeat for more."""
+    keep: Texts | Values | None
+    """A column to show beside examples. Repeat for more."""
+    cluster: str | Values | None
+    """The independent unit, such as a customer or document, for intervals and tests."""
+    repeat: str | Values | None
+    """Lets an id occur once for each value of this column. The id is then the cluster."""
+    measure: Texts | Values | None
+    """A number for each example, such as cost or latency. Repeat for more."""
+    item: str | None
+    """Ranking: the column of items."""
+    rank: str | None
+    """Ranking: order by this column, lowest first."""
+    positive: Label | None
+    """The positive class, unless it is 1 or true."""
+    classes: Label | Iterable[Label] | Replacements | None
+    """The classes of a list of scores or flags, in order."""
+    ignore_case: bool | None
+    """Merge labels that differ only in case."""
+    extract: str | None
+    """Take each prediction from the first group of this pattern's last match."""
+    map: Replacements | None
+    """Replace a label, in truth and predictions. Repeat for more."""
+    find_label: bool | None
+    """Look for the truth's labels in free-text answers."""
+    ignore_label: Label | Iterable[Label] | None
+    """Leave out the examples or tokens with this truth. Repeat for more."""
+    separator: str | None
+    """What parts the labels, or the ranked items, in a cell."""
+    insist: bool | None
+    """Store it as it is, although its labels or scores look misread."""
+    scheme: str | None
+    """Spans: read tags strictly, as iob1, iob2, ioe or bioes."""
+    score: Texts | Values | None
+    """The positive class's score, one for each class, 'PREFIX*' or a list column."""
+    confidence: str | Values | None
+    """The probability of the predicted class."""
+    logits: bool | None
+    """The scores are logits. Softmax or the sigmoid makes probabilities of them."""
+    threshold: float | None
+    """A score at or above this is positive. Default: 0.5."""
+
+
+class Truth(TypedDict, total=False):
+    replace: bool | None
+    """Retire the examples that the file lacks."""
+    note: str | None
+    """Why this version was made."""
+    adopt: RunRef | None
+    """Create the test set from the truth that a stored run brought."""
+    experiment: str | None
+    """The experiment of that run, where its name is used in several."""
+    delete: bool | None
+    """Remove the test set and all its versions, if no run uses it."""
+    task: str | None
+    """single-label (the default), multi-label, spans, segmentation or ranking."""
+    skip_unlabelled: bool | None
+    """Leave out rows with an empty truth."""
+    encoding: str | None
+    """Such as cp1252 or utf-16. Default: UTF-8."""
+    sheet: str | None
+    """The sheet of a workbook that has several."""
+    records: str | None
+    """JSON: the path of the array that holds the examples."""
+    columns: Texts | None
+    """The columns' names, for a file with no header."""
+    query: str | None
+    """One SELECT that gives the examples, from a database or a file's table `source`."""
+    id: str | Values | None
+    """The column of ids, or of queries."""
+    truth: str | Values | None
+    """The column of true labels."""
+    weight: str | Values | None
+    """Each row's importance."""
+    count: str | Values | None
+    """How many identical examples each row stands for."""
+    slice: Texts | Values | None
+    """A column to break results down by. Repeat for more."""
+    keep: Texts | Values | None
+    """A column to show beside examples. Repeat for more."""
+    cluster: str | Values | None
+    """The independent unit, such as a customer or document, for intervals and tests."""
+    item: str | None
+    """Ranking: the column of items."""
+    positive: Label | None
+    """The positive class, unless it is 1 or true."""
+    classes: Label | Iterable[Label] | Replacements | None
+    """The classes of a list of scores or flags, in order."""
+    map: Replacements | None
+    """Replace a label, in truth and predictions. Repeat for more."""
+    ignore_label: Label | Iterable[Label] | None
+    """Leave out the examples or tokens with this truth. Repeat for more."""
+    separator: str | None
+    """What parts the labels, or the ranked items, in a cell."""
+    insist: bool | None
+    """Store it as it is, although its labels or scores look misread."""
+
+
+class Runs(TypedDict, total=False):
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
+    experiment: str | None
+    """Only this experiment's runs."""
+    tag: Pairs | None
+    """Only runs with this tag. Repeat for more."""
+    since: Moment | None
+    """Only runs evaluated since a date, or within a span such as 30d."""
+    sort: str | None
+    """Best first by this metric. Default: oldest first."""
+
+
+class Metrics(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    resamples: int | None
+    """How many random draws to make. Default: 2000."""
+    seed: int | None
+    """The seed of the draws. Default: 0."""
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
+    beta: float | None
+    """The beta of fbeta: how many times as important recall is."""
+    zero_division: Literal[0, 1, "0", "1", "skip"] | None
+    """What an undefined value counts as in averages. Default: 0."""
+    label: Label | Iterable[Label] | None
+    """Average over these classes only. Repeat for more."""
+    by: Texts | None
+    """Break down by a slice column. Repeat for more."""
+    k: int | Iterable[int] | None
+    """A ranking's cutoff, or the K of top-K accuracy. Repeat for more."""
+    threshold: float | None
+    """Rescore the stored scores at this threshold."""
+    costs: PathLike | Values | None
+    """A table of truth, prediction and cost, for expected_cost."""
+    intervals: bool | None
+    """Add 95% intervals."""
+
+
+class Thresholds(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
+    label: Label | None
+    """The class. Default: the positive one."""
+    beta: float | None
+    """The beta of fbeta: how many times as important recall is."""
+    min_precision: float | None
+    """Find the most recall at this precision or more."""
+    min_recall: float | None
+    """Find the most precision at this recall or more."""
+    costs: PathLike | Values | None
+    """A table of truth, prediction and cost, for expected_cost."""
+
+
+class Compare(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    group_by: Texts | None
+    """Take the runs that share these tags' values, or a `name`, as seeds of one group."""
+    fold: str | None
+    """With --group-by: the tag that names each run's cross-validation fold."""
+    resamples: int | None
+    """How many random draws to make. Default: 2000."""
+    seed: int | None
+    """The seed of the draws. Default: 0."""
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
+    metric: str | None
+    """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
+    beta: float | None
+    """The beta of fbeta: how many times as important recall is."""
+    costs: PathLike | Values | None
+    """A table of truth, prediction and cost, for expected_cost."""
+    margin: float | None
+    """Say whether each run is shown to be at most this much worse."""
+    detect: float | None
+    """Say how many examples would show a gap of this size."""
+    all_pairs: bool | None
+    """Test every two of the runs, corrected together."""
+    spark: str | None
+    """Pair runs that were counted on Spark, by joining their source files there."""
+    export: PathLike | None
+    """Write every fixed, broken and always wrong example, as .csv or .parquet."""
+
+
+class Examples(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
+    baseline: RunRef | None
+    """Show this run's predictions too, and what changed from them."""
+    metric: str | None
+    """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
+    beta: float | None
+    """The beta of fbeta: how many times as important recall is."""
+    costs: PathLike | Values | None
+    """A table of truth, prediction and cost, for expected_cost."""
+    only: Literal["wrong", "right", "fixed", "broken", "improved", "worsened"] | None
+    """wrong or right; with a baseline also fixed, broken, improved or worsened."""
+    where: Pairs | None
+    """truth, prediction, id, or a slice or kept column. Repeat for more."""
+    search: str | None
+    """Only examples whose kept text holds this, in any case."""
+    limit: int | None
+    """How many to show. Default: 20."""
+    output: PathLike | None
+    """Write every example that matches, as .csv or .parquet."""
+
+
+class Slices(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    resamples: int | None
+    """How many random draws to make. Default: 2000."""
+    seed: int | None
+    """The seed of the draws. Default: 0."""
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
+    baseline: RunRef | None
+    """Look for losses against this run."""
+    metric: str | None
+    """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
+    beta: float | None
+    """The beta of fbeta: how many times as important recall is."""
+    costs: PathLike | Values | None
+    """A table of truth, prediction and cost, for expected_cost."""
+    discover: bool | None
+    """Search slice and kept columns, and crossings of two, for weak spots."""
+    limit: int | None
+    """How many to give. Default: every declared slice, or 5 findings."""
+
+
+class Suspects(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
+    limit: int | None
+    """How many to show. Default: 20."""
+    output: PathLike | None
+    """Write every suspect for review, as .csv or .parquet."""
+
+
+class Report(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    group_by: Texts | None
+    """Take the runs that share these tags' values, or a `name`, as seeds of one group."""
+    fold: str | None
+    """With --group-by: the tag that names each run's cross-validation fold."""
+    resamples: int | None
+    """How many random draws to make. Default: 2000."""
+    seed: int | None
+    """The seed of the draws. Default: 0."""
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
+    baseline: RunRef | None
+    """The run that differences are from. Default: the first."""
+    metric: str | None
+    """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
+    beta: float | None
+    """The beta of fbeta: how many times as important recall is."""
+    examples: int | None
+    """Examples in the page for each class, confusion and slice. 0 leaves out all their text. Default: up to 5."""
+    output: PathLike | None
+    """The HTML page to write, or Markdown for .md and a LaTeX table for .tex."""
+
+
+class Check(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    baseline: RunRef | None
+    """Fail if the metric, a class or a slice is significantly worse."""
+    metric: str | None
+    """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
+    alpha: float | None
+    """The chance of a false alarm, over all tests together. Default: 0.01."""
+    tolerance: float | None
+    """Let a significant drop pass if it is no larger than this."""
+    margin: float | None
+    """Fail unless the metric is shown to be at most this much worse than the baseline's."""
+    min: Pairs | None
+    """Fail if a metric is under a value. Repeat for more."""
+    max: Pairs | None
+    """Fail if a metric is over a value."""
+    max_drop: Pairs | None
+    """Fail if a metric is worse than the baseline's by more than this."""
+    costs: PathLike | Values | None
+    """A table of truth, prediction and cost, for expected_cost."""
+    junit: PathLike | None
+    """Write the outcome as JUnit XML."""
+    markdown: PathLike | None
+    """Write the outcome as Markdown."""
+    spark: str | None
+    """Pair runs that were counted on Spark, by joining their source files there."""
+
+
+class Accept(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    note: str | None
+    """Why this is the new normal. History shows it. Required."""
+
+
+class History(TypedDict, total=False):
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
+    experiment: str | None
+    """Only this experiment's series."""
+    name: Texts | None
+    """Only this series. Repeat for more."""
+    metric: str | None
+    """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
+    since: Moment | None
+    """Only runs evaluated since a date, or within a span such as 30d."""
+    output: PathLike | None
+    """The HTML page to write, or Markdown for .md."""
+
+
+class Batch(TypedDict, total=False):
+    dry_run: bool | None
+    """List the work, and do none of it."""
+
+
+class Push(TypedDict, total=False):
+    experiment: str | None
+    """Only the runs of this experiment, and their test sets."""
+    dry_run: bool | None
+    """Say what would move, and move nothing."""
+
+
+class Pull(TypedDict, total=False):
+    experiment: str | None
+    """Only the runs of this experiment, and their test sets."""
+    dry_run: bool | None
+    """Say what would move, and move nothing."""
+
+
+class MlflowExport(TypedDict, total=False):
+    tracking_uri: str | None
+    """The MLflow server. Default: $MLFLOW_TRACKING_URI."""
+    experiment: str | None
+    """Only the runs of this experiment."""
+    no_report: bool | None
+    """Leave out each run's report, which quotes examples."""
+
+
+class MlflowImport(TypedDict, total=False):
+    tracking_uri: str | None
+    """The MLflow server. Default: $MLFLOW_TRACKING_URI."""
+    artifact: str | None
+    """The predictions that each run logged, such as predictions.csv."""
+    name: str | None
+    """One name for all the runs. Default: each one's name in MLflow."""
+    experiment: str | None
+    """The experiment that they belong to here. Default: the one in MLflow."""
+    at: Moment | None
+    """When they were evaluated, in ISO 8601. Default: when each started."""
+    tag: Pairs | None
+    """A tag. Repeat for more."""
+    name_from: str | None
+    """Make a run of each value of this column, named by it."""
+    at_from: str | None
+    """Make a run of each date or time in this column."""
+    tag_from: Texts | None
+    """Make a run of each value of this column, tagged with it. Repeat for more."""
+    task: str | None
+    """single-label (the default), multi-label, spans, segmentation or ranking."""
+    truth_file: PathLike | Values | None
+    """The truth, matched by id or else by position."""
+    test_set: str | None
+    """Score against this stored test set. See `truth`."""
+    partial: bool | None
+    """Cover only the run's own ids. Those with no truth yet are pending."""
+    skip_unlabelled: bool | None
+    """Leave out rows with an empty truth."""
+    encoding: str | None
+    """Such as cp1252 or utf-16. Default: UTF-8."""
+    sheet: str | None
+    """The sheet of a workbook that has several."""
+    records: str | None
+    """JSON: the path of the array that holds the examples."""
+    columns: Texts | None
+    """The columns' names, for a file with no header."""
+    query: str | None
+    """One SELECT that gives the examples, from a database or a file's table `source`."""
+    scorer: str | None
+    """A harness log's scorer or metric, where it has several. Default: the first."""
+    id: str | Values | None
+    """The column of ids, or of queries."""
+    truth: str | Values | None
+    """The column of true labels."""
+    prediction: str | Values | None
+    """The column of predicted labels."""
+    weight: str | Values | None
+    """Each row's importance."""
+    count: str | Values | None
+    """How many identical examples each row stands for."""
+    slice: Texts | Values | None
+    """A column to break results down by. Repeat for more."""
+    keep: Texts | Values | None
+    """A column to show beside examples. Repeat for more."""
+    cluster: str | Values | None
+    """The independent unit, such as a customer or document, for intervals and tests."""
+    repeat: str | Values | None
+    """Lets an id occur once for each value of this column. The id is then the cluster."""
+    measure: Texts | Values | None
+    """A number for each example, such as cost or latency. Repeat for more."""
+    item: str | None
+    """Ranking: the column of items."""
+    rank: str | None
+    """Ranking: order by this column, lowest first."""
+    positive: Label | None
+    """The positive class, unless it is 1 or true."""
+    classes: Label | Iterable[Label] | Replacements | None
+    """The classes of a list of scores or flags, in order."""
+    ignore_case: bool | None
+    """Merge labels that differ only in case."""
+    extract: str | None
+    """Take each prediction from the first group of this pattern's last match."""
+    map: Replacements | None
+    """Replace a label, in truth and predictions. Repeat for more."""
+    find_label: bool | None
+    """Look for the truth's labels in free-text answers."""
+    ignore_label: Label | Iterable[Label] | None
+    """Leave out the examples or tokens with this truth. Repeat for more."""
+    separator: str | None
+    """What parts the labels, or the ranked items, in a cell."""
+    insist: bool | None
+    """Store it as it is, although its labels or scores look misread."""
+    scheme: str | None
+    """Spans: read tags strictly, as iob1, iob2, ioe or bioes."""
+    score: Texts | Values | None
+    """The positive class's score, one for each class, 'PREFIX*' or a list column."""
+    confidence: str | Values | None
+    """The probability of the predicted class."""
+    logits: bool | None
+    """The scores are logits. Softmax or the sigmoid makes probabilities of them."""
+    threshold: float | None
+    """A score at or above this is positive. Default: 0.5."""
+
+
+class Tag(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    remove: Texts | None
+    """A tag to remove. Repeat for more."""
+
+
+class Export(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    truth_version: int | None
+    """Score against this version of the test set, not the newest."""
+
+
+class Delete(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    dry_run: bool | None
+    """Say which runs are meant, and delete none."""

@@ -1,1 +1,0 @@
-"""Every command's options, each declared once for Python, the command line and batch files."""

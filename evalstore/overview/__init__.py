@@ -1,1 +1,0 @@
-"""Gathers everything that a report shows, and words its answer."""

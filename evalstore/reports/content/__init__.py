@@ -1,0 +1,1 @@
+"""What a report says: its runs, tests, examples and answer."""

@@ -1,0 +1,1 @@
+"""How results are drawn as HTML. No SQL."""

@@ -1,0 +1,132 @@
+"""A history as one HTML page, whose size stays bounded however many runs there are."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from evalstore.interface.runs import Run
+from evalstore.monitor.results import GateEntry, History, Point, Series, Track
+from evalstore.reports.pages import history_charts
+from evalstore.reports.pages.history_charts import Trend
+from evalstore.reports.pages.plot import DASHES, Plot
+from evalstore.reports.pages.report_page import Link
+from evalstore.text import templating
+from evalstore.text.wording import day
+
+_DETAILED_SERIES = 8
+_COLUMNS, _LATEST_COLUMNS = 29, 7
+# A longer series is drawn twice: its latest runs, and all of them.
+_LONG, _LATEST_RUNS = 90, 45
+_LOG_ENTRIES = 15
+# A cell this far from its row's usual level gets the full colour.
+_FULL_SHADE = 0.3
+
+
+@dataclass(frozen=True)
+class _Heat:
+    """Each cell is a mean over its column's runs, and how far that is from the row's early level, from -1 to 1."""
+
+    columns: Sequence[Sequence[Point]]
+    rows: Sequence[tuple[str, Sequence[tuple[float | None, float]]]]
+
+
+def _heat(series: Series, tracks: Sequence[Track], higher_is_better: bool) -> _Heat:
+    points, size = series.points, max(math.ceil((len(series.points) - _LATEST_COLUMNS) / _COLUMNS), 1)
+    shifted = {change.run.id for change in series.changes}
+    starts = [index for index, point in enumerate(points) if point.run.id in shifted]
+    # No column straddles a shift.
+    # The latest runs have a column each, since a mean over weeks would hide last night.
+    latest = range(max(len(points) - _LATEST_COLUMNS, 0), len(points) + 1)
+    levels = itertools.pairwise(sorted({0, *starts[-_COLUMNS // 3 :], *latest}))
+    groups = [range(start, min(start + size, end)) for first, end in levels for start in range(first, end, size)]
+    rows = []
+    for track in tracks:
+        known = [value for value in track.values if value is not None]
+        early = [
+            value for value in track.values[: starts[0] if starts else max(len(points) // 2, 1)] if value is not None
+        ]
+        usual, cells = statistics.median(early or known or [0]), list[tuple[float | None, float]]()
+        for group in groups:
+            values = [value for index in group if (value := track.values[index]) is not None]
+            mean = statistics.fmean(values) if values else None
+            shade = 0 if mean is None else (mean - usual) / _FULL_SHADE * (1 if higher_is_better else -1)
+            cells.append((mean, max(-1, min(1, shade))))
+        rows.append((track.name, cells))
+    return _Heat([[points[index] for index in group] for group in groups], rows)
+
+
+@dataclass(frozen=True)
+class Built:
+    """When a site was built, and how long after that its reader is warned."""
+
+    at: datetime
+    lasts: timedelta
+
+
+@dataclass(frozen=True)
+class _Section:
+    series: Series
+    trend: Trend | None
+    latest: Trend | None
+    recall: _Heat
+    slices: _Heat
+    volume: Plot
+    mix: Plot
+    # Newest first: a run, the kind of event, and its text.
+    events: Sequence[tuple[Run, str, str]]
+    log: Sequence[tuple[Run, GateEntry]]
+
+
+def _section(history: History, series: Series) -> _Section:
+    runs = {point.run.id: point.run for point in series.points}
+    log = sorted(
+        ((runs[entry.run_id], entry) for entry in series.checks), key=lambda pair: (pair[0].evaluated_at, pair[0].id)
+    )
+    events = [
+        (runs[it.run_id], "accepted", f"{it.note} (Decided on {day(it.accepted_at)}.)") for it in series.acceptances
+    ]
+    events += [(change.run, "test set", change.summary) for change in series.test_set_changes]
+    events += [(change.run or series.points[-1].run, "truth", change.summary) for change in series.truth_changes]
+    return _Section(
+        series,
+        history_charts.trend(series, history.metric),
+        history_charts.trend(series, history.metric, _LATEST_RUNS) if len(series.points) > _LONG else None,
+        _heat(series, series.recall, True),
+        _heat(series, series.slices, history.higher_is_better),
+        history_charts.volume(series),
+        history_charts.label_mix(series),
+        sorted(events, key=lambda event: event[0].evaluated_at, reverse=True),
+        log[::-1][:_LOG_ENTRIES],
+    )
+
+
+def worst_first(history: History) -> list[Series]:
+    return sorted(history.series, key=lambda series: (series.urgency, len(series.points) == 1))
+
+
+def render(
+    history: History,
+    links: Sequence[Link] = (),
+    run_pages: Mapping[int, str] | None = None,
+    comparisons: Mapping[str, Link] | None = None,
+    built: Built | None = None,
+) -> str:
+    """The arguments after the first are for a page of a site."""
+    ordered = worst_first(history)
+    charted = [series for series in ordered if len(series.points) > 1]
+    return templating.render(
+        "history.html",
+        history=history,
+        ordered=ordered,
+        sections=[_section(history, series) for series in charted[:_DETAILED_SERIES]],
+        uncharted=len(charted[_DETAILED_SERIES:]),
+        links=links,
+        run_pages=run_pages or {},
+        comparisons=comparisons or {},
+        built=built,
+        sparkline=history_charts.sparkline,
+        dashes=DASHES,
+    )

@@ -1,0 +1,173 @@
+"""The charts of a report. A run has one colour in all of them: that of its place in the leaderboard."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from evalstore.metrics.names import MetricSpec
+from evalstore.reports.pages.plot import DASHES, Axis, Dot, Plot, PlotLine, axis, unit_axis, wide_axis
+from evalstore.reports.results import Curves, Entry, Report, Tradeoff
+from evalstore.text.wording import amount, listing, number, quoted, shorten
+
+_DIAGONAL = PlotLine([(0, 0), (1, 1)])
+_F1_LEVELS = (0.2, 0.4, 0.6, 0.8)
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    caption: str
+    plot: Plot
+    legend: Sequence[tuple[str, int | None, str]] = ()
+    # For reading values off it: the places of its runs, and the columns of their curves that its axes show.
+    runs: Sequence[int] = ()
+    reads: str = ""
+
+
+def series_of(place: int) -> int | None:
+    """Past the last colour, runs are grey."""
+    return place if place < len(DASHES) else None
+
+
+def difference_axis(report: Report, spec: MetricSpec) -> Axis:
+    items = [entry.against_baseline for entry in report.entries if entry.against_baseline]
+    ends = [end for item in items for end in (item.low, item.delta, item.high) if end is not None]
+    return axis(f"Difference in {spec.title} from the baseline", [0, *ends], ticks=3)
+
+
+def group_axis(report: Report, spec: MetricSpec) -> Axis:
+    values = [[group.low, group.high, *(member.value for member in group.members)] for group in report.groups]
+    return axis(f"Each run's {spec.title}", [x for found in values for x in found if x is not None], ticks=3)
+
+
+def _of(curves: Curves) -> str:
+    return (
+        "All classes pooled, each against the rest." if curves.label is None else f"For class {quoted(curves.label)}."
+    )
+
+
+def _equal_f1(level: float) -> PlotLine:
+    shares = [level / 2 + (1 - level) * step / 24 for step in range(25)]
+    return PlotLine([(min(level / 2 / (1 - share), 1), min(level / 2 / share, 1)) for share in shares])
+
+
+def _curve_figures(scored: Sequence[tuple[int, str, Curves]], left_out: str) -> list[Figure]:
+    recall, roc, dots = [_equal_f1(level) for level in _F1_LEVELS], [_DIAGONAL], []
+    for place, name, curves in scored:
+        points = [(p.recall or 0, p.precision, p.fpr) for p in reversed(curves.points)]
+        steps = [(x, y) for x, y, _ in points if y is not None]
+        recall.append(PlotLine([(0, y) for _, y in steps[:1]] + steps, place, DASHES[place], stepped=True))
+        roc.append(PlotLine([(0, 0), *((x, y) for y, _, x in points if x is not None)], place, DASHES[place]))
+        if curves.operating:
+            title = "{}: recall {}, precision {}".format(name, *map(number, curves.operating))
+            dots.append(Dot(*curves.operating, place, title=title))
+    dots += [Dot(1, level / (2 - level), radius=0, label=f"F1 {level}") for level in _F1_LEVELS]
+    legend, runs = [(name, place, DASHES[place]) for place, name, _ in scored], [place for place, _, _ in scored]
+    of = _of(scored[0][2])
+    return [
+        Figure(
+            "Precision and recall",
+            f"{of} A dot is where a run’s own predictions stand.{left_out}",
+            Plot("Precision against recall for each run", unit_axis("recall"), unit_axis("precision"), recall, dots),
+            legend,
+            runs,
+            "recall precision",
+        ),
+        Figure(
+            "ROC",
+            f"{of} The diagonal is chance.{left_out}",
+            Plot("The ROC curve of each run", unit_axis("false positive rate"), unit_axis("recall"), roc),
+            legend,
+            runs,
+            "fpr recall",
+        ),
+    ]
+
+
+def _reliability(entries: Sequence[tuple[int, Entry]], left_out: str) -> Figure:
+    lines, dots = [_DIAGONAL], []
+    for place, entry in entries:
+        assert entry.calibration is not None
+        bins = entry.calibration.bins
+        total = sum(found.cases for found in bins)
+        lines.append(PlotLine([(found.stated, found.rate) for found in bins], place, DASHES[place]))
+        for found in bins:
+            title = (
+                f"{entry.name}: {number(found.stated, 3)} stated, {number(found.rate, 3)} true of {amount(found.cases)}"
+            )
+            dots.append(Dot(found.stated, found.rate, place, 2.5 + 7 * (found.cases / total) ** 0.5, title=title))
+    axes = unit_axis("stated probability"), unit_axis("share that came true")
+    return Figure(
+        "Reliability",
+        f"On the diagonal, probabilities come true as often as they say. Larger dots hold more examples.{left_out}",
+        Plot("The reliability diagram of each run", *axes, lines, dots),
+        [(entry.name, place, DASHES[place]) for place, entry in entries],
+    )
+
+
+def score_figures(entries: Sequence[Entry]) -> list[Figure]:
+    """Overlays of the runs that have a colour. Each caption names the runs that it lacks."""
+
+    def left_out(drawn: Sequence[int]) -> str:
+        names = [entry.name for place, entry in enumerate(entries) if place not in drawn]
+        why = (
+            f"has no such scores, or is not among the best {len(DASHES)}"
+            if entries[len(DASHES) :]
+            else "has no such scores"
+        )
+        return f" Not drawn, since each {why}: {listing(names)}." if names else ""
+
+    coloured = list(enumerate(entries[: len(DASHES)]))
+    scored = [(place, entry.name, entry.curves) for place, entry in coloured if entry.curves]
+    scored = [found for found in scored if found[2].label == scored[0][2].label]
+    figures = _curve_figures(scored, left_out([place for place, _, _ in scored])) if scored else []
+    if stated := [(place, entry) for place, entry in coloured if entry.calibration]:
+        figures.append(_reliability(stated, left_out([place for place, _ in stated])))
+    return figures
+
+
+def threshold_figure(place: int, entry: Entry, beta: float) -> Figure | None:
+    if entry.curves is None:
+        return None
+    points, series = entry.curves.points, series_of(place)
+    styles = {"precision": ("precision", ""), "recall": ("recall", "7 3"), "fbeta": (f"F{beta:g}", "1.5 3")}
+    lines = [
+        PlotLine(
+            [(p.threshold, y) for p in points if (y := getattr(p, name)) is not None], series, dashes, stepped=True
+        )
+        for name, (_, dashes) in styles.items()
+    ]
+    x = axis("threshold", [point.threshold for point in points], margin=0)
+    return Figure(
+        "By threshold",
+        _of(entry.curves),
+        Plot(f"Precision, recall and F against the threshold for {entry.name}", x, unit_axis(""), lines),
+        [(title, series, dashes) for title, dashes in styles.values()],
+        [place],
+        "threshold fbeta",
+    )
+
+
+def tradeoff_figure(tradeoff: Tradeoff, spec: MetricSpec, *, coloured: bool) -> Figure:
+    """Groups are not `coloured`, since the colours are those of runs."""
+    points = tradeoff.points
+    best = sorted((point for point in points if point.beaten_by is None), key=lambda point: point.cost)
+    dots = [
+        Dot(
+            point.cost,
+            point.value,
+            series_of(point.rank) if coloured else None,
+            radius=5 if point.beaten_by else 7,
+            label=str(point.rank + 1) if point.beaten_by else f"{point.rank + 1}. {shorten(point.name, 18)}",
+            title=f"{point.name}: {number(point.value)} at {point.cost:,.4g}",
+            hollow=point.beaten_by is not None,
+        )
+        for point in points
+    ]
+    x = wide_axis(tradeoff.title, [point.cost for point in points])
+    y = axis(spec.title, [point.value for point in points], margin=0.1)
+    frontier = PlotLine([(point.cost, point.value) for point in best], dashes="4 3")
+    return Figure(
+        f"{spec.title[0].upper()}{spec.title[1:]} against {tradeoff.title}",
+        "No other beats a filled dot on both. This compares the values as measured, and tests nothing.",
+        Plot(f"{spec.title} against {tradeoff.title}", x, y, [frontier], dots),
+    )

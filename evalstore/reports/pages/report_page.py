@@ -1,0 +1,126 @@
+"""A report as one HTML page."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from markupsafe import Markup
+
+from evalstore.metrics import names
+from evalstore.reports.content import limits
+from evalstore.reports.pages import report_charts, report_tables
+from evalstore.reports.pages.report_data import PageData
+from evalstore.reports.pages.report_examples import examples_json, opening_lists
+from evalstore.reports.results import Report
+from evalstore.tasks import TASKS
+from evalstore.text import templating
+from evalstore.text.wording import plural
+
+# The notes that change what the answer means, since runs are missing from it or it rests on little.
+_CAUTIONS = (
+    *("awaiting_truth", "runs_left_out", "newest_of_several", "no_fold", "undefined_in_group", "missing_measure"),
+    *("few_examples", "few_clusters", "folds_share_a_test_set", "totals_of_unequal_runs"),
+)
+
+
+@dataclass(frozen=True)
+class Link:
+    text: str
+    href: str
+
+
+def _sections(report: Report, data: PageData) -> dict[str, str]:
+    """The id and title of each section that has something to show."""
+    entries = report.detailed
+    candidates = {
+        "groups": ("Groups", report.groups),
+        "leaderboard": (
+            "Metrics" if len(report.entries) == 1 else "Single runs" if report.groups else "Leaderboard",
+            True,
+        ),
+        "measures": ("Trade-offs", report.tradeoffs),
+        "compare": ("Compare", len(entries) > 1),
+        "classes": ("Classes", data.classes and not report_tables.has_one_class(entries)),
+        "confusions": ("Confusions", any(entry.metrics.confusion or entry.mistakes for entry in entries)),
+        "slices": ("Slices", data.slices or report.discoveries),
+        "scores": ("Scores", any(entry.curves or entry.calibration for entry in entries)),
+        "examples": ("Examples", report.examples),
+        "suspects": ("Suspect labels", report.suspects),
+        "runs": ("Run" if len(report.entries) == 1 else "Runs", True),
+        "method": ("Method", True),
+    }
+    # Where the trade-offs are those of groups, they stay beside the groups.
+    order = dict.fromkeys([*(("groups", "measures") if report.groups else ()), *candidates])
+    return {key: candidates[key][0] for key in order if candidates[key][1]}
+
+
+def _opening_view(report: Report, data: PageData) -> dict[str, Any]:
+    """The rows of the run and baseline that the page opens on, which it shows without its script."""
+    baseline, chosen = report.opening
+    run, pair = data.runs[data.place[chosen]], None if baseline is None else data.pairs[data.key(baseline, chosen)]
+    own = {row[0]: row for row in run["classes"]}
+    tests = {row[0]: row[1:] for row in pair["classes"]} if pair else {}
+    tested_slices = {row[0] for row in pair["slices"]} if pair else set()
+    names_ = {entry.run.id: entry.name for entry in report.detailed}
+    return {
+        "run": run,
+        "pair": pair,
+        "names": ("" if baseline is None else names_[baseline], names_[chosen]),
+        "headings": (data.heading(baseline, "Baseline"), data.heading(chosen, "Run")),
+        "class_rows": [(own[place], tests.get(place)) for place in tests | own if place in own],
+        "untested_slices": [row for row in run["slices"] if row[0] not in tested_slices],
+        "opening_lists": opening_lists(report),
+    }
+
+
+def render(report: Report, links: Sequence[Link] = (), banner: Markup | None = None) -> str:
+    """`banner` goes under the answer."""
+    entries, detailed, spec = report.entries, report.detailed, report_tables.spec_of(report.metric)
+    data, tables = PageData(report, spec), report_tables.metric_tables(entries, spec)
+    shown = [found for table in tables for found in table.specs]
+    gaps = {ids: (item.delta, item.verdict) for ids, item in report.pairs.items()}
+    opposite = {"better": "worse", "worse": "better", "inconclusive": "inconclusive"}
+    notes = dict.fromkeys([*report.notes, *(entries[0].metrics.notes if len(entries) == 1 else ())])
+    return templating.render(
+        "report.html",
+        **_opening_view(report, data),
+        report=report,
+        cautions=[*report.cautions, *(note for note in notes if note.code in _CAUTIONS)],
+        notes=[*(note for note in notes if note.code not in _CAUTIONS), *report_tables.undefined_notes(entries)],
+        links=links,
+        banner=banner or "",
+        spec=spec,
+        data=data,
+        page_data=data.as_json() | {"examples": examples_json(report, data)},
+        sections=_sections(report, data),
+        limits=limits,
+        units=plural(2, report.unit).partition(" ")[2],
+        baseline=next(entry for entry in entries if entry.run.id == report.baseline.id),
+        scored_apart=len({entry.run.scored_on for entry in entries}) > 1,
+        pair_count=math.comb(len(entries), 2),
+        gaps=gaps | {(b, a): (delta and -delta, opposite[verdict]) for (a, b), (delta, verdict) in gaps.items()},
+        series_of=report_charts.series_of,
+        difference_axis=report_charts.difference_axis(report, spec),
+        group_axis=report_charts.group_axis(report, spec),
+        tradeoffs=[
+            (found, report_charts.tradeoff_figure(found, spec, coloured=not report.groups))
+            for found in report.tradeoffs
+        ],
+        figures=report_charts.score_figures(detailed),
+        threshold_figures=[report_charts.threshold_figure(*placed, report.beta) for placed in enumerate(detailed)],
+        metric_tables=tables,
+        class_grid=report_tables.class_grid(report, data),
+        matrices=[report_tables.matrix(entry, data) for entry in detailed],
+        mistake_kinds=TASKS[report.baseline.task].mistake_kinds,
+        suspecting=[
+            entry.name
+            for entry in detailed
+            if report.suspects and entry.run.id in {it.id for it in report.suspects.runs}
+        ],
+        tags=report_tables.differing_tags(entries),
+        glossary=report_tables.glossary([found.metric for found in shown] + [data.class_metric] * bool(data.classes)),
+        averages={
+            scope: meaning for scope, meaning in names.AVERAGES.items() if any(it.scope == scope for it in shown)
+        },
+    )

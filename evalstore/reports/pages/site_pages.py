@@ -1,0 +1,81 @@
+"""The pages that tie a site together: its index, each experiment's list of runs, and the head of a run's page."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from evalstore.interface.runs import Run
+from evalstore.monitor.results import History, Series
+from evalstore.reports.pages.history_charts import sparkline
+from evalstore.reports.pages.history_page import Built, worst_first
+from evalstore.reports.pages.report_page import Link
+from evalstore.text import templating
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    history: History
+    links: Sequence[Link]
+    # The first sentence of its latest comparison.
+    answer: str | None
+    # By the name of a series.
+    comparisons: Mapping[str, Link]
+
+
+def index(
+    experiments: Sequence[Experiment],
+    errors: Sequence[str],
+    run_pages: Mapping[int, str],
+    notice: str | None,
+    built: Built,
+) -> str:
+    cards = sorted(((it, worst_first(it.history)) for it in experiments), key=lambda card: card[1][0].urgency)
+    ordered = sorted((series for _, members in cards for series in members), key=lambda series: series.urgency)
+    return templating.render(
+        "index.html",
+        cards=cards,
+        ordered=ordered,
+        sparkline=sparkline,
+        errors=errors,
+        run_pages=run_pages,
+        links=(),
+        notice=notice,
+        built=built,
+    )
+
+
+def run_list(name: str, history: History, links: Sequence[Link], run_pages: Mapping[int, str], built: Built) -> str:
+    points = [point for series in history.series for point in series.points]
+    points.sort(key=lambda point: (point.run.evaluated_at, point.run.id), reverse=True)
+    return templating.render(
+        "runs.html", name=name, metric=history.metric, points=points, links=links, run_pages=run_pages, built=built
+    )
+
+
+def run_banners(series: Series, run_pages: Mapping[int, str]) -> Iterator[Markup]:
+    """For each run, its gate outcome and the links to its neighbours."""
+    runs = [None, *(point.run for point in series.points), None]
+    known = {point.run.id: point.run for point in series.points}
+    baselines = {entry.run_id: entry.baseline_id for entry in series.checks if entry.baseline_id}
+    accepted = {found.run_id: found for found in sorted(series.acceptances, key=lambda found: found.explicit)}
+    changes = {change.run.id: change for change in series.test_set_changes}
+    for place, point in enumerate(series.points):
+        run_id = point.run.id
+        banner = templating.render(
+            "run_banner.html",
+            point=point,
+            before=runs[place],
+            after=runs[place + 2],
+            baseline=known.get(baselines.get(run_id, 0)),
+            rules=series.verdicts.get(run_id, ()),
+            acceptance=accepted.get(run_id),
+            change=changes.get(run_id),
+            run_pages=run_pages,
+        )
+        yield Markup(banner)
+
+
+def waiting_run(run: Run, links: Sequence[Link], banner: Markup) -> str:
+    return templating.render("waiting_run.html", run=run, links=links, banner=banner)

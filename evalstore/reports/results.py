@@ -1,0 +1,164 @@
+"""What a report shows."""
+
+from collections.abc import Mapping
+from dataclasses import field
+from typing import Any, NamedTuple
+
+from evalstore.compare.results import Group, RunComparison
+from evalstore.diagnose.results import Slices, Suspects
+from evalstore.interface.results import Record, Result, Rows, result
+from evalstore.interface.runs import Piece, Run
+from evalstore.scoring.results import Confusion, Metrics, OperatingPoint
+from evalstore.text.notes import Note
+
+
+class Target(NamedTuple):
+    """The best threshold that reaches a goal, if any does."""
+
+    goal: str
+    point: OperatingPoint | None
+
+
+class Curves(NamedTuple):
+    """A run's scores, thinned for drawing. `label` is None where all classes are pooled."""
+
+    label: str | None
+    points: Rows[OperatingPoint]
+    # The recall and precision of the run's own predictions.
+    operating: tuple[float, float] | None
+    targets: tuple[Target, ...]
+
+
+class Bin(NamedTuple):
+    """The forecasts in one range: their mean, and the share that came true. It is `off` where these really differ."""
+
+    low: float
+    high: float
+    cases: int
+    stated: float
+    rate: float
+    off: bool
+
+
+class Calibration(NamedTuple):
+    verdict: str
+    # Whether a forecast is the confidence in the top class, and not the probability of a given one.
+    of_winner: bool
+    bins: tuple[Bin, ...]
+
+
+class Mistake(NamedTuple):
+    """How often a class has one kind of mistake. `other` is the class that it was taken for, if any."""
+
+    label: str
+    side: str
+    kind: str
+    other: str | None
+    times: float
+
+
+@result
+class Entry(Result):
+    """Everything that a report shows of one run."""
+
+    name: str
+    metrics: Metrics
+    value: float | None
+    # The label of the class that the report's metric is about, if it is about one.
+    focus: str | None = None
+    against_baseline: RunComparison | None = None
+    against_leader: RunComparison | None = None
+    # The best run that is significantly better.
+    beaten_by: str | None = None
+    curves: Curves | None = None
+    calibration: Calibration | None = None
+    mistakes: tuple[Mistake, ...] = ()
+
+    @property
+    def run(self) -> Run:
+        return self.metrics.run
+
+    @property
+    def confusions(self) -> list[Confusion]:
+        """Each class that was taken for another, the commonest first."""
+        cells = [cell for cell in self.metrics.confusion if cell.truth != cell.predicted]
+        cells += [Confusion(found.label, found.other, found.times) for found in self.mistakes if found.other]
+        return sorted(cells, key=lambda cell: -cell.count)
+
+
+class TradeoffPoint(NamedTuple):
+    rank: int
+    name: str
+    value: float
+    cost: float
+    # A run or group that is at least as good in both, and better in one.
+    beaten_by: str | None
+
+
+class Tradeoff(NamedTuple):
+    title: str
+    points: tuple[TradeoffPoint, ...]
+
+
+class Subset(NamedTuple):
+    """Some of a run's mistakes or, with a baseline, of the examples on which it does worse than that."""
+
+    run_id: int
+    baseline_id: int | None = None
+    # A label for `truth`, `prediction` or both. An empty prediction is no answer.
+    classes: tuple[tuple[str, str], ...] = ()
+    slice: tuple[str, str] | None = None
+    # A discovered slice, by its place among all of the report's.
+    finding: int | None = None
+
+
+class ShownExample(NamedTuple):
+    """One run's answer to one example. `prediction` is None where it gave none."""
+
+    id: str
+    truth: tuple[Piece, ...]
+    prediction: tuple[Piece, ...] | None
+    # Such as its score, or the metric's value on this example.
+    remark: str
+    columns: Mapping[str, str]
+
+
+class ExampleList(NamedTuple):
+    """The size of a subset, and its first examples. Each has the run's answer last, after any baseline's."""
+
+    total: int
+    examples: tuple[tuple[ShownExample, ...], ...]
+
+
+@result
+class Report(Result):
+    """With groups, `leader` is the best group's median run."""
+
+    metric: str
+    baseline: Run
+    leader: Run
+    answer: tuple[str, ...]
+    cautions: tuple[str, ...]
+    leaderboard: Rows[Record]
+    groups: Rows[Group]
+    notes: tuple[Note, ...]
+    # Every run, best first, and those of them that the page shows in detail.
+    entries: tuple[Entry, ...] = field(repr=False)
+    detailed: tuple[Entry, ...] = field(repr=False)
+    # By the ids of a baseline and a run. A pair's test is there one way round, and its sentences both ways.
+    pairs: Mapping[tuple[int, int], RunComparison] = field(repr=False)
+    pair_answers: Mapping[tuple[int, int], tuple[str, ...]] = field(repr=False)
+    # The baseline, if any, and the run that the page opens on.
+    opening: tuple[int | None, int] = field(repr=False)
+    tradeoffs: tuple[Tradeoff, ...] = field(repr=False)
+    discoveries: tuple[Slices, ...] = field(repr=False)
+    suspects: Suspects | None = field(repr=False)
+    examples: Mapping[Subset, ExampleList] = field(repr=False)
+    # The options that make another command ask this report's question.
+    flags: tuple[str, ...] = field(repr=False)
+    unit: str = field(repr=False)
+    beta: float = field(repr=False)
+    output: str | None = None
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        return [dict(row) for row in self.leaderboard]

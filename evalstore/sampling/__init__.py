@@ -1,1 +1,0 @@
-"""Resampling: cells of equal examples, draws over them, and the spread of a metric."""

@@ -1,0 +1,41 @@
+"""The options of `metrics` and `thresholds`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from evalstore.interface import shared, values
+from evalstore.interface.options import option
+from evalstore.interface.shared import NamesRuns, OnTruthVersion, Resampling
+from evalstore.interface.values import LABEL, LABELS, SWITCH, TEXTS
+
+_FILL = values.choice({"0": 0.0, "1": 1.0, "skip": None}, "Literal[0, 1, '0', '1', 'skip']", **{"0.0": "0", "1.0": "1"})
+
+
+@dataclass(frozen=True)
+class MetricsOptions(OnTruthVersion, Resampling, NamesRuns):
+    command = "metrics"
+
+    beta: float | None = shared.beta()
+    # None leaves an undefined value out.
+    zero_division: float | None = option(
+        _FILL, "0|1|skip", "What an undefined value counts as in averages. Default: 0.", 0.0
+    )
+    label: tuple[str, ...] = option(LABELS, "L", "Average over these classes only. Repeat for more.", ())
+    by: tuple[str, ...] = option(TEXTS, "SLICE", "Break down by a slice column. Repeat for more.", ())
+    k: tuple[int, ...] = option(
+        values.integers(1), "K", "A ranking's cutoff, or the K of top-K accuracy. Repeat for more.", ()
+    )
+    threshold: float | None = option(values.number(), "T", "Rescore the stored scores at this threshold.")
+    costs: Any = shared.costs()
+    intervals: bool = option(SWITCH, "", "Add 95% intervals.", False)
+
+
+@dataclass(frozen=True)
+class ThresholdsOptions(OnTruthVersion, NamesRuns):
+    command = "thresholds"
+
+    label: str | None = option(LABEL, "L", "The class. Default: the positive one.")
+    beta: float = shared.beta(1.0)
+    min_precision: float | None = option(values.number(0, 1), "P", "Find the most recall at this precision or more.")
+    min_recall: float | None = option(values.number(0, 1), "R", "Find the most precision at this recall or more.")
+    costs: Any = shared.costs()

@@ -1,0 +1,117 @@
+"""Runs scored again, against another version of their test set."""
+
+import math
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from evalstore.db import catalog, tables
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Session
+from evalstore.db.sql import among, constant
+from evalstore.errors import EvalstoreError
+from evalstore.metrics.registry import Capability
+from evalstore.tasks import TASKS
+from evalstore.tasks.rows import unscored
+from evalstore.testsets import versions
+from evalstore.testsets.examples import TRUTH, labels_of
+from evalstore.testsets.outcome import Scoring, outcome_of
+from evalstore.testsets.predictions import PredictionLayout
+from evalstore.testsets.runs import parse_stored
+from evalstore.testsets.versions import StoredTestSet
+from evalstore.text.flags import flag
+from evalstore.text.notes import Note
+from evalstore.text.wording import quoted_listing
+
+NOT_SCORED = "not_scored"
+_ROW_GROUP = 122_880
+
+
+def runs_on(session: Session, name: str) -> list[StoredRun]:
+    runs = catalog.select_runs(session, superseded=True)
+    return [run for run in runs if run.run.truth is not None and run.run.truth.name == name]
+
+
+def _touched(session: Session, before: StoredTestSet, after: StoredTestSet, runs: Sequence[StoredRun]) -> set[int]:
+    """The runs that the versions since `before` can matter to."""
+    news = after.settings.beyond(before.settings)
+    partial = {run.id for run in runs if PredictionLayout.from_json(run.prediction_layout or "").options.get("partial")}
+    if news.columns or news.positive or news.classes:
+        return {run.id for run in runs}
+    values, predictions = tables.truth_values.c, tables.predictions.c
+    changed = sa.select(values.number).where(values.test_set == after.name, values.version > constant(before.version))
+    query = sa.select(predictions.run_id).where(among(predictions.run_id, (run.id for run in runs)))
+    found = {row.run_id for row in session.rows(query.where(predictions.number.in_(changed)).distinct())}
+    if session.first(changed.where(values.field == TRUTH)):
+        # One that covered the whole test set says how far that has grown, and a partial one reads all of its labels.
+        found |= {run.id for run in runs} - partial
+        found |= partial if partial - found and labels_of(session, before) != labels_of(session, after) else set()
+    return found
+
+
+def _score(session: Session, test_set: StoredTestSet, run: StoredRun) -> Scoring:
+    task = TASKS[test_set.task]
+    try:
+        return outcome_of(session, task, parse_stored(session, test_set, run, text=False))
+    except EvalstoreError as error:
+        # Any other is the engine's trouble, and not the data's.
+        if type(error) is not EvalstoreError or error.__cause__ is not None:
+            raise
+        cause = error.template.removeprefix("the run: ")
+        why = Note(NOT_SCORED, f"The run can't be scored against version {test_set.version}: {cause}")
+        capabilities = [it for it in Capability if it in run.capabilities]
+        return outcome_of(session, task, unscored(session, run.schema, capabilities, run.run.positive, [why]))
+
+
+def rescore(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun]) -> None:
+    """Replace the runs' summaries, inside a transaction. A run that can't be scored has no metrics, and says why."""
+    # DuckDB shares a scan between threads by row groups. Within one, more threads only wait for each other.
+    sizes = ((run.run.examples + run.run.pending) * (1 + len(run.schema.score_codes)) for run in runs)
+    is_small = TASKS[test_set.task].has_confusion and max(sizes, default=0) <= _ROW_GROUP
+    session.expect_bytes(0 if is_small else math.inf)
+    outcomes = {run.id: _score(session, test_set, run) for run in runs}
+    for table in tables.SUMMARIES if runs else ():
+        session.run(sa.delete(table).where(among(table.c.run_id, outcomes)))
+        parts = [
+            sa.select(constant(run_id).label("run_id"), *(rows.c[c.name] for c in table.c if c.name in rows.c))
+            for run_id, outcome in outcomes.items()
+            if (rows := outcome.summaries.get(table)) is not None
+        ]
+        for start in range(0, len(parts), 100):
+            session.insert(table, sa.union_all(*parts[start : start + 100]))
+    for run_id, outcome in outcomes.items():
+        record = {**outcome.record, "truth_version": test_set.version}
+        session.run(sa.update(tables.runs).where(tables.runs.c.run_id == run_id).values(record))
+    session.expect_bytes(math.inf)
+
+
+def follow(session: Session, before: StoredTestSet, after: StoredTestSet) -> list[StoredRun]:
+    """Bring every run on a test set to its new version. Returns those that were rescored, as they were."""
+    runs = runs_on(session, after.name)
+    touched = _touched(session, before, after, runs) if runs else set()
+    session.run(
+        sa.update(tables.runs).where(tables.runs.c.truth_name == after.name).values(truth_version=after.version)
+    )
+    rescore(session, after, changed := [run for run in runs if run.id in touched])
+    return changed
+
+
+def show_version(session: Session, runs: Sequence[StoredRun], version: int) -> None:
+    """For the rest of the session, `runs` are as they are against an earlier version of their test set.
+
+    Temporary copies hide the tables that rescoring writes to, so queries see that version and the store is as it was.
+    """
+    named = {run.run.truth.name for run in runs if run.run.truth}
+    if not named:
+        raise EvalstoreError(f"{flag('--truth-version')} is for runs on a test set, and these brought their own truth.")
+    if len(named) > 1:
+        raise EvalstoreError(
+            f"{flag('--truth-version')} is for one test set, and these runs are on {quoted_listing(sorted(named))}. "
+            f"Name fewer, or choose an {flag('--experiment')}."
+        )
+    test_set = versions.find(session, named.pop(), version)
+    if other := [run for run in runs if run.run.truth and run.run.truth.version != version]:
+        session.keep_nothing()
+        for table in (tables.runs, *tables.SUMMARIES):
+            session.run(f"CREATE TEMP TABLE {table.name} AS SELECT * FROM store.{table.name}")
+        rescore(session, test_set, other)
