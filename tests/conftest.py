@@ -1,6 +1,8 @@
+import gc
 import itertools
 import os
 import shutil
+import tempfile
 import uuid
 from unittest import mock
 
@@ -24,6 +26,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Every write to a store waits for the disk, which is a quarter of the tests' time.
+if "TMPDIR" not in os.environ and os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 4e9:
+    os.environ["TMPDIR"] = tempfile.tempdir = "/dev/shm"
+
 
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
@@ -45,6 +51,12 @@ def new_stores_are_copies(tmp_path_factory):
 
     with mock.patch.object(Database, "_create", create):
         yield
+
+
+def pytest_collection_finish():
+    """A tenth of the tests' time would go on searching the imported libraries for garbage."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_collection_modifyitems(items):
@@ -88,3 +100,9 @@ def browser():
 
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
+
+
+@pytest.fixture
+def new_store(empty_store, tmp_path):
+    numbers = itertools.count()
+    return lambda: Store(shutil.copy(empty_store, tmp_path / f"store{next(numbers)}.duckdb"))

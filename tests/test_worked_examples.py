@@ -44,6 +44,7 @@ def test_a_clean_example_brings_no_warning(page):
             assert set(shown) <= {" ".join(row.split()) for row in cli(*words).stdout.splitlines()}
 
 
+@pytest.mark.slow
 def test_the_demo_s_files_bring_no_warning(store):
     write_nights(Path("nights"))
     write_sweep(Path("sweep.csv"))

@@ -32,6 +32,8 @@ def _tokens(query: str) -> list[_Token]:
     text = re.sub("[\xa0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]", " ", query)
     found, encoded = [], text.encode()
     for (start, kind), (end, _) in itertools.pairwise([*duckdb.tokenize(text), (len(encoded), None)]):
+        if kind == duckdb.token_type.comment:  # Only DuckDB 2 lists these.
+            continue
         word, is_string = _WORD.match(encoded, start), kind == duckdb.token_type.string_const
         name = (word[1] or word[2] or b"") if word and not is_string else b""
         found.append(
@@ -48,16 +50,23 @@ def _inner_query(driver: duckdb.DuckDBPyConnection, rest: Sequence[_Token]) -> s
     return str(driver.sql("SELECT " + "".join(token.text for token in parts)).fetchall()[0][0])
 
 
+def _starts_query(words: Sequence[str], kinds: Sequence[str]) -> bool:
+    """DuckDB 2 doesn't say what its several statements are, so go by the first keyword after any WITH clause."""
+    depths = itertools.accumulate((word == "(") - (word == ")") for word in words)
+    outermost = {word for word, depth in zip(words, depths, strict=True) if not depth}
+    writes = outermost & {"insert", "update", "delete", "merge", "copy", "create"}
+    return kinds == ["MULTI"] and words[0] in ("select", "from", "pivot", "pivot_wider", "with", "(") and not writes
+
+
 def require_reading(driver: duckdb.DuckDBPyConnection, query: str) -> None:
     """The store is attached read-only. This keeps a query from writing files beside it."""
     tokens = _tokens(query)
     words = [token.word for token in tokens]
-    kinds = [statement.type for statement in driver.extract_statements(query)]
-    # The parser turns one PIVOT into statements that create a temporary type of its columns, and a SELECT.
+    kinds = [statement.type.name for statement in driver.extract_statements(query)]
     is_one = len([is_end for is_end, _ in itertools.groupby(words, lambda word: word == ";") if not is_end]) == 1
-    if not (is_one and kinds[-1:] == [duckdb.StatementType.SELECT]) or (
-        len(kinds) > 1 and not {"pivot", "pivot_wider"} & set(words)
-    ):
+    # The parser turns a PIVOT into several statements: some that create a temporary type, and one that uses it.
+    is_pivot = bool({"pivot", "pivot_wider"} & set(words)) and (kinds[-1:] == ["SELECT"] or _starts_query(words, kinds))
+    if not (is_one and (kinds == ["SELECT"] or is_pivot)):
         raise EvalstoreError(_ONLY_READS)
     for place, (word, following) in enumerate(itertools.pairwise(words)):
         if (word, following) == ("query", "("):

@@ -160,7 +160,7 @@ class Database:
             self._require()
         self.check_writable()
         with self._locked():
-            if self.exists() and self._state() not in self._written:
+            if self.exists() and self._written.get(self._state()) != formats.current():
                 # Opening a database for writing can change its bytes, so look first.
                 with self._attached(session, self.file, READING):
                     revision = formats.identify(session, self.path, self.file)

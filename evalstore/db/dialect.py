@@ -71,6 +71,9 @@ class _Types(GenericTypeCompiler):
     def visit_ARRAY(self, type_: Any, **options: Any) -> str:
         return f"{self.process(type_.item_type, **options)}[]"
 
+    def visit_JSON(self, type_: Any, **options: Any) -> str:
+        return "JSON"
+
 
 class _Compiler(SQLCompiler):
     def visit_try_cast(self, element: Any, **options: Any) -> str:

@@ -43,8 +43,12 @@ def as_flags(template: str) -> str:
     return _spelt(template, _as_flag)
 
 
+def _for_python(value: str | None) -> str:
+    return "" if value is None else value if re.fullmatch(r"-?\d+", value) else repr(value)
+
+
 def as_keywords(template: str) -> str:
-    return _spelt(template, lambda name, value: f"{_keyword(name)}={'' if value is None else repr(value)}")
+    return _spelt(template, lambda name, value: f"{_keyword(name)}={_for_python(value)}")
 
 
 def as_keys(template: str, keys: Collection[str]) -> str:

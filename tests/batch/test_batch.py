@@ -12,6 +12,7 @@ JOB = '[[job]]\nexperiment = "a/b #1"\nfiles = "in/{name}/{date}.csv"\n'
 CONFIG = f'store = "runs.duckdb"\nsite = "site"\n{JOB}[job.check]\nbaseline = "last-pass"\n'
 
 
+@pytest.mark.slow
 def test_nights_come_break_repeat_and_are_mended():
     config, store = write("project/batch.toml", CONFIG), Store("project/runs.duckdb")
     for day, text in ((1, GOOD), (2, BAD)):
@@ -48,6 +49,7 @@ def test_nights_come_break_repeat_and_are_mended():
     assert len(reached) == 6
 
 
+@pytest.mark.slow
 def test_overlapping_batches_ingest_and_check_each_file_once(store):
     write("batch.toml", JOB + "[job.check]\nmin = { accuracy = 0.5 }\n")
     for day in (1, 2, 3):
@@ -68,6 +70,7 @@ def test_a_series_whose_files_have_stopped_fails(store):
     assert "max_age" in store.batch(config).errors[0]
 
 
+@pytest.mark.slow
 def test_each_night_meets_the_one_before_and_a_new_pattern_repeats_nothing(store):
     for hour, text in ((1, GOOD), (2, BAD), (3, GOOD)):
         write(f"in/prod/2026-03-01T0{hour}00.csv", text)

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import pytest
+
 from tests.batch.nights import Clock, deliver
 from tests.helpers import refused, write
 
@@ -18,6 +20,7 @@ def actions(batch):
     return [file.action for file in batch.files]
 
 
+@pytest.mark.slow
 def test_rewriting_a_baseline_checks_the_night_after_it_again(store):
     config = write("batch.toml", JOB + CHECK)
     first = deliver("prod", 1, missed=0, noise=-10)
@@ -34,6 +37,7 @@ def test_rewriting_a_baseline_checks_the_night_after_it_again(store):
         store.accept("@1", note="no")
 
 
+@pytest.mark.slow
 def test_accepting_an_earlier_night_clears_those_after_it(store):
     config = write("batch.toml", JOB + CHECK)
     for day, missed in ((1, 10), (2, 60), (3, 60)):
@@ -54,6 +58,7 @@ def test_a_file_with_no_date_is_a_new_night_each_time(store):
     assert values(store) == {"latest": [1, 0.5]}
 
 
+@pytest.mark.slow
 def test_a_log_that_grows_adds_only_its_new_runs(store):
     config = write("batch.toml", '[[job]]\nfiles = "log.csv"\nname_from = "model"\nat_from = "day"\n')
 
@@ -103,6 +108,7 @@ def test_max_age_is_the_store_s_and_a_lax_one_is_pointed_out(store, monkeypatch)
     assert store.batch(write("batch.toml", JOB)).passed
 
 
+@pytest.mark.slow
 def test_a_corrected_truth_file_rescores_in_place(store):
     config = write("batch.toml", JOB + 'truth_file = "gold.csv"\n[job.check]\nmin = { accuracy = 0.9 }\n')
     write("gold.csv", "id,truth\n1,a\n2,b\n3,b\n4,b\n")

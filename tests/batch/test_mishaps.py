@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.batch.nights import Clock, deliver
 from tests.helpers import cli, refused, write
 
@@ -9,6 +11,7 @@ JOB = '[[job]]\nfiles = "in/{name}/{date}.csv"\n'
 TINY = "id,truth,prediction\n1,a,a\n2,b,b\n"
 
 
+@pytest.mark.slow
 def test_labels_that_stop_make_a_series_overdue_in_every_store(store, monkeypatch):
     clock = Clock(monkeypatch)
     late = 'test_set = "live"\npartial = true\nmax_wait = "3d"\n[job.check]\nmin = { accuracy = 0.5 }\n'
@@ -57,6 +60,7 @@ def test_history_names_an_old_bad_file_until_it_is_gone_even_if_its_job_was_rena
         store.batch(write("batch.toml", f"{JOB}[job.check]\nmax_drop = {{ accuracy = 0.1 }}\n"))
 
 
+@pytest.mark.slow
 def test_two_stores_that_ran_one_batch_hold_each_night_once(store):
     other, config = type(store)("other.duckdb"), write("batch.toml", JOB.replace(".csv", ".*"))
     path = deliver("prod", 1, TINY)

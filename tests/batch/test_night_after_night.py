@@ -85,6 +85,7 @@ def pipeline(store, monkeypatch):
     return Pipeline(store, Clock(monkeypatch))
 
 
+@pytest.mark.slow
 def test_a_fortnight(pipeline, store):
     night = pipeline.night
 

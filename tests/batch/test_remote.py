@@ -39,6 +39,7 @@ def actions(batch):
     return [file.action for file in batch.files]
 
 
+@pytest.mark.slow
 def test_nights_build_on_each_other_and_on_what_people_push(night, store):
     assert night({1: GOOD}).passed
     second = night({1: GOOD, 2: BAD})
@@ -60,6 +61,7 @@ def test_nights_build_on_each_other_and_on_what_people_push(night, store):
     assert [run.metrics.accuracy for run in store.runs() if not run.superseded] == [39 / 40, 39 / 40]
 
 
+@pytest.mark.slow
 def test_an_unreadable_file_shows_in_other_stores_until_it_is_mended(night, store):
     for content, health in (("id,other\n", "failing"), (GOOD, "ok")):
         night({1: GOOD, 2: content})

@@ -24,6 +24,7 @@ def accuracies(store):
     return [(run.examples, run.metrics.accuracy) for run in store.runs() if not run.superseded]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("written", [20, 190])
 def test_a_half_written_truth_file_retires_nothing(store, written):
     config = write("batch.toml", f'{JOB}test_set = "gold"\n{LIMIT}')
@@ -35,6 +36,7 @@ def test_a_half_written_truth_file_retires_nothing(store, written):
     assert accuracies(store) == [(200, 0.95)] * 3
 
 
+@pytest.mark.slow
 def test_examples_that_are_meant_to_go_do_and_their_answers_are_kept(store):
     config = write("batch.toml", f'{JOB}test_set = "gold"\n')
     gold(range(200))
@@ -57,6 +59,7 @@ def test_a_half_written_truth_file_replaces_no_partial_run(store):
     assert ("cut short" in result.errors[0], accuracies(store)) == (True, [(200, 0.95)])
 
 
+@pytest.mark.slow
 def test_a_site_with_no_examples_quotes_no_text(store):
     for day in (1, 2):
         write(

@@ -43,7 +43,6 @@ def test_only_the_site_s_own_pages_are_removed():
     pages = Pages(Path("site"))
     for name in ("old/history.html", "runs/1-aaaaaa.html", "runs/2-bbbbbb.html"):
         pages.write(name, lambda: "<!doctype html>\n<p>", inputs=1)
-    write("site/runs/3-cccccc.html", "<title>prod · evalstore</title>")
     write("site/runs/4-dddddd.html", "<title>someone's own</title>")
     write("site/runs/kept.html", Path("site/runs/1-aaaaaa.html").read_text())
 

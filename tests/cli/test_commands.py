@@ -14,7 +14,7 @@ from evalstore import Store
 from evalstore.cli import app
 from tests.helpers import COMMAND, cli, finish, pairs, start, write
 
-NAMES = [command.callback.__name__.replace("_", "-") for command in app.registered_commands]
+NAMES = [command.name for command in app.registered_commands]
 READING = ["runs", "metrics a", "compare a b", "report", "history", "check b --baseline a", "thresholds a"]
 
 
@@ -59,6 +59,7 @@ def test_help_and_version_load_no_database():
     assert cli("--version").stdout == f"evalstore {evalstore.__version__}\n"
 
 
+@pytest.mark.slow
 def test_standard_input_and_the_store_from_the_environment():
     process = start(
         "ingest", "-", "--name", "piped", stdin=subprocess.PIPE, env=os.environ | {"EVALSTORE_STORE": "other.duckdb"}
@@ -72,6 +73,7 @@ def test_an_error_is_one_message_and_exit_2():
     assert (code, out, err.count("\n"), "--truth" in err) == (2, "", 1, True)
 
 
+@pytest.mark.slow
 def test_a_slow_load_shows_progress_on_a_terminal():
     ours, theirs = pty.openpty()
     command = [*COMMAND, "ingest", "-", "--name", "slow"]
@@ -106,6 +108,7 @@ def test_the_demo_leaves_other_files_alone():
     assert (cli("demo", "mine").exit_code, report.read_text()) == (2, "mine")
 
 
+@pytest.mark.slow
 def test_the_demo(tmp_path):
     assert cli("demo").exit_code == 0
     assert "Reliability" in (tmp_path / "evalstore-demo/report.html").read_text()

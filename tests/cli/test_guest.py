@@ -69,6 +69,7 @@ def test_an_unreadable_file_gets_one_line(words):
     assert (code, err.count("\n"), "secret.csv" in err, "Permission denied" in err) == (2, 1, True, True), err
 
 
+@pytest.mark.slow
 def test_the_library_loads_no_pandas_and_changes_no_global_state(store):
     store.ingest(name="a", **pairs("aa ba bb"))
     write("b.csv", "truth,prediction\na,a\nb,b\nb,b\n")

@@ -106,6 +106,7 @@ def test_a_workbook_with_no_header(scored):
     assert scored(workbook([None, "a", "a"], [], [None, "b", "a"]), columns="truth,prediction").metrics.accuracy == 0.5
 
 
+@pytest.mark.slow
 def test_a_zoned_time_is_a_slice_in_utc_on_any_machine(store):
     moment = datetime(2026, 3, 1, tzinfo=timezone(timedelta(hours=2)))
     data = {"truth": ["a"], "prediction": ["a"], "at": [moment]}
@@ -177,6 +178,7 @@ def test_a_sentence_s_tags_on_each_line(scored, store, gold, run):
         store.ingest(files[0], truth_file=files[1], skip_unlabelled=True)
 
 
+@pytest.mark.slow
 def test_an_object_of_flags_is_the_labels_with_1(scored, store):
     rows = [{"truth": {"a": 1.0, "b": 0.0, "c": 0}, "pred": {"a": True}}, {"truth": {"a": 0, "b": 1}, "pred": {}}]
     pd.DataFrame(rows).to_csv("r.csv", index=False)

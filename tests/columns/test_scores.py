@@ -81,6 +81,7 @@ def test_single_precision_scores_in_lists_are_read_as_they_print(store):
     assert [store.thresholds(run).best.threshold for run in runs] == [0.7] * 3
 
 
+@pytest.mark.slow
 def test_thresholds_and_rescoring(store):
     run = store.ingest(
         truth=[1, 0, 1, 1, 0, 0], score=[0.9, 0.8, 0.6, 0.4, 0.3, 0.1], slice={"s": list("xxxyyy")}, name="r"
@@ -105,6 +106,7 @@ def test_thresholds_and_rescoring(store):
         store.metrics(wide, threshold=0.5)
 
 
+@pytest.mark.slow
 def test_score_columns_keep_their_classes_in_any_order(scored):
     names = [f"class {letter}" for letter in "abcdefghijkl"]
     frame = pd.DataFrame(np.eye(12), columns=[f"p_{index}" for index in range(12)]).assign(truth=names)

@@ -104,6 +104,7 @@ def test_a_bad_model_and_a_first_few_labels_are_never_stopped(store, given):
     assert store.ingest(name="r", **given).examples
 
 
+@pytest.mark.slow
 def test_a_prediction_in_another_case_is_that_label_unless_case_tells_labels_apart(store, scored):
     found = scored(truth=["cat", "dog"], prediction=["Cat", "DOG"])
     assert (found.metrics.accuracy, [note.code for note in found.run.warnings]) == (1, ["case_matched"])

@@ -34,6 +34,7 @@ def customers(tmp_path_factory):
     return store
 
 
+@pytest.mark.slow
 def test_a_gap_is_tested_by_swapping_whole_clusters(customers):
     gain = RIGHT[1].astype(int) - RIGHT[0]
     sums = np.bincount(CUSTOMER, gain)
@@ -48,6 +49,7 @@ def test_a_gap_is_tested_by_swapping_whole_clusters(customers):
     )
 
 
+@pytest.mark.slow
 def test_clusters_of_either_run_serve_for_both(customers):
     both, first, second = (
         customers.compare(*runs).comparisons[0] for runs in ("ab", ["a", "plain_b"], ["plain_a", "b"])

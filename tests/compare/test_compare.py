@@ -28,6 +28,7 @@ def row_bootstrap(statistic):
     return pytest.approx(tuple(found.confidence_interval), abs=0.2 * found.standard_error)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
 def test_intervals_agree_with_scipy_s_paired_row_bootstrap(store, weights):
     runs = [store.ingest(truth=TRUTH, prediction=p, weight=weights, name=n) for n, p in (("a", FIRST), ("b", SECOND))]
@@ -41,6 +42,7 @@ def test_intervals_agree_with_scipy_s_paired_row_bootstrap(store, weights):
     )
 
 
+@pytest.mark.slow
 def test_the_same_data_gives_the_same_answer_in_any_row_order(store):
     frame = pd.DataFrame({"id": np.arange(SIZE), "truth": TRUTH, "w": WEIGHTS, "part": np.arange(SIZE) % 2})
     for seed in (1, 2):
@@ -66,6 +68,7 @@ def test_proportions_get_wilson_s_interval_at_their_effective_size(scored):
         assert found == close(tuple(stats.binomtest(size // 2, size).proportion_ci(method="wilson")))
 
 
+@pytest.mark.slow
 def test_accuracy_gets_mcnemar_s_test_and_the_verdict_follows_the_correction(store):
     texts = {"base": "ab " * 12 + "aa aa", "up": "aa " * 10 + "ab ab ab aa", "same": "ab " * 12 + "aa aa"}
     for name, text in (texts | {"slight": "aa " * 6 + "ab " * 6 + "aa aa"}).items():
@@ -113,6 +116,7 @@ def test_roc_auc_gets_delong_s_test(store):
     assert found.p_value == close(2 * stats.norm.sf(abs(gain.mean()) / error))
 
 
+@pytest.mark.slow
 def test_a_lower_loss_is_better_and_its_interval_agrees_with_scipy_s(store):
     rng, truth = np.random.default_rng(5), TRUTH == 0
     scores = [1 / (1 + np.exp(-rng.normal((truth - 0.5) * strength))) for strength in (1, 1.5)]

@@ -41,6 +41,7 @@ def trained(tmp_path_factory):
     return store
 
 
+@pytest.mark.slow
 def test_groups_are_ranked_by_their_mean_and_tested_against_the_best(trained):
     groups = trained.runs(experiment="seeds", group_by="model", sort="accuracy")
     steady, lone, lucky, weak = groups
@@ -59,6 +60,7 @@ def test_groups_are_ranked_by_their_mean_and_tested_against_the_best(trained):
     assert "members" not in groups.columns()
 
 
+@pytest.mark.slow
 def test_seeds_get_welch_s_variance_and_the_test_set_s(trained):
     result = trained.compare("steady,1", "lucky, 1", group_by="model,lr", metric="accuracy", detect=0.01)
     (found,) = result.comparisons
@@ -131,6 +133,7 @@ def scored_on(ids, wrong):
     return {"id": ids, "truth": TRUTH[ids], "prediction": TRUTH[ids] ^ np.isin(ids, wrong)}
 
 
+@pytest.mark.slow
 def test_seeds_on_partly_shared_test_sets_are_tested_on_what_they_share(store):
     # The last 100 examples are hard, and the worse model was scored without them.
     for seed in range(2):
@@ -148,6 +151,7 @@ def test_seeds_on_partly_shared_test_sets_are_tested_on_what_they_share(store):
         assert "significantly behind" not in table
 
 
+@pytest.mark.slow
 def test_a_repeated_cross_validation_is_corrected_for_its_overlap_however_it_is_tagged(store):
     rng, gaps = np.random.default_rng(0), []
     for repeat in range(2):
@@ -173,6 +177,7 @@ def test_a_name_that_holds_several_settings_is_not_taken_for_one_model(store):
     assert codes(store.runs(group_by="name,lr")) == ["group_of_one", "tag_spelt_twice"]
 
 
+@pytest.mark.slow
 def test_seeds_of_a_fold_that_lost_a_few_examples_are_no_new_split(store):
     for fold, ids in enumerate(np.split(np.arange(200), 2)):
         store.ingest(**scored_on(ids, range(0, 200, 4)), name="a", tag={"fold": fold})

@@ -60,6 +60,7 @@ def every_test(session, runs, *, paired=True, share=1, offset=0):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paired", [True, False], ids=["paired", "unpaired"])
 @pytest.mark.parametrize("third", range(3))
 @settings(max_examples=ROUNDS)

@@ -26,6 +26,7 @@ def runs(tmp_path_factory):
     return store
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["accuracy", "micro_fnr"])
 def test_a_margin_is_answered_from_the_interval_whichever_way_is_better(runs, metric):
     found = runs.compare("big", "nearly", "poor", "other", metric=metric, margin=0.003).comparisons

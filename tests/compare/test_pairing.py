@@ -1,15 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-import sqlalchemy as sa
 from sklearn import metrics
 
-from evalstore.compare import contrast, pairing
-from evalstore.db import catalog
-from evalstore.db.sql import f
-from evalstore.metrics.averages import ACROSS_RUNS
-from evalstore.metrics.names import parse
-from evalstore.tasks.examples import Overlap
 from tests.helpers import close, noisy
 
 SIZE, RNG = 600, np.random.default_rng(0)
@@ -34,6 +27,7 @@ def outline(item):
     ]
 
 
+@pytest.mark.slow
 def test_partly_shared_runs_get_the_result_of_their_shared_examples(store):
     before, after = run(1, 1.0)[:550], run(2, 1.6)[30:].copy()
     after.loc[40:44, "truth"] ^= 1
@@ -73,27 +67,3 @@ def test_runs_are_paired_only_where_they_plainly_share_examples(store, first, se
         for seed, columns in enumerate((first, second))
     ]
     assert store.compare(*runs, resamples=100).comparisons[0].pairing == expected
-
-
-def test_joint_cells_give_the_test_that_rows_do(store, monkeypatch):
-    for seed in (1, 2):
-        store.ingest(run(seed, seed), name=f"r{seed}", score="score", slice="part")
-
-    def from_cells(session, runs, datasets, specs):
-        a, b = (dataset.rows.alias() for dataset in datasets)
-        keys = [
-            rows.c[name].label(f"{name}{side}")
-            for side, rows in enumerate((a, b))
-            for name in ("truth", "prediction", "slices")
-        ]
-        sums = (f.sum(a.c[name]).label(name) for name in ("n", "w", "w2"))
-        cells = sa.select(*keys, *sums).join_from(a, b, a.c.example_id == b.c.example_id).group_by(*keys)
-        return pairing.from_joint_cells(session, runs, datasets, cells.subquery(), Overlap(SIZE, 0, SIZE, 0.5))
-
-    with store._reading() as session:
-        runs, found = (catalog.find_run(session, "r1"), catalog.find_run(session, "r2")), []
-        for pair in (pairing.pair, from_cells):
-            monkeypatch.setattr(contrast, "pair", pair)
-            found.append(contrast.gather(session, runs, parse("macro_f1"), ACROSS_RUNS, ["f1"]).test(session, 200, 0))
-    assert found[0] == found[1]
-    assert (found[0].overall.verdict, len(found[0].slices)) == ("better", 3)

@@ -12,6 +12,7 @@ from evalstore import Store
 from tests.db import released
 from tests.helpers import pairs
 
+pytestmark = pytest.mark.slow
 # DuckDB writes this many rows straight into the file, and it was such rows that a replay brought back.
 ROWS = 250_000
 # Runs the command line, and kills it at the first statement that holds the given words.
@@ -20,8 +21,6 @@ import os, signal, sys
 from evalstore.cli import main
 from evalstore.db.dialect import _Adapter
 from evalstore.db.session import Session
-
-pytestmark = pytest.mark.slow
 
 words, how = sys.argv.pop(1), sys.argv.pop(1)
 
@@ -54,7 +53,7 @@ def contents(path):
     """A sum over the rows of every table, as any DuckDB client finds them."""
     with duckdb.connect(path, read_only=True) as connection:
         names = [name for (name,) in connection.sql("SELECT table_name FROM duckdb_tables()").fetchall()]
-        return {name: connection.sql(f"SELECT count(*), sum(hash(t)) FROM {name} AS t").fetchone() for name in names}
+        return {name: connection.sql(f"SELECT count(*), sum(hash(t)) FROM {name} AS t").fetchall()[0] for name in names}
 
 
 def large(name, rows):

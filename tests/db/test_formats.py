@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 from alembic.config import Config
 from alembic.script import ScriptDirectory
-from duckdb_sqlalchemy import Dialect
 
 from evalstore import Store
-from evalstore.db import formats, tables
+from evalstore.db import dialect, formats, tables
 from tests.db.frozen import FOLDER, answers, stored_answers
 from tests.helpers import close, pairs, refused, write
 
@@ -26,10 +25,11 @@ def test_the_list_of_revisions_is_that_of_the_migrations():
 def test_the_migrations_build_the_tables_that_queries_expect(empty_store):
     with duckdb.connect(empty_store, read_only=True) as connection:
         for table in tables.metadata.tables.values():
-            expected = [(c.name, str(duckdb.dtype(c.type.compile(Dialect())))) for c in table.c]
+            expected = [(c.name, str(duckdb.dtype(c.type.compile(dialect._DIALECT)))) for c in table.c]
             assert {row[:2] for row in connection.sql(f"DESCRIBE {table.name}").fetchall()} == set(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("revision", sorted(path.stem for path in FOLDER.glob("*.json")))
 def test_a_frozen_store_of_each_format_opens_whole(revision):
     store = Store(write("old.duckdb", gzip.decompress((FOLDER / f"{revision}.duckdb.gz").read_bytes())))
@@ -88,6 +88,7 @@ def test_what_is_no_sound_store_is_refused_untouched(store, empty_store, make, w
     assert store.path.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_a_store_that_is_cut_short_anywhere_is_refused_untouched(store):
     for seed in range(2):
         store.ingest(

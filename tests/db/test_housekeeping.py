@@ -12,6 +12,7 @@ from evalstore.db.session import QueryError
 from tests.helpers import cli, pairs, refused, write
 
 
+@pytest.mark.slow
 def test_runs_are_found_by_series_day_and_id(store):
     times = ["2026-03-02", "2026-03-01T23:30-02:00", "2026-03-01"]
     ids = [store.ingest(name="prod", at=at, **pairs("aa " * (n + 1))).id for n, at in enumerate(times)]
@@ -82,6 +83,7 @@ def test_a_query_keeps_every_column(store):
     assert cli("sql", "SELECT name FROM run_metrics WHERE false", "--format", "csv").stdout == "name\n"
 
 
+@pytest.mark.slow
 def test_output_never_replaces_the_store_or_an_input(store, tmp_path):
     store.ingest(write("p.csv", "prediction\na\n"), truth_file=write("gold.csv", "truth\na\n"))
     (tmp_path / "link.html").symlink_to(store.path)
@@ -105,6 +107,7 @@ def test_output_never_replaces_the_store_or_an_input(store, tmp_path):
         "PIVOT enable_logging(storage='file', storage_path='logs') ON Success",
         "COPY (PIVOT runs ON name) TO 'x.csv'",
         "CREATE TEMP TABLE t AS SELECT 1; PIVOT runs ON name",
+        "WITH p AS (PIVOT runs ON name) INSERT INTO runs SELECT * FROM p",
     ],
 )
 def test_sql_only_reads(empty_store, tmp_path, query):

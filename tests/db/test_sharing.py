@@ -16,6 +16,7 @@ def kept_spreads(store):
     return store.sql("SELECT count(*) AS n FROM spreads")[0].n
 
 
+@pytest.mark.slow
 def test_a_reader_answers_beside_another_and_leaves_the_cache_for_later(store):
     store.ingest(name="a", **pairs("aa ab bb bb"))
     impatient = Store(store.path, lock_timeout=0.1)

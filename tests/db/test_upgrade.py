@@ -1,6 +1,7 @@
 """Stores that release 0.1.0 wrote: sound ones, read-only ones, and ones that hold the rows of a killed ingest."""
 
 import csv
+import json
 import os
 import subprocess
 import sys
@@ -19,8 +20,13 @@ def old():
     return Store(released.thaw("evalstore.duckdb"))
 
 
+@pytest.mark.slow
 def test_it_opens_with_the_same_ids_tags_metrics_rows_checks_and_batch_memory(old):
-    assert differences(released.expected(), released.answers(old)) == []
+    expected, found = released.expected(), released.answers(old)
+    for check in (*expected["checks"], *found["checks"]):
+        check["rules"] = json.loads(check["rules"])
+    assert differences(expected, found) == []
+    assert {rule["kind"] for check in found["checks"] for rule in check["rules"]} >= {"baseline", "limit"}
     assert old.ingest(name="new", **pairs("aa")).id == 15  # @8, @12 and @14 were deleted.
 
 
@@ -39,6 +45,7 @@ def test_its_runs_pair_with_new_ones_and_its_spark_run_compares(old):
     assert old.compare("spark", "new", metric="accuracy").comparisons[0].delta == pytest.approx(2 / 3)
 
 
+@pytest.mark.slow
 def test_a_read_only_one_is_read_and_left_as_it_is(tmp_path):
     (folder := tmp_path / "archive").mkdir()
     path = released.thaw(folder / "old.duckdb")
@@ -103,6 +110,7 @@ def test_dead_rows_are_taken_out_wherever_they_are(old, caplog):
     assert old.sql("FROM plain_examples WHERE run_id = 10") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("table", "first"), [("plain_examples", False), ("confusion", True)])
 def test_a_run_whose_rows_cannot_be_told_apart_is_named_and_refused(old, caplog, table, first):
     add_dead_rows(old.path, table, 13, 11, first=first)

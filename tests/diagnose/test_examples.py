@@ -132,6 +132,7 @@ def test_spans_change_by_the_mistakes_that_the_metric_counts(store):
     assert ids(store.examples("b", where={"truth": "P", "prediction": "P"})) == "3"
 
 
+@pytest.mark.slow
 def test_a_query_is_judged_by_the_metric_asked_for(store):
     write("q.qrels", "q 0 best 3\nq 0 fair 1\nr 0 x 1\n")
     write("a.run", "q Q0 best 1 2 s\nq Q0 fair 2 1 s\nr Q0 y 1 2 s\nr Q0 x 2 1 s\n")

@@ -58,6 +58,7 @@ def runs(tmp_path_factory):
     return store
 
 
+@pytest.mark.slow
 def test_a_crossing_is_found_once_with_the_metric_s_own_values(runs):
     found = runs.slices("crossing", discover=True)
     assert wheres(found) == [{"os": "it's; web", "region": ""}]
@@ -122,6 +123,7 @@ def test_declared_slices_against_a_baseline_are_those_of_compare(runs):
     ]
 
 
+@pytest.mark.slow
 def test_a_few_bad_customers_are_no_finding_but_a_bad_region_is(store):
     rng = np.random.default_rng(0)
     customer = np.repeat(np.arange(200), 20)
@@ -153,6 +155,7 @@ def by_length(seed, weak=None, size=3000):
     return {"truth": truth, "prediction": prediction, "text": ["x" * n for n in length], "kind": kind}
 
 
+@pytest.mark.slow
 def test_slices_are_judged_at_the_same_mix_of_classes(store):
     for seed in range(4):
         run = store.ingest(by_length(seed), name="even", keep="text", slice="kind")
@@ -170,6 +173,7 @@ def test_slices_are_judged_at_the_same_mix_of_classes(store):
     assert (long.verdict, long.rest_at_same_mix) == ("worse", pytest.approx(np.average(recalls, weights=sizes)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["single-label", "multi-label"])
 def test_the_gate_does_not_blame_a_model_for_a_slice_whose_mix_has_changed(store, task):
     def night(day, shares, recall=0.9):
@@ -186,6 +190,7 @@ def test_the_gate_does_not_blame_a_model_for_a_slice_whose_mix_has_changed(store
     assert "macro_f1 where region = east is no worse" in [rule.rule for rule in broken.rules if not rule.passed]
 
 
+@pytest.mark.slow
 def test_a_macro_average_is_weak_in_a_slice_that_holds_only_the_weak_classes(store):
     truth = np.arange(SIZE) % 40
     data = DATA.assign(truth=truth, family=truth // 10)
@@ -204,6 +209,7 @@ def test_false_positives_in_one_slice_are_not_put_down_to_its_classes(store):
     assert (found.metric, wheres(found), found.notes) == ("f1", [{"os": "ios"}], ())
 
 
+@pytest.mark.slow
 def test_metrics_of_scores_and_measures(store):
     rng, weak = np.random.default_rng(0), DATA.region == "asia"
     truth = rng.integers(0, 2, SIZE)

@@ -66,6 +66,7 @@ TASKS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_a_review_file_relabels_only_what_a_reviewer_changed(store, task):
     truth, answer, suggested = TASKS[task]
@@ -87,6 +88,7 @@ def test_a_review_file_relabels_only_what_a_reviewer_changed(store, task):
     assert store.examples("one", only="wrong").total == store.suspects("one", "two").total == 0
 
 
+@pytest.mark.slow
 def test_a_review_file_leaves_the_test_set_s_columns_alone_whatever_they_are_called(store):
     write("gold.csv", 'ticket,intent,score,text\n007,a,5," =two,\nlines "\n8,b,,-\n')
     store.truth("gold", "gold.csv", id="ticket", truth="intent", slice=["intent", "text"], keep=["score", "text"])
@@ -98,6 +100,7 @@ def test_a_review_file_leaves_the_test_set_s_columns_alone_whatever_they_are_cal
     assert store.metrics("run").metrics.accuracy == 0.5
 
 
+@pytest.mark.slow
 def test_a_run_with_its_own_truth_and_no_ids_is_adopted_and_then_corrected(store):
     store.ingest(truth=[1, 0, 1], score=[0.9, 0.2, 0.01], name="run")
     store.suspects("run", output="review.csv")

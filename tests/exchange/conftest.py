@@ -1,19 +1,9 @@
 """Stores to share between, and real servers on loopback. Nothing here reaches beyond this machine."""
 
-import itertools
 import os
-import shutil
 import uuid
 
 import pytest
-
-from evalstore import Store
-
-
-@pytest.fixture
-def new_store(empty_store, tmp_path):
-    numbers = itertools.count()
-    return lambda: Store(shutil.copy(empty_store, tmp_path / f"store{next(numbers)}.duckdb"))
 
 
 @pytest.fixture(scope="session")

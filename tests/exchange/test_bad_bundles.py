@@ -73,6 +73,7 @@ def test_a_bad_bundle_is_named_and_the_rest_arrive(shelf, new_store, damage):
     assert store.sql("select name, (select count(*) from plain_examples) as n from runs") == [{"name": "good", "n": 3}]
 
 
+@pytest.mark.slow
 def test_what_rests_on_a_damaged_truth_waits_until_it_is_mended(new_store):
     sender, receiver = new_store(), new_store()
     sender.truth("t", id=[1], truth=["a"])

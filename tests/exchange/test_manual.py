@@ -16,6 +16,7 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.S | re.M)
 
 
+@pytest.mark.slow
 def test_two_people_and_a_job_get_one_report(tmp_path, monkeypatch):
     files = dict(zip(("gold.csv", "keywords.csv", "bert.csv", "fix.csv"), blocks("teams.md", "csv"), strict=True))
     for person, session in zip(("first", "second", "first"), blocks("teams.md", "console"), strict=True):

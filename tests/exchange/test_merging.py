@@ -3,6 +3,7 @@
 import itertools
 import tempfile
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -62,6 +63,7 @@ def view(store):
     return runs, test_sets, store.sql("select accepted_at from acceptances order by 1")
 
 
+@pytest.mark.slow
 @settings(max_examples=settings.default.max_examples // 2)
 @given(st.lists(st.tuples(st.integers(0, 1), _STEP), min_size=3, max_size=7), st.permutations([0, 1]))
 @example([(0, ("adopt", "u")), (1, ("adopt", "v")), (1, ("tag", "x", "2")), (0, ("tag", "x", None))], [1, 0])
@@ -84,6 +86,7 @@ def test_stores_agree_in_any_order(new_store, tmp_path, steps, order):
     assert view(stores[0]) == view(stores[1]) == view(late)
 
 
+@pytest.mark.slow
 def test_the_later_of_two_corrections_wins_and_only_true_conflicts_are_listed(new_store):
     early, late = new_store(), new_store()
     early.truth("t", id=[1, 2, 3, 4], truth=list("aabb"))

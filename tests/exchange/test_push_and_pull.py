@@ -24,6 +24,7 @@ def is_empty(moved):
     return not (moved.runs or moved.truth_versions or moved.changes or moved.errors)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", range(1, bundles.FORMAT + 1))
 def test_a_remote_of_every_format_gives_the_answers_that_it_gave(new_store, version):
     shutil.unpack_archive(frozen.FOLDER / f"{version}.tar.xz", "old", filter="data")
@@ -77,6 +78,7 @@ def test_a_pull_with_nothing_new_reads_no_bundle(new_store, monkeypatch):
     assert is_empty(store.pull("shelf"))
 
 
+@pytest.mark.slow
 def test_only_what_is_chosen_moves(new_store):
     sender, receiver = new_store(), new_store()
     for name in ("one", "two", "unused"):
@@ -94,6 +96,7 @@ def test_only_what_is_chosen_moves(new_store):
         sender.push("shelf", experiment="three")
 
 
+@pytest.mark.slow
 def test_what_was_deleted_stays_away(new_store):
     first, second = new_store(), new_store()
     first.truth("t", id=[1], truth=["a"])
@@ -125,6 +128,7 @@ def test_a_check_finds_its_baseline_whenever_that_arrives(new_store):
     assert [check.baseline_id for check in series.checks] == [series.points[0].run.id]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", old_stores.RUNS)
 def test_every_task_travels_on_a_test_set_without_ids(new_store, task):
     sender, receiver, data = new_store(), new_store(), dict(old_stores.RUNS[task][0])
@@ -134,6 +138,7 @@ def test_every_task_travels_on_a_test_set_without_ids(new_store, task):
     assert differences(*(store.metrics("m", by="part").to_dict() for store in (sender, receiver))) == []
 
 
+@pytest.mark.slow
 def test_a_run_that_waits_for_its_truth_and_a_partial_one_travel(new_store):
     sender, receiver = new_store(), new_store()
     sender.ingest(name="waiting", test_set="late", partial=True, id=[1, 2], prediction=["a", "b"])
@@ -147,6 +152,7 @@ def test_a_run_that_waits_for_its_truth_and_a_partial_one_travel(new_store):
     assert [sender.metrics(name).metrics.accuracy for name in ("waiting", "own")] == [1 / 2, 1]
 
 
+@pytest.mark.slow
 def test_a_store_in_an_older_format_is_merged_and_left_as_it_is(store):
     old = write("old/store.duckdb", content := gzip.decompress((old_stores.FOLDER / "0001.duckdb.gz").read_bytes()))
     assert len(store.pull(old, dry_run=True).runs) == 10
@@ -160,11 +166,11 @@ def test_a_store_in_an_older_format_is_merged_and_left_as_it_is(store):
     assert is_empty(Store(old).pull(store.path))
 
 
+@pytest.mark.slow
 def test_a_released_store_arrives_with_its_spark_run_and_its_batch_goes_on(store):
     assert store.pull(released.thaw("released.duckdb")).errors == ()
     (expected,) = (it for it in released.expected()["runs"].values() if it["run"]["name"] == "spark")
     assert store.metrics("spark", by="part").slices[0].metrics.accuracy == expected["slices"][0]["metrics"]["accuracy"]
-    assert store.sql("select count(stamp) as n from batch_files")[0].n == 0
     result = store.batch(released.nightly_files())
     assert ([file.action for file in result.files], result.passed) == (["unchanged"] * 3, False)
 

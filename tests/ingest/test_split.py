@@ -13,6 +13,7 @@ def summary(store, runs):
     return [(run.name, run.evaluated_at.day, store.metrics(run).metrics.accuracy, run.retry) for run in runs]
 
 
+@pytest.mark.slow
 def test_a_table_that_grows_or_is_corrected_adds_only_the_runs_that_changed(store):
     runs = store.ingest(write("all.csv", HEADER + FIRST), **BY)
     assert summary(store, runs) == [("m", 1, 0.5, False), ("n", 1, 0, False)]

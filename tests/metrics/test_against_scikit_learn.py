@@ -31,6 +31,7 @@ def check_averages(found, truth, prediction, weight, averages, fill, **more):
             assert found[f"{average}_{name}"] == (None if np.isnan(value) else close(value)), (average, name)
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.tuples(st.integers(2, 5), st.integers(2, 6), WEIGHTS), min_size=2, max_size=40), st.sampled_from([0, 1])
 )
@@ -54,6 +55,7 @@ def test_single_label(scored, rows, fill):
 FLAGS = st.lists(st.integers(0, 1), min_size=4, max_size=4)
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(FLAGS, FLAGS, WEIGHTS), min_size=1, max_size=25), st.sampled_from([0, 1]), st.booleans())
 def test_multi_label(scored, rows, fill, some):
     truth, prediction, weight = columns([([1, 1, 0, 0], [1, 0, 1, 0], 1.0), *rows])
@@ -65,6 +67,7 @@ def test_multi_label(scored, rows, fill, some):
     assert found.hamming_loss == close(sk.hamming_loss(truth, prediction, sample_weight=weight))
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.integers(0, 1), TIED, WEIGHTS), max_size=40))
 def test_binary_scores(scored, rows):
     truth, score, weight = columns([(0, 0.3, 1.0), (1, 0.3, 2.5), *rows])
@@ -78,6 +81,7 @@ def test_binary_scores(scored, rows):
     assert found.ece == close(np.abs(np.bincount(bins, weight * (truth - score))).sum() / weight.sum())
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.tuples(st.integers(0, 2), st.lists(st.integers(1, 4), min_size=3, max_size=3), WEIGHTS), max_size=30)
 )

@@ -17,6 +17,7 @@ def night(store, day, *, broken=False, fresh=False):
     return store.ingest(truth=TRUTH, prediction=prediction, id=ids, name="prod", at=date(2026, 3, 1) + timedelta(day))
 
 
+@pytest.mark.slow
 def test_a_broken_night_never_becomes_the_baseline(store):
     first = night(store, 0)
     with refused("last-pass"):
@@ -41,6 +42,7 @@ def test_a_broken_night_never_becomes_the_baseline(store):
     assert cli("check", "prod", "--baseline", f"@{good.id}").exit_code == 1
 
 
+@pytest.mark.slow
 def test_limits(store):
     store.ingest(name="old", **pairs("aa aa bb bb cc"))
     store.ingest(name="new", **pairs("aa ab bb bb ca"))
@@ -77,6 +79,7 @@ def test_a_history_never_joins_two_positive_classes(store):
         store.history(metric="f1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fresh", [False, True], ids=["one test set", "fresh examples"])
 def test_history_finds_the_night_and_the_class(store, fresh):
     runs = [night(store, day, broken=day >= 12, fresh=fresh) for day in (*range(6), *range(9, 17))]
@@ -89,6 +92,7 @@ def test_history_finds_the_night_and_the_class(store, fresh):
     assert store.history(since="2026-03-14", metric="recall[fraud]").series[0].changes == ()
 
 
+@pytest.mark.slow
 def test_metrics_runs_and_history_read_no_rows(store):
     for day in (1, 2):
         store.ingest(

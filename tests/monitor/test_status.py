@@ -18,6 +18,7 @@ def status(store, **options):
     return found.health, found.reason, *(run and run.evaluated_at.day for run in (found.since, found.last_good))
 
 
+@pytest.mark.slow
 def test_an_acceptance_lifts_no_limit_and_covers_no_new_rival(store):
     rival = night(store, 1, name="rival")
     store.check(night(store, 1), min="accuracy=0.9")
@@ -36,6 +37,7 @@ def test_an_acceptance_lifts_no_limit_and_covers_no_new_rival(store):
     assert "@" not in " ".join(rule.reason for entry in store.history().series[0].checks for rule in entry.rules)
 
 
+@pytest.mark.slow
 def test_a_new_class_hides_no_fall_and_causes_none(store):
     for day in range(1, 7):
         night(store, day, wrong=10 + day % 3)
@@ -56,6 +58,7 @@ def test_a_new_class_hides_no_fall_and_causes_none(store):
     assert status(store) == ("healthy", "accepted", 8, 8)
 
 
+@pytest.mark.slow
 def test_fresh_examples_are_no_change_but_a_replaced_test_set_is(store):
     for day in (1, 2, 3):
         night(store, day, first_id=1000 * day, name="fresh")
@@ -65,6 +68,7 @@ def test_fresh_examples_are_no_change_but_a_replaced_test_set_is(store):
     assert reasons == {"fresh": "too_few_runs", "rolling": "too_few_runs", "swapped": "test_set_changed"}
 
 
+@pytest.mark.slow
 def test_a_failure_stands_until_an_unchecked_run_makes_it_up(store):
     night(store, 1)
     store.check(night(store, 2, missed=90), baseline="prod~1")
@@ -89,6 +93,7 @@ def test_a_class_that_takes_the_place_of_examples_is_named_without_the_unchanged
     assert "The test set changed: the class 'c' added." in str(store.history().to_dict())
 
 
+@pytest.mark.slow
 def test_a_new_class_among_fresh_examples_is_named_and_the_model_is_judged_without_it(store):
     def fresh(day, missed=10, extra=0):
         truth = ["a"] * 200 + ["b"] * 200 + ["refund"] * extra

@@ -40,6 +40,7 @@ def batch(store):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("small", "reason"),
     [({"rows": 40}, "incomplete"), ({"rows": 200}, "regression"), ({"labels": 20}, "regression")],
@@ -57,6 +58,7 @@ def test_a_small_night_clears_no_failure_and_is_no_baseline(store, batch, small,
     assert series.checks[-1].baseline_id == series.points[0].run.id
 
 
+@pytest.mark.slow
 def test_the_site_shows_and_compares_the_newest_decided_run(store):
     deliver(1)
     deliver(2, missed=5)
@@ -68,6 +70,7 @@ def test_the_site_shows_and_compares_the_newest_decided_run(store):
     assert "prod@2026-03-02" in comparison and "prod@2026-03-03" not in comparison
 
 
+@pytest.mark.slow
 def test_a_short_night_ends_a_failure_only_by_showing_that_it_is_over(store, batch):
     deliver(1)
     deliver(2, missed=5)
@@ -81,6 +84,7 @@ def test_a_short_night_ends_a_failure_only_by_showing_that_it_is_over(store, bat
     assert store.history().series[0].checks[-1].baseline_id == 1
 
 
+@pytest.mark.slow
 def test_a_quiet_day_passes_and_a_series_that_is_always_small_is_decided(store, batch):
     deliver(1)
     deliver(2, rows=350)
@@ -90,6 +94,7 @@ def test_a_quiet_day_passes_and_a_series_that_is_always_small_is_decided(store, 
     assert store.check(small, baseline="small~1")
 
 
+@pytest.mark.slow
 def test_an_undecided_check_exits_1_and_says_how_many_labels_it_needs(store, batch):
     deliver(1)
     deliver(2, labels=8)
@@ -103,6 +108,7 @@ def test_an_undecided_check_exits_1_and_says_how_many_labels_it_needs(store, bat
     assert batch('min = { "recall[fraud]" = 0.7 }') == ("healthy", None, 2)
 
 
+@pytest.mark.slow
 def test_the_first_few_labels_fail_a_limit_only_if_they_show_it(store, batch):
     deliver(1, labels=8)
     assert batch('min = { "recall[fraud]" = 0.7 }')[:2] == ("healthy", "awaiting_truth")
@@ -112,6 +118,7 @@ def test_the_first_few_labels_fail_a_limit_only_if_they_show_it(store, batch):
     assert batch('min = { "recall[fraud]" = 0.7 }')[:2] == ("failing", "limit")
 
 
+@pytest.mark.slow
 def test_accepting_a_sliver_makes_its_size_usual_and_pardons_no_drop(store, batch):
     deliver(1)
     deliver(2, missed=10, rows=90, labels=0)
@@ -156,6 +163,7 @@ def test_a_run_that_leaves_examples_out(store, kept, ids, words):
         assert store.check(run, baseline=main)
 
 
+@pytest.mark.slow
 def test_examples_that_were_retired_or_still_wait_are_not_left_out(store):
     main, ids = fixed(store, "main"), np.arange(1000)
     store.truth("gold", id=ids, truth=TRUTH)
@@ -168,6 +176,7 @@ def test_examples_that_were_retired_or_still_wait_are_not_left_out(store):
     assert store.check(store.ingest(name="early", partial=True, **early), baseline=main)
 
 
+@pytest.mark.slow
 def test_harder_examples_are_not_held_against_a_model_that_answers_the_shared_ones_alike(store):
     truth = np.tile(list("abcd"), 400)
     guess = np.concatenate([noisy(truth[:1000], 0.95, 0), noisy(truth[1000:], 0.6, 1)])
@@ -189,6 +198,7 @@ def test_a_rolling_window_is_judged_on_its_new_examples_too(store):
     assert not store.check("prod", baseline="prod~1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fresh", [False, True], ids=["marked in the old examples", "in fresh examples"])
 @pytest.mark.parametrize("task", ["multi-label", "spans"])
 def test_a_new_class_is_not_held_against_a_model(store, task, fresh):
@@ -208,6 +218,7 @@ def test_a_new_class_is_not_held_against_a_model(store, task, fresh):
     assert not store.check(run(2, new=True, recall=0.7), baseline=first)
 
 
+@pytest.mark.slow
 def test_a_mistyped_class_is_still_an_error_once_a_series_has_its_labels(store, batch):
     deliver(1)
     deliver(2, labels=8)

@@ -33,6 +33,7 @@ def workbook(name, **sheets):
     return name
 
 
+@pytest.mark.slow
 @settings(max_examples=2)
 @given(st.lists(st.tuples(LABELS, LABELS | st.none(), st.sampled_from([1.0, 0.25, 3.0])), min_size=1, max_size=12))
 @example(

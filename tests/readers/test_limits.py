@@ -70,6 +70,7 @@ def test_a_small_workbook_that_would_fill_memory_is_refused(store):
         store.ingest(workbook([], "<c t='n' r='J900000'><v>1</v></c>"))
 
 
+@pytest.mark.slow
 def test_a_wide_table_gives_up_only_columns_that_nothing_reads(scored, store):
     unused = pd.DataFrame({f"x{number}": ["1", "2"] for number in range(250)})
     frame = unused.assign(Truth=["a", "b"], p_a=[0.9, 0.8], p_b=[0.1, 0.2], meta=['{"w": 3}', '{"w": 1}'])

@@ -151,6 +151,7 @@ def postgres():
             run("pg_ctl", "stop", "-m", "immediate")
 
 
+@pytest.mark.slow
 def test_a_query_on_postgresql_stores_no_password(store, postgres):
     url = postgres.render_as_string(hide_password=False)
     query = """select code::text as truth, jsonb_build_object('label', guess) as out, split,
@@ -165,6 +166,7 @@ def test_a_query_on_postgresql_stores_no_password(store, postgres):
     assert "s3cr" not in done.output + store.path.read_text(errors="replace")
 
 
+@pytest.mark.slow
 def test_postgresql_is_only_read(store, postgres):
     for query in (
         "select nextval('counter') as truth, 1 as prediction",

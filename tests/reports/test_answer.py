@@ -25,6 +25,7 @@ def wrong_at(truth, places):
     return prediction
 
 
+@pytest.mark.slow
 def test_groups_lead_and_not_the_luckiest_seed(store):
     truth = np.arange(400) % 2
     mistakes = {"steady": (40, 42, 44), "erratic": (10, 80, 90)}
@@ -41,6 +42,7 @@ def test_groups_lead_and_not_the_luckiest_seed(store):
     assert "newest_of_several" in [note.code for note in store.report(**FEW).notes]
 
 
+@pytest.mark.slow
 def test_a_harder_fold_is_not_quietly_called_a_worse_run(store):
     truth = np.arange(200) % 2
     for name in ("ridge", "knn"):
@@ -52,6 +54,7 @@ def test_a_harder_fold_is_not_quietly_called_a_worse_run(store):
     assert "runs_of_different_folds" in [note.code for note in report.notes]
 
 
+@pytest.mark.slow
 def test_groups_have_no_cap_on_runs(store, monkeypatch):
     for module in ("runs", "report"):
         monkeypatch.setattr(f"evalstore.reports.content.{module}.MOST_RUNS", 5)
@@ -141,6 +144,7 @@ def test_plain_words_on_what_a_number_hides(store):
     assert "labels that the truth lacks: 'z'" in cautions
 
 
+@pytest.mark.slow
 def test_the_runs_that_no_other_beats_on_both(store):
     truth = np.arange(40) % 2
     for name, (mistakes, cost) in {"dear": (1, 9), "cheap": (8, 1), "twin": (8, 1), "poor": (8, 2)}.items():
@@ -193,6 +197,7 @@ def test_the_gain_on_the_baseline_is_in_words_where_lower_is_better(store):
             assert (own.p_adjusted, own.verdict) == (item.p_adjusted, item.verdict)
 
 
+@pytest.mark.slow
 def test_the_answer_does_not_pick_one_chance_slice_from_many_runs(store):
     truth, region = np.arange(400) % 2, np.where(np.arange(400) < 100, "asia", "rest")
     # Seven more mistakes in one of two slices give p = 0.031.
@@ -204,6 +209,7 @@ def test_the_answer_does_not_pick_one_chance_slice_from_many_runs(store):
     assert "'asia'" not in " ".join(store.report(baseline="base", metric="accuracy", **FEW).answer)
 
 
+@pytest.mark.slow
 def test_groups_are_set_against_each_other_on_what_they_share(store):
     # Each model's ids, and how many of the first it gets wrong.
     models = {"wide": (range(200), 40), "twin": (range(200), 41), "narrow": (range(100), 25)}
@@ -224,6 +230,7 @@ def test_groups_are_set_against_each_other_on_what_they_share(store):
     assert "On the data that they share, it is significantly behind narrow." in answer("wide", "twin", "narrow")
 
 
+@pytest.mark.slow
 def test_pairs_tested_on_either_thread_give_what_compare_gives(store):
     rng = np.random.default_rng(0)
     truth = rng.integers(4, size=300)

@@ -33,6 +33,7 @@ def row(text, name):
     return next(line for line in text.splitlines() if line.startswith(f"{escape(name)} &"))
 
 
+@pytest.mark.slow
 def test_the_best_is_bold_and_its_ties_are_marked(runs):
     runs.report(metric="accuracy", output="table.tex")
     compared = table(runs, "compare", ODD, "close", "best", "--metric", "accuracy", "--all-pairs")

@@ -32,6 +32,7 @@ def sides(task, seed):
     return {"truth": truth, "prediction": [true if chance.random() < 0.5 else draw(chance) for true in truth]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["single-label", "multi-label", "spans", "ranking", "segmentation"])
 def test_totals_and_samples_are_those_of_the_examples_command(store, task):
     part = {"part": ["x", "y"] * (SIZE // 2)}
@@ -65,6 +66,7 @@ def marks(store, **data):
     ]
 
 
+@pytest.mark.slow
 def test_each_task_marks_what_differs(store):
     assert marks(store, truth=["ab c de"], prediction=["ab cd e"], task="segmentation") == [
         "ab | c [|:missed] de",
@@ -78,6 +80,7 @@ def test_each_task_marks_what_differs(store):
     assert ranked == "1. x[2. a:relevant]Not retrieved: 1 relevant item"
 
 
+@pytest.mark.slow
 def test_no_examples_leaves_all_their_text_out(store):
     truth = np.arange(600) % 3
     template = np.where(np.arange(600) < 150, "SECRET template", "SECRET other")

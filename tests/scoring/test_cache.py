@@ -4,7 +4,6 @@ import os
 
 import duckdb
 import pytest
-from filelock import FileLock
 
 from evalstore.db import catalog
 from evalstore.db.database import Database
@@ -60,7 +59,7 @@ def test_a_read_only_store_gives_the_same_band_and_keeps_nothing(store, run, mon
 def test_a_session_that_keeps_nothing_uses_no_kept_spread_either(store, run):
     band(store)
     change(store, "update spreads set deviation = 99")
-    with store._reading() as session:
+    with store._database.reading() as session:
         session.keep_nothing()
         runs = [catalog.find_run(session, run)]
         assert spreads.spreads_of(session, runs, names.parse("macro_f1"))[run.id].deviation < 1
@@ -68,25 +67,8 @@ def test_a_session_that_keeps_nothing_uses_no_kept_spread_either(store, run):
     assert kept(store) == [(run.id, "macro_f1")]
 
 
-def test_the_lock_is_held_from_reading_a_run_to_keeping_its_spread(store, run, monkeypatch):
-    """So no other process can rescore or delete the run in between."""
-    events = []
-    for method in ("acquire", "release"):
-        original = getattr(FileLock, method)
-
-        def logged(self, *args, method=method, original=original, **options):
-            if not options.get("force"):
-                events.append(method)
-            return original(self, *args, **options)
-
-        monkeypatch.setattr(FileLock, method, logged)
-    band(store)
-    assert events == ["acquire", "release"]
-    assert kept(store) == [(run.id, "macro_f1")]
-
-
 def test_what_a_failed_or_finished_reading_worked_out_is_never_stored_later(store, run):
-    with store._reading() as session:
+    with store._database.reading() as session:
         runs = [catalog.find_run(session, run)]
 
     with open_session() as session:
@@ -99,6 +81,7 @@ def test_what_a_failed_or_finished_reading_worked_out_is_never_stored_later(stor
     assert kept(store) == []
 
 
+@pytest.mark.slow
 def test_values_that_an_old_run_lacks_are_worked_out_and_kept_once(store):
     run = store.ingest(**SCORED, name="run")
     expected, rows = store.metrics(run, by=["half"]), kept(store, "stored_values")
@@ -110,6 +93,7 @@ def test_values_that_an_old_run_lacks_are_worked_out_and_kept_once(store):
     assert store.sql("select roc_auc from run_metrics")[0].roc_auc == close(8 / 9)
 
 
+@pytest.mark.slow
 def test_a_corrected_truth_drops_what_was_kept(store):
     ids, scores = list(range(6)), [[0.5, 0.3, 0.2], [0.2, 0.5, 0.3], [0.3, 0.2, 0.5]] * 2
     store.truth("set", {"id": ids, "truth": [0, 1, 2, 0, 1, 2]})

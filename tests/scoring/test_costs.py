@@ -85,6 +85,7 @@ def test_it_can_be_cheapest_to_flag_nothing(store):
     assert (best.threshold > 0.9, best.recall, best.expected_cost) == (True, 0, close(1 / 3))
 
 
+@pytest.mark.slow
 def test_compare_and_check_find_the_run_that_is_more_accurate_but_dearer(store):
     truth = ["fraud"] * 40 + ["ok"] * 160
     store.ingest(truth=truth, prediction=["fraud"] * 70 + ["ok"] * 130, name="wary")

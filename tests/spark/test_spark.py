@@ -310,7 +310,7 @@ def test_the_probability_vector_of_spark_ml(session, spark, store):
     rows.select("label", array_to_vector("chances").alias("probability")).coalesce(1).write.parquet(
         str(Path("run").absolute())
     )
-    with refused("--score 'probability.1'"):
+    with refused("--score probability.1"):
         store.ingest("run", spark=spark, score="probability")
     found = store.metrics(store.ingest("run", spark=spark, score="probability.1")).metrics
     assert (found.roc_auc, found.brier) == close((1, (0.3**2 + 0.6**2) / 2))

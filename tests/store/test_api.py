@@ -17,6 +17,7 @@ from tests.helpers import ROOT, cli, pairs, write
 from tests.store.user_script import evaluate
 
 
+@pytest.mark.slow
 def test_the_typed_script_runs(store):
     assert evaluate(store, list("aabb"), list("abbb")) == -0.25
 

@@ -22,6 +22,7 @@ NAMES = {
 }
 
 
+@pytest.mark.slow
 @given(
     st.dictionaries(QUERIES, st.dictionaries(ITEMS, st.integers(0, 3), min_size=1), min_size=2),
     st.dictionaries(QUERIES, st.dictionaries(ITEMS, st.sampled_from([0.5, 1.0, 2.0, -1.0]), min_size=1), min_size=3),
@@ -43,6 +44,7 @@ def test_rankings_equal_trec_eval_s(scored, judgements, run):
     assert found.classes == ()
 
 
+@pytest.mark.slow
 def test_tables_and_lists_give_the_same_values(scored):
     write("clicks.csv", "user,item\nu1,b\nu1,z\nu2,a\n")
     write("by_score.csv", "user,item,score\nu1,a,0.9\nu1,b,0.5\nu2,a,0.7\nu2,c,0.1\n")
@@ -79,6 +81,7 @@ def test_unreadable_items_are_refused(store, truth, prediction):
         store.ingest(truth=[truth], prediction=[prediction], task="ranking", name="r")
 
 
+@pytest.mark.slow
 def test_grades_are_not_overlooked_or_made_up(scored, store):
     run = write("run.csv", "user,item,score\nu,a,0.9\nu,b,0.8\n")
     with refused("'clicked'", "--truth"):
@@ -105,6 +108,7 @@ def test_bad_input_is_named(store):
         store.check(run, min="recall[relevant]=0.5")
 
 
+@pytest.mark.slow
 def test_a_few_queries_get_student_s_interval_and_claim_no_power(store):
     places = np.array([[1, 2, 4, 1, 5, 2, 3, 1], [2, 2, 5, 3, 4, 3, 5, 2]])
     for size in (8, 3):

@@ -28,6 +28,7 @@ def test_label_sets_in_cells(scored, text):
     assert "1 of 3 examples rightly have no label" in result.notes[0]
 
 
+@pytest.mark.slow
 def test_lists_wide_tables_matrices_and_scores_agree(scored):
     pd.DataFrame({"truth": TRUTH, "prediction": PREDICTION}).to_parquet("p.parquet")
     gold = write("gold.csv", "a,b,c\n1,1,0\n0,0,0\n0,0,1\n")
@@ -59,6 +60,7 @@ def test_ambiguous_label_sets_are_refused(store):
         store.ingest(truth=[[1, -1], [-1, 1]], prediction=[[-1, 1], [1, -1]], task="multi-label", name="signs")
 
 
+@pytest.mark.slow
 def test_two_flags_are_a_vector_unless_the_other_side_shows_sets(scored):
     def matches(truth, **options):
         return scored(truth=truth, task="multi-label", **options).metrics.exact_match
@@ -120,6 +122,7 @@ def test_a_blank_among_lists_or_flags_is_missing_and_no_empty_set(scored, text, 
     assert (counts(result), result.run.unanswered) == ([("a", 1, 0, 0, 1), ("b", 0, 0, 1, 1)], 1)
 
 
+@pytest.mark.slow
 def test_lists_that_may_be_vectors_are_not_quietly_taken_as_sets(scored):
     truth, prediction = np.array([[1, 0, 0], [0, 1, 1]]), np.array([[0, 1, 0], [0, 1, 1]])
 

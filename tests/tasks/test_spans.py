@@ -14,6 +14,7 @@ def sentences(prefixes):
     return st.lists(st.lists(st.tuples(tag, tag), min_size=2, max_size=8), min_size=3, max_size=12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scheme", "strict", "prefixes", "whole"),
     [(None, None, "BIES", "B"), ("iob2", IOB2, "BI", "B"), ("ioe", IOE2, "IE", "E"), ("bioes", IOBES, "BIES", "S")],
@@ -38,6 +39,7 @@ def test_iob1_begins_a_span_with_b_only_after_one_of_its_type(scored):
     assert scored(truth=truth, prediction=prediction, task="spans", scheme="iob1").metrics.micro_recall == close(2 / 3)
 
 
+@pytest.mark.slow
 def test_every_form_gives_the_same_counts(scored):
     write("gold.conll", "-DOCSTART- O\n\nAda B-PER\nKing L-PER\nin O\nRome U-LOC\n\nYes O\n")
     write("run.conll", "Ada\tB-PER\r\nKing\tO\r\nin\tO\r\nRome\tB-LOC\r\n\r\n\r\nYes\tO")
@@ -66,6 +68,7 @@ def test_a_part_s_end_ends_its_sentence(scored, store):
         store.ingest("parts", task="spans")
 
 
+@pytest.mark.slow
 def test_bad_input_is_named(store):
     with refused("ends at 12", "not characters"):
         store.ingest(truth=[["O", "B-LOC"]], prediction=[[(7, 12, "LOC")]], task="spans", name="r")
@@ -80,7 +83,7 @@ def test_bad_input_is_named(store):
         store.ingest(write("pos.txt", "we PRON PRON\n"), task="spans")
     with refused("'S-X'", "iob2"):
         store.ingest(truth=[["S-X"]], prediction=[["B-X"]], task="spans", scheme="iob2", name="r")
-    with refused("row 1", "[3, 1,"):
+    with refused("row 1", "has the span '[3,"):
         store.ingest(truth=[[(3, 1, "X")]], prediction=[[]], task="spans", name="r")
     other = store.ingest(write("other.txt", "a B-X\nb O\n\nc O\nD O\n\ne O\n"), truth_file=gold, task="spans")
     assert "tokens differ" in other.warnings[0]

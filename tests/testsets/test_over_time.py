@@ -11,6 +11,7 @@ def codes(result):
     return [note.code for note in result.notes]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "run"),
     [
@@ -35,6 +36,7 @@ def test_another_spelling_is_no_correction_however_often_it_comes(store):
         assert store.truth("t", write("fix.csv", f"id,truth\n2,TRUE\n{example},TRUE\n")).changed == 1
 
 
+@pytest.mark.slow
 def test_late_labels_may_come_one_class_at_a_time(store):
     store.ingest(name="x", test_set="t", partial=True, id=list("pqrs"), prediction=["fraud", "ok", "ok", "held"])
     for example, label in (("p", "fraud"), ("q", "chargeback"), ("r", "ok")):
@@ -58,6 +60,7 @@ def test_a_correction_that_drops_a_query_s_other_judgements_says_so(store):
     assert codes(store.truth("t", write("fix.qrels", "q1 0 c 1\n"))) == ["judgements_dropped"]
 
 
+@pytest.mark.slow
 def test_a_review_file_changes_only_the_truths_that_were_edited_in_it(store):
     store.truth("t", id=list("pqr"), truth=["01", "01", "02"], keep={"day": ["2026-03-01"] * 3})
     store.ingest(name="x", test_set="t", id=list("pqr"), score={"01": [0.1, 0.2, 0.7], "02": [0.9, 0.8, 0.3]})
@@ -80,6 +83,7 @@ def test_a_review_file_changes_only_the_truths_that_were_edited_in_it(store):
     assert {it.id: it.truth for it in store.examples("x").examples} == {"p": "03", "q": "02", "r": "02"}
 
 
+@pytest.mark.slow
 def test_every_question_can_be_put_to_an_earlier_version(store):
     store.truth("t", id=[1, 2, 3], truth=[1, 0, 0], slice={"part": list("ppq")})
     store.ingest(name="x", test_set="t", id=[1, 2, 3], score=[0.9, 0.8, 0.1])

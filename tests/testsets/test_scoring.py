@@ -26,6 +26,7 @@ def numbers(result):
     return {**result.metrics, **slices, "examples": run.examples, "unanswered": run.unanswered, "mark": run.test_set}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_a_corrected_test_set_scores_as_the_corrected_file(store, case):
     truth, corrected, run = CASES[case]
@@ -48,6 +49,7 @@ def test_a_corrected_test_set_scores_as_the_corrected_file(store, case):
     assert store.examples("on", search="X").examples[0].columns.note == "X"
 
 
+@pytest.mark.slow
 def test_a_released_store_is_adopted_with_every_number_and_example():
     store = Store(write("old.duckdb", gzip.decompress((FOLDER / "0001.duckdb.gz").read_bytes())))
     for task in RUNS:
@@ -78,6 +80,7 @@ def test_a_class_that_the_scores_lack_has_probability_0(store):
     assert (metrics.accuracy, metrics.brier) == close((2 / 3, (0.06 + 0.06 + 1.66) / 3))
 
 
+@pytest.mark.slow
 def test_added_examples_are_left_out_and_retired_ones_leave(store):
     store.truth("t", id=[1, 2, 3], truth=list("aab"))
     store.ingest(name="old", test_set="t", id=[1, 2], prediction=list("aa"))
@@ -91,6 +94,7 @@ def test_added_examples_are_left_out_and_retired_ones_leave(store):
     assert (compared.pairing, compared.shared, compared.fixed) == ("shared", 2, 1)
 
 
+@pytest.mark.slow
 def test_late_truth_fills_in_the_same_run(store):
     run = store.ingest(
         name="x", test_set="live", partial=True, id=[1, 2, 3, 4], score=[0.9, 0.8, 0.3, 0.1], positive="fraud"
@@ -118,6 +122,7 @@ def test_pending_predictions_outlast_a_truth_file(store):
     assert (rescored.pending, store.metrics("x").metrics.accuracy) == (0, close(2 / 3))
 
 
+@pytest.mark.slow
 def test_repeats_clusters_free_text_and_measures(store):
     store.truth("t", id=["q1", "q2"], truth=["yes", "no"], cluster=["c1", "c1"])
     rows = "id,sample,prediction,cost\nq1,0,Yes.,1\nq1,1,no!,2\nq2,0,I say no,3\nq2,1,,\n"

@@ -150,6 +150,7 @@ def test_other_causes_of_another_figure_than_inspect_s_are_named(scored, name, s
     assert cause in str(warning)
 
 
+@pytest.mark.slow
 def test_runs_marked_right_or_wrong_have_accuracy_and_paired_tests_and_no_class_metric(ready):
     first = ready.ingest(INSPECT / "includes.json", name="includes", scorer="includes")
     second = ready.ingest(INSPECT / "includes.eval", name="match", scorer="match")
@@ -175,6 +176,7 @@ def test_runs_marked_right_or_wrong_have_accuracy_and_paired_tests_and_no_class_
         assert shown.exit_code == 0, words
 
 
+@pytest.mark.slow
 def test_no_class_is_tested_against_a_run_that_has_none_or_made_up_by_an_export(ready):
     marked = ready.ingest(INSPECT / "includes.eval", name="model", scorer="includes")
     labelled = ready.ingest(INSPECT / "errored.eval", name="model")
@@ -235,6 +237,7 @@ def test_each_promptfoo_provider_and_prompt_is_a_run_with_its_pass_rate(ready, n
     assert len({run.test_set for run in runs}) == 1
 
 
+@pytest.mark.slow
 def test_promptfoo_s_cost_is_a_measure_and_its_repeats_are_not_independent(ready):
     found = ready.metrics(ready.ingest(PROMPTFOO / "one.json", slice="metadata.region"))
     assert (found.measures["cost"]["total"], labels(found)) == (close(0.014), LABELS)
@@ -249,6 +252,7 @@ def test_a_folder_of_lm_eval_tasks_is_one_run(scored):
     assert scored("group").metrics["accuracy"] == reported(LM_EVAL)["text_target"]["acc,none"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("before", ["in_order", "shuffled"])
 @pytest.mark.parametrize("after", ["worse", "relettered"])
 def test_inspect_samples_with_no_ids_are_paired_on_what_they_ask(store, before, after):
@@ -270,6 +274,7 @@ def test_shuffled_samples_are_not_matched_with_a_truth_by_their_numbers(store):
         store.ingest(INSPECT / "shuffled.eval", truth_file=gold)
 
 
+@pytest.mark.slow
 def test_documents_that_moved_in_lm_eval_are_paired_by_their_hashes(store):
     lines = [json.loads(line) for line in (LM_EVAL / "choice.jsonl").read_text().splitlines()]
     moved = write("moved.jsonl", "".join(json.dumps(it | {"doc_id": n}) + "\n" for n, it in enumerate(lines[::-1])))
