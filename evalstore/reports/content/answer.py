@@ -22,7 +22,7 @@ def _slice_name(by: str, value: str) -> str:
 
 
 def _stated(spec: MetricSpec, value: float | None) -> str:
-    """A title that ends in a label or a number is kept apart from the value."""
+    """An equals sign goes between the value and a title that ends in a label or a number."""
     return f"{spec.title}{' =' if spec.scope == 'class' or spec.k else ''} {number(value)}"
 
 
@@ -77,8 +77,8 @@ def _lone(entry: Entry, spec: MetricSpec, unit: str) -> Iterator[str]:
         yield f"Its weakest slice is {_slice_name(part.by, part.value)}, at {number(part.metrics[spec.name])}."
 
 
-def _lead(leader: str, second: str, value: str, gap: Difference, spec: MetricSpec, pairing: str = "full") -> str:
-    """`gap` is the second's from the leader, on the examples or folds that they share."""
+def _lead(leader: str, second: str, value: str, gap: Difference, spec: MetricSpec, pairing: str) -> str:
+    """`gap` is the second's value minus the leader's, on the examples or folds that they share."""
     shared = " on the data that both were scored on"
     if abs(gap.delta or 0) < 1e-12:
         if pairing == "shared":
@@ -114,26 +114,28 @@ def _about_rivals(rivals: Sequence[tuple[str, Difference]], noun: str, beaten: C
         yield f"Every other {noun} is significantly behind it."
 
 
-def _gain(item: RunComparison, spec: MetricSpec) -> str:
-    """In words, since a fall is a gain where lower is better."""
-    return f"{number(abs(item.delta or 0))} {'behind' if spec.is_worse(item.delta or 0) else 'ahead of'}"
+def _leader_against_baseline(entries: Sequence[Entry], baseline: Entry, spec: MetricSpec) -> Iterator[str]:
+    leader, second = entries[:2]
+    item = leader.against_baseline
+    if item is None:
+        yield f"{baseline.name} is also the baseline."
+        return
+    if baseline is not second and item.delta:
+        # In words, since a fall is a gain where lower is better.
+        gain = f"{number(abs(item.delta))} {'behind' if spec.is_worse(item.delta) else 'ahead of'}"
+        how = "but that gap could be noise" if item.verdict == "inconclusive" else "and that gap is significant"
+        yield f"{leader.name} is {gain} the baseline, {baseline.name}, {how}."
+    classes = _explained_by_classes(spec) and len(item.classes) > 1
+    than = baseline.name if baseline is second else "the baseline"
+    if parts := _worse_parts(item, spec):
+        yield f"{leader.name} is worse than {than} in {parts}."
+    elif tested := " or ".join(["class"] * classes + ["slice"] * bool(item.slices)):
+        yield f"{leader.name} is not significantly worse than {than} in any {tested}."
 
 
-def _against_baseline(entries: Sequence[Entry], baseline: Entry, tests: PairTests, spec: MetricSpec) -> Iterator[str]:
+def _regressions(entries: Sequence[Entry], baseline: Entry, tests: PairTests, spec: MetricSpec) -> Iterator[str]:
     leader, second = entries[:2]
     others = [(entry, item) for entry in entries[1:] if (item := entry.against_baseline)]
-    if item := leader.against_baseline:
-        if baseline is not second and item.delta:
-            how = "but that gap could be noise" if item.verdict == "inconclusive" else "and that gap is significant"
-            yield f"{leader.name} is {_gain(item, spec)} the baseline, {baseline.name}, {how}."
-        classes = _explained_by_classes(spec) and len(item.classes) > 1
-        than = baseline.name if baseline is second else "the baseline"
-        if parts := _worse_parts(item, spec):
-            yield f"{leader.name} is worse than {than} in {parts}."
-        elif tested := " or ".join(["class"] * classes + ["slice"] * bool(item.slices)):
-            yield f"{leader.name} is not significantly worse than {than} in any {tested}."
-    else:
-        yield f"{baseline.name} is also the baseline."
     if worse := [(entry, item) for entry, item in others if item.verdict == "worse"]:
         entry, item = worse[-1]
         parts = _worse_parts(item, spec)
@@ -179,11 +181,12 @@ def about_runs(
         yield f"This test set would reliably show a gap of about {number(gap.detectable)} or more."
     if any(item.pairing == "none" for _, item in rivals[1:]):
         yield "These runs were not all matched on one test set, so a gap may come from the data."
-    yield from _against_baseline(entries, baseline, tests, spec)
+    yield from _leader_against_baseline(entries, baseline, spec)
+    yield from _regressions(entries, baseline, tests, spec)
 
 
 def _pairing(first: Group, second: Group, gap: Difference, entries: Sequence[Entry], unmatched: bool) -> str:
-    """A gap that is not that of the groups' means was measured on the part that they share."""
+    """If the tested gap differs from the gap between the means, it was measured on what the groups share."""
     if abs((gap.delta or 0) - (second.mean or 0) + (first.mean or 0)) > 1e-9:
         return "shared"
     test_set = {entry.run.id: entry.run.test_set for entry in entries}

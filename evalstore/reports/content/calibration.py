@@ -34,12 +34,11 @@ def _direction(off: Sequence[tuple[Bin, float]], of_winner: bool) -> str:
     """`off` holds each bin that is off, with its share of the error."""
     too_high = sum(share for found, share in off if found.stated > found.rate)
     too_sure = sum(share for found, share in off if (found.stated > found.rate) == (found.stated > 0.5))
-    if of_winner:
-        too_high, too_sure = 0.5, too_high
-    for share, mostly, seldom in (
-        (too_high, "Its probabilities are too high", "Its probabilities are too low"),
-        (too_sure, "It is overconfident", "It is underconfident"),
-    ):
+    # The confidence in the top class is overconfident wherever it is too high.
+    directions = [(too_high if of_winner else too_sure, "It is overconfident", "It is underconfident")]
+    if not of_winner:
+        directions.insert(0, (too_high, "Its probabilities are too high", "Its probabilities are too low"))
+    for share, mostly, seldom in directions:
         if max(share, 1 - share) >= _MOSTLY:
             return mostly if share > 0.5 else seldom
     return "Its probabilities are off in both directions"
@@ -85,12 +84,12 @@ def calibration_of(session: Session, dataset: RunDataset) -> Calibration | None:
     adjusted = holm([_p_value(row.stated, row.rate, row.size) for row in found])
     bins = tuple(
         Bin(
-            row.bin / 10,
-            (row.bin + 1) / 10,
-            int(row.cases),
-            row.stated,
-            row.rate,
-            p is not None and p < ALPHA and abs(row.stated - row.rate) >= _SLIGHT,
+            low=row.bin / 10,
+            high=(row.bin + 1) / 10,
+            cases=int(row.cases),
+            stated=row.stated,
+            rate=row.rate,
+            off=p is not None and p < ALPHA and abs(row.stated - row.rate) >= _SLIGHT,
         )
         for row, p in zip(found, adjusted, strict=True)
     )

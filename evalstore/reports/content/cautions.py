@@ -7,7 +7,7 @@ from evalstore.metrics.registry import Capability
 from evalstore.reports.results import Entry
 from evalstore.text.wording import amount, listing, number, plural, quoted, quoted_listing
 
-# Accuracy hides a class whose recall is under the first and is more than the second below it.
+# Accuracy hides a class whose recall is under 0.5, and more than 0.25 below the accuracy.
 _FAILING_RECALL, _HIDDEN_BY = 0.5, 0.25
 # A run barely beats a guess if it removes less than this share of that guess's mistakes.
 _BARELY = 0.1
@@ -39,7 +39,7 @@ def _hidden_classes(entry: Entry) -> str | None:
 
 
 def _like_a_guess(entry: Entry) -> str | None:
-    """Accuracy alone can't say: a run that finds a rare class at the price of false alarms is under the guess's."""
+    """Balanced accuracy must agree, since a useful run that finds a rare class may be less accurate than a guess."""
     values, classes = entry.metrics.metrics, sum(bool(row.support) for row in entry.metrics.classes)
     accuracy, majority, balanced = (values.get(name) for name in ("accuracy", "majority_accuracy", "balanced_accuracy"))
     if accuracy is None or majority is None or balanced is None or classes < 2:
@@ -69,7 +69,7 @@ def _strays(entry: Entry) -> str | None:
 
 
 def cautions(entries: Sequence[Entry], baseline: Entry, spec: MetricSpec, *, by_fold: bool) -> list[str]:
-    """The report's own, which quote no example."""
+    """The cautions that the report works out itself. None of them quotes an example."""
     found = []
     tested = [(entry.name, item) for entry in entries if (item := entry.against_baseline) and not by_fold]
     if differing := [name for name, item in tested if not item.paired and item.shared is not None]:
@@ -88,7 +88,7 @@ def cautions(entries: Sequence[Entry], baseline: Entry, spec: MetricSpec, *, by_
 
 
 def warnings(entries: Sequence[Entry], *, quoting: bool) -> list[str]:
-    """Those given at ingest. Without `quoting`, those that quote anything, such as an id, are only named."""
+    """The warnings from ingest. Without `quoting`, one that quotes anything, such as an id, is only named."""
     runs: dict[str, list[str]] = {}
     for entry in entries:
         for warning in entry.run.warnings:

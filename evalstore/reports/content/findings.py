@@ -2,8 +2,8 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from collections.abc import Sequence, Set
+from dataclasses import replace
 
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import QueryError, Session
@@ -15,19 +15,12 @@ from evalstore.diagnose.suspects import can_suspect, find_suspects
 from evalstore.errors import EvalstoreError
 from evalstore.interface.results import Record, Rows
 from evalstore.reports.content import limits
-from evalstore.reports.content.subsets import SubsetRows
+from evalstore.reports.content.subsets import GradedRuns, SubsetRows
 from evalstore.reports.options import ReportOptions
 from evalstore.reports.results import Subset
 
 log = logging.getLogger("evalstore")
 _RANGE = re.compile(r"[-+.\de]+ to [-+.\de]+")
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    discoveries: tuple[Slices, ...]
-    suspects: Suspects | None
-    examples: Mapping[Subset, SubsetRows]
 
 
 def _search(session: Session, run: StoredRun, baseline: StoredRun | None, options: ReportOptions) -> Slices | None:
@@ -56,53 +49,41 @@ def _without_text(search: Slices, declared: Set[str]) -> Slices:
     return replace(search, slices=Rows(hidden))
 
 
-def _examples(
-    session: Session, searches: Sequence[Slices], runs: Mapping[int, StoredRun], options: ReportOptions
-) -> dict[Subset, SubsetRows]:
+def weak_slices(graded: GradedRuns, opening: tuple[int | None, int], options: ReportOptions) -> list[Slices]:
+    """A search is slow, so only the pair that the page opens on and the leader get one."""
+    runs, searches = graded.runs, []
+    leader = [] if options.group_by else [(None, run_id) for run_id in list(runs)[:1]]
+    for baseline_id, run_id in dict.fromkeys([opening, *leader, (None, opening[1])]):
+        if run_id in runs and (baseline_id is None or (baseline_id, run_id) in graded.pairs):
+            run, baseline = runs[run_id], None if baseline_id is None else runs[baseline_id]
+            has_columns = any(it.schema.slices or it.schema.kept for it in (run, baseline) if it)
+            if has_columns and (found := _search(graded.session, run, baseline, options)):
+                searches.append(found)
+    if options.examples == 0:
+        declared = {name for run in runs.values() for name in run.schema.slices}
+        return [_without_text(search, declared) for search in searches]
+    return searches
+
+
+def examples_of(graded: GradedRuns, searches: Sequence[Slices], options: ReportOptions) -> dict[Subset, SubsetRows]:
     examples = {}
     limit = 2 * (options.examples or limits.EXAMPLES)
     for place, (search, finding) in enumerate((it, found) for it in searches for found in it.slices):
-        baseline = runs[search.baseline.id] if search.baseline else None
+        baseline = graded.runs[search.baseline.id] if search.baseline else None
         only, where = "worsened" if baseline else "wrong", tuple(finding.where.items())
         asked = ExamplesOptions(metric=options.metric, beta=options.beta, only=only, where=where, limit=limit)
-        found = find_examples(session, runs[search.run.id], baseline, asked)
+        found = find_examples(graded.session, graded.runs[search.run.id], baseline, asked)
         subset = Subset(search.run.id, baseline.id if baseline else None, finding=place)
         examples[subset] = SubsetRows(found.total, [example.id for example in found.examples])
     return examples
 
 
-def find(
-    session: Session,
-    runs: Sequence[StoredRun],
-    opening: tuple[int | None, int],
-    matched: Sequence[tuple[int, int]],
-    options: ReportOptions,
-    *,
-    page: bool,
-) -> Diagnosis:
-    """`runs` are best first. A search is dear, so only the pair that the page opens on and the leader get one."""
-    by_id = {run.id: run for run in runs}
-    leader = [] if options.group_by else [(None, run.id) for run in runs[:1]]
-    searches = []
-    for baseline, run_id in dict.fromkeys([opening, *leader, (None, opening[1])]):
-        if run_id in by_id and (baseline is None or (baseline, run_id) in matched):
-            run, before = by_id[run_id], None if baseline is None else by_id[baseline]
-            has_columns = any(it.schema.slices or it.schema.kept for it in (run, before) if it)
-            if has_columns and (found := _search(session, run, before, options)):
-                searches.append(found)
-    if options.examples == 0:
-        declared = {name for run in runs for name in run.schema.slices}
-        return Diagnosis(tuple(_without_text(search, declared) for search in searches), None, {})
-    if not page:
-        return Diagnosis(tuple(searches), None, {})
-    alike = [
-        run
-        for run in runs
-        if run.run.test_set == runs[0].run.test_set and (run is runs[0] or {run.id, runs[0].id} in map(set, matched))
-    ]
-    suspects = None
-    if alike and can_suspect(alike := alike[: limits.ALL_PAIRS_UP_TO]):
-        suspects = find_suspects(session, alike, SuspectsOptions(limit=limits.SUSPECTS))
-    return Diagnosis(
-        tuple(searches), suspects if suspects and suspects.total else None, _examples(session, searches, by_id, options)
-    )
+def suspect_labels(graded: GradedRuns) -> Suspects | None:
+    """By the votes of the best run, and of the next best ones on its test set."""
+    best, *others = graded.runs.values()
+    alike = [run for run in others if run.run.test_set == best.run.test_set and (best.id, run.id) in graded.pairs]
+    voters = [best, *alike][: limits.ALL_PAIRS_UP_TO]
+    if not can_suspect(voters):
+        return None
+    suspects = find_suspects(graded.session, voters, SuspectsOptions(limit=limits.SUSPECTS))
+    return suspects if suspects.total else None

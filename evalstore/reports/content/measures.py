@@ -1,7 +1,7 @@
 """Quality against a measure such as cost: the runs or groups that no other beats on both."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from evalstore.compare.results import Group
 from evalstore.metrics.names import MetricSpec, of_measure
@@ -13,6 +13,11 @@ from evalstore.text.notes import Note
 def _mean(entries: Sequence[Entry], measure: str) -> float | None:
     means = [entry.metrics.measures.get(measure, {}).get("mean") for entry in entries]
     return None if None in means else statistics.fmean(means)
+
+
+def _beaten_by(own: tuple[float, float], merits: Mapping[str, tuple[float, float]]) -> str | None:
+    better = (name for name, it in merits.items() if it != own and it[0] >= own[0] and it[1] >= own[1])
+    return next(better, None)
 
 
 def unmeasured(entries: Sequence[Entry]) -> list[Note]:
@@ -35,12 +40,7 @@ def tradeoffs(entries: Sequence[Entry], groups: Sequence[Group], spec: MetricSpe
         ]
         # Rounded, since equal sums differ in their last bits. Higher is better in both.
         merits = {name: (merit(spec.metric, value), -float(f"{cost:.12g}")) for _, name, value, cost in known}
-
-        def beaten_by(own: tuple[float, float], merits: dict[str, tuple[float, float]] = merits) -> str | None:
-            better = (name for name, it in merits.items() if it != own and it[0] >= own[0] and it[1] >= own[1])
-            return next(better, None)
-
         if len(known) > 1 and measure != spec.measure:
-            points = (TradeoffPoint(*point, beaten_by(merits[point[1]])) for point in known)
+            points = (TradeoffPoint(*point, _beaten_by(merits[point[1]], merits)) for point in known)
             found.append(Tradeoff(of_measure("mean", measure).title, tuple(points)))
     return found

@@ -1,29 +1,62 @@
 """The tests of a report's pairs of runs. They are corrected together, so a pair has one verdict everywhere."""
 
 import itertools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from evalstore.compare.changes import confusion_changes, confusions_of
+from evalstore.compare.comparison import ContrastDetails
+from evalstore.compare.contrast import Contrast, Reader
 from evalstore.compare.results import ClassDifference, RunComparison, SliceDifference, Whole
+from evalstore.db.catalog import StoredRun
+from evalstore.db.session import Session
 from evalstore.interface.results import Rows
 from evalstore.interface.runs import Run
+from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.reports.content.limits import ALL_PAIRS_UP_TO
 
 D = TypeVar("D", RunComparison, ClassDifference, SliceDifference)
 # By the ids of a baseline and a run.
+Contrasts = Mapping[tuple[int, int], Contrast]
 PairTests = Mapping[tuple[int, int], RunComparison]
 
 
-def chosen_pairs(ranked: Sequence[int], baseline: int, opening: tuple[int | None, int]) -> list[tuple[int, int]]:
+def contrasts_of(
+    session: Session,
+    ranked: Sequence[StoredRun],
+    baseline: StoredRun,
+    opening: tuple[int | None, int],
+    spec: MetricSpec,
+    averaging: Averaging,
+) -> Contrasts:
     """Every pair of a few runs. Of more, each run with the baseline and with the leader."""
-    first = [] if opening[0] is None else [(opening[0], opening[1])]
-    anchored = [(anchor, run) for anchor in (baseline, ranked[0]) for run in ranked if run != anchor]
-    pairs: dict[frozenset[int], tuple[int, int]] = {}
-    for pair in [*first, *anchored, *(itertools.combinations(ranked, 2) if len(ranked) <= ALL_PAIRS_UP_TO else ())]:
-        pairs.setdefault(frozenset(pair), pair)
-    return list(pairs.values())
+    if len(ranked) < 2:
+        return {}
+    runs = {run.id: run for run in ranked}
+    wanted = [] if opening[0] is None else [(opening[0], opening[1])]
+    wanted += [(anchor.id, run) for anchor in (baseline, ranked[0]) for run in runs if run != anchor.id]
+    wanted += itertools.combinations(runs, 2) if len(runs) <= ALL_PAIRS_UP_TO else ()
+    reader, contrasts = Reader(session, ranked, spec, averaging, [spec.class_metric]), {}
+    for first, second in wanted:
+        if (first, second) not in contrasts and (second, first) not in contrasts:
+            contrasts[first, second] = reader.contrast((runs[first], runs[second]))
+    return contrasts
+
+
+def explain(
+    session: Session, contrasts: Contrasts, changes: Mapping[tuple[int, int], Counter[str]], *, with_confusions: bool
+) -> list[ContrastDetails]:
+    """Each contrast with its counts of changed examples, and the confusions that changed most."""
+    explained = []
+    for ids, contrast in contrasts.items():
+        confusions = []
+        if with_confusions and contrast.datasets[0].task.has_confusion:
+            confusions = confusion_changes(*(confusions_of(session, dataset) for dataset in contrast.datasets))
+        explained.append(ContrastDetails(contrast, changes.get(ids), confusions=confusions))
+    return explained
 
 
 def _negated(value: float | None) -> float | None:

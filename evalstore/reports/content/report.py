@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from evalstore.compare import groups, notes
+from evalstore.compare import notes
 from evalstore.compare.comparison import conclude
+from evalstore.compare.groups import read_groups
 from evalstore.compare.results import Group
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
@@ -14,12 +15,14 @@ from evalstore.interface.values import RunRef
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import merit
-from evalstore.reports.content import answer, cautions
-from evalstore.reports.content.details import Details, contrasts_of, read_details
-from evalstore.reports.content.limits import MOST_RUNS
+from evalstore.reports.content import answer, cautions, findings, pairs
+from evalstore.reports.content.calibration import calibration_of
 from evalstore.reports.content.measures import tradeoffs, unmeasured
-from evalstore.reports.content.pairs import PairTests, both_ways, chosen_pairs, with_one_verdict
-from evalstore.reports.content.runs import chosen_runs, median_runs, names_of
+from evalstore.reports.content.pairs import Contrasts, PairTests
+from evalstore.reports.content.runs import chosen_runs, names_of, opening_and_detailed
+from evalstore.reports.content.sample import sample
+from evalstore.reports.content.scores import curves_of
+from evalstore.reports.content.subsets import GradedRuns
 from evalstore.reports.options import ReportOptions
 from evalstore.reports.results import Entry, Report
 from evalstore.scoring import evaluation, intervals
@@ -35,14 +38,14 @@ _ACROSS_FOLDS = Note(
 )
 
 
-def _judged(entry: Entry, ranked: Sequence[Entry], baseline: StoredRun, tests: PairTests) -> Entry:
+def _with_tests(entry: Entry, ranked: Sequence[Entry], baseline: StoredRun, tests: PairTests) -> Entry:
     own = entry.run.id
-    beats = (it.name for it in ranked if (item := tests.get((it.run.id, own))) and item.verdict == "worse")
+    better = (it.name for it in ranked if (test := tests.get((it.run.id, own))) and test.verdict == "worse")
     return replace(
         entry,
         against_baseline=tests.get((baseline.id, own)),
         against_leader=tests.get((ranked[0].run.id, own)),
-        beaten_by=next(beats, None),
+        beaten_by=next(better, None),
     )
 
 
@@ -59,7 +62,7 @@ def _leaderboard_row(rank: int, entry: Entry, metric: str) -> Record:
     return Record(row | {key: getattr(entry.against_baseline, key, None) for key in keys})
 
 
-def _entries(
+def _ranked_entries(
     session: Session, runs: Sequence[StoredRun], names: Mapping[int, str], spec: MetricSpec, beta: float | None
 ) -> list[Entry]:
     found, entries = evaluation.across_runs(session, runs, beta, [spec]), []
@@ -73,39 +76,81 @@ def _entries(
         label = run.run.positive if spec.scope == "positive" else spec.name.partition("[")[2][:-1]
         focus = next((row.label for row in metrics.classes if key_of(row.label) == key_of(label or "")), label)
         entries.append(Entry(names[run.id], metrics, value, focus if spec.of_one_class else None))
-    return entries
+    return sorted(entries, key=lambda entry: -merit(spec.metric, entry.value))
 
 
-def _concluded(
-    session: Session,
-    options: ReportOptions,
-    spec: MetricSpec,
-    baseline: StoredRun,
-    ranked: Sequence[Entry],
-    ranked_groups: Rows[Group],
-    opening: tuple[int | None, int],
-    details: Details,
-    said: Sequence[Note],
+def _with_details(entry: Entry, graded: GradedRuns, *, page: bool) -> Entry:
+    """Add what takes the run's rows to work out, if it is one of the `graded` runs."""
+    session, dataset = graded.session, graded.datasets.get(entry.run.id)
+    if dataset is None:
+        return entry
+    return replace(
+        entry,
+        curves=curves_of(session, dataset, entry.metrics, graded.spec, graded.averaging.beta) if page else None,
+        calibration=calibration_of(session, dataset) if page else None,
+        mistakes=graded.count_mistakes(entry.run.id),
+    )
+
+
+def _pairing_notes(
+    contrasts: Contrasts, baseline: StoredRun, names: Mapping[int, str], options: ReportOptions
+) -> list[Note]:
+    # Groups have their own notes on differing test sets, and folds are meant to differ.
+    from_baseline = [
+        it for ids, it in contrasts.items() if ids[0] == baseline.id and (it.pairing.matched or not options.group_by)
+    ]
+    across_folds = options.fold and not all(it.pairing.matched for it in contrasts.values())
+    return [*notes.pairing_notes(from_baseline, names), *([_ACROSS_FOLDS] if across_folds else [])]
+
+
+def report_of(
+    session: Session, named: Sequence[RunRef], options: ReportOptions, *, page: bool = True, discover: bool = True
 ) -> Report:
-    """Test the pairs, and put the answer in words."""
-    unit = TASKS[baseline.run.task].unit
+    """Without `page`, what only a page shows is left out. `discover` searches for weak slices and suspect labels."""
+    runs, said = chosen_runs(session, named, options)
+    session.expect_bytes(sum(8 * run.run.examples * (2 + len(run.schema.score_codes)) for run in runs))
+    spec = resolve_metric(session, runs, options.metric, beta=options.beta)
+    averaging = Averaging(options.beta or 1.0, truth_only=True)
+    groups = Rows[Group]()
+    if options.group_by:
+        groups = read_groups(session, runs, options, spec, averaging).ranked(session, options.resamples, options.seed)
+        counted = {member.run_id for group in groups for member in group.members}
+        runs = [run for run in runs if run.id in counted or (options.baseline is not None and run is runs[0])]
+    baseline, names, unit = runs[0], names_of(runs), TASKS[runs[0].run.task].unit
+    entries = _ranked_entries(session, runs, names, spec, options.beta)
+    opening, detailed = opening_and_detailed(runs, [entry.run.id for entry in entries], groups)
+
+    contrasts = pairs.contrasts_of(session, detailed, baseline, opening, spec, averaging)
+    graded = GradedRuns(session, detailed, contrasts, spec, averaging)
     # The leader was picked for being ahead, so the correction is over every pair that could have been tested.
-    among = math.comb(len(ranked), 2)
-    explained, focus = list(details.pairs.values()), ranked[0].focus
+    among = math.comb(len(entries), 2)
+    explained = pairs.explain(session, contrasts, graded.changes() if page else {}, with_confusions=page)
     results = conclude(session, explained, spec, options.resamples, options.seed, among=among)
-    tested = {ids: with_one_verdict(item, spec, focus) for ids, item in zip(details.pairs, results, strict=True)}
-    tests = both_ways(tested, {entry.run.id: entry.run for entry in ranked})
-    entries = [_judged(details.entries.get(it.run.id, it), ranked, baseline, tests) for it in ranked]
-    by_id, found = {entry.run.id: entry for entry in entries}, list(dict.fromkeys(said))
+    tested = {
+        ids: pairs.with_one_verdict(it, spec, entries[0].focus) for ids, it in zip(contrasts, results, strict=True)
+    }
+    tests = pairs.both_ways(tested, {run.id: run.run for run in runs})
+    entries = [_with_tests(_with_details(entry, graded, page=page), entries, baseline, tests) for entry in entries]
+    by_id = {entry.run.id: entry for entry in entries}
+
+    discoveries = findings.weak_slices(graded, opening, options) if discover else []
+    suspects, examples = None, {}
+    if page and graded.runs and options.examples != 0:
+        suspects = findings.suspect_labels(graded) if discover else None
+        discovered = findings.examples_of(graded, discoveries, options)
+        examples = sample(graded, by_id, tested, discovered, set(opening), options.examples)
+
+    said += [*groups.notes, *_pairing_notes(contrasts, baseline, names, options)]
+    said = list(dict.fromkeys([*said, *notes.averaging_notes(session, runs, spec, averaging, names)]))
     if tested:
-        found += notes.evidence_notes([item.contrast for item in explained], results, spec, options.resamples)
-    if between := tradeoffs(entries, ranked_groups, spec):
-        found += unmeasured(entries)
-    if grouped := bool(ranked_groups and ranked_groups[0].mean is not None):
-        words = [*answer.about_groups(ranked_groups, entries, spec)]
+        said += notes.evidence_notes(list(contrasts.values()), results, spec, options.resamples)
+    if against_measures := tradeoffs(entries, groups, spec):
+        said += unmeasured(entries)
+    if grouped := bool(groups and groups[0].mean is not None):
+        words = [*answer.about_groups(groups, entries, spec)]
     else:
         words = [*answer.about_runs(entries, by_id[baseline.id], tests, spec, unit)]
-    words += answer.about_discoveries(details.findings.discoveries, by_id, spec, unit, grouped=grouped)
+    words += answer.about_discoveries(discoveries, by_id, spec, unit, grouped=grouped)
     return Report(
         metric=spec.name,
         baseline=baseline.run,
@@ -116,63 +161,21 @@ def _concluded(
             *cautions.warnings(entries, quoting=options.examples != 0),
         ),
         leaderboard=Rows(_leaderboard_row(rank, entry, spec.name) for rank, entry in enumerate(entries, 1)),
-        groups=Rows(ranked_groups),
-        notes=tuple(found),
+        groups=Rows(groups),
+        notes=tuple(said),
         entries=tuple(entries),
-        detailed=tuple(entry for entry in entries if entry.run.id in details.entries),
+        detailed=tuple(by_id[run.id] for run in detailed),
         pairs=tested,
         pair_answers={
-            (first, second): tuple(answer.about_pair(by_id[first].name, by_id[second].name, item, spec, among))
+            (first, second): tuple(answer.about_pair(names[first], names[second], item, spec, among))
             for (first, second), item in tests.items()
         },
         opening=opening,
-        tradeoffs=tuple(between),
-        discoveries=details.findings.discoveries,
-        suspects=details.findings.suspects,
-        examples=details.examples,
+        tradeoffs=tuple(against_measures),
+        discoveries=tuple(discoveries),
+        suspects=suspects,
+        examples=examples,
         flags=_flags(options, spec),
         unit=unit,
-        beta=options.beta or 1.0,
+        beta=averaging.beta,
     )
-
-
-def report_of(
-    session: Session, named: Sequence[RunRef], options: ReportOptions, *, page: bool = True, discover: bool = True
-) -> Report:
-    """Without `page`, what only a page shows is left out. `discover` searches for weak slices and suspect labels."""
-    runs, found = chosen_runs(session, named, options)
-    session.expect_bytes(sum(8 * run.run.examples * (2 + len(run.schema.score_codes)) for run in runs))
-    spec = resolve_metric(session, runs, options.metric, beta=options.beta)
-    averaging = Averaging(options.beta or 1.0, truth_only=True)
-    grouped = Rows[Group]()
-    if options.group_by:
-        grouped = groups.read_groups(session, runs, options, spec, averaging).ranked(
-            session, options.resamples, options.seed
-        )
-        counted = {member.run_id for group in grouped for member in group.members}
-        runs = [run for run in runs if run.id in counted or (options.baseline is not None and run is runs[0])]
-    baseline, names = runs[0], names_of(runs)
-    ranked = sorted(
-        zip(runs, _entries(session, runs, names, spec, options.beta), strict=True),
-        key=lambda both: -merit(spec.metric, both[1].value),
-    )
-
-    order = [run.id for run, _ in ranked]
-    typical = median_runs(grouped) if grouped else []
-    if typical:
-        opening = (typical[1] if typical[1:] else None, typical[0])
-    else:
-        opening = (None, baseline.id) if len(runs) == 1 else (baseline.id, order[order[0] == baseline.id])
-    detailed = [both for both in ranked if len(runs) <= MOST_RUNS or both[0].id in (baseline.id, *typical)]
-    pairs = chosen_pairs([run.id for run, _ in detailed], baseline.id, opening)
-    contrasts = contrasts_of(session, [run for run, _ in detailed], pairs, spec, averaging)
-    details = read_details(session, detailed, contrasts, opening, spec, options, page=page, discover=discover)
-
-    # Groups have their own notes on differing test sets, and folds are meant to differ.
-    from_baseline = [
-        it for ids, it in contrasts.items() if ids[0] == baseline.id and (it.pairing.matched or not grouped)
-    ]
-    found += [*grouped.notes, *notes.pairing_notes(from_baseline, names)]
-    found += [_ACROSS_FOLDS] if options.fold and not all(it.pairing.matched for it in contrasts.values()) else []
-    found += notes.averaging_notes(session, runs, spec, averaging, names)
-    return _concluded(session, options, spec, baseline, [it for _, it in ranked], grouped, opening, details, found)

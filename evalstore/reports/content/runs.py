@@ -21,7 +21,7 @@ from evalstore.text.wording import listing, quoted
 _TAG_WIDTH = 30
 
 
-def newest_runs(runs: Sequence[StoredRun]) -> list[StoredRun]:
+def _newest_runs(runs: Sequence[StoredRun]) -> list[StoredRun]:
     """The newest run of each series in the order ingested, or the last two of a lone series."""
     newest = {run.run.name: run for run in runs}
     return list(runs[-2:]) if len(newest) == 1 else sorted(newest.values(), key=lambda run: run.id)
@@ -47,7 +47,7 @@ def _of_experiment(
         notes.append(Note("awaiting_truth", f"Left out, since no example has its truth yet: {names}."))
     if options.group_by:
         return runs, notes
-    runs, room = newest_runs(runs), MOST_RUNS - len(first)
+    runs, room = _newest_runs(runs), MOST_RUNS - len(first)
     if len(runs) > room:
         text = (
             f"This covers the newest {room} of {len(runs):,} runs. Name runs to choose others, or use "
@@ -77,7 +77,7 @@ def chosen_runs(
     return runs, notes + ([] if options.group_by else members.hidden_runs(session, runs))
 
 
-def median_runs(groups: Sequence[Group]) -> list[int]:
+def _median_runs(groups: Sequence[Group]) -> list[int]:
     """A typical run of each of the best groups, and never their luckiest. Folds are matched to the leader's."""
 
     def median(group: Group, fold: str | None = None) -> Member:
@@ -86,6 +86,19 @@ def median_runs(groups: Sequence[Group]) -> list[int]:
 
     fold = median(groups[0]).fold
     return [median(group, fold).run_id for group in groups[: ALL_PAIRS_UP_TO - 1]]
+
+
+def opening_and_detailed(
+    runs: Sequence[StoredRun], ranked: Sequence[int], groups: Sequence[Group]
+) -> tuple[tuple[int | None, int], list[StoredRun]]:
+    """The ids of the pair that the page opens on, and the runs that it shows in detail, best first."""
+    by_id, baseline = {run.id: run for run in runs}, runs[0].id
+    medians = _median_runs(groups) if groups else []
+    detailed = [by_id[it] for it in ranked if len(runs) <= MOST_RUNS or it in (baseline, *medians)]
+    if medians:
+        return (medians[1] if medians[1:] else None, medians[0]), detailed
+    best_other = next((it for it in ranked if it != baseline), None)
+    return ((None, baseline) if best_other is None else (baseline, best_other)), detailed
 
 
 def names_of(runs: Sequence[StoredRun]) -> dict[int, str]:

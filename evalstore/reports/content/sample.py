@@ -1,18 +1,20 @@
 """The examples that a page carries: a few for each subset, within a size that can be sent."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Mapping, Set
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from evalstore.compare import outcomes
 from evalstore.db.catalog import StoredRun
-from evalstore.db.session import Row, Session
+from evalstore.db.session import Row
 from evalstore.db.sql import Relation, constant
 from evalstore.interface.runs import Piece
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability
 from evalstore.reports.content import limits
+from evalstore.reports.content.pairs import PairTests
 from evalstore.reports.content.subsets import GradedRuns, SubsetRows
 from evalstore.reports.results import Entry, ExampleList, ShownExample, Subset
 from evalstore.tasks.base import RunDataset
@@ -34,10 +36,8 @@ def _remark(dataset: RunDataset, spec: MetricSpec, row: Row) -> str:
     return ", ".join(remarks)
 
 
-def _answers(
-    session: Session, graded: GradedRuns, run: StoredRun, wanted: Relation, mistakes: Relation | None
-) -> dict[tuple[int, str], ShownExample]:
-    dataset = graded.datasets[run.id]
+def _answers(graded: GradedRuns, run: StoredRun, wanted: Relation) -> dict[tuple[int, str], ShownExample]:
+    session, dataset, mistakes = graded.session, graded.datasets[run.id], graded.mistakes.get(run.id)
     task, grades = dataset.task, graded.table
     rows = task.readable(dataset.rows, run.id).subquery()
     columns = text_columns(run, dataset, rows)
@@ -67,18 +67,14 @@ def _answers(
         values = {
             name: shorten(value, limits.TEXT_WIDTHS[0]) for name, value in zip(columns, row, strict=False) if value
         }
-        prediction_ = None if row.prediction_text is None else prediction
-        return ShownExample(row.example, truth, prediction_, _remark(dataset, graded.spec, row), values)
+        answer = None if row.prediction_text is None else prediction
+        return ShownExample(row.example, truth, answer, _remark(dataset, graded.spec, row), values)
 
     return {(run.id, row.example): shown(row) for row in session.rows(query.select_from(source))}
 
 
 def _sides(subset: Subset) -> tuple[int, ...]:
     return (subset.run_id,) if subset.baseline_id is None else (subset.baseline_id, subset.run_id)
-
-
-def _carried(found: Mapping[Subset, SubsetRows], depth: Callable[[Subset], int]) -> set[tuple[int, str]]:
-    return {(run, id_) for it, (_, ids) in found.items() for id_ in ids[: depth(it)] for run in _sides(it)}
 
 
 def _bytes(answers: Answers, carried: Set[tuple[int, str]], width: int) -> int:
@@ -93,68 +89,73 @@ def _bytes(answers: Answers, carried: Set[tuple[int, str]], width: int) -> int:
     )
 
 
-def _offered(
-    found: Mapping[Subset, SubsetRows], entries: Sequence[Entry], changed: Set[tuple[str, str]]
-) -> list[Subset]:
-    """Of the confusions, only those that the page shows."""
-    shown = {}
-    for entry in entries:
-        cells = entry.confusions[
-            : None if len(entry.metrics.classes) <= limits.MATRIX_CLASSES else limits.LISTED_CONFUSIONS
-        ]
-        shown[entry.run.id] = {(cell.truth, cell.predicted or "") for cell in cells} | changed
-    return [it for it in found if len(it.classes) < 2 or (it.classes[0][1], it.classes[1][1]) in shown[it.run_id]]
+def _shown_confusions(entry: Entry, tests: PairTests) -> set[tuple[str, str]]:
+    """Those that the page has for a run: in its matrix or its list, or among those that changed in any pair."""
+    has_matrix = len(entry.metrics.classes) <= limits.MATRIX_CLASSES
+    own = entry.confusions if has_matrix else entry.confusions[: limits.LISTED_CONFUSIONS]
+    changed = {(cell.truth, cell.predicted or "") for test in tests.values() for cell in test.confusions}
+    return {(cell.truth, cell.predicted or "") for cell in own} | changed
 
 
-class _Depth:
-    """How many examples a subset gets. Without `all_pairs`, only the opening pair's classes and slices get any."""
+class _Plan(NamedTuple):
+    """How much to carry: `size` examples of each subset, with their texts cut to `width`."""
 
-    def __init__(self, size: int, opening: Set[int | None], *, all_pairs: bool = True) -> None:
-        self.size, self.opening, self.all_pairs = size, opening, all_pairs
+    size: int
+    width: int = limits.TEXT_WIDTHS[0]
+    # If given, the only pair whose classes and slices get examples.
+    only_pair: Set[int | None] | None = None
 
-    def __call__(self, it: Subset) -> int:
-        if it.finding is not None or not (it.classes or it.slice):
+    def depth(self, subset: Subset) -> int:
+        if subset.finding is not None or not (subset.classes or subset.slice):
             return 2 * self.size
-        return (
-            self.size if self.all_pairs or it.baseline_id is None or {it.baseline_id, it.run_id} == self.opening else 0
-        )
+        if subset.baseline_id is None or self.only_pair in (None, {subset.baseline_id, subset.run_id}):
+            return self.size
+        return 0
+
+
+def _shrinking_plans(opening: Set[int | None]) -> list[_Plan]:
+    """First fewer examples of each subset, then shorter texts, then fewer pairs."""
+    fewer = [_Plan(size) for size in range(limits.EXAMPLES, 0, -1)]
+    shorter = [_Plan(1, width) for width in limits.TEXT_WIDTHS[1:]]
+    return [*fewer, *shorter, _Plan(1, limits.TEXT_WIDTHS[-1], only_pair=opening)]
 
 
 def sample(
-    session: Session,
     graded: GradedRuns,
-    runs: Sequence[tuple[StoredRun, Entry, Relation | None]],
-    findings: Mapping[Subset, SubsetRows],
-    changed_confusions: Set[tuple[str, str]],
+    entries: Mapping[int, Entry],
+    tests: PairTests,
+    discovered: Mapping[Subset, SubsetRows],
     opening: Set[int | None],
     size: int | None,
 ) -> dict[Subset, ExampleList]:
-    """With no `size`, the most that fit: first fewer of each subset, then shorter texts, then fewer pairs."""
-    found = graded.subsets(2 * (size or limits.EXAMPLES)) | dict(findings)
-    found = {it: found[it] for it in _offered(found, [entry for _, entry, _ in runs], changed_confusions)}
-    depths = [_Depth(size, opening)] if size else [_Depth(it, opening) for it in range(limits.EXAMPLES, 0, -1)]
-    plans = [(depth, limits.TEXT_WIDTHS[0]) for depth in depths]
-    if not size:
-        plans += [(depths[-1], width) for width in limits.TEXT_WIDTHS[1:]]
-        plans.append((_Depth(1, opening, all_pairs=False), limits.TEXT_WIDTHS[-1]))
-    classes = max(len(entry.metrics.classes) for _, entry, _ in runs)
+    """With no `size`, the most that fit."""
+    shown = {run_id: _shown_confusions(entries[run_id], tests) for run_id in graded.runs}
+    found = {
+        it: rows
+        for it, rows in (graded.subsets(2 * (size or limits.EXAMPLES)) | dict(discovered)).items()
+        if len(it.classes) < 2 or (it.classes[0][1], it.classes[1][1]) in shown[it.run_id]
+    }
+    plans = [_Plan(size)] if size else _shrinking_plans(opening)
+    classes = max(len(entries[run_id].metrics.classes) for run_id in graded.runs)
     budget = limits.EXAMPLE_BYTES + limits.BYTES_PER_CLASS * classes - _LIST_BYTES * len(found)
 
     answers: dict[tuple[int, str], ShownExample] = {}
-    for depth, width in plans:
-        carried, is_last = _carried(found, depth), (depth, width) == plans[-1]
-        if _ANSWER_BYTES * len(carried) > budget and not is_last:
+    for plan in plans:
+        carried = {(run, id_) for it, (_, ids) in found.items() for id_ in ids[: plan.depth(it)] for run in _sides(it)}
+        if _ANSWER_BYTES * len(carried) > budget and plan is not plans[-1]:
             continue
+        # Each plan carries part of what the one before did, so the answers are read only once.
         if not answers:
-            wanted = session.upload(carried, run_id="INTEGER", id="VARCHAR")
-            for run, _, mistakes in runs:
-                answers |= _answers(session, graded, run, wanted, mistakes)
-        if is_last or _bytes(answers, carried, width) <= budget:
+            wanted = graded.session.upload(carried, run_id="INTEGER", id="VARCHAR")
+            for run in graded.runs.values():
+                answers |= _answers(graded, run, wanted)
+        if _bytes(answers, carried, plan.width) <= budget:
             break
-    if width < limits.TEXT_WIDTHS[0]:
-        for key, shown in answers.items():
-            answers[key] = shown._replace(columns={name: shorten(text, width) for name, text in shown.columns.items()})
+    if plan.width < limits.TEXT_WIDTHS[0]:
+        for key, answer in answers.items():
+            columns = {name: shorten(text, plan.width) for name, text in answer.columns.items()}
+            answers[key] = answer._replace(columns=columns)
     return {
-        it: ExampleList(total, tuple(tuple(answers[run, id_] for run in _sides(it)) for id_ in ids[: depth(it)]))
+        it: ExampleList(total, tuple(tuple(answers[run, id_] for run in _sides(it)) for id_ in ids[: plan.depth(it)]))
         for it, (total, ids) in found.items()
     }

@@ -7,6 +7,7 @@ each pair, which may be tens of thousands.
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -19,12 +20,14 @@ from evalstore.db.sql import Expr, Relation, Select, among, constant, each, f, i
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability
-from evalstore.reports.results import Subset
+from evalstore.reports.content.pairs import Contrasts
+from evalstore.reports.results import Mistake, Subset
+from evalstore.scoring.datasets import dataset_of
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.examples import is_unchanged
 
 _ASSESSED = ("id", "n", "w", "truth_key", "is_right", "quality", "value", "merit", "mistakes", "confidence", "slices")
-# A topic is packed into one number, of its kind and two codes under this.
+# A topic is what a subset is about. It is packed into one integer: its kind, and two codes that are each below this.
 _CODES = 2**28
 _UNANSWERED = _CODES - 1
 
@@ -55,47 +58,61 @@ def _topics(kind: _Kind, codes: Expr) -> Expr:
 
 
 class GradedRuns:
-    """How each example went in each of several runs of one task, as one table."""
+    """How each example went in each of a report's runs. Runs that store no rows are left out."""
 
     def __init__(
-        self,
-        session: Session,
-        runs: Sequence[tuple[StoredRun, RunDataset]],
-        mistakes: Mapping[int, Relation | None],
-        pairs: Sequence[tuple[int, int]],
-        spec: MetricSpec,
-        averaging: Averaging,
+        self, session: Session, runs: Sequence[StoredRun], contrasts: Contrasts, spec: MetricSpec, averaging: Averaging
     ) -> None:
-        """`pairs` are the ids of runs whose examples can be matched."""
-        self.session, self.spec, self.dataset = session, spec, runs[0][1]
-        self.datasets = {run.id: dataset for run, dataset in runs}
-        self.labels = {run.id: {found.code: found.label for found in it.classes} for run, it in runs}
-        # Where a task has items of its own, such as words, `--where truth=` means one of those and no class.
-        by_class = self.dataset.task.items(self.dataset.rows, truth=True) is None
-        self.has_classes = by_class and all(Capability.CLASSES in run.capabilities for run, _ in runs)
-        self.pairs = [*pairs, *((second, first) for first, second in pairs)]
+        self.session, self.spec, self.averaging = session, spec, averaging
+        self.runs = {run.id: run for run in runs if run.schema.has_rows}
+        self.datasets = {run_id: dataset_of(session, run) for run_id, run in self.runs.items()}
+        # The pairs whose examples can be matched, both ways round.
+        matched = [ids for ids, it in contrasts.items() if it.pairing.matched and set(ids) <= set(self.runs)]
+        self.pairs = [*matched, *((second, first) for first, second in matched)]
+        # The rows of `Task.mistakes`, for a task that tells kinds of mistake apart.
+        self.mistakes = {
+            run_id: session.stage(query)
+            for run_id, dataset in self.datasets.items()
+            if (query := dataset.task.mistakes(dataset.rows)) is not None
+        }
 
-        def graded(run: StoredRun, dataset: RunDataset) -> Select:
-            rows = outcomes.assessed(run, dataset, spec, averaging)
+    @property
+    def _dataset(self) -> RunDataset:
+        """The first run's, for what all of them share, such as the task."""
+        return next(iter(self.datasets.values()))
+
+    def count_mistakes(self, run_id: int) -> tuple[Mistake, ...]:
+        if (rows := self.mistakes.get(run_id)) is None:
+            return ()
+        keys = [rows.c[name] for name in ("type", "side", "kind", "other")]
+        query = sa.select(*keys, f.sum(rows.c.w)).where(rows.c.counts).group_by(*keys).order_by(*keys)
+        found = (Mistake(*row) for row in self.session.rows(query))
+        return tuple(sorted(found, key=lambda mistake: self._dataset.task.mistake_kinds.index(mistake.kind)))
+
+    @cached_property
+    def table(self) -> Relation:
+        """A row for each example of each run. With no pair to compare, only the wrong ones."""
+        parts = []
+        for run_id, dataset in self.datasets.items():
+            rows = outcomes.assessed(self.runs[run_id], dataset, self.spec, self.averaging)
             telling = f.row_number().over(order_by=outcomes.most_telling(rows))
             columns = [rows.c[name] for name in (*_ASSESSED, *dataset.task.outcome_columns)]
-            query = sa.select(constant(run.id).label("run_id"), telling.label("telling"), *columns)
-            if (wrong := mistakes[run.id]) is not None:
-                query = query.add_columns(self._swaps(run, wrong, rows).label("swaps"))
-            return query if pairs else query.where(~rows.c.is_right)
+            query = sa.select(constant(run_id).label("run_id"), telling.label("telling"), *columns)
+            if run_id in self.mistakes:
+                query = query.add_columns(self._swaps(run_id, rows).label("swaps"))
+            parts.append(query if self.pairs else query.where(~rows.c.is_right))
+        return self.session.stage(sa.union_all(*parts))
 
-        self.table = session.stage(sa.union_all(*(graded(*run) for run in runs)))
-        self.worsened = self._stage_worsened() if pairs else None
-
-    @staticmethod
-    def _swaps(run: StoredRun, mistakes: Relation, rows: Relation) -> Expr:
-        """The confusions that an example of several items truly has."""
-        true, taken = (tables.rows_of(tables.classes, run.id) for _ in range(2))
+    def _swaps(self, run_id: int, rows: Relation) -> Expr:
+        """For an example of several items, the confusions in which one of its items was taken for another class."""
+        mistakes = self.mistakes[run_id]
+        true, taken = (tables.rows_of(tables.classes, run_id) for _ in range(2))
         named = mistakes.join(true, true.c.label == mistakes.c.type).join(taken, taken.c.label == mistakes.c.other)
         query = sa.select(f.list(_topic(_Kind.CONFUSION, true.c.code, taken.c.code))).select_from(named)
         return query.where(mistakes.c.position == rows.c.position, mistakes.c.counts).scalar_subquery()
 
-    def _stage_worsened(self) -> Relation:
+    @cached_property
+    def _worsened(self) -> Relation:
         """A row for each example on which `run_id` does worse than `other`, or which it breaks."""
         pairs = self.session.upload(self.pairs, other="INTEGER", run_id="INTEGER")
         before, after = self.table.alias(), self.table.alias()
@@ -103,7 +120,7 @@ class GradedRuns:
         # Where two test sets differ, runs are compared on the examples that are the same in both.
         unchanged = is_unchanged(before, after)
         worse, broken = (
-            outcomes.has_change(it, self.dataset, self.spec, before, after) for it in ("worsened", "broken")
+            outcomes.has_change(it, self._dataset, self.spec, before, after) for it in ("worsened", "broken")
         )
         query = sa.select(
             pairs.c.other,
@@ -114,13 +131,14 @@ class GradedRuns:
             broken.label("broken"),
         ).select_from(after.join(pairs, pairs.c.run_id == after.c.run_id).join(before, same))
         # Unless a right answer can be more or less right, only a wrong one is worse than another.
-        wrong = [] if outcomes.has_own_values(self.dataset, self.spec) else [~after.c.is_right]
+        wrong = [] if outcomes.has_own_values(self._dataset, self.spec) else [~after.c.is_right]
         return self.session.stage(query.where(*wrong, unchanged, sa.or_(worse, broken)))
 
     def changes(self) -> Mapping[tuple[int, int], Counter[str]]:
         """How many examples each pair's second run fixed, broke, improved and worsened."""
         counts = {pair: Counter[str]() for pair in self.pairs}
-        if (rows := self.worsened) is not None:
+        if self.pairs:
+            rows = self._worsened
             sums = (f.coalesce(f.sum(rows.c.n).filter(rows.c[name]), constant(0)) for name in ("worse", "broken"))
             query = sa.select(rows.c.other, rows.c.run_id, *sums).group_by(rows.c.other, rows.c.run_id)
             for other, run, worse, broken in self.session.rows(query):
@@ -130,9 +148,11 @@ class GradedRuns:
 
     def _class_topics(self, rows: Relation, *, paired: bool) -> tuple[list[Expr], list[Expr] | None]:
         """The classes that an example holds and, where it holds several, those that its mistakes are in."""
-        if not self.has_classes:
+        # Where a task has items of its own, such as words, `--where truth=` means one of those and no class.
+        has_items = self._dataset.task.items(self._dataset.rows, truth=True) is not None
+        if has_items or any(Capability.CLASSES not in run.capabilities for run in self.runs.values()):
             return [], None
-        if self.dataset.task.has_confusion:
+        if self._dataset.task.has_confusion:
             predicted = f.coalesce(rows.c.prediction, constant(_UNANSWERED))
             own = [_topic(_Kind.PREDICTION, predicted), _topic(_Kind.CONFUSION, rows.c.truth, predicted)]
             return [f.list_value(_topic(_Kind.TRUTH, rows.c.truth), *([] if paired else own))], None
@@ -177,11 +197,12 @@ class GradedRuns:
             named[run_id][slice_id] = (name, value)
 
         rows = list(self.session.rows(self._firsts(self.table, size, paired=False)))
-        rows += [] if self.worsened is None else self.session.rows(self._firsts(self.worsened, size, paired=True))
+        rows += self.session.rows(self._firsts(self._worsened, size, paired=True)) if self.pairs else []
+        labels_of = {run_id: {it.code: it.label for it in own.classes} for run_id, own in self.datasets.items()}
         found: dict[Subset, SubsetRows] = {}
         for other, run_id, topic, total, ids in rows:
             (kind, first), second = divmod(topic // _CODES, _CODES), topic % _CODES
-            labels, where = self.labels[run_id], list[tuple[str, str]]()
+            labels, where = labels_of[run_id], list[tuple[str, str]]()
             if kind in (_Kind.TRUTH, _Kind.CONFUSION):
                 where.append(("truth", labels[first]))
             if kind in (_Kind.PREDICTION, _Kind.CONFUSION):
