@@ -56,8 +56,7 @@ def test_a_harder_fold_is_not_quietly_called_a_worse_run(store):
 
 @pytest.mark.slow
 def test_groups_have_no_cap_on_runs(store, monkeypatch):
-    for module in ("runs", "report"):
-        monkeypatch.setattr(f"evalstore.reports.content.{module}.MOST_RUNS", 5)
+    monkeypatch.setattr("evalstore.reports.content.runs.MOST_RUNS", 5)
     pandas = pytest.importorskip("pandas")
     rows = [
         {"model": f"m{run % 2}", "seed": run, "truth": row % 2, "prediction": row % 2 * (row > run % 2 * 8 + run % 3)}
