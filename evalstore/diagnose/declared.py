@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -13,7 +13,6 @@ from evalstore.compare.notes import pairing_notes
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun, display_names
 from evalstore.db.session import Session
-from evalstore.diagnose import selection
 from evalstore.diagnose.example_table import ExampleTable, Slicing
 from evalstore.diagnose.options import SlicesOptions
 from evalstore.diagnose.results import SliceFinding
@@ -31,23 +30,16 @@ from evalstore.text.wording import quoted_listing
 
 
 def _example_tables(
-    session: Session, run: StoredRun, spec: MetricSpec, averaging: Averaging
-) -> Callable[[str], ExampleTable]:
-    """For each slice column of one run, a table that holds it."""
+    session: Session, run: StoredRun, names: Iterable[str], spec: MetricSpec, averaging: Averaging
+) -> dict[str, ExampleTable]:
+    """For each of these slice columns of one run, a table that holds it."""
     if not (run.schema.has_rows or run.schema.cluster or run.schema.score_codes):
         known = {name.casefold(): name for name in run.schema.slices}
-        return lambda name: ExampleTable.of_counts(session, run, known[name.casefold()], spec, averaging)
+        return {name: ExampleTable.of_counts(session, run, known[name.casefold()], spec, averaging) for name in names}
     dataset = dataset_of(session, run)
     # A row that came back from Spark stands for several examples.
     dataset = replace(dataset, schema=replace(dataset.schema, counted=not dataset.schema.one_each))
-    examples = ExampleTable.of(session, Selection([run], [dataset]), spec, averaging, kept=False)
-    return lambda name: examples
-
-
-def _slicing(examples: ExampleTable, name: str, values: Sequence[str]) -> Slicing:
-    column = selection.find_column(examples.columns, name)
-    assert column is not None
-    return Slicing.by_values(column, values)
+    return dict.fromkeys(names, ExampleTable.of(session, Selection([run], [dataset]), spec, averaging, kept=False))
 
 
 def _counted_values(session: Session, run: StoredRun) -> tuple[Mapping[str, Sequence[str]], list[Note]]:
@@ -67,25 +59,20 @@ def _of_column(
     examples: ExampleTable, name: str, texts: Sequence[str], options: SlicesOptions
 ) -> Iterator[tuple[SliceFinding, float | None]]:
     """Each with a p-value that is not yet corrected, and the gap that was tested."""
-    slicing, criteria, draws = (
-        _slicing(examples, name, texts),
-        examples.criteria,
-        (min(options.resamples, FEW_RESAMPLES), options.seed),
-    )
+    slicing, criteria = Slicing.by_values(examples.column(name), texts), examples.criteria
+    draws = (min(options.resamples, FEW_RESAMPLES), options.seed)
     (values, sizes), samples = examples.values(0, slicing), examples.samples(slicing, range(1, len(texts) + 1))
     codes = examples.array(sa.func.coalesce(slicing.key, 0))[criteria.relevant]
     is_of_classes = criteria.follows_class(codes)
     criteria = criteria.across_classes() if is_of_classes else criteria
     alike = examples.at_one_mix(slicing) if examples.has_mix and not is_of_classes else None
-    gains = [criterion.negated() for criterion in criteria.losses]
+    gains = [losses.negated() for losses in criteria.losses]
     for number, text in enumerate(texts, 1):
         value, rest, p_value = values[number], values.get(-number), None
         compared = (rest, value) if alike is None else (alike.get(-number), alike.get(number))
         if (gap := gap_of(compared)) is not None:
-            tails = [
-                math.exp(it.log_p(codes == number))
-                for it in (criteria.losses if examples.spec.is_worse(gap) else gains)
-            ]
+            towards_gap = criteria.losses if examples.spec.is_worse(gap) else gains
+            tails = [math.exp(it.log_p(codes == number)) for it in towards_gap]
             p_value, pooled = (
                 2 * len(tails) * min(part, default=1) for part in (tails[: criteria.own], tails[criteria.own :])
             )
@@ -93,8 +80,18 @@ def _of_column(
                 p_value = min(p_value, max(pooled, examples.p_against_the_rest(slicing, number, compared, *draws)))
             p_value = min(p_value, 1.0) if gap else 1.0
         low, high = examples.interval(samples[number], value, *draws)
-        row = SliceFinding(Record({name: text}), sizes[number], value, rest, low, high, p_value, "inconclusive")
-        yield replace(row, rest_at_same_mix=None if alike is None else compared[0]), gap
+        row = SliceFinding(
+            where=Record({name: text}),
+            examples=sizes[number],
+            value=value,
+            rest=rest,
+            low=low,
+            high=high,
+            p_adjusted=p_value,
+            verdict="inconclusive",
+            rest_at_same_mix=None if alike is None else compared[0],
+        )
+        yield row, gap
 
 
 def against_the_rest(
@@ -103,8 +100,8 @@ def against_the_rest(
     by_column, notes = _counted_values(session, run)
     if not by_column:
         return [], notes
-    table_with = _example_tables(session, run, spec, averaging)
-    rows = [row for name, texts in by_column.items() for row in _of_column(table_with(name), name, texts, options)]
+    table_of = _example_tables(session, run, by_column, spec, averaging)
+    rows = [row for name, texts in by_column.items() for row in _of_column(table_of[name], name, texts, options)]
     adjusted = holm([row.p_adjusted for row, _ in rows])
     return [
         replace(row, p_adjusted=p, verdict=verdict(spec.metric, gap, p))
@@ -120,28 +117,36 @@ def against_a_baseline(
     by_column = defaultdict(list)
     for difference in slice_differences(found.test(session, options.resamples, options.seed), spec):
         by_column[difference.by].append(difference)
-    sources: list[tuple[Callable[[str], ExampleTable], int]]
-    if found.pairing.matched and by_column:
+    notes = pairing_notes([found], display_names(run.run for run in runs))
+    if not by_column:
+        return [], notes, found
+    # For each run, its tables and its side in them.
+    if found.pairing.matched:
         both = ExampleTable.of(session, Selection(runs, found.datasets), spec, averaging, kept=False)
-        sources = [((lambda name: both), side) for side in (0, 1)]
+        sources = [(dict.fromkeys(by_column, both), side) for side in (0, 1)]
     else:
-        sources = [(_example_tables(session, run, spec, averaging), 0) for run in runs if by_column]
+        sources = [(_example_tables(session, run, by_column, spec, averaging), 0) for run in runs]
     rows = []
     for name, differences in by_column.items():
-        sides, texts = [(table_with(name), side) for table_with, side in sources], [it.value for it in differences]
-        before, after = (examples.values(side, _slicing(examples, name, texts))[0] for examples, side in sides)
-        for number, it in enumerate(differences, 1):
-            rests = (before.get(-number), after.get(-number))
-            numbers = (it.run_value, rests[1], it.low, it.high, it.p_adjusted)
-            rows.append(
-                SliceFinding(
-                    Record({name: it.value}),
-                    it.examples,
-                    *numbers,
-                    it.verdict,
-                    it.baseline_value,
-                    it.delta,
-                    gap_of(rests),
-                )
+        texts = [it.value for it in differences]
+        before, after = (
+            table_of[name].values(side, Slicing.by_values(table_of[name].column(name), texts))[0]
+            for table_of, side in sources
+        )
+        rows += [
+            SliceFinding(
+                where=Record({name: it.value}),
+                examples=it.examples,
+                value=it.run_value,
+                rest=after.get(-number),
+                low=it.low,
+                high=it.high,
+                p_adjusted=it.p_adjusted,
+                verdict=it.verdict,
+                baseline_value=it.baseline_value,
+                delta=it.delta,
+                rest_delta=gap_of((before.get(-number), after.get(-number))),
             )
-    return rows, pairing_notes([found], display_names(run.run for run in runs)), found
+            for number, it in enumerate(differences, 1)
+        ]
+    return rows, notes, found

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import sqlalchemy as sa
 
 from evalstore.db.sql import Expr
-from evalstore.diagnose import features, selection
+from evalstore.diagnose import features
 from evalstore.diagnose.example_table import Criteria, ExampleTable, Slicing
 from evalstore.diagnose.features import Dimension
 from evalstore.diagnose.options import SlicesOptions
@@ -15,16 +15,14 @@ from evalstore.diagnose.results import SliceFinding
 from evalstore.interface.results import Record
 from evalstore.scoring.intervals import FEW_CLUSTERS, FEW_RESAMPLES
 from evalstore.stats.inference import ALPHA
-from evalstore.stats.results import Verdict
 from evalstore.stats.search import Finding, Search, members
 from evalstore.stats.significance import GapTest, gap_of
-from evalstore.stats.subgroups import Mask
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import listing, plural, quoted_listing
 
 FINDINGS = 5
-# The search goes on for this many more, since the metric itself may not bear some of them out.
+# The search returns this many extra findings, since the metric itself may not confirm some of them.
 _SPARE = 3
 
 
@@ -37,16 +35,8 @@ class Discovered:
 
 
 def _condition(examples: ExampleTable, dimensions: Sequence[Dimension], finding: Finding) -> Expr:
-    conditions = []
-    for number, first, last in finding.parts:
-        column = selection.find_column(examples.columns, dimensions[number].name)
-        assert column is not None
-        conditions.append(dimensions[number].condition(column, first, last))
-    return sa.and_(*conditions)
-
-
-def _inside(dimensions: Sequence[Dimension], finding: Finding) -> Mask:
-    return members([dimension.feature for dimension in dimensions], finding.parts)
+    parts = ((dimensions[number], first, last) for number, first, last in finding.parts)
+    return sa.and_(*(it.condition(examples.column(it.name), first, last) for it, first, last in parts))
 
 
 def _measured(
@@ -78,19 +68,29 @@ def _measured(
             like_rest = None if alike is None else alike.get(-number)
             compared = (rest, value) if alike is None else (like_rest, alike.get(number))
             gaps = [gap_of(compared)]
+            # What only the pooled metric found must also show in the metric itself.
             if finding.criterion >= criteria.own:
-                inside = _inside(dimensions, finding)[criteria.relevant]
-                own = 2 * math.exp(min(criterion.log_p(inside) for criterion in criteria.losses[: criteria.own]))
+                inside = members([it.feature for it in dimensions], finding.parts)[criteria.relevant]
+                own = 2 * math.exp(min(losses.log_p(inside) for losses in criteria.losses[: criteria.own]))
                 if factor * own >= ALPHA and gaps[0] and spec.is_worse(gaps[0]):
                     own = examples.p_against_the_rest(slicing, number, compared, resamples, options.seed)
                 p_value = max(p_value, factor * own)
         is_worse = p_value < ALPHA and all(gap is not None and spec.is_worse(gap) for gap in gaps)
-        where = Record((dimensions[n].name, dimensions[n].value(first, last)) for n, first, last in finding.parts)
-        verdict: Verdict = "worse" if is_worse else "inconclusive"
-        row = SliceFinding(where, sizes[number], value, rest, low, high, min(p_value, 1.0), verdict)
-        measured.append(
-            replace(row, baseline_value=before, delta=delta, rest_delta=rest_delta, rest_at_same_mix=like_rest)
+        row = SliceFinding(
+            where=Record((dimensions[n].name, dimensions[n].value(first, last)) for n, first, last in finding.parts),
+            examples=sizes[number],
+            value=value,
+            rest=rest,
+            low=low,
+            high=high,
+            p_adjusted=min(p_value, 1.0),
+            verdict="worse" if is_worse else "inconclusive",
+            baseline_value=before,
+            delta=delta,
+            rest_delta=rest_delta,
+            rest_at_same_mix=like_rest,
         )
+        measured.append(row)
     return measured
 
 
@@ -114,10 +114,10 @@ def _search(
 
 def discover(examples: ExampleTable, options: SlicesOptions) -> Discovered:
     declared = {name for run in examples.runs for name in run.schema.slices}
-    # A slice of one cluster is one draw, and shows nothing.
+    # Cluster columns are skipped: a slice that is one cluster has a sample size of 1.
     units = {run.schema.cluster for run in examples.runs}
     by_column = {
-        name: [] if name in units else list(features.dimensions(examples, name, declared=name in declared))
+        name: [] if name in units else features.dimensions(examples, name, declared=name in declared)
         for name in examples.columns
     }
     dimensions, notes = [dimension for found in by_column.values() for dimension in found], []
@@ -125,7 +125,7 @@ def discover(examples: ExampleTable, options: SlicesOptions) -> Discovered:
         text = f"Not searched, as ids, clusters or columns with nothing to group by: {quoted_listing(skipped, 8)}."
         notes.append(Note("skipped_columns", text))
     if not dimensions:
-        return Discovered([], [], 0, notes)
+        return Discovered(findings=[], searched=[], candidates=0, notes=notes)
 
     criteria = examples.criteria
     if (clusters := criteria.losses[0].cluster) is not None and (count := len(set(clusters.tolist()))) < FEW_CLUSTERS:

@@ -64,33 +64,29 @@ def _examples(result: Examples, everything: bool) -> list[Block]:
 
 
 def _slice_grid(result: Slices, rows: Sequence[SliceFinding]) -> Grid:
-    has_mix = any(row.rest_at_same_mix is not None for row in rows)
-
-    def cells(row: SliceFinding) -> list[str]:
-        if result.baseline is None:
-            return [
-                number(row.value),
-                span(row.low, row.high),
-                number(row.rest),
-                *[number(row.rest_at_same_mix)] * has_mix,
-            ]
-        return [number(row.value), signed(row.delta), span(row.low, row.high, sign=True), signed(row.rest_delta)]
-
-    header = (
-        ["value", "95% interval", "rest", *["at same mix"] * has_mix]
-        if result.baseline is None
-        else ["value", "delta", "95% interval", "rest's delta"]
-    )
-    lines = [[row.name, amount(row.examples), *cells(row), p_value(row.p_adjusted), MARKS[row.verdict]] for row in rows]
-    return Grid(["slice", "size", *header, "p", "verdict"], lines, "l" + "r" * (len(header) + 2) + "l")
+    columns = [
+        ("slice", "l", [row.name for row in rows]),
+        ("size", "r", [amount(row.examples) for row in rows]),
+        ("value", "r", [number(row.value) for row in rows]),
+    ]
+    if result.baseline:
+        columns.append(("delta", "r", [signed(row.delta) for row in rows]))
+        columns.append(("95% interval", "r", [span(row.low, row.high, sign=True) for row in rows]))
+        columns.append(("rest's delta", "r", [signed(row.rest_delta) for row in rows]))
+    else:
+        columns.append(("95% interval", "r", [span(row.low, row.high) for row in rows]))
+        columns.append(("rest", "r", [number(row.rest) for row in rows]))
+    if any(row.rest_at_same_mix is not None for row in rows):
+        columns.append(("at same mix", "r", [number(row.rest_at_same_mix) for row in rows]))
+    columns.append(("p", "r", [p_value(row.p_adjusted) for row in rows]))
+    return _grid([*columns, ("verdict", "l", [MARKS[row.verdict] for row in rows])])
 
 
 def _finding(result: Slices, row: SliceFinding) -> str:
     size = f"{counted(result.run, row.examples)}, {p_clause(row.p_adjusted)}"
     if result.baseline is None:
-        rest = f"{number(row.like_rest)} in the rest" + " at the same mix of classes" * (
-            row.rest_at_same_mix is not None
-        )
+        mix = "" if row.rest_at_same_mix is None else " at the same mix of classes"
+        rest = f"{number(row.like_rest)} in the rest{mix}"
         return f"{number(row.value)} ({span(row.low, row.high)}) against {rest}; {size}."
     return (
         f"From {number(row.baseline_value)} to {number(row.value)}: {signed(row.delta)} "

@@ -1,4 +1,4 @@
-"""A run's examples, or those that it shares with a baseline, as one table that is then cut in many ways."""
+"""A run's examples, or those that it shares with a baseline, as one table that can be sliced in many ways."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ Value = float | None
 
 @dataclass(frozen=True)
 class Slicing:
-    """Some slices, numbered from 1. `key` is a column of the table from which `holds` tells an example's slices."""
+    """Some slices, numbered from 1. `key` is a column of the table, and `holds(key, N)` is true in slice N."""
 
     size: int
     key: Expr
@@ -65,11 +65,11 @@ class Slicing:
 
 @dataclass(frozen=True)
 class Criteria:
-    """Ways to say how far each example pulls the metric down, or its change from the baseline.
+    """What slices are tested on: the `losses` say how far each example pulls the metric down, or its change.
 
-    The first `own` of them are the metric's influence. A mean over classes also changes with the classes that a slice
-    holds at all, which influence can't see. So its last criterion is the pooled metric, and what only that one finds
-    must then pass a test of the mean itself.
+    The first `own` losses are the metric's influence. A mean over classes also depends on which classes a slice
+    holds, and influence misses that. Such a mean gets one more loss, from the pooled metric. A slice that only this
+    last one finds must also pass a test of the mean itself.
     """
 
     # The rows of the table that the metric depends on, which are the rows of `losses`.
@@ -78,14 +78,14 @@ class Criteria:
     own: int
 
     def across_classes(self) -> "Criteria":
-        """For slices that are made of whole classes, which leave no like examples elsewhere to be held against.
+        """For slices that are made of whole classes, where the rest has no examples of the same class to compare with.
 
-        Only the pooled metric is asked, since it doesn't move with the mix where all classes fare alike.
+        Only the pooled metric is used. If all classes do equally well, it is the same at any mix of classes.
         """
         return Criteria(self.relevant, [replace(self.losses[-1], stratum=None)], 1)
 
     def follows_class(self, codes: Ints) -> bool:
-        """Whether an example's true classes settle its code."""
+        """Whether examples with the same true classes always have the same code."""
         strata = self.losses[0].stratum
         if strata is None or not len(strata):
             return False
@@ -95,7 +95,7 @@ class Criteria:
 
 
 class ExampleTable:
-    """`table` holds each run's columns under a prefix of its own, and the `columns` to cut by."""
+    """`table` holds each run's columns under a prefix of its own, and the `columns` to slice by."""
 
     def __init__(
         self,
@@ -129,15 +129,15 @@ class ExampleTable:
     ) -> "ExampleTable":
         sides = [dataset.rows.alias() for dataset in chosen.datasets]
         columns = chosen.columns(sides, kept=kept)
-        return cls(
-            session, chosen, spec, averaging, sides, chosen.with_sentence(columns, sides[-1]) if kept else columns
-        )
+        if kept:
+            columns = chosen.with_sentence(columns, sides[-1])
+        return cls(session, chosen, spec, averaging, sides, columns)
 
     @classmethod
     def of_counts(
         cls, session: Session, run: StoredRun, name: str, spec: MetricSpec, averaging: Averaging
     ) -> "ExampleTable":
-        """For a run with no stored rows: the confusion matrices of one slice column, and what they leave over."""
+        """For a run with no stored rows: the confusion matrices of one slice column, and one of all other examples."""
         cells, slices = (tables.rows_of(table, run.id) for table in (tables.confusion, tables.slices))
         both = cells.join(slices, slices.c.slice_id == cells.c.slice_id)
         outcome, is_whole = [cells.c.truth, cells.c.prediction], cells.c.slice_id == constant(tables.WHOLE_RUN)
@@ -166,8 +166,14 @@ class ExampleTable:
 
     def _dataset(self, side: int, rows: Relation, cells: Relation | None = None) -> RunDataset:
         dataset = self._datasets[side]
-        schema = replace(dataset.schema, slices=("cut",))
+        schema = replace(dataset.schema, slices=("slicing",))
         return replace(dataset, schema=schema, rows=rows, cells=rows if cells is None else cells, slice_cells=None)
+
+    def column(self, name: str) -> Expr:
+        """One of the `columns` in any spelling, or its length."""
+        found = selection.find_column(self.columns, name)
+        assert found is not None
+        return found
 
     def array(self, value: Expr) -> Any:
         """A column in the order of the places. A missing number is NaN."""
@@ -188,6 +194,7 @@ class ExampleTable:
         return self.session.count(self.table)
 
     def _merged(self, side: int, keyed: Relation) -> Relation:
+        """Equal rows as one cell. On a million examples, this makes `slices` several times faster."""
         names = (*self._datasets[side].task.outcome_columns, "key", "stratum")
         keys = [keyed.c[name] for name in names if name in keyed.c]
         return self.session.stage(sa.select(*keys, *summed(keyed)).group_by(*keys))
@@ -291,7 +298,7 @@ class ExampleTable:
         relevant, strata = own.relevant | pooled.relevant if pooled else own.relevant, None
         if self.has_mix:
             strata = self._numbered(self.table.c.s0_stratum)
-            # Within a class, the examples that leave the metric alone are what the others are held against.
+            # Slices are compared class by class, so a class with any relevant example keeps all its examples.
             relevant = np.bincount(strata, relevant)[strata] > 0
         relevant &= counts > 0
         losses = [*own.losses, *(pooled.losses if pooled else ())]
@@ -306,9 +313,8 @@ class ExampleTable:
     ) -> float:
         """The test that `compare` makes of two unpaired runs. `values` are the rest's and the slice's, at one mix."""
         (scorer,) = scorers_for([self.spec], self._datasets[0].capabilities, self.averaging)
-        rows = self._rows(
-            0, part=when(slicing.holds(slicing.key, constant(number)), constant(number), constant(-number))
-        )
+        inside = slicing.holds(slicing.key, constant(number))
+        rows = self._rows(0, part=when(inside, constant(number), constant(-number)))
         dataset, samples = self._at_one_mix(slicing) if self.has_mix else self._dataset(0, rows), []
         for part in (-number, number):
             rows, cells = (

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from evalstore.db.sql import Expr, constant, double, f
+from evalstore.db.session import Row, Session
+from evalstore.db.sql import Expr, Relation, constant, double, f
 from evalstore.diagnose import selection
 from evalstore.diagnose.example_table import ExampleTable
 from evalstore.stats.arrays import Floats
@@ -66,7 +67,7 @@ def _roundest(start: float, limit: float) -> Decimal:
 
 
 def _ranges(name: str, column: str, numbers: Floats, *, dated: bool = False) -> Dimension | None:
-    """Bins that start at round numbers. A range's ends are both inside it, so that its text says all."""
+    """Bins that start at round numbers. A range includes both its ends, so its text selects exactly its examples."""
     ordered = np.sort(numbers[~np.isnan(numbers)])
     distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
     if len(distinct) < 2:
@@ -96,49 +97,62 @@ def _ranges(name: str, column: str, numbers: Floats, *, dated: bool = False) -> 
     return Dimension(name, Feature(column, codes.astype(np.int16), len(firsts), ordered=True), bounds, dated)
 
 
-def dimensions(examples: ExampleTable, name: str, *, declared: bool) -> Iterator[Dimension]:
-    """A `declared` slice is never taken for an id."""
-    session, column = examples.session, examples.columns[name]
-    text = selection.as_text(column).label("text")
-    values = session.stage(sa.select(text, f.sum(examples.table.c.s0_n).label("n")).group_by(text))
-    value, number = values.c.text, selection.as_number(values.c.text)
-    filled = value != ""
+def _profile(session: Session, values: Relation) -> Row:
+    """Facts about a column, from each `text` in it and its number `n` of examples. Blanks count in no share."""
+    text, number = values.c.text, selection.as_number(values.c.text)
+    filled = text != ""
 
     def share(condition: Expr) -> Any:
         return f.coalesce(double(f.sum(values.c.n).filter(condition)) / f.sum(values.c.n).filter(filled), constant(0))
 
-    is_code = sa.and_(f.regexp_matches(value, r"\d"), f.regexp_full_match(value, r"[!-~]+"))
-    is_long, is_date = f.length(value) > constant(_LONGEST_NAME), selection.as_day(value).is_not(None)
-    distinct, blank, rows, numeric, whole, coded, wordy, dates, longest, low, high = session.one(
-        sa.select(
-            f.count().filter(filled),
-            f.count().filter(~filled),
-            f.sum(values.c.n).filter(filled),
-            *map(share, (number.is_not(None), number == f.round(number), is_code, is_long, is_date)),
-            f.max(f.length(value)),
-            f.min(number),
-            f.max(number),
-        )
-    )
-    is_named = bool(_NAMED_LIKE_AN_ID.search(name))
-    is_numeric, is_unique = numeric >= 0.9, distinct > 0.9 * (rows or 0)
-    is_dated = dates >= 0.9 and wordy <= 0.2
+    facts = {
+        "distinct": f.count().filter(filled),
+        "blank": f.count().filter(~filled),
+        "examples": f.coalesce(f.sum(values.c.n).filter(filled), constant(0)),
+        "numbers": share(number.is_not(None)),
+        "whole_numbers": share(number == f.round(number)),
+        "codes": share(sa.and_(f.regexp_matches(text, r"\d"), f.regexp_full_match(text, r"[!-~]+"))),
+        "long_texts": share(f.length(text) > constant(_LONGEST_NAME)),
+        "dates": share(selection.as_day(text).is_not(None)),
+        "longest": f.max(f.length(text)),
+        "low": f.min(number),
+        "high": f.max(number),
+    }
+    return session.one(sa.select(*(value.label(name) for name, value in facts.items())))
+
+
+def _is_id(name: str, profile: Row) -> bool:
+    is_unique = profile.distinct > 0.9 * profile.examples
+    if _NAMED_LIKE_AN_ID.search(name) and (is_unique or profile.distinct > _MOST_NAMED_IDS):
+        return True
     # Whole numbers that all differ and leave few gaps are row numbers.
-    is_counter = is_numeric and whole == 1 and is_unique and high - low < 2 * distinct
-    if declared or not (is_counter or (is_named and (is_unique or distinct > _MOST_NAMED_IDS))):
-        common = sa.select(value).where(values.c.n >= constant(SMALLEST)).order_by(values.c.n.desc(), value)
-        texts = [row.text for row in session.rows(common.limit(_MOST_VALUES))]
-        # Among times, a bare date is midnight, and `--where` would take it for the day.
-        texts = [text for text in texts if not text] if is_dated and longest > len("2026-03-01") else texts
-        if texts and distinct + blank > 1:
-            yield Dimension(name, Feature(name, examples.codes(column, texts), len(texts)), texts)
-        ranges = None
-        if is_numeric and not is_named and distinct > 2:
-            ranges = _ranges(name, name, examples.array(selection.as_number(column)))
-        elif is_dated:
-            ranges = _ranges(name, name, examples.array(selection.as_day(column)), dated=True)
-        elif not is_numeric and not declared and coded < 0.5 and (distinct * SMALLEST > (rows or 0) or wordy > 0.2):
-            length = double(f.coalesce(f.length(column), constant(0)))
-            ranges = _ranges(selection.length_name(name), name, examples.array(length))
-        yield from [ranges] if ranges else []
+    return bool(is_unique and profile.whole_numbers == 1 and profile.high - profile.low < 2 * profile.distinct)
+
+
+def dimensions(examples: ExampleTable, name: str, *, declared: bool) -> list[Dimension]:
+    """A `declared` slice is never taken for an id."""
+    session, column = examples.session, examples.columns[name]
+    text = selection.as_text(column).label("text")
+    values = session.stage(sa.select(text, f.sum(examples.table.c.s0_n).label("n")).group_by(text))
+    common = sa.select(values.c.text).where(values.c.n >= constant(SMALLEST)).order_by(values.c.n.desc(), values.c.text)
+    profile, texts = _profile(session, values), [row.text for row in session.rows(common.limit(_MOST_VALUES))]
     session.drop(values)
+    if not declared and _is_id(name, profile):
+        return []
+
+    is_numeric, is_dated = profile.numbers >= 0.9, profile.dates >= 0.9 and profile.long_texts <= 0.2
+    is_free_text = profile.codes < 0.5 and (profile.distinct * SMALLEST > profile.examples or profile.long_texts > 0.2)
+    # Among times, a bare date is midnight, and `--where` would take it for the day.
+    if is_dated and profile.longest > len("2026-03-01"):
+        texts = [text for text in texts if not text]
+    by_value = by_range = None
+    if texts and profile.distinct + profile.blank > 1:
+        by_value = Dimension(name, Feature(name, examples.codes(column, texts), len(texts)), texts)
+    if is_numeric and not _NAMED_LIKE_AN_ID.search(name) and profile.distinct > 2:
+        by_range = _ranges(name, name, examples.array(selection.as_number(column)))
+    elif is_dated:
+        by_range = _ranges(name, name, examples.array(selection.as_day(column)), dated=True)
+    elif is_free_text and not is_numeric and not declared:
+        length = double(f.coalesce(f.length(column), constant(0)))
+        by_range = _ranges(selection.length_name(name), name, examples.array(length))
+    return [found for found in (by_value, by_range) if found]

@@ -34,7 +34,7 @@ _NUDGE = 1e-3
 
 @dataclass(frozen=True)
 class Influence:
-    """For each example, a loss by each way of looking, and whether the metric depends on the example at all."""
+    """For each example, its loss by each criterion, and whether the metric depends on it at all."""
 
     losses: Sequence[Floats]
     relevant: Mask
@@ -58,7 +58,7 @@ def _groups(klass: Ints, step: Ints, support: Floats) -> Ints:
 def _derivatives(
     session: Session, scorer: Scorer, dataset: RunDataset, summary: dict[str, Any], n: float, w: float
 ) -> tuple[Floats, float]:
-    """Of the metric by each key's three sums, and by the total weight."""
+    """The metric's derivatives by each key's three sums, and by the total weight."""
     keys = class_keys([dataset])
     index = {key: number for number, key in enumerate(keys)}
     klass = np.array([*(index[found.key] for found in dataset.classes), NO_CLASS])[summary["code"]]
@@ -83,6 +83,22 @@ def _derivatives(
     found = np.empty((count, 3))
     found[order] = (changes[1:].reshape(3, groups) / np.bincount(group))[:, group].T / nudge
     return found, float(changes[0] / nudge)
+
+
+def _units(session: Session, scorer: Scorer, dataset: RunDataset, rows: Relation) -> tuple[Relation, Any]:
+    """The numbered units to score, and an index that gives each row its unit."""
+    cell = {name: column.label(name) for name, column in scorer.cell(dataset, rows).items()}
+    if scorer.reads_rows or not dataset.task.has_confusion:
+        return session.stage(sa.select(rows.c.place.label("unit"), *cell.values(), rows.c.n, rows.c.w)), slice(None)
+    # There are far fewer outcomes than examples, so each outcome is one unit.
+    merged = sa.select(*cell.values(), f.sum(rows.c.n).label("n"), f.sum(rows.c.w).label("w"))
+    numbered = session.stage_numbered(merged.group_by(*cell.values()))
+    units = sa.select(numbered.c.place.label("unit"), *list(numbered.c)[1:]).subquery()
+    same = sa.and_(*(units.c[name].is_not_distinct_from(column) for name, column in cell.items()))
+    found = session.arrays(sa.select(rows.c.place, units.c.unit).join_from(rows, units, same))
+    unit_of = np.empty(len(found["place"]), dtype=np.intp)
+    unit_of[found["place"]] = found["unit"]
+    return units, unit_of
 
 
 def _entries(
@@ -132,21 +148,7 @@ def influence(
     if spec.metric.kind is Kind.QUANTILE:
         return _of_quantile(session, dataset, spec, rows)
     (scorer,) = scorers_for([spec], dataset.capabilities, averaging)
-    cell = {name: column.label(name) for name, column in scorer.cell(dataset, rows).items()}
-    if dataset.task.has_confusion and not scorer.reads_rows:
-        # There are far fewer outcomes than examples.
-        merged = sa.select(*cell.values(), f.sum(rows.c.n).label("n"), f.sum(rows.c.w).label("w")).group_by(
-            *cell.values()
-        )
-        numbered = session.stage_numbered(merged)
-        units = sa.select(numbered.c.place.label("unit"), *list(numbered.c)[1:]).subquery()
-        same = sa.and_(*(units.c[name].is_not_distinct_from(column) for name, column in cell.items()))
-        found = session.arrays(sa.select(rows.c.place, units.c.unit).join_from(rows, units, same))
-        unit_of: Any = np.empty(len(found["place"]), dtype=np.intp)
-        unit_of[found["place"]] = found["unit"]
-    else:
-        units = session.stage(sa.select(rows.c.place.label("unit"), *cell.values(), rows.c.n, rows.c.w))  # type: ignore[assignment]
-        unit_of = slice(None)
+    units, unit_of = _units(session, scorer, dataset, rows)
     size, n, w = session.one(sa.select(f.count(), f.sum(units.c.n), f.sum(units.c.w)))
 
     entries = _entries(session, scorer, dataset, spec, units)
@@ -157,7 +159,7 @@ def influence(
     slopes, by_total = _derivatives(session, scorer, dataset, summary, float(n), float(w))
     criteria = [slopes]
     if spec.mean_of_classes and not spec.over_examples(dataset.capabilities):
-        # The luck of a few rare classes can drown a slice in which the common ones fail, so look by size as well.
+        # Noise in a few rare classes can hide a slice where the common ones fail, so also weight by class size.
         of_key = np.unique(summary["code"], return_inverse=True)[1]
         support = np.bincount(of_key, summary["a"] + summary["c"])
         criteria.append(slopes * (support / support.mean())[of_key, None])

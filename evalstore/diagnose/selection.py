@@ -33,14 +33,14 @@ _LENGTH = re.compile(r"length\((.+)\)", re.DOTALL)
 
 @dataclass(frozen=True)
 class Selection:
-    """Runs, each cut down to the examples that all of them have with the same truth. A baseline comes first."""
+    """Runs, each restricted to the examples that all of them have with the same truth. A baseline comes first."""
 
     runs: Sequence[StoredRun]
     datasets: Sequence[RunDataset]
     notes: Sequence[Note] = ()
 
     @property
-    def is_cut(self) -> bool:
+    def is_partial(self) -> bool:
         return any(note.code == "shared_examples" for note in self.notes)
 
     def joined(self, sides: Sequence[Relation]) -> Relation:

@@ -127,7 +127,7 @@ def find_slices(
     if options.discover:
         chosen = selection.select(session, runs, flag("--discover"))
         table = ExampleTable.of(session, chosen, spec, averaging, kept=True)
-        if chosen.is_cut:
+        if chosen.is_partial:
             wholes = [table.whole(side) for side in (0, 1)]
         if None in wholes:
             raise EvalstoreError(

@@ -50,7 +50,7 @@ _SCORED = (Capability.SCORES, Capability.CONFIDENCE)
 
 
 def can_suspect(runs: Sequence[StoredRun]) -> bool:
-    """Whether the runs have the rows, and the scores or the number, that `find_suspects` needs."""
+    """Whether `find_suspects` can use these runs: all store rows, and one has scores or there are several."""
     usable = all(run.schema.has_rows and not run.capabilities.isdisjoint(HAS_COUNTS) for run in runs)
     return usable and (len(runs) > 1 or any(not run.capabilities.isdisjoint(_SCORED) for run in runs))
 
@@ -73,7 +73,7 @@ def _best_suggestions(session: Session, chosen: Selection, scored: bool) -> Rela
     every = method(chosen).subquery()
     order = [every.c.score.desc(), every.c.agreed.desc(), every.c.suggested]
     place = f.row_number().over(partition_by=every.c.example, order_by=order).label("place")
-    # One run's bare answer is only a mistake.
+    # Without scores, one run that disagrees is no evidence against the label, so it takes two.
     ranked = sa.select(every, place).where(every.c.agreed >= constant(1 if scored else 2)).subquery()
     return session.stage(sa.select(ranked).where(ranked.c.place == constant(1)))
 
@@ -160,16 +160,19 @@ def find_suspects(session: Session, runs: Sequence[StoredRun], options: Suspects
     ranking = _Ranking(
         session, Selection(runs, [own[0] for own in samples]), _best_suggestions(session, voters, scored)
     )
-    total = session.one(sa.select(f.count()).select_from(ranking.source))[0]
+    total = session.count(ranking.source)
     notes = [_CAUTION, *chosen.notes]
     if options.output is not None:
         truth = runs[0].run.truth
         ranking.write(options.output, versions.find(session, truth.name).settings if truth else Settings())
         notes.append(_review_note(runs[0], options.output))
-    path = None if options.output is None else str(options.output)
-    found = Rows(ranking.first(options.limit))
     return Suspects(
-        Rows(run.run for run in runs), "scores" if scored else "agreement", total, found, path, tuple(notes)
+        runs=Rows(run.run for run in runs),
+        evidence="scores" if scored else "agreement",
+        total=total,
+        suspects=Rows(ranking.first(options.limit)),
+        path=None if options.output is None else str(options.output),
+        notes=tuple(notes),
     )
 
 

@@ -18,7 +18,7 @@ from evalstore.metrics.registry import Capability
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.examples import identity
 
-# A ranking vouches for no item below this place.
+# Only the items in a ranking's first places count as votes.
 _DEPTH = 10
 
 
