@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import singledispatch
 from typing import Any
 
@@ -10,8 +10,7 @@ from evalstore.compare.results import Comparison, Group, Pair, ScoredRun
 from evalstore.db.catalog import display_names
 from evalstore.interface.display import Grid, display, first_metrics, span
 from evalstore.interface.results import Record, Result, Rows
-from evalstore.metrics import names
-from evalstore.metrics.names import MetricSpec
+from evalstore.reports.pages.report_tables import spec_of
 from evalstore.reports.results import Report
 from evalstore.stats.results import Difference
 from evalstore.text.wording import inert, listing, number, p_value, signed
@@ -64,12 +63,8 @@ def _table(grid: Grid, caption: str) -> str:
     return "\n".join([*start, _tabular(grid), r"\end{table}"])
 
 
-def _spec(name: str) -> MetricSpec:
-    return names.parse(name, lambda label: (label, label))
-
-
 def _title(name: str) -> str:
-    title = _spec(name).title
+    title = spec_of(name).title
     return escape(title if title[1:2].isupper() else title[:1].upper() + title[1:])
 
 
@@ -87,9 +82,8 @@ class _Row:
     @property
     def ahead(self) -> bool:
         """A lower value can win the test, which is on the examples or folds that both have."""
-        return self.against_best is not None and self.against_best.verdict == (
-            "worse" if self.as_baseline else "better"
-        )
+        winning = "worse" if self.as_baseline else "better"
+        return self.against_best is not None and self.against_best.verdict == winning
 
 
 def _is_tie(row: _Row) -> bool:
@@ -99,9 +93,26 @@ def _is_tie(row: _Row) -> bool:
 
 def _best(rows: Sequence[_Row], metric: str) -> list[_Row]:
     defined = [row for row in rows if row.values.get(metric) is not None]
-    pick = max if _spec(metric).metric.higher_is_better else min
+    pick = max if spec_of(metric).metric.higher_is_better else min
     top = pick((row.values[metric] for row in defined), default=0)
     return [row for row in defined if abs(row.values[metric] - top) <= 1e-12]
+
+
+def _legend(behind: Sequence[_Row], metrics: Sequence[str]) -> str:
+    """The end of a caption: what bold and the dagger mean, and how the rows `behind` the best were tested."""
+    text = " The best value of each metric is in bold." if metrics[1:] else " The best value is in bold."
+    untested = [row.name for row in behind if row.against_best is None or row.against_best.p_adjusted is None]
+    ahead = [row.name for row in behind if row.ahead]
+    of = f" in {escape(spec_of(metrics[0]).title)}" if metrics[1:] else ""
+    if any(map(_is_tie, behind)):
+        text += rf" $\dagger$: not significantly behind the best{of} (Holm-corrected $p \geq 0.05$)."
+    elif behind and not (untested or ahead):
+        text += rf" Every other is significantly behind the best{of} (Holm-corrected $p < 0.05$)."
+    if ahead:
+        text += f" Significantly better on what the two have in common: {escape(listing(ahead))}."
+    if 0 < len(untested) < len(behind):
+        text += f" Not tested against the best: {escape(listing(untested))}."
+    return text
 
 
 def _ranking(what: str, rows: Sequence[_Row], metrics: Sequence[str], more: Sequence[str], caption: str) -> str:
@@ -120,16 +131,7 @@ def _ranking(what: str, rows: Sequence[_Row], metrics: Sequence[str], more: Sequ
         for row in rows
     ]
     if len(rows) > 1:
-        caption += " The best value of each metric is in bold." if metrics[1:] else " The best value is in bold."
-        untested = [row.name for row in behind if row.against_best is None or row.against_best.p_adjusted is None]
-        ahead = [row.name for row in behind if row.ahead]
-        of = f" in {escape(_spec(metrics[0]).title)}" if metrics[1:] else ""
-        if any(map(_is_tie, behind)):
-            caption += rf" $\dagger$: not significantly behind the best{of} (Holm-corrected $p \geq 0.05$)."
-        elif behind and not (untested or ahead):
-            caption += rf" Every other is significantly behind the best{of} (Holm-corrected $p < 0.05$)."
-        caption += f" Significantly better on what the two have in common: {escape(listing(ahead))}." * bool(ahead)
-        caption += f" Not tested against the best: {escape(listing(untested))}." * (0 < len(untested) < len(behind))
+        caption += _legend(behind, metrics)
     header = [escape(what[:1].upper() + what[1:]), _title(metrics[0]), *more, *map(_title, metrics[1:])]
     return _table(Grid(header, cells), caption)
 
@@ -203,17 +205,15 @@ def _comparison(result: Comparison, everything: bool) -> list[str]:
     # On shared examples each test has values of its own, and only those of the entire runs can stand in one column.
     values = {baseline: result.comparisons[0].whole.baseline_value} | {n: it.whole.value for n, it in items.items()}
     spreads = {group.name: group.spread for group in result.groups}
-    rows = [_Row(name, Record({metric: value})) for name, value in values.items()]
+    rows = [
+        _Row(name, Record({metric: value}), spread=spreads.get(name, Record()), more=_tested(items.get(name)))
+        for name, value in values.items()
+    ]
     best = next((row.name for row in _best(rows, metric)), baseline)
     rows = [
-        _Row(
-            row.name,
-            row.values,
-            tests.get((best, row.name)) or tests.get((row.name, best)),
-            spreads.get(row.name, Record()),
-            _tested(items.get(row.name)),
-            (best, row.name) not in tests,
-        )
+        replace(row, against_best=tests[best, row.name])
+        if (best, row.name) in tests
+        else replace(row, against_best=tests.get((row.name, best)), as_baseline=True)
         for row in rows
     ]
     used = listing(dict.fromkeys(item.test for item in result.comparisons if item.test)) or "no test"

@@ -33,7 +33,7 @@ def _print_grid(console: Console, grid: Grid) -> None:
         narrowest += (width if is_fixed else _NARROWEST_TEXT) + _GAP
         widest += width + _GAP
         texts += [] if is_fixed else [column]
-    # Rich lays out each cell apart, which is slow, so neighbours too short to wrap share their cells.
+    # Rich lays out each cell apart, which is slow, so neighbouring rows that won't wrap share their cells.
     shortest = _NARROWEST_TEXT - _GAP if widest > console.width else widest
     for wraps, run in itertools.groupby(rows, lambda row: any(cell_len(row[column]) > shortest for column in texts)):
         for group in ([row] for row in run) if wraps else [run]:

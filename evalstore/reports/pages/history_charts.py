@@ -59,9 +59,9 @@ class Trend:
     bands: Sequence[str]
     dots: Sequence[tuple[float, float, Point]]
     gaps: Sequence[tuple[float, float]]
-    marks: Sequence[Mark]
+    marks: Sequence[Mark] = ()
     # The run that the gate last tested against, and its height.
-    baseline: tuple[Point, float] | None
+    baseline: tuple[Point, float] | None = None
 
 
 def _stretches(points: Sequence[Point]) -> list[list[Point]]:
@@ -102,13 +102,11 @@ def _trend(points: Sequence[Point], description: str, title: str) -> Trend | Non
     lone = {stretch[0].run.id for stretch in stretches if len(stretch) == 1}
     dotted = [it for it in known if len(known) <= _MOST_DOTS or it.passed is False or it.accepted or it.run.id in lone]
     return Trend(
-        plot,
-        [path([(point, point.value) for point in stretch]) for stretch in stretches],
-        [f"{outline}Z" for band in bands if (outline := path(band))],
-        [(plot.x.at(_time(it.run)), 100 - plot.y.at(it.value or 0), it) for it in dotted[-_MOST_DOTS:]],
-        [(plot.x.at(_time(a.run)), plot.x.at(_time(b.run))) for a, b in itertools.pairwise(points) if b.after_gap],
-        (),
-        None,
+        plot=plot,
+        lines=[path([(point, point.value) for point in stretch]) for stretch in stretches],
+        bands=[f"{outline}Z" for band in bands if (outline := path(band))],
+        dots=[(plot.x.at(_time(it.run)), 100 - plot.y.at(it.value or 0), it) for it in dotted[-_MOST_DOTS:]],
+        gaps=[(plot.x.at(_time(a.run)), plot.x.at(_time(b.run))) for a, b in itertools.pairwise(points) if b.after_gap],
     )
 
 
@@ -145,18 +143,10 @@ def _short(count: float) -> str:
 
 
 def label_mix(series: Series) -> Plot:
-    lines = [
-        PlotLine(
-            [
-                (_time(it.run), share)
-                for it, share in zip(series.points, track.values, strict=True)
-                if share is not None
-            ],
-            index,
-            DASHES[index],
-        )
-        for index, track in enumerate(series.mix)
-    ]
+    times, lines = [_time(point.run) for point in series.points], []
+    for index, track in enumerate(series.mix):
+        points = [(time, share) for time, share in zip(times, track.values, strict=True) if share is not None]
+        lines.append(PlotLine(points, index, DASHES[index]))
     y = axis("", [0, *(share for line in lines for _, share in line.points)], ticks=3)
     y = replace(y, ticks=[(value, f"{round(100 * value, 6):g}%") for value, _ in y.ticks])
     return Plot("Each class's share of the truth over time", _dates(series.points), y, lines)

@@ -91,15 +91,15 @@ def _section(history: History, series: Series) -> _Section:
     events += [(change.run, "test set", change.summary) for change in series.test_set_changes]
     events += [(change.run or series.points[-1].run, "truth", change.summary) for change in series.truth_changes]
     return _Section(
-        series,
-        history_charts.trend(series, history.metric),
-        history_charts.trend(series, history.metric, _LATEST_RUNS) if len(series.points) > _LONG else None,
-        _heat(series, series.recall, True),
-        _heat(series, series.slices, history.higher_is_better),
-        history_charts.volume(series),
-        history_charts.label_mix(series),
-        sorted(events, key=lambda event: event[0].evaluated_at, reverse=True),
-        log[::-1][:_LOG_ENTRIES],
+        series=series,
+        trend=history_charts.trend(series, history.metric),
+        latest=history_charts.trend(series, history.metric, _LATEST_RUNS) if len(series.points) > _LONG else None,
+        recall=_heat(series, series.recall, higher_is_better=True),
+        slices=_heat(series, series.slices, history.higher_is_better),
+        volume=history_charts.volume(series),
+        mix=history_charts.label_mix(series),
+        events=sorted(events, key=lambda event: event[0].evaluated_at, reverse=True),
+        log=log[::-1][:_LOG_ENTRIES],
     )
 
 

@@ -69,16 +69,16 @@ def _curve_figures(scored: Sequence[tuple[int, str, Curves]], left_out: str) -> 
             f"{of} A dot is where a run’s own predictions stand.{left_out}",
             Plot("Precision against recall for each run", unit_axis("recall"), unit_axis("precision"), recall, dots),
             legend,
-            runs,
-            "recall precision",
+            runs=runs,
+            reads="recall precision",
         ),
         Figure(
             "ROC",
             f"{of} The diagonal is chance.{left_out}",
             Plot("The ROC curve of each run", unit_axis("false positive rate"), unit_axis("recall"), roc),
             legend,
-            runs,
-            "fpr recall",
+            runs=runs,
+            reads="fpr recall",
         ),
     ]
 
@@ -109,12 +109,8 @@ def score_figures(entries: Sequence[Entry]) -> list[Figure]:
 
     def left_out(drawn: Sequence[int]) -> str:
         names = [entry.name for place, entry in enumerate(entries) if place not in drawn]
-        why = (
-            f"has no such scores, or is not among the best {len(DASHES)}"
-            if entries[len(DASHES) :]
-            else "has no such scores"
-        )
-        return f" Not drawn, since each {why}: {listing(names)}." if names else ""
+        or_colour = f", or is not among the best {len(DASHES)}" if len(entries) > len(DASHES) else ""
+        return f" Not drawn, since each has no such scores{or_colour}: {listing(names)}." if names else ""
 
     coloured = list(enumerate(entries[: len(DASHES)]))
     scored = [(place, entry.name, entry.curves) for place, entry in coloured if entry.curves]
@@ -142,8 +138,8 @@ def threshold_figure(place: int, entry: Entry, beta: float) -> Figure | None:
         _of(entry.curves),
         Plot(f"Precision, recall and F against the threshold for {entry.name}", x, unit_axis(""), lines),
         [(title, series, dashes) for title, dashes in styles.values()],
-        [place],
-        "threshold fbeta",
+        runs=[place],
+        reads="threshold fbeta",
     )
 
 

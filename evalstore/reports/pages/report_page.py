@@ -10,7 +10,7 @@ from markupsafe import Markup
 from evalstore.metrics import names
 from evalstore.reports.content import limits
 from evalstore.reports.pages import report_charts, report_tables
-from evalstore.reports.pages.report_data import PageData
+from evalstore.reports.pages.report_data import VERDICTS, PageData
 from evalstore.reports.pages.report_examples import examples_json, opening_lists
 from evalstore.reports.results import Report
 from evalstore.tasks import TASKS
@@ -95,6 +95,7 @@ def render(report: Report, links: Sequence[Link] = (), banner: Markup | None = N
         page_data=data.as_json() | {"examples": examples_json(report, data)},
         sections=_sections(report, data),
         limits=limits,
+        verdicts=VERDICTS,
         units=plural(2, report.unit).partition(" ")[2],
         baseline=next(entry for entry in entries if entry.run.id == report.baseline.id),
         scored_apart=len({entry.run.scored_on for entry in entries}) > 1,
@@ -113,11 +114,6 @@ def render(report: Report, links: Sequence[Link] = (), banner: Markup | None = N
         class_grid=report_tables.class_grid(report, data),
         matrices=[report_tables.matrix(entry, data) for entry in detailed],
         mistake_kinds=TASKS[report.baseline.task].mistake_kinds,
-        suspecting=[
-            entry.name
-            for entry in detailed
-            if report.suspects and entry.run.id in {it.id for it in report.suspects.runs}
-        ],
         tags=report_tables.differing_tags(entries),
         glossary=report_tables.glossary([found.metric for found in shown] + [data.class_metric] * bool(data.classes)),
         averages={
