@@ -98,21 +98,12 @@ def _find(value: Any, parts: Sequence[str]) -> tuple[list[Step], Any] | None:
     return None
 
 
-def _rows(session: Session, table: Table, query: Select) -> Sequence[Any]:
-    try:
-        return session.rows(query)
-    except QueryError:
-        # Staging says what is wrong with the file, or mends it.
-        table.stage(session, {"text": table.columns[0].text})
-        return session.rows(query)
-
-
 def steps_in(session: Session, table: Table, text: Expr, path: str) -> list[Step] | None:
     """The steps of a path into a column, if any row has it."""
     parts = path.split(".")
 
     def search(condition: Expr) -> list[Step] | None:
-        rows = _rows(session, table, sa.select(text).where(condition).limit(_SAMPLED_ROWS))
+        rows = table.rows(session, sa.select(text).where(condition).limit(_SAMPLED_ROWS))
         return next((found[0] for (value,) in rows if (found := _find(_decoded(value), parts))), None)
 
     def anywhere() -> list[Step] | None:
@@ -129,7 +120,7 @@ def keys_of(value: Expr) -> Select:
     """The keys that the JSON objects in a column have, in the file's order."""
     listed = sa.select(f.json_keys(value).label("names")).distinct().subquery().c.names
     keys = sa.select(f.unnest(listed).label("key"), f.generate_subscripts(listed, constant(1)).label("at")).subquery()
-    return sa.select(keys.c.key).group_by(keys.c.key).order_by(f.max(keys.c.at), keys.c.key).limit(limits.CLASSES)
+    return sa.select(keys.c.key).group_by(keys.c.key).order_by(f.max(keys.c.at), keys.c.key).limit(limits.CLASSES + 1)
 
 
 def _reach(session: Session, table: Table, name: str) -> dict[str, Expr]:
@@ -143,7 +134,7 @@ def _reach(session: Session, table: Table, name: str) -> dict[str, Expr]:
                 if steps := steps_in(session, table, column.text, ".".join(rest)):
                     return {name: value_at(column.text, *steps)}
             elif (steps := steps_in(session, table, column.text, ".".join(rest[:-1])) if rest[1:] else []) is not None:
-                keys = [key for (key,) in _rows(session, table, keys_of(value_at(column.text, *steps, None)))]
+                keys = [key for (key,) in table.rows(session, keys_of(value_at(column.text, *steps, None)))]
                 wanted = [key for key in keys if key.casefold().startswith(rest[-1][:-1].casefold())]
                 start = ".".join(parts[:-1])
                 return {f"{start}.{key}": value_at(column.text, *steps, None, key) for key in wanted}

@@ -18,10 +18,10 @@ from evalstore.text.wording import listing, nearest, quoted, quoted_listing, sho
 _LISTED = 12
 _PATHS = 60
 _SAMPLE_WIDTH = 24
-_LIKE_AN_ID = re.compile(r"(id|idx|index|key|name|file|path|image|img|url|text|sentence)$")
+# Columns with such names have no role, but can show that two files' rows are in different orders.
+LIKE_AN_ID = re.compile(r"(id|idx|index|key|name|file|path|image|img|url|text|sentence)$")
 
 
-@lru_cache(4096)
 @lru_cache(maxsize=1 << 15)
 def plain_name(name: str) -> str:
     """A header without its case and spacing, so that `True Label ` is `true_label`."""
@@ -64,15 +64,10 @@ RANK = Role("rank", flag("--rank"), "rank")
 ALL = (TRUTH, PREDICTION, ID, TOKENS, TEXT, QUERY, ITEM, GRADE, SCORE, RANK)
 
 
-def is_telling(name: str) -> bool:
-    """Whether a column that has no role may yet show that two files' rows are in different orders."""
-    return _LIKE_AN_ID.search(name) is not None
-
-
-def header_names(options: IngestOptions) -> list[set[str]]:
-    """For each role, the names that would show a row to be the header."""
+def header_names(options: IngestOptions) -> set[str]:
+    """The names that would show a row to be the header."""
     roles = [TRUTH, PREDICTION, ID, *([QUERY, ITEM, GRADE, SCORE, RANK] if options.shape is Shape.RANKING else [])]
-    return [set(role.names()) for role in roles] + [{plain_name(name)} for name in options.named_columns]
+    return {name for role in roles for name in role.names()} | set(map(plain_name, options.named_columns))
 
 
 def _columns(table: Table) -> str:
@@ -166,7 +161,7 @@ def likely_ids(run: Table, truths: Table, options: IngestOptions) -> list[tuple[
     return [
         (column, theirs[name])
         for column in run.named
-        if (name := plain_name(column.name)) in theirs and name not in taken and _LIKE_AN_ID.search(name)
+        if (name := plain_name(column.name)) in theirs and name not in taken and LIKE_AN_ID.search(name)
     ]
 
 

@@ -12,7 +12,7 @@ from evalstore.columns.options import IngestOptions
 from evalstore.columns.staging import Aligned
 from evalstore.columns.table import Column, Engine, Table
 from evalstore.db.catalog import RunSchema
-from evalstore.db.session import QueryError, Session
+from evalstore.db.session import Session
 from evalstore.db.sql import Expr, constant, each, f, is_finite, only, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
@@ -23,6 +23,8 @@ from evalstore.text.wording import plural, quoted, quoted_listing
 
 # Probabilities that were rounded to two decimals can miss 1 by this much for each class.
 _ROUNDING = 0.005
+_SCORE_NAME = re.compile(r"(^|_)(scores?|probs?|proba\w*|conf(idence)?|logits?)(_|$)")
+_AMOUNT_NAMES = {flag("--weight"): ("weight", "sample_weight"), flag("--count"): ("count", "n", "freq", "frequency")}
 
 
 @dataclass(frozen=True)
@@ -47,29 +49,22 @@ class Scores:
         return {"scores": f.list_value(*numbers), "bad_score": f.coalesce(*bad, sa.null())}
 
 
-def _sample(session: Engine, columns: Sequence[Column]) -> list[list[str]]:
-    """The first values of some columns. A file that can't be read has none, and is explained when it is staged."""
-    try:
-        rows = session.rows(sa.select(*(column.text for column in columns)).limit(50)) if columns else []
-    except QueryError:
-        rows = []
-    return [[clean(row[index]) for row in rows if clean(row[index])] for index in range(len(columns))]
+def _holds_lists(engine: Engine, table: Table, column: Column) -> bool:
+    if column.typed_numbers is not None:
+        return True
+    return any(text[0] == "[" for text in table.first_values(engine, column.text)[0])
 
 
-def _holds_lists(session: Engine, column: Column) -> bool:
-    return column.typed_numbers is not None or any(text[0] == "[" for text in _sample(session, [column])[0])
-
-
-def is_score_matrix(session: Engine, table: Table) -> bool:
+def _is_score_matrix(engine: Engine, table: Table) -> bool:
     """Whether a file with no header holds rows of fractions, which can be nothing but a score for each class."""
-    texts = _sample(session, table.columns[:1])[0] if table.headless else []
+    (texts,) = table.first_values(engine, table.columns[0].text)
     return any(text[0] == "[" and re.search(r"\d\.\d*[1-9]|\de-\d", text) for text in texts)
 
 
 def find(session: Engine, table: Table, options: IngestOptions, taken: Sequence[Column | None]) -> Scores | None:
     wanted = options.score or ((options.confidence,) if options.confidence else ())
     named_by = flag("--score") if options.score else flag("--confidence")
-    if table.headless and (wanted or is_score_matrix(session, table)):
+    if table.headless and (wanted or _is_score_matrix(session, table)):
         found = [("", table.columns[0])]
     else:
         found = []
@@ -83,7 +78,7 @@ def find(session: Engine, table: Table, options: IngestOptions, taken: Sequence[
             raise EvalstoreError(f"{flags[0]} needs scores. Name their column with {flag('--score')}.")
         return None
     columns = [column for _, column in found]
-    if len(columns) == 1 and not options.confidence and _holds_lists(session, columns[0]):
+    if len(columns) == 1 and not options.confidence and _holds_lists(session, table, columns[0]):
         return Scores(columns, None)
     return Scores(columns, [name for name, _ in found])
 
@@ -181,6 +176,12 @@ def assess(
     return replace(aligned.schema, score_codes=list(codes), not_probabilities=reason), capabilities
 
 
+def _looks_like_scores(column: Column, texts: Sequence[str]) -> bool:
+    numbers = [float(text) for text in (text.replace(",", ".") for text in texts) if NUMBER.fullmatch(text)]
+    fractions = len(numbers) == len(texts) and all(0 <= x <= 1 for x in numbers) and any(x % 1 for x in numbers)
+    return fractions or _SCORE_NAME.search(roles.plain_name(column.name)) is not None
+
+
 def hints(session: Session, table: Table, used: Sequence[Column | None], options: IngestOptions) -> list[Note]:
     """Options that the unused columns suggest. They are never guessed, since `score` means different things."""
     if table.defaults:
@@ -188,34 +189,25 @@ def hints(session: Session, table: Table, used: Sequence[Column | None], options
         return []
     taken = {*used, *roles.assigned(table, options)}
     unused = [column for column in table.named if column not in taken][:50]
-    found = []
-    amounts = {flag("--weight"): ("weight", "sample_weight"), flag("--count"): ("count", "n", "freq", "frequency")}
-    for named_by, names in amounts.items():
-        for column in unused:
-            if roles.plain_name(column.name) in names and not (options.weight or options.count):
-                found.append(
-                    Note(
-                        "unused_amounts",
-                        f"The column {quoted(column.name)} was not used. If rows count by it, add {named_by}.",
-                    )
-                )
-                unused.remove(column)
-                break
-    if not (options.score or options.confidence):
-        likely = []
-        for column, texts in zip(unused, _sample(session, unused), strict=True):
-            numbers = [float(text) for text in (text.replace(",", ".") for text in texts) if NUMBER.fullmatch(text)]
-            fractions = len(numbers) == len(texts) and all(0 <= x <= 1 for x in numbers) and any(x % 1 for x in numbers)
-            if fractions or re.search(
-                r"(^|_)(scores?|probs?|proba\w*|conf(idence)?|logits?)(_|$)", roles.plain_name(column.name)
-            ):
-                likely.append(column.name)
-        if likely:
-            found.append(
-                Note(
-                    "unused_scores",
-                    f"Unused columns look like scores: {quoted_listing(likely, 4)}. For curves and calibration, name "
-                    f"them with {flag('--score')} (a class's score) or {flag('--confidence')} (the winner's).",
-                )
-            )
-    return found
+    notes = []
+    if not (options.weight or options.count):
+        for named_by, names in _AMOUNT_NAMES.items():
+            if amount := next((column for column in unused if roles.plain_name(column.name) in names), None):
+                text = f"The column {quoted(amount.name)} was not used. If rows count by it, add {named_by}."
+                notes.append(Note("unused_amounts", text))
+                unused.remove(amount)
+    if options.score or options.confidence:
+        return notes
+    try:
+        values = table.first_values(session, *(column.text for column in unused))
+    except EvalstoreError:
+        # An unused column may hold bytes that are no text, such as images. A broken file is explained when staged.
+        values = [[] for _ in unused]
+    samples = zip(unused, values, strict=True)
+    if likely := [column.name for column, texts in samples if _looks_like_scores(column, texts)]:
+        text = (
+            f"Unused columns look like scores: {quoted_listing(likely, 4)}. For curves and calibration, name "
+            f"them with {flag('--score')} (a class's score) or {flag('--confidence')} (the winner's)."
+        )
+        notes.append(Note("unused_scores", text))
+    return notes

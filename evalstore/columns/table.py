@@ -18,6 +18,7 @@ from evalstore.text.spelling import clean
 
 # The column in which a format gives a digest of what each example asks.
 CONTENT = "evalstore_content"
+_FIRST_ROWS = 50
 _INDEX_NAMES = re.compile(r"(Unnamed: 0|__index_level_0__|\.\.\.1)?")
 
 
@@ -142,6 +143,20 @@ class Table:
                 return replace(self, mend=Table.mend).stage(engine, fields)
             raise unreadable(self.name, error) from error
 
+    def rows(self, engine: Engine, query: Select) -> Sequence[Row]:
+        """Run a query on the columns before the file has been staged."""
+        try:
+            return engine.rows(query)
+        except QueryError:
+            # Staging says what is wrong with the file, or mends it.
+            self.stage(engine, {"text": self.columns[0].text})
+            return engine.rows(query)
+
+    def first_values(self, engine: Engine, *texts: Expr) -> list[list[str]]:
+        """The first values of each of some columns, without the blank ones."""
+        rows = self.rows(engine, sa.select(*texts).limit(_FIRST_ROWS)) if texts else []
+        return [[text for row in rows if (text := clean(row[index]))] for index in range(len(texts))]
+
 
 @dataclass(frozen=True)
 class InputFile:
@@ -151,16 +166,14 @@ class InputFile:
     path: Path
     name: str
     suffix: str
-    # For each role, the names that mark a header, and how to make a cell comparable with them.
-    header_names: Sequence[set[str]]
-    plain_name: Callable[[str], str]
-    encoding: str | None = None
-    sheet: str | None = None
-    # Whether the file is known to have no carriage return.
+    options: IngestOptions
+    # Whether the file is known to have only short lines and no carriage return, so that it needs no temporary copy.
     unix_lines: bool = False
-    # Whether text with no known header is plain lines even under a name such as .tsv.
-    lines_by_default: bool = False
-    options: IngestOptions = field(default_factory=IngestOptions)
+
+
+def first_row(engine: Engine, rows: Relation, condition: Expr) -> Row | None:
+    """The first of some staged rows that meets a condition, in the file's order."""
+    return engine.first(sa.select(rows).where(condition).order_by(rows.c.place))
 
 
 def unreadable(name: str, error: Exception) -> EvalstoreError:

@@ -26,7 +26,7 @@ def present(vector: Expr, labels: list[str]) -> Expr:
     return when(vector.is_not(None), chosen)
 
 
-def _others(values: Expr) -> Expr:
+def non_flags(values: Expr) -> Expr:
     return only(values, lambda value: indicator(value).is_(None))
 
 
@@ -39,7 +39,7 @@ def _survey(aligned: Aligned, values: Expr) -> Row:
         sa.select(
             f.min(f.len(values)).label("shortest"),
             f.max(f.len(values)).label("width"),
-            share(_others(values)).label("others"),
+            share(non_flags(values)).label("others"),
             share(signs).label("signs"),
             f.bool_or(f.len(values) > f.list_unique(values)).label("repeats"),
             f.bool_or(indicator(f.list_extract(values, constant(1))) == constant(1)).label("starts_with_one"),
@@ -47,8 +47,8 @@ def _survey(aligned: Aligned, values: Expr) -> Row:
     )
 
 
-def _doubts(even: Mapping[str, Row], sides: int) -> list[Note]:
-    """About equally long lists that are taken as sets."""
+def _set_warnings(even: Mapping[str, Row], sides: int) -> list[Note]:
+    """Warnings about equally long lists that are taken as sets."""
     if len(even) == sides > 0 and all(row.width == 1 and not row.others for row in even.values()):
         return [
             Note(
@@ -81,10 +81,10 @@ def _vector_sides(found: Mapping[str, Row], even: Mapping[str, Row], known: list
 
 
 def _refuse_stray_values(aligned: Aligned, side: str, values: Expr, row: Row, widths: set[int]) -> None:
-    """In equally long lists that are vectors but for a few values. `widths` are those of the sides that are."""
+    """Refuse equally long lists that are 0/1 vectors but for a few values. `widths` are those of the real vectors."""
     mostly_flags = row.others < 0.5 and row.width > 1 and (row.repeats or row.width in widths)
     if row.others and (mostly_flags or (row.signs == 1 and row.width > 1)):
-        bad = aligned.find(f.len(_others(values)) > constant(0))
+        bad = aligned.find(f.len(non_flags(values)) > constant(0))
         assert bad is not None
         raise EvalstoreError(
             f"{aligned.at(bad, side)}, has {quoted(getattr(bad, side))}. The lists look like vectors with a place "
@@ -100,7 +100,7 @@ def places(aligned: Aligned, sides: Mapping[str, Expr], known: list[str] | None)
     vectors = _vector_sides(found, even, known)
     for side, row in even.items():
         _refuse_stray_values(aligned, side, sides[side], row, {found[other].width for other in vectors})
-    aligned.warnings.extend(_doubts({side: row for side, row in even.items() if side not in vectors}, len(sides)))
+    aligned.warnings.extend(_set_warnings({side: row for side, row in even.items() if side not in vectors}, len(sides)))
     names = {side: known or [str(index) for index in range(found[side].width)] for side in vectors}
     width = max(map(len, names.values()), default=0)
     for side in vectors:

@@ -46,7 +46,7 @@ def is_url(source: object) -> bool:
 def _shown(url: str) -> str:
     """A URL without its password, and without its parameters, which may hold another."""
     scheme, _, rest = url.strip().partition("://")
-    before, mark, after = rest.partition("?")
+    before, _, after = rest.partition("?")
     # An unescaped password may itself hold ? or @.
     if (
         "@" in after

@@ -6,7 +6,7 @@ import re
 import shutil
 import sys
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,12 +18,12 @@ import xxhash
 from evalstore.columns import answers, limits, paths, roles
 from evalstore.columns.options import IngestOptions
 from evalstore.columns.shapes import Shape
-from evalstore.columns.table import Column, InputFile, Table, no_rows, unreadable
+from evalstore.columns.table import Column, InputFile, Table, first_row, no_rows, unreadable
 from evalstore.db.session import Session
 from evalstore.db.sql import Select, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.readers import databases, query, tools
-from evalstore.readers.formats import delimited, headless, json_bounds, json_text, lakehouse, memory, text, typed
+from evalstore.readers.formats import delimited, excel, headless, json_bounds, json_text, lakehouse, memory, text, typed
 from evalstore.readers.tools.base import ToolTable
 from evalstore.text.flags import flag
 from evalstore.text.wording import quoted_listing
@@ -31,6 +31,13 @@ from evalstore.text.wording import quoted_listing
 STANDARD_INPUT = "-"
 _UNREAD = {".xls": "xlsx", ".npz": "npy", ".pkl": "Parquet", ".pickle": "Parquet", ".pt": "npy", ".zip": "a plain file"}
 _UNREAD |= dict.fromkeys([".feather", ".arrow", ".orc"], "Parquet") | dict.fromkeys([".zst", ".bz2", ".xz"], "gzip")
+_READERS: dict[str, Callable[[InputFile], Table]] = {
+    "parquet": typed.read_parquet,
+    "npy": memory.read_npy,
+    "workbook": excel.read,
+    "json": json_text.read,
+    "text": delimited.read,
+}
 
 
 @dataclass(frozen=True)
@@ -79,7 +86,7 @@ def parts_of(folder: Path) -> list[Path]:
 def _scan(path: Path) -> tuple[str, bool]:
     """A file's digest, and whether it is short lines with no carriage return.
 
-    SHA-256 would take half as long as parsing it.
+    The digest is xxHash, since SHA-256 would add half as much time again as parsing the file takes.
     """
     digest, unix = xxhash.xxh3_128(), True
     with path.open("rb") as file:
@@ -108,7 +115,7 @@ def _unpacked(session: Session, path: Path, name: str, suffix: str) -> Path:
     """A gzip file's content. The limits hold as it is unpacked, since one line of it could fill a disk."""
     copy = session.scratch_file()
     with gzip.open(path) as packed, copy.open("wb") as output:
-        kind = _kind_by(packed.peek(64)[:64], suffix)
+        kind = _kind(packed.peek(64)[:64], suffix)
 
         def pieces() -> Iterator[bytes]:
             while piece := packed.read(1 << 20):
@@ -143,55 +150,38 @@ def _open_file(session: Session, path: Path, options: IngestOptions, *, must_fit
         path, unix = _unpacked(session, path, name, suffix), False
     if suffix in _UNREAD:
         raise EvalstoreError(f"{name}: evalstore doesn't read {suffix} files. Save it as {_UNREAD[suffix]}.")
-    source = InputFile(
-        session,
-        path,
-        name,
-        suffix,
-        roles.header_names(options),
-        roles.plain_name,
-        options.encoding,
-        options.sheet,
-        unix_lines=unix,
-        lines_by_default=options.shape.splits_lines and suffix != ".csv",
-        options=options,
-    )
-    shaped = _shaped(source, must_fit=must_fit)
-    table = replace(shaped, shaped=True) if shaped else tools.read_file(source) or _read(source)
-    return Opened(table, place, digest)
+    if not (start := _start(path)):
+        raise no_rows(name)
+    source, kind = InputFile(session, path, name, suffix, options, unix_lines=unix), _kind(start, suffix)
+    if shaped := _shaped(source, kind, must_fit=must_fit):
+        return Opened(replace(shaped, shaped=True), place, digest)
+    return Opened(tools.read_file(source) or _READERS[kind](source), place, digest)
 
 
-def _shaped(source: InputFile, *, must_fit: bool) -> Table | None:
+def _shaped(source: InputFile, kind: str, *, must_fit: bool) -> Table | None:
     """The file as --records and --columns say to read it. They may be meant for only the run, or only its truth."""
     options, table = source.options, None
     if options.records is not None:
-        if _kind(source) == "json":
+        if kind == "json":
             table = json_text.records(source, options.records, optional=not must_fit)
         elif must_fit:
             raise EvalstoreError(f"{flag('--records')} is for JSON files, and {source.name} is none.")
     if not options.columns:
         return table
     try:
-        if table is None and _kind(source) == "text":
+        if kind == "text":
             return delimited.read_without_header(source, options.columns)
-        if table is None and _kind(source) == "workbook":
-            from evalstore.readers.formats import excel
-
+        if kind == "workbook":
             return excel.read(source, options.columns)
-        return headless.with_names(source.session, table or _read(source), options.columns)
+        return headless.with_names(source.session, table or _READERS[kind](source), options.columns)
     except headless.Misfit:
         if must_fit:
             raise
         return table
 
 
-def _kind(source: InputFile) -> str:
-    if not (start := _start(source.path)):
-        raise no_rows(source.name)
-    return _kind_by(start, source.suffix)
-
-
-def _kind_by(start: bytes, suffix: str) -> str:
+def _kind(start: bytes, suffix: str) -> str:
+    """A file's key in `_READERS`, by its first bytes and its ending."""
     if start.startswith(b"PAR1\x15") or suffix in (".parquet", ".pq"):
         return "parquet"
     if start.startswith(b"\x93NUMPY") or suffix == ".npy":
@@ -200,15 +190,6 @@ def _kind_by(start: bytes, suffix: str) -> str:
         return "workbook"
     looks_like_json = re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', start) and suffix not in delimited.SUFFIXES
     return "json" if suffix in (".json", ".jsonl", ".ndjson") or looks_like_json else "text"
-
-
-def _read(source: InputFile) -> Table:
-    if (kind := _kind(source)) == "workbook":
-        from evalstore.readers.formats import excel
-
-        return excel.read(source)
-    readers = {"parquet": typed.read_parquet, "npy": memory.read_npy, "json": json_text.read, "text": delimited.read}
-    return readers[kind](source)
 
 
 def _with_partitions(table: Table, folders: Sequence[str]) -> Table:
@@ -228,6 +209,40 @@ def _open_delta(session: Session, folder: Path, options: IngestOptions) -> Opene
     return Opened(replace(table, unordered=None if delta.has_order else digest), str(folder.resolve()), digest)
 
 
+def _columns_like(first: Table, part: Table) -> list[Column]:
+    """A part's columns, in the order of the first part's."""
+    ours, theirs = ([roles.plain_name(column.name) for column in table.columns] for table in (part, first))
+    if sorted(ours) != sorted(theirs) or part.headless != first.headless:
+        raise EvalstoreError(
+            f"A folder is one run, but {part.name} has the columns {quoted_listing(ours, 12)} and "
+            f"{first.name} has {quoted_listing(theirs, 12)}. To ingest each file as a run, name the files."
+        )
+
+    def by_name(table: Table) -> list[Column]:
+        return sorted(table.columns, key=lambda column: (roles.plain_name(column.name), column.name))
+
+    own = dict(zip(by_name(first), by_name(part), strict=True))
+    return [own[column] for column in first.columns]
+
+
+def _concatenated(parts: Sequence[Table], options: IngestOptions, *, blank_after_each: bool) -> list[Column]:
+    # Only a query needs the files' own types, which the parts must then agree in.
+    with_types = options.query is not None and all(c.value is not None for part in parts for c in part.columns)
+    selects: list[Select] = []
+    for part in parts:
+        columns = list(enumerate(_columns_like(parts[0], part)))
+        texts = (column.text.label(f"c{i}") for i, column in columns)
+        numbers = (column.number.label(f"n{i}") for i, column in columns)
+        values = (column.value.label(f"v{i}") for i, column in columns if with_types and column.value is not None)
+        selects.append(sa.select(*texts, *numbers, *values))
+        selects += [sa.select(sa.literal(""), sa.null())] if blank_after_each else []
+    whole = sa.union_all(*selects).subquery().c
+    return [
+        Column(c.name, whole[f"c{i}"], whole[f"n{i}"], value=whole.get(f"v{i}"), is_json=with_types and c.is_json)
+        for i, c in enumerate(parts[0].columns)
+    ]
+
+
 def _open_folder(session: Session, folder: Path, options: IngestOptions, *, must_fit: bool) -> Opened:
     if lakehouse.is_delta(folder):
         return _open_delta(session, folder, options)
@@ -237,67 +252,23 @@ def _open_folder(session: Session, folder: Path, options: IngestOptions, *, must
         raise no_rows(str(folder))
     opened = [_open_file(session, path, options, must_fit=must_fit) for path in files]
     parts = [_with_partitions(o.table, p.relative_to(folder).parts[:-1]) for o, p in zip(opened, files, strict=True)]
-    first = parts[0]
-
-    def names(part: Table) -> list[str]:
-        return [roles.plain_name(column.name) for column in part.columns]
-
-    def in_order(part: Table) -> list[Column]:
-        return sorted(part.columns, key=lambda column: (roles.plain_name(column.name), column.name))
-
-    def values(columns: Sequence[Column]) -> list[Any]:
-        """Only a query needs the files' own types, which the parts must then agree in."""
-        return [
-            column.value.label(f"v{index}")
-            for index, column in enumerate(columns)
-            if with_types and column.value is not None
-        ]
-
-    with_types = options.query is not None and all(
-        column.value is not None for part in parts for column in part.columns
-    )
     # A file's end ends its last sentence, as a blank line does.
-    breaks = options.shape is Shape.TAGS and first.lines
-    selects: list[Select] = []
-    for part in parts:
-        if sorted(names(part)) != sorted(names(first)) or part.headless != first.headless:
-            raise EvalstoreError(
-                f"A folder is one run, but {part.name} has the columns {quoted_listing(names(part), 12)} and "
-                f"{first.name} has {quoted_listing(names(first), 12)}. To ingest each file as a run, name the files."
-            )
-        own = dict(zip(in_order(first), in_order(part), strict=True))
-        ordered = [own[column] for column in first.columns]
-        texts = (column.text.label(f"c{index}") for index, column in enumerate(ordered))
-        numbers = (column.number.label(f"n{index}") for index, column in enumerate(ordered))
-        selects.append(sa.select(*texts, *numbers, *values(ordered)))
-        selects += [sa.select(sa.literal(""), sa.null())] if breaks else []
-    whole = sa.union_all(*selects).subquery()
-
-    def size(part: Table) -> int:
-        return int(session.one(sa.select(f.count(f.coalesce(part.columns[0].text, ""))))[0])
+    breaks = options.shape is Shape.TAGS and parts[0].lines
 
     def locate(place: int) -> str:
         for path, part in zip(files, parts, strict=True):
-            if place < (rows := size(part)):
+            (size,) = session.one(sa.select(f.count(f.coalesce(part.columns[0].text, ""))))
+            if place < size:
                 return f"part {path.relative_to(folder)}, {part.locate(place)}"
-            place -= rows + breaks
+            place -= size + breaks
         return "its end"
 
     def mend() -> bool:
         return sum(part.mend() for part in parts) > 0
 
-    columns = [
-        Column(
-            column.name,
-            whole.c[f"c{i}"],
-            whole.c[f"n{i}"],
-            value=whole.c.get(f"v{i}"),
-            is_json=with_types and column.is_json,
-        )
-        for i, column in enumerate(first.columns)
-    ]
+    columns = _concatenated(parts, options, blank_after_each=breaks)
     warnings = [warning for part in parts for warning in part.warnings]
-    table = replace(first, name=str(folder), columns=columns, locate=locate, mend=mend, warnings=warnings)
+    table = replace(parts[0], name=str(folder), columns=columns, locate=locate, mend=mend, warnings=warnings)
     return Opened(table, str(folder.resolve()), _combined([part.digest for part in opened]))
 
 
@@ -325,10 +296,9 @@ def _refuse_columns(session: Session, table: Table, options: IngestOptions, *, a
     """A line such as label<TAB>text would be taken as one label."""
     tabs_are_meant = "\t" in (options.separator or "") or (answers.is_free_text(options) and not as_truth)
     if table.lines and not options.shape.splits_lines and not tabs_are_meant:
-        lines = table.stage(
-            session, {"line": when(f.contains(table.columns[0].text, "\t"), trimmed(table.columns[0].text))}
-        )
-        if bad := session.first(sa.select(lines).where(f.contains(lines.c.line, "\t")).order_by(lines.c.place)):
+        line = table.columns[0].text
+        lines = table.stage(session, {"line": when(f.contains(line, "\t"), trimmed(line))})
+        if bad := first_row(session, lines, f.contains(lines.c.line, "\t")):
             raise EvalstoreError(
                 f"{table.at(bad.place)}, has columns and no header: {quoted_listing(bad.line.split(chr(9)), 4)}. Name "
                 f"them with {flag('--columns')}, as in {flag('--columns', 'label,text')}. For a token and its tags, "
@@ -366,7 +336,7 @@ def open_source(
     if opened is None:
         opened = _open(session, source, options, frame_name, must_fit=not (beside_run or (truths and truths.shaped)))
         if options.query is not None:
-            # The same query on the same file can give other rows, as where it asks for today's.
+            # The file's digest is left out, since a query such as one for today's rows can give others next time.
             opened = Opened(query.on_table(session, opened.table, options.query), opened.path)
     table = tools.adapt(ToolTable(session, replace(opened.table, session=session), options, as_truth, truths))
     _refuse_columns(session, table, options, as_truth=as_truth)

@@ -31,5 +31,5 @@ def needed(names: Sequence[str], options: IngestOptions | None) -> list[int]:
     return [
         place
         for place, name in enumerate(plain)
-        if place < _FIRST or name in exact or name.startswith(tuple(starts)) or roles.is_telling(name)
+        if place < _FIRST or name in exact or name.startswith(tuple(starts)) or roles.LIKE_AN_ID.search(name)
     ]

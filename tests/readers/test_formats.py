@@ -164,6 +164,19 @@ def test_another_encoding_is_read_when_named(scored):
     )
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
+def test_a_byte_order_mark_is_skipped_in_a_named_encoding(scored, encoding):
+    for name, text in (("p.csv", CLEAN), ("p.json", '{"truth": ["a", "b", "b"], "prediction": ["a", "a", "b"]}')):
+        result = scored(write(name, f"\ufeff{text}".encode(encoding)), encoding=encoding)
+        assert result.metrics.accuracy == close(2 / 3)
+
+
+def test_an_unused_column_of_bytes_is_passed_over(scored):
+    frame = pd.DataFrame({"image": [b"\xff\xd8", b"\x89"], "truth": ["a", "b"], "prediction": ["a", "a"]})
+    frame.to_parquet("p.parquet")
+    assert scored("p.parquet").metrics.accuracy == 0.5
+
+
 def test_a_workbook(scored, store, monkeypatch):
     rows = [["Results"], [], [None, "ID", "Actual", "Predicted"], [None, 1, 1, 1.0], [], [None, 2, 0, True]]
     assert scored(workbook("p.xlsx", notes=[["hello"]], run=rows)).metrics.precision == 0.5

@@ -26,7 +26,6 @@ from evalstore.text.wording import plural, quoted
 # An export that had to put an apostrophe before formula-like text says so with a column of this name.
 ESCAPED_COLUMN = "evalstore_escaped"
 SUFFIXES = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".psv": "|"}
-_DELIMITERS = ",\t;| "
 
 
 class _Record(NamedTuple):
@@ -42,7 +41,7 @@ class _Guess(NamedTuple):
 
 @cache
 def _csv() -> Any:
-    """A copy of Python's CSV parser, since the limit on a value's length is one setting for all users of a copy."""
+    """A private copy of Python's CSV parser. Raising `field_size_limit` on the shared one would change the caller's."""
     spec = importlib.util.find_spec("_csv")
     assert spec is not None and spec.loader is not None
     module = importlib.util.module_from_spec(spec)
@@ -55,10 +54,8 @@ def _records(
     source: InputFile, lines: Iterable[str], delimiter: str, first_line: int = 1, *, quote: str = '"'
 ) -> Iterator[_Record]:
     quoting = _csv().QUOTE_MINIMAL if quote else _csv().QUOTE_NONE
-    reader, line = (
-        _csv().reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", quoting=quoting),
-        first_line,
-    )
+    reader = _csv().reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", quoting=quoting)
+    line = first_line
     try:
         for cells in reader:
             yield _Record(line, cells)
@@ -67,33 +64,37 @@ def _records(
         raise text.too_long(source.name, line) from None
 
 
+def _delimiters(source: InputFile) -> Iterable[str]:
+    """The first of equally good ones wins, which matters for a file of one column."""
+    return dict.fromkeys([SUFFIXES.get(source.suffix, "\t"), *",\t;| "])
+
+
 def _guess(source: InputFile, lines: Sequence[str]) -> _Guess | None:
     guesses = []
-    # The first of equally good delimiters wins, which matters for a file of one column.
-    for delimiter in dict.fromkeys([SUFFIXES.get(source.suffix, "\t"), *_DELIMITERS]):
+    for delimiter in _delimiters(source):
         records = list(_records(source, lines, delimiter))
-        header = find_header(source, [record.cells for record in records])
-        # Spaces part the words of a title or a sentence too, so they have to prove more.
+        header = find_header([record.cells for record in records], source.options)
+        # Titles and sentences have spaces too, so a header split by spaces must be mostly known names.
         if header is not None and (delimiter != " " or (header.roles >= 2 and header.roles * 2 > header.filled)):
             guesses.append(_Guess(header, delimiter, records))
 
-    def merit(guess: _Guess) -> tuple[int, bool, int]:
+    def fit(guess: _Guess) -> tuple[int, bool, int]:
         width = len(guess.records[guess.header.row].cells)
         below = [len(record.cells) for record in guess.records[guess.header.row + 1 :] if record.cells]
         return guess.header.roles, width > 1 and below.count(width) * 2 >= len(below), width
 
-    return max(guesses, key=merit, default=None)
+    return max(guesses, key=fit, default=None)
 
 
-def _is_plain_lines(source: InputFile, guess: _Guess) -> bool:
+def _is_plain_lines(source: InputFile, guess: _Guess, lines_by_default: bool) -> bool:
     header, cells = guess.header, guess.records[guess.header.row].cells
-    if source.suffix in SUFFIXES and not source.lines_by_default:
+    if source.suffix in SUFFIXES and not lines_by_default:
         return False
     if len(cells) > 1:
-        return header.roles < (1 if header.row == 0 and not source.lines_by_default else 2)
+        return header.roles < (1 if header.row == 0 and not lines_by_default else 2)
     # A first line such as "gold" or "target" is a label if it comes again.
     again = any(record.cells == cells for record in guess.records[1:])
-    return header.roles == 0 or header.row > 0 or again or source.lines_by_default
+    return header.roles == 0 or header.row > 0 or again or lines_by_default
 
 
 def _has_row_names(guess: _Guess, lines: Sequence[str]) -> bool:
@@ -108,13 +109,15 @@ def _has_row_names(guess: _Guess, lines: Sequence[str]) -> bool:
 
 def read(source: InputFile) -> Table:
     lines = text.head(source)
-    if source.lines_by_default and source.options.shape is Shape.RANKING:
+    # For a task that splits lines itself, text with no known header is plain lines even under a name such as .tsv.
+    lines_by_default = source.options.shape.splits_lines and source.suffix != ".csv"
+    if lines_by_default and source.options.shape is Shape.RANKING:
         # A comment in a TREC file may well name its columns.
         lines = ["\n" if line.lstrip().startswith("#") else line for line in lines]
     guess = _guess(source, lines)
     if guess is None and source.suffix in SUFFIXES:
         raise no_rows(source.name)
-    if guess is None or _is_plain_lines(source, guess):
+    if guess is None or _is_plain_lines(source, guess, lines_by_default):
         return text.read_lines(source)
     delimiter, (first_line, names) = guess.delimiter, guess.records[guess.header.row]
     if _has_row_names(guess, lines):
@@ -136,16 +139,16 @@ def read_without_header(source: InputFile, names: Sequence[str]) -> Table:
             for _, cells in _records(source, lines, delimiter, quote=quote(delimiter))
             if any(cells)
         ]
-        for delimiter in dict.fromkeys([SUFFIXES.get(source.suffix, "\t"), *_DELIMITERS])
+        for delimiter in _delimiters(source)
     }
 
-    def merit(delimiter: str) -> tuple[bool, bool]:
+    def fit(delimiter: str) -> tuple[bool, bool]:
         """Commas and spaces are in sentences too, so the file's own delimiter or a tab on every line settles it."""
         widths = [len(cells) for cells in ways[delimiter]]
         certain = delimiter in (SUFFIXES.get(source.suffix), "\t") and min(widths, default=0) > 1
         return certain, widths.count(len(names)) * 2 > len(widths)
 
-    delimiter = max(ways, key=merit)
+    delimiter = max(ways, key=fit)
     if not ways[delimiter]:
         raise no_rows(source.name)
     headless.check_fit(source, ways[delimiter], names)
@@ -155,13 +158,12 @@ def read_without_header(source: InputFile, names: Sequence[str]) -> Table:
 def _table(
     source: InputFile, delimiter: str, names: list[str], first_line: int, *, header: bool, quote: str = '"'
 ) -> Table:
-    as_it_is = source.unix_lines and source.encoding is None and first_line == 1
+    as_it_is = source.unix_lines and source.options.encoding is None and first_line == 1
     path = source.path if as_it_is else text.normalised(source, first_line - 1)
 
     def data() -> Iterator[_Record]:
-        with text.opened(source) as file:
-            below = itertools.islice(text.bounded_lines(source, file), first_line - 1, None)
-            yield from itertools.islice(_records(source, below, delimiter, first_line, quote=quote), header, None)
+        below = itertools.islice(text.lines(source), first_line - 1, None)
+        return itertools.islice(_records(source, below, delimiter, first_line, quote=quote), header, None)
 
     def is_skipped(record: _Record) -> bool:
         """DuckDB passes over blank lines, unless a line is one value. `mend` blanks short ones that hold nothing."""
@@ -200,13 +202,7 @@ def _table(
     if (others := sorted(set(range(len(names))) - set(places))) and _may_have_empty_rows(source, cells[:2]):
         # A row with something in these alone is not an empty row.
         columns.append(Column("", f.concat(cells[others[0]], raw(", ".join(f"c{place}" for place in others)))))
-    return Table(
-        source.name,
-        columns,
-        locate,
-        sheet=True,
-        mend=mend,
-    )
+    return Table(source.name, columns, locate, sheet=True, mend=mend)
 
 
 def _may_have_empty_rows(source: InputFile, cells: Sequence[Expr]) -> bool:
@@ -218,19 +214,18 @@ def _may_have_empty_rows(source: InputFile, cells: Sequence[Expr]) -> bool:
 
 
 def _check_quotes(source: InputFile, delimiter: str, first_line: int) -> None:
-    with text.opened(source) as file:
-        below = itertools.islice(text.bounded_lines(source, file), first_line - 1, None)
-        reader, line = _csv().reader(below, delimiter=delimiter, strict=True), first_line
-        try:
-            for _ in reader:
-                line = first_line + reader.line_num
-        except _csv().Error as error:
-            if "field limit" in str(error):
-                raise EvalstoreError(
-                    f"{source.name}, line {line}, opens a double quote that is not closed within the limit of "
-                    f"{limits.LINE_BYTES // 10**6} MB. Close it, or leave out so long a text."
-                ) from None
+    below = itertools.islice(text.lines(source), first_line - 1, None)
+    reader, line = _csv().reader(below, delimiter=delimiter, strict=True), first_line
+    try:
+        for _ in reader:
+            line = first_line + reader.line_num
+    except _csv().Error as error:
+        if "field limit" in str(error):
             raise EvalstoreError(
-                f"{source.name}, line {line}, has a double quote that is not closed where its value ends. "
-                'Put the whole value in double quotes, and write each one inside it twice ("").'
+                f"{source.name}, line {line}, opens a double quote that is not closed within the limit of "
+                f"{limits.LINE_BYTES // 10**6} MB. Close it, or leave out so long a text."
             ) from None
+        raise EvalstoreError(
+            f"{source.name}, line {line}, has a double quote that is not closed where its value ends. "
+            'Put the whole value in double quotes, and write each one inside it twice ("").'
+        ) from None

@@ -24,17 +24,16 @@ _Rows = list[list[str]]
 
 def _sheets(source: InputFile) -> tuple[dict[str, _Rows], list[str]]:
     """The rows of the sheets that could be meant, and the names of those passed over for being hidden."""
+    chosen = source.options.sheet
     try:
         with workbook_bounds.checked(source).open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
             names = [sheet.name for sheet in sheets]
             hidden = [sheet.name for sheet in sheets if sheet.visible != SheetVisibleEnum.Visible]
             # --sheet is meant for the run's workbook. A truth file may have one sheet under another name.
-            wanted = [source.sheet] if source.sheet in names else [name for name in names if name not in hidden]
-            if source.sheet is not None and source.sheet not in names and len(names) > 1:
-                raise EvalstoreError(
-                    f"{source.name} has no sheet {quoted(source.sheet)}, only {quoted_listing(names)}."
-                )
+            wanted = [chosen] if chosen in names else [name for name in names if name not in hidden]
+            if chosen is not None and chosen not in names and len(names) > 1:
+                raise EvalstoreError(f"{source.name} has no sheet {quoted(chosen)}, only {quoted_listing(names)}.")
             rows = {name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in wanted}
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise unreadable(source.name, error) from error
@@ -59,16 +58,16 @@ def _only(source: InputFile, names: Sequence[str], hidden: Sequence[str]) -> str
 
 
 def _without_errors(source: InputFile, name: str, cells: Sequence[str], locate: Callable[[int], str]) -> Sequence[str]:
-    """An error is no label or id. Elsewhere it is text, as the sheet shows it, and so is no number either."""
+    """Refuse an error such as #N/A in a column of labels or ids. In any other, keep it as the text that it shows."""
     place = next((place for place, cell in enumerate(cells) if cell.startswith(ERROR_MARK)), None)
     if place is None:
         return cells
-    options, plain = source.options, source.plain_name(name)
+    options, plain = source.options, roles.plain_name(name)
     given = {roles.ID: options.id, roles.TRUTH: options.truth, roles.PREDICTION: options.prediction}
     vital = [options.item, options.cluster, options.repeat, *options.splitting_columns]
     vital += [known for role, own in given.items() for known in ([own] if own else role.names())]
     vital += [*roles.QUERY.names(), *roles.ITEM.names()] if options.shape is Shape.RANKING else []
-    if plain in {source.plain_name(known) for known in vital if known} and options.query is None:
+    if plain in {roles.plain_name(known) for known in vital if known} and options.query is None:
         raise EvalstoreError(
             f"{source.name}, {locate(place)}, has the error {cells[place].removeprefix(ERROR_MARK)} in {quoted(name)}. "
             "Mend its formula, or empty the cell if there is no value."
@@ -100,9 +99,8 @@ def read(source: InputFile, names: Sequence[str] = ()) -> Table:
         filled = [cells for cells in zip(*sheets[sheet], strict=True) if any(cells)]
         headless.check_fit(source, [row for row in zip(*filled, strict=True) if any(row)][: limits.HEAD_LINES], names)
         return _table(source, sheet, list(zip(names, filled, strict=True)), 1)
-    headers = {
-        name: found for name, rows in sheets.items() if (found := find_header(source, rows[: limits.HEAD_LINES]))
-    }
+    found = {name: find_header(rows[: limits.HEAD_LINES], source.options) for name, rows in sheets.items()}
+    headers = {name: header for name, header in found.items() if header}
     most = max((header.roles for header in headers.values()), default=0)
     sheet = _only(source, [name for name, header in headers.items() if header.roles == most], hidden)
     rows, header = sheets[sheet], headers[sheet]

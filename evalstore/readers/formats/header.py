@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from evalstore.columns.table import InputFile
+from evalstore.columns.options import IngestOptions
+from evalstore.columns.roles import header_names, plain_name
 from evalstore.text.notes import Note
 from evalstore.text.spelling import clean
 from evalstore.text.wording import plural
@@ -21,7 +22,7 @@ def _filled(row: Sequence[str]) -> int:
     return sum(1 for cell in row if clean(cell))
 
 
-def find_header(source: InputFile, rows: Sequence[Sequence[str]]) -> Header | None:
+def find_header(rows: Sequence[Sequence[str]], options: IngestOptions) -> Header | None:
     """The first row that names the most roles or, where none names any, the first one that is as wide as the data."""
     sizes = [_filled(row) for row in rows]
     if not any(sizes):
@@ -29,10 +30,10 @@ def find_header(source: InputFile, rows: Sequence[Sequence[str]]) -> Header | No
     # A data frame's index has no name, and yet is a column.
     sizes[0] += len(rows) > 1 and sizes[0] == len(rows[0]) - 1 == sizes[1] - 1 > 0 and not clean(rows[0][0])
     usual = max(Counter(filter(None, sizes)).most_common(), key=lambda pair: (pair[1], pair[0]))[0]
+    known = header_names(options)
 
     def roles(index: int) -> int:
-        cells = {source.plain_name(cell) for cell in rows[index]}
-        named = len({cell for names in source.header_names for cell in names & cells})
+        named = len(known.intersection(map(plain_name, rows[index])))
         # A title such as "Predictions" stands alone above a wider table.
         if sizes[index] == 1 and usual > 2:
             return 0
@@ -50,8 +51,5 @@ def find_header(source: InputFile, rows: Sequence[Sequence[str]]) -> Header | No
 def skipped_data(rows: Sequence[Sequence[str]], header: Header) -> list[Note]:
     """A warning if rows above the header look more like examples than like a title."""
     full = sum(1 for row in rows[: header.row] if _filled(row) >= max(header.filled, 2))
-    return (
-        [Note("skipped_rows", f"Skipped {plural(full, 'full row')} above the header, as part of a title.")]
-        if full
-        else []
-    )
+    text = f"Skipped {plural(full, 'full row')} above the header, as part of a title."
+    return [Note("skipped_rows", text)] if full else []

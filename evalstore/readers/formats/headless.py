@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from evalstore.columns import paths, roles
 from evalstore.columns.options import IngestOptions
 from evalstore.columns.shapes import Shape
-from evalstore.columns.table import Column, InputFile, Table
+from evalstore.columns.table import Column, InputFile, Table, first_row
 from evalstore.db.session import Session
 from evalstore.db.sql import constant, f
 from evalstore.errors import EvalstoreError
@@ -24,7 +24,7 @@ class Misfit(EvalstoreError):
 
 
 def names_for_side(options: IngestOptions, *, as_truth: bool) -> tuple[str, ...]:
-    """One list of names serves a run and its truth file, so its column of labels is each file's own side."""
+    """--columns serves both a run and its truth file, so a column of labels is renamed for the file being read."""
     plain = [roles.plain_name(name) for name in options.columns]
     own, given, other = (
         (roles.TRUTH, options.truth, roles.PREDICTION.names())
@@ -42,7 +42,7 @@ def _has_header(name: str, columns: Sequence[str]) -> Misfit:
 
 def check_fit(source: InputFile, rows: Sequence[Sequence[str]], names: Sequence[str]) -> None:
     """`rows` are the file's first ones that hold anything."""
-    known = set().union(*source.header_names, map(roles.plain_name, names))
+    known = roles.header_names(source.options).union(map(roles.plain_name, names))
     for number, row in enumerate(rows):
         found = [
             roles.plain_name(cell)
@@ -71,8 +71,7 @@ def with_names(session: Session, table: Table, names: Sequence[str]) -> Table:
         return replace(table, columns=[replace(column, name=names[0])], headless=False)
     rows = table.stage(session, {"row": column.text})
     items = paths.value_at(rows.c.row)
-    wrong = sa.select(rows).where(f.json_array_length(items).is_distinct_from(constant(len(names))))
-    if bad := session.first(wrong.order_by(rows.c.place)):
+    if bad := first_row(session, rows, f.json_array_length(items).is_distinct_from(constant(len(names)))):
         raise (EvalstoreError if bad.place else Misfit)(
             f"{table.at(bad.place)}, has {quoted(bad.row)}, but {flag('--columns')} has {plural(len(names), 'name')}. "
             "Each row needs a value for each name."

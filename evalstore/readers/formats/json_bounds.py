@@ -1,4 +1,7 @@
-"""The limits on a JSON document's size and nesting, checked a piece at a time before anything parses it."""
+"""The limits on a JSON document's size and nesting, checked a piece at a time before anything parses it.
+
+DuckDB has no setting for nesting, and its maximum_object_size bounds a whole document and not the values in it.
+"""
 
 from collections.abc import Iterable
 

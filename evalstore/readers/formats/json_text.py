@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from evalstore.columns import limits, paths
-from evalstore.columns.table import Column, InputFile, Table, no_rows, pattern_for, positional, unreadable
+from evalstore.columns.table import Column, InputFile, Table, first_row, no_rows, pattern_for, positional, unreadable
 from evalstore.db.session import QueryError
 from evalstore.db.sql import Expr, Relation, constant, f, raw, trimmed, when
 from evalstore.errors import EvalstoreError
@@ -23,7 +23,7 @@ _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _EXPLAINED_BYTES = 100_000_000
 
 
-def too_deep(document: Expr) -> Expr:
+def _too_deep(document: Expr) -> Expr:
     """Whether JSON nests past the limit. Each pass takes out the innermost brackets."""
     brackets = f.translate(f.regexp_replace(document, r'"(?:[^"\\]|\\.)*"|[^][{}"]+', "", "g"), "{}", "[]")
     for _ in range(limits.JSON_DEPTH):
@@ -32,10 +32,10 @@ def too_deep(document: Expr) -> Expr:
     return when(openers > constant(limits.JSON_DEPTH), f.contains(brackets, "[]"), sa.false())
 
 
-def table_of(source: InputFile, documents: Relation, locate: Callable[[int], str]) -> Table:
+def _table_of(source: InputFile, documents: Relation, locate: Callable[[int], str]) -> Table:
     """`documents` has a `place` and a valid `document` for each example, in order."""
     session, document = source.session, documents.c.document
-    if deep := session.first(sa.select(documents.c.place).where(too_deep(document)).order_by(documents.c.place)):
+    if deep := session.first(sa.select(documents.c.place).where(_too_deep(document)).order_by(documents.c.place)):
         raise json_bounds.nesting_error(f"{source.name}, {locate(deep.place)},")
     if long := session.first(sa.select(documents.c.place).where(f.strlen(document) > constant(limits.LINE_BYTES))):
         raise json_bounds.length_error(f"{source.name}, {locate(long.place)},")
@@ -74,19 +74,18 @@ def _read_lines(source: InputFile) -> Table:
     lines = text.read_lines(source)
     staged = lines.stage(source.session, {"document": trimmed(lines.columns[0].text)})
     documents = sa.select(staged).where(staged.c.document.is_not(None)).subquery()
-    invalid = sa.select(documents).where(~f.json_valid(documents.c.document)).order_by(documents.c.place)
-    if bad := source.session.first(invalid):
+    if bad := first_row(source.session, documents, ~f.json_valid(documents.c.document)):
         raise EvalstoreError(
             f"{lines.at(bad.place)}, is not valid JSON: {quoted(bad.document)}. Each line must be one whole example."
         )
-    return table_of(source, documents, lines.locate)
+    return _table_of(source, documents, lines.locate)
 
 
 def _parse(source: InputFile) -> Any:
     """For a file that has passed `check_document`."""
     with text.opened(source) as file:
         try:
-            return json.loads(file.read().removeprefix("\ufeff"))
+            return json.loads(file.read())
         except json.JSONDecodeError as error:
             raise EvalstoreError(f"{source.name}, line {error.lineno}, is not valid JSON: {error.msg}.") from None
 
@@ -100,8 +99,10 @@ def _staged(source: InputFile, layout: str, most_bytes: int) -> Relation:
 def documents_of(source: InputFile, around: int = 0) -> Relation:
     """The `place` and text of each whole `document` in a file. `around` is the number of levels above the examples."""
     json_bounds.check_document(source, around)
+    # A byte of another encoding may take three in UTF-8.
+    most_bytes = source.path.stat().st_size * (3 if source.options.encoding else 1) + 64
     try:
-        return _staged(source, "unstructured", source.path.stat().st_size * (3 if source.encoding else 1) + 64)
+        return _staged(source, "unstructured", most_bytes)
     except QueryError as error:
         if source.suffix in _LINES_SUFFIXES:
             _read_lines(source)
@@ -158,7 +159,7 @@ def examples_in(source: InputFile, documents: Relation, path: str, steps: Sequen
         found = session.one(sa.select(examples.c.within, examples.c.item).where(examples.c.place == place))
         return f"document {found.within + 1}, " * several + f"item {found.item} of {quoted(path)}"
 
-    return table_of(source, examples, locate)
+    return _table_of(source, examples, locate)
 
 
 def _read_array(source: InputFile) -> Table:
@@ -179,7 +180,7 @@ def _read_array(source: InputFile) -> Table:
         if source.path.stat().st_size <= _EXPLAINED_BYTES:
             _parse(source)
         raise unreadable(source.name, error) from error
-    return table_of(source, documents, locate)
+    return _table_of(source, documents, locate)
 
 
 def _read_object(source: InputFile) -> Table:
@@ -196,9 +197,9 @@ def _read_object(source: InputFile) -> Table:
 
 def read(source: InputFile) -> Table:
     with text.opened(source) as file:
-        start = file.read(1 << 20).removeprefix("\ufeff").lstrip()
+        start = file.read(1 << 20).lstrip()
     if "\0" in start[:4]:
-        text.head(source)
+        text.head(source)  # Refuses it as UTF-16 that was read as UTF-8.
     first, _, rest = start.partition("\n")
     named_lines = source.suffix in _LINES_SUFFIXES and not re.match(r"\[\s*\{", start)
     if named_lines or (first.rstrip()[-1:] in "}]" and rest.lstrip()[:1] == first[:1]):

@@ -26,13 +26,9 @@ from evalstore.text.wording import listing
 def _jsonable(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.floating) and value.dtype in (np.float16, np.float32):
         value = value.astype(np.float32).astype(str).astype(np.float64)  # As they print: 0.7, and not 0.69999999.
-    return (
-        value.tolist()
-        if hasattr(value, "tolist")
-        else list(value)
-        if isinstance(value, set | frozenset)
-        else str(value)
-    )
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return list(value) if isinstance(value, set | frozenset) else str(value)
 
 
 def cell_text(value: Any) -> str | None:
@@ -51,11 +47,9 @@ def cell_text(value: Any) -> str | None:
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(value, Decimal):
-        return (
-            None
-            if value.is_nan()
-            else f"{value.to_integral_value() if value == value.to_integral_value() else value:f}"
-        )
+        if value.is_nan():
+            return None
+        return f"{value.to_integral_value() if value == value.to_integral_value() else value:f}"
     if isinstance(value, datetime) and value.tzinfo is not None:
         return f"{value.astimezone(UTC):%Y-%m-%d %H:%M:%S.%f}".rstrip("0").rstrip(".") + "+00"
     if isinstance(value, datetime) and value.time() == time():
@@ -136,8 +130,7 @@ def columns_from(session: Session, name: str, data: Sequence[tuple[str, Any]]) -
     columns = []
     for index, ((column, _), array) in enumerate(zip(data, arrays, strict=True)):
         if array.ndim == 1:
-            part = next(parts)
-            columns.append(replace(part, name=column))
+            columns.append(replace(next(parts), name=column))
             continue
         if index in matrices:
             numbers = f.list_value(*itertools.islice(doubles, array.shape[1]))
@@ -191,7 +184,7 @@ def _pandas_columns(session: Session, frame: Any) -> list[Column]:
     return registered_columns(session, _Stream(frame.reset_index(drop=True)) if in_arrow else frame, names)
 
 
-def _narrowed(frame: Any, options: IngestOptions | None) -> Any:
+def _without_unused(frame: Any, options: IngestOptions) -> Any:
     """A wide frame without the columns that nothing reads."""
     if not (isinstance(frame, Mapping) or _is_pandas(frame) or hasattr(frame, "select")):
         return frame
@@ -206,8 +199,8 @@ def _narrowed(frame: Any, options: IngestOptions | None) -> Any:
     return frame.select(places) if hasattr(frame, "column_names") else frame[:, places]
 
 
-def read_frame(session: Session, name: str, frame: Any, options: IngestOptions | None = None) -> Table:
-    frame = _narrowed(frame, options)
+def read_frame(session: Session, name: str, frame: Any, options: IngestOptions) -> Table:
+    frame = _without_unused(frame, options)
     try:
         if isinstance(frame, Mapping):
             return Table(name, columns_from(session, name, [(str(key), value) for key, value in frame.items()]))

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from evalstore.columns import limits
 from evalstore.columns.table import Column, InputFile, Table, pattern_for, positional
-from evalstore.db.sql import Expr, Relation, constant, f, raw
+from evalstore.db.sql import Relation, constant, f, raw
 from evalstore.errors import EvalstoreError
 from evalstore.text.flags import flag
 
@@ -18,26 +18,25 @@ from evalstore.text.flags import flag
 def _wrong_encoding(source: InputFile, line: int | None) -> EvalstoreError:
     place = f"{source.name}, line {line}," if line else source.name
     return EvalstoreError(
-        f"{place} is not {source.encoding or 'UTF-8'} text. Name the file's encoding with {flag('--encoding')}: "
-        "cp1252 for a CSV from Excel on Western Windows, or utf-16 for its 'Unicode text'."
+        f"{place} is not {source.options.encoding or 'UTF-8'} text. Name the file's encoding with "
+        f"{flag('--encoding')}: cp1252 for a CSV from Excel on Western Windows, or utf-16 for its 'Unicode text'."
     )
 
 
 @contextmanager
-def opened(source: InputFile) -> Iterator[TextIO]:
-    """The one place where bytes become text."""
-    encoding = source.encoding or "utf-8-sig"
+def opened(source: InputFile, errors: str = "strict") -> Iterator[TextIO]:
+    """The one place where bytes become text. The file is given from after its byte order mark, if it has one."""
     try:
-        with source.path.open(encoding=encoding) as file:
+        with source.path.open(encoding=source.options.encoding or "utf-8", errors=errors) as file:
+            if file.read(1) != "\ufeff":
+                file.seek(0)
             yield file
-    except UnicodeDecodeError:
-        with source.path.open(encoding=encoding, errors="replace") as file:
-            line = next(
-                (number for number, text in enumerate(bounded_lines(source, file), 1) if "\ufffd" in text), None
-            )
+    except UnicodeError as error:
+        line = None
+        if isinstance(error, UnicodeDecodeError) and errors == "strict":
+            # The error gives only a place in the last piece that was read, so look for the line.
+            line = next((number for number, text in enumerate(lines(source, "replace"), 1) if "\ufffd" in text), None)
         raise _wrong_encoding(source, line) from None
-    except UnicodeError:
-        raise _wrong_encoding(source, None) from None
 
 
 def too_long(name: str, line: int) -> EvalstoreError:
@@ -58,22 +57,20 @@ def check_lines(name: str, pieces: Iterable[bytes]) -> None:
             raise too_long(name, line)
 
 
-def bounded_lines(source: InputFile, file: TextIO) -> Iterator[str]:
-    for number in itertools.count(1):
-        line = file.readline(limits.LINE_BYTES + 1)
-        if not line:
-            return
-        if len(line) * 4 > limits.LINE_BYTES and len(line.encode()) > limits.LINE_BYTES:
-            raise too_long(source.name, number)
-        yield line.removeprefix("\ufeff") if number == 1 else line
+def lines(source: InputFile, errors: str = "strict") -> Iterator[str]:
+    """A file's lines. One that is too long is refused without being read whole."""
+    with opened(source, errors) as file:
+        for number, line in enumerate(iter(lambda: file.readline(limits.LINE_BYTES + 1), ""), 1):
+            if len(line.encode()) > limits.LINE_BYTES:
+                raise too_long(source.name, number)
+            yield line
 
 
 def head(source: InputFile) -> list[str]:
-    with opened(source) as file:
-        lines = list(itertools.islice(bounded_lines(source, file), limits.HEAD_LINES))
-    if lines and "\0" in lines[0]:
+    first = list(itertools.islice(lines(source), limits.HEAD_LINES))
+    if first and "\0" in first[0]:
         raise _wrong_encoding(source, 1)
-    return lines
+    return first
 
 
 def normalised(source: InputFile, skip_lines: int = 0, mark: str = "", *, any_length: bool = False) -> Path:
@@ -82,15 +79,15 @@ def normalised(source: InputFile, skip_lines: int = 0, mark: str = "", *, any_le
     with opened(source) as file, copy.open("w", encoding="utf-8", newline="") as output:
         for _ in range(skip_lines):
             file.readline()
-        chunk, last = file.read(1 << 18).removeprefix("\ufeff"), "\n"
-        line, length = skip_lines + 1, 0
-        while chunk:
+        line, length, last = skip_lines + 1, 0, "\n"
+        while chunk := file.read(1 << 18):
             end = chunk.rfind("\n")
             line, length = line + chunk.count("\n"), length + len(chunk) if end < 0 else len(chunk) - end - 1
+            # DuckDB's max_line_size is not enough: a last line that outgrows its buffer is dropped with no error.
             if length > limits.LINE_BYTES and not any_length:
                 raise too_long(source.name, line)
             output.write(chunk.replace("\n", mark + "\n") if mark else chunk)
-            chunk, last = file.read(1 << 18), chunk[-1]
+            last = chunk[-1]
         if last != "\n":
             output.write(mark + "\n")
     return copy
@@ -98,8 +95,8 @@ def normalised(source: InputFile, skip_lines: int = 0, mark: str = "", *, any_le
 
 def without_lines(source: InputFile, numbers: Set[int]) -> Path:
     copy = source.session.scratch_file()
-    with opened(source) as file, copy.open("w", encoding="utf-8", newline="") as output:
-        output.writelines(line for number, line in enumerate(bounded_lines(source, file), 1) if number not in numbers)
+    with copy.open("w", encoding="utf-8", newline="") as output:
+        output.writelines(line for number, line in enumerate(lines(source), 1) if number not in numbers)
     return copy
 
 
@@ -116,23 +113,18 @@ def read_csv(path: Callable[[], Path], width: int, delimiter: str, *, quote: str
     return positional(f.read_csv(pattern, raw(settings)), width)
 
 
-def line_number(place: int) -> str:
-    return f"line {place + 1}"
-
-
 def read_lines(source: InputFile) -> Table:
     """Every line is a row, blank ones too."""
     separator = "\x1f"
 
     def explain() -> bool:
-        with opened(source) as file:
-            for number, line in enumerate(bounded_lines(source, file), 1):
-                if separator in line:
-                    raise EvalstoreError(f"{source.name}, line {number}, holds a control character. Is it plain text?")
+        for number, line in enumerate(lines(source), 1):
+            if separator in line:
+                raise EvalstoreError(f"{source.name}, line {number}, holds a control character. Is it plain text?")
         return False
 
     # The mark keeps DuckDB from passing over blank lines.
     copy = normalised(source, mark="$")
     marked = read_csv(lambda: copy, 1, separator, quote="", header=False).c.c0
-    line: Expr = f.array_slice(marked, constant(1), constant(-2))
-    return Table(source.name, [Column("", line)], line_number, headless=True, lines=True, mend=explain)
+    columns = [Column("", f.array_slice(marked, constant(1), constant(-2)))]
+    return Table(source.name, columns, lambda place: f"line {place + 1}", headless=True, lines=True, mend=explain)

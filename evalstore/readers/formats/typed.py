@@ -64,7 +64,7 @@ def _spelled(name: str, value: Expr, kind: str) -> Column:
     return Column(name, text, double(value) if kind.removeprefix("U") in _INTEGERS else None)
 
 
-def describe(session: Session, relation: str) -> list[tuple[str, str]]:
+def _describe(session: Session, relation: str) -> list[tuple[str, str]]:
     with session.driver() as driver:
         return [(row[0], row[1]) for row in driver.execute(f"DESCRIBE SELECT * FROM {relation}").fetchall()]
 
@@ -72,7 +72,7 @@ def describe(session: Session, relation: str) -> list[tuple[str, str]]:
 def registered(session: Session, data: Any) -> tuple[list[Expr], list[tuple[str, str]]]:
     """The columns of data in memory, and the name and type of each."""
     view = session.register(data)
-    found = describe(session, view)
+    found = _describe(session, view)
     return list(positional(f.query_table(raw(text_literal(view))), len(found)).c), found
 
 
@@ -98,7 +98,7 @@ def parquet_columns(
     session: Session, path: Path, names: Sequence[str] | None = None, options: IngestOptions | None = None
 ) -> list[Column]:
     pattern, settings = pattern_for(path), "hive_partitioning = false"
-    found = describe(session, f"read_parquet({text_literal(pattern)}, {settings})")
+    found = _describe(session, f"read_parquet({text_literal(pattern)}, {settings})")
     values = positional(f.read_parquet(pattern, raw(settings)), len(found)).c
     names = names or _names_in(session, pattern)
     return [typed_column(names[place], values[place], found[place][1]) for place in wide.needed(names, options)]

@@ -82,6 +82,20 @@ def _check_sheet(source: InputFile, pieces: Iterator[bytes], lengths: list[int])
     return has_errors
 
 
+def _copy_with_marks(source: InputFile, archive: zipfile.ZipFile, marked: list[zipfile.ZipInfo]) -> Path:
+    copy = source.session.scratch_file()
+    with zipfile.ZipFile(copy, "w") as output:
+        for member in archive.infolist():
+            with output.open(member.filename, "w") as file:
+                if member in marked:
+                    for piece in _pieces(source, archive, member):
+                        file.write(_ERROR_CELL.sub(rb'\1t="str"\2' + ERROR_MARK.encode(), piece))
+                else:
+                    with archive.open(member) as original:
+                        shutil.copyfileobj(original, file)
+    return copy
+
+
 def checked(source: InputFile) -> Path:
     """The workbook itself or, where it has error cells, a copy with those marked."""
     with zipfile.ZipFile(source.path) as archive:
@@ -100,16 +114,4 @@ def checked(source: InputFile) -> Path:
         # The tags around a string are no part of its text.
         lengths = [max(length - len("<si><t></t></si>"), 0) for length in lengths]
         marked = [member for member in sheets if _check_sheet(source, _pieces(source, archive, member), lengths)]
-        if not marked:
-            return source.path
-        copy = source.session.scratch_file()
-        with zipfile.ZipFile(copy, "w") as output:
-            for member in members:
-                with output.open(member.filename, "w") as file:
-                    if member in marked:
-                        for piece in _pieces(source, archive, member):
-                            file.write(_ERROR_CELL.sub(rb'\1t="str"\2' + ERROR_MARK.encode(), piece))
-                    else:
-                        with archive.open(member) as original:
-                            shutil.copyfileobj(original, file)
-        return copy
+        return _copy_with_marks(source, archive, marked) if marked else source.path

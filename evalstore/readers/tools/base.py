@@ -3,28 +3,28 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import sqlalchemy as sa
 
 from evalstore.columns.options import IngestOptions
 from evalstore.columns.table import Column, InputFile, Table
-from evalstore.db.session import QueryError, Session
+from evalstore.db.session import Session
 from evalstore.db.sql import Expr
-from evalstore.text.spelling import clean
+from evalstore.errors import EvalstoreError
+from evalstore.readers.formats.text import opened
 
-# A format shows itself within this many bytes, and this many rows.
-_START_BYTES = 1 << 16
-_FIRST_ROWS = 50
+# A format shows itself within this many characters.
+_START_LENGTH = 1 << 16
 
 
 def start_of(source: InputFile) -> str:
     """Enough of a file to know its format by. Whatever reads the file then reports a wrong encoding."""
-    with source.path.open(encoding=source.encoding or "utf-8", errors="replace") as file:
-        try:
-            return file.read(_START_BYTES).removeprefix("\ufeff")
-        except UnicodeError:
-            return ""
+    try:
+        with opened(source, errors="replace") as file:
+            return file.read(_START_LENGTH)
+    except EvalstoreError:
+        return ""
 
 
 def is_json_lines(source: InputFile, start: str) -> bool:
@@ -55,19 +55,15 @@ class ToolTable:
         found = (column.text for column in self.table.columns if column.name == name)
         return next(found, sa.cast(sa.null(), sa.String))
 
-    def head(self, table: Table, texts: Sequence[Expr]) -> list[list[str]]:
-        """The first values of some of a table's columns, without the blank ones."""
-        query = sa.select(*texts).limit(_FIRST_ROWS)
-        try:
-            rows = self.session.rows(query)
-        except QueryError:
-            # Staging says what is wrong with the file, or mends it.
-            table.stage(self.session, {"text": texts[0]})
-            rows = self.session.rows(query)
-        return [[text for row in rows if (text := clean(row[index]))] for index in range(len(texts))]
-
     def first(self, text: Expr) -> list[str]:
-        return self.head(self.table, [text])[0]
+        """A column's first values, without the blank ones."""
+        return self.table.first_values(self.session, text)[0]
+
+    def without(self, *names: str) -> Self:
+        """Leaves out bulky columns, unless an option names them or a path into them."""
+        unused = set(names) - {name.partition(".")[0] for name in self.options.named_columns}
+        columns = [column for column in self.table.columns if column.name not in unused]
+        return replace(self, table=replace(self.table, columns=columns))
 
     def with_columns(self, columns: Sequence[Column], **defaults: Any) -> Table:
         """The table with `columns` in front, in place of any of the same names, and the options that they imply."""

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from evalstore.columns import limits, lists, roles
 from evalstore.columns.shapes import Shape
-from evalstore.columns.table import Column, InputFile, Table
+from evalstore.columns.table import Column, InputFile, Table, first_row
 from evalstore.db.sql import Expr, constant, each, f, only, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.readers.formats import text
@@ -35,7 +35,7 @@ def _test_file(given: ToolTable, words: Expr) -> Table:
     truth = when(f.len(labels) > constant(0), lists.as_json(labels))
     if given.options.shape is Shape.LABEL:
         rows = given.table.stage(given.session, {"labels": f.list_unique(labels)})
-        if bad := given.session.first(sa.select(rows).where(rows.c.labels > constant(1)).order_by(rows.c.place)):
+        if bad := first_row(given.session, rows, rows.c.labels > constant(1)):
             raise EvalstoreError(
                 f"{given.table.at(bad.place)}, has {bad.labels} labels. Give {flag('--task', 'multi-label')}."
             )

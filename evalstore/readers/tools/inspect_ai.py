@@ -84,7 +84,7 @@ def _unpack(source: InputFile, archive: Any) -> Table | None:
         file.writelines(content(member).translate(None, b"\r\n") + b"\n" for member in samples)
     about = content(header)
     json_bounds.check_pieces(f"{source.name}, {header.filename}", [about])
-    table = json_text.read(replace(source, path=lines, suffix=".jsonl", unix_lines=True))
+    table = json_text.read(replace(source, path=lines, suffix=".jsonl"))
     table = replace(table, locate=lambda place: str(samples[place].filename))
     return _described(table, _about(source, sa.try_cast(sa.literal(about.decode(errors="replace")), sa.JSON)))
 
@@ -118,7 +118,7 @@ def read(source: InputFile, start: str) -> Table | None:
 
 
 def _scorers(rows: ToolRows) -> dict[str, list[str]]:
-    """The way to each scorer's value. One that gives several values is a scorer for each, as in `judge.tone`."""
+    """The path to each scorer's value. One that gives several values is a scorer for each, as in `judge.tone`."""
     found: dict[str, list[str]] = {}
     scored = sa.select(rows["scores"]).where(f.prefix(rows["scores"], '{"')).order_by(rows.c.place).limit(50)
     for (text,) in rows.given.session.rows(scored):
@@ -143,7 +143,7 @@ def _completion(output: Expr) -> Expr:
     return f.coalesce(inside(output, "$.completion"), parts, inside(output, content))  # type: ignore[no-any-return]
 
 
-def _differences(rows: ToolRows, log: dict[str, Any], way: list[str]) -> list[Note]:
+def _differences(rows: ToolRows, log: dict[str, Any], path: list[str]) -> list[Note]:
     """Why accuracy is not the figure in Inspect's viewer, where it is not."""
     mark = rows.c.mark
     size, right, marked, partial = rows.one(
@@ -151,7 +151,7 @@ def _differences(rows: ToolRows, log: dict[str, Any], way: list[str]) -> list[No
     )
     causes = [f"leaves out {plural(size - marked, 'sample')} with an error or no score"] if marked < size else []
     causes += [f"gives {plural(partial, 'sample')} partial credit"] if partial else []
-    name = way[-1] if len(way) > 2 else way[0]
+    name = path[-1] if len(path) > 2 else path[0]
     entry: dict[str, Any] = next((entry for entry in log.get("scores") or () if entry.get("name") == name), {})
     if entry.get("reducer") not in (None, "mean"):
         causes.append(f"combines epochs by {quoted(entry['reducer'])} and not by their mean")
@@ -196,12 +196,28 @@ def _with_content(rows: ToolRows, log: dict[str, Any]) -> tuple[ToolRows, str | 
     return rows, rows.one(f.left(f.sha256(f.string_agg(rows.c.content).aggregate_order_by(place)), 16))[0]
 
 
+def _with_marks(rows: ToolRows, path: list[str], *, rescored: bool) -> ToolRows:
+    """Adds the measures, and the fields that `marks.marked_table` needs."""
+    target = rows["target"]
+    one_of_one = f.prefix(target, '["') & (f.len(inside(target, "$[*]")) == constant(1))
+    rows = rows.adding(
+        target=when(one_of_one, inside(target, "$[0]"), target),
+        value=inside(rows["scores"], paths.pointer(path)),
+        answer=inside(rows["scores"], paths.pointer([path[0], "answer"])),
+        response=_completion(rows["output"]),
+        seconds=rows["total_time"],
+        tokens=f.list_sum(inside(rows["model_usage"], "$.*.total_tokens").cast(sa.ARRAY(sa.BigInteger))),
+    )
+    mark = _mark(rows.c.value)
+    gave_none = f.coalesce((rows.c.value == "N") | (rows.c.answer == ""), sa.false())
+    gave_none = trimmed(rows.c.response).is_(None) if rescored else gave_none
+    return rows.adding(mark=when(is_finite(mark), mark), answered=rows["error"].is_(None) & ~gave_none)
+
+
 def adapt(given: ToolTable) -> Table | None:
     if not given.has(_LOG, "id", "epoch", "target"):
         return None
-    named = {name.partition(".")[0] for name in given.options.named_columns}
-    wanted = [column for column in given.table.columns if column.name in named or column.name not in _BULKY]
-    rows = ToolRows.of(replace(given, table=replace(given.table, columns=wanted)))
+    rows = ToolRows.of(given.without(*_BULKY))
     first, last = rows.one(f.min(rows[_LOG]), f.max(rows[_LOG]))
     if not str(first).startswith('{"status":'):
         return None
@@ -213,22 +229,8 @@ def adapt(given: ToolTable) -> Table | None:
         raise EvalstoreError(
             f"{given.table.name} has no scores. Run `inspect score` on it, or give {flag('--find-label')}."
         )
-    way = scorers.get(scorer or "", [""])
-    completion, target = _completion(rows["output"]), rows["target"]
-    one_of_one = f.prefix(target, '["') & (f.len(inside(target, "$[*]")) == constant(1))
-    rows = rows.adding(
-        target=when(one_of_one, inside(target, "$[0]"), target),
-        value=inside(rows["scores"], paths.pointer(way)),
-        answer=inside(rows["scores"], paths.pointer([way[0], "answer"])),
-        response=completion,
-        seconds=rows["total_time"],
-        tokens=f.list_sum(inside(rows["model_usage"], "$.*.total_tokens").cast(sa.ARRAY(sa.BigInteger))),
-    )
-    mark = _mark(rows.c.value)
-    gave_none = f.coalesce((rows.c.value == "N") | (rows.c.answer == ""), sa.false())
-    gave_none = trimmed(rows.c.response).is_(None) if rescored else gave_none
-    rows = rows.adding(mark=when(is_finite(mark), mark), answered=rows["error"].is_(None) & ~gave_none)
-
+    path = scorers.get(scorer or "", [""])
+    rows = _with_marks(rows, path, rescored=rescored)
     rows, shuffle = _with_content(rows, log)
 
     notes = marks.other_scorers(given, list(scorers))
@@ -240,7 +242,7 @@ def adapt(given: ToolTable) -> Table | None:
                 f"another scorer with {flag('--scorer')}, or name the answer with {flag('--prediction')}."
             ),
         )
-        notes += _differences(rows, log, way)
+        notes += _differences(rows, log, path)
     if log["status"] != "success":
         text = f"The log's status is {quoted(log['status'] or 'started')}, so it may lack some of the task's samples."
         notes.append(Note("unfinished_log", text))

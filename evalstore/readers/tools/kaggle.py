@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from evalstore.columns import roles, vectors
 from evalstore.columns.shapes import Shape
 from evalstore.columns.table import Column, Table
-from evalstore.db.sql import constant, f, only, trimmed, when
+from evalstore.db.sql import constant, f, trimmed, when
 from evalstore.readers.tools.base import ToolTable
 from evalstore.readers.tools.rows import ToolRows
 from evalstore.text.flags import flag
@@ -17,13 +17,13 @@ _MOSTLY = 0.8
 
 
 def _class_columns(given: ToolTable, table: Table) -> list[Column]:
-    """Those that start with 0 and 1."""
+    """The columns whose first values are mostly 0 and 1."""
     taken = [
         roles.lookup(table, name) for name in (given.options.id, given.options.weight, given.options.count) if name
     ]
     taken += [roles.lookup(table, name) for name in (*given.options.slice, *given.options.keep, "id")]
     columns = [column for column in table.named if column not in taken and column.name != "truth"]
-    cells = given.head(table, [column.text for column in columns]) if len(columns) > 1 else []
+    cells = table.first_values(given.session, *(column.text for column in columns)) if len(columns) > 1 else []
     return [
         column
         for column, texts in zip(columns, cells, strict=False)
@@ -47,12 +47,9 @@ def _solution(given: ToolTable) -> Table | None:
         counted & (f.len(rows.c.present) > constant(1)),
         lambda row: f"has a 1 for {len(row.present)} classes. For label sets, give {flag('--task', 'multi-label')}.",
     )
+    has_strays = f.len(vectors.non_flags(rows.c.texts)) > constant(0)
     rows.refuse(
-        counted
-        & (
-            (f.len(rows.c.present) == constant(0))
-            | (f.len(only(rows.c.texts, lambda text: vectors.indicator(text).is_(None))) > constant(0))
-        ),
+        counted & ((f.len(rows.c.present) == constant(0)) | has_strays),
         lambda row: (
             "is not one-hot. One class needs a 1 and the others a 0; or name the truth's column with "
             f"{flag('--truth')}."

@@ -11,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from evalstore.columns import roles
+from evalstore.columns.answers import is_free_text
 from evalstore.columns.labels import NO_TARGET, WRONG
 from evalstore.columns.shapes import Shape
 from evalstore.columns.table import CONTENT, Table
@@ -26,10 +27,6 @@ from evalstore.text.wording import quoted, quoted_listing
 _FEW = 10
 
 
-def _reads_free_text(given: ToolTable) -> bool:
-    return bool(given.options.extract or given.options.find_label)
-
-
 def _has_prediction(given: ToolTable) -> bool:
     return bool(given.options.prediction or roles.find(given.table, roles.PREDICTION))
 
@@ -38,8 +35,8 @@ def is_rescored(given: ToolTable) -> bool:
     """Whether the user has said how to score the answers, so that the harness's marks don't count."""
     options = given.options
     other_truth = given.is_truth or given.truth_is_elsewhere or options.truth or options.shape is not Shape.LABEL
-    rescored = bool(other_truth or _reads_free_text(given) or _has_prediction(given) or options.map or options.score)
-    if rescored and options.scorer and _reads_free_text(given):
+    rescored = bool(other_truth or is_free_text(options) or _has_prediction(given) or options.map or options.score)
+    if rescored and options.scorer and is_free_text(options):
         raise EvalstoreError(
             f"{flag('--scorer')} takes the log's own marks, and {flag('--extract')} or {flag('--find-label')} makes "
             "new ones. Give one."
@@ -64,7 +61,7 @@ def other_scorers(given: ToolTable, names: Sequence[str]) -> list[Note]:
 
 
 def with_content(rows: ToolRows, asked: Expr, identity: Expr) -> ToolRows:
-    """Adds `content`, which matches two runs' examples if their ids have moved. Twins go by their order."""
+    """Adds `content`, a digest that matches examples across runs if their ids moved. Duplicates are numbered."""
     rows = rows.adding(asked=f.left(f.sha256(f.coalesce(asked, identity)), 16), identity=identity)
     twin = f.dense_rank().over(partition_by=rows.c.asked, order_by=[f.length(rows.c.identity), rows.c.identity])
     return rows.adding(content=f.concat(rows.c.asked, "-", twin))
@@ -76,11 +73,8 @@ def answers_table(
     """A table of `truth`, `prediction` and the `fields`. A column that the user has added to the log stays."""
     given = rows.given
     columns = {} if given.has("truth") else {"truth": truth}
-    columns |= (
-        {}
-        if given.has("prediction") or (_has_prediction(given) and not given.options.prediction)
-        else {"prediction": prediction}
-    )
+    if not given.has("prediction") and (given.options.prediction or not _has_prediction(given)):
+        columns["prediction"] = prediction
     columns |= {CONTENT: rows.c.content} if "content" in rows.c and not given.options.id else {}
     # The log's own `target` would be a second candidate.
     defaults |= {} if given.truth_is_elsewhere else {"truth": "truth"}
@@ -121,7 +115,7 @@ def marked_table(rows: ToolRows, fields: Sequence[str], notes: Sequence[Note] = 
     """
     rows = rows.adding(target=trimmed(rows.c.target), answer=trimmed(rows.c.answer))
     if is_rescored(rows.given):
-        found = rows.c.response if _reads_free_text(rows.given) else f.coalesce(rows.c.answer, rows.c.response)
+        found = rows.c.response if is_free_text(rows.given.options) else f.coalesce(rows.c.answer, rows.c.response)
         return answers_table(rows, rows.c.target, when(rows.c.answered, found), fields, notes, **defaults)
     rows = _with_known(rows)
     graded = not _are_labels(rows)

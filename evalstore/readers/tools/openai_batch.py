@@ -40,10 +40,8 @@ def adapt(given: ToolTable) -> Table | None:
     if not _is_batch(given):
         return None
     # The responses are most of the file. They are parsed once, and kept only if an option names a path into them.
-    named = {name.partition(".")[0] for name in given.options.named_columns}
-    own = [column for column in given.table.columns if column.name != "response" or column.name in named]
     found = inside(given["response"], f.list_value(*_PATHS.values()))
-    rows = ToolRows.of(replace(given, table=replace(given.table, columns=own)), found=found)
+    rows = ToolRows.of(given.without("response"), found=found)
     part = {name: lists.item(rows.c.found, index) for index, name in enumerate(_PATHS, 1)}
     error = rows["error"]
     failed = error.is_not(None) | rows.c.found.is_(None) | (part["status"] != "200")

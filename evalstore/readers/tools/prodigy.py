@@ -44,10 +44,10 @@ def _truth(rows: ToolRows, name: str) -> ToolRows:
     if name == "spans":
         rows = rows.adding(found=when(accepted, f.coalesce(rows[name], "[]")))
     else:
-        listed = f.coalesce(lists.texts_in(rows[name]), lists.no_texts()) if name == "accept" else None
-        chosen = listed if listed is not None else when(rows[name].is_not(None), f.list_value(rows[name]))
-        if name == "accept" and rows.given.has("label"):
-            chosen = when(rows["accept"].is_(None) & rows["label"].is_not(None), f.list_value(rows["label"]), chosen)
+        chosen = when(rows["label"].is_not(None), f.list_value(rows["label"]))
+        if name == "accept":
+            listed = f.coalesce(lists.texts_in(rows[name]), lists.no_texts())
+            chosen = when(rows[name].is_(None) & rows["label"].is_not(None), chosen, listed)
         rows = rows.adding(found=when(accepted, f.list_sort(chosen)))
     same = {"partition_by": rows.c.example}
     # A line with one `label` answers a question about that label alone, so an example's lines add up.
@@ -85,14 +85,12 @@ def adapt(given: ToolTable) -> Table | None:
     )
     notes = []
     if name == "label" and labels == 1 and rejected:
-        notes.append(
-            Note(
-                "only_accepted_label",
-                f"Every line asks about {quoted(label)}, so without the {plural(rejected, 'rejected one')} nothing is "
-                f"a negative. To count them as such, give {flag('--truth')} answer with {flag('--map')} and "
-                f"{flag('--ignore-label')} ignore.",
-            )
+        text = (
+            f"Every line asks about {quoted(label)}, so without the {plural(rejected, 'rejected one')} nothing is "
+            f"a negative. To count them as such, give {flag('--truth')} answer with {flag('--map')} and "
+            f"{flag('--ignore-label')} ignore."
         )
+        notes.append(Note("only_accepted_label", text))
     rows = rows.adding(first=f.min(rows.c.place).over(partition_by=rows.c.example))
     rows = rows.where(rows.c.place == rows.c.first)
     # Spans count characters, and its tokens are objects.

@@ -25,7 +25,7 @@ _BEIR = ("query-id", "corpus-id", "score")
 
 def read(source: InputFile, start: str) -> Table | None:
     found = _START.match(start)
-    is_a_column = found and any(source.plain_name(found[1]) in names for names in source.header_names)
+    is_a_column = found and roles.plain_name(found[1]) in roles.header_names(source.options)
     if not found or is_a_column or is_json_lines(source, start):
         return None
     if source.options.shape is not Shape.RANKING:

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
-from evalstore.columns.table import Column, Table, no_rows
+from evalstore.columns.answers import with_columns
+from evalstore.columns.table import Column, Table, first_row, no_rows
 from evalstore.db.session import Row
 from evalstore.db.sql import Expr, Relation, f
 from evalstore.errors import EvalstoreError
@@ -58,8 +59,7 @@ class ToolRows:
         return replace(self.given, table=replace(self.given.table, columns=columns, mend=Table.mend))
 
     def adding(self, **fields: Expr) -> Self:
-        rest = (column for column in self.c if column.name not in fields)
-        return replace(self, relation=sa.select(*rest, *(v.label(name) for name, v in fields.items())).subquery())
+        return replace(self, relation=with_columns(self.relation, **fields).subquery())
 
     def where(self, condition: Expr) -> Self:
         return replace(self, relation=sa.select(self.relation).where(condition).subquery())
@@ -72,7 +72,7 @@ class ToolRows:
 
     def refuse(self, condition: Expr, complaint: Callable[[Row], str]) -> None:
         """Stop at the first row that meets a condition."""
-        if bad := self.given.session.first(sa.select(self.relation).where(condition).order_by(self.c.place)):
+        if bad := first_row(self.given.session, self.relation, condition):
             raise EvalstoreError(f"{self.given.table.at(bad.place)}, {complaint(bad)}")
 
     def table(self, columns: Mapping[str, Expr], warnings: Sequence[Note] = (), **defaults: Any) -> Table:

@@ -2,9 +2,7 @@
 
 import re
 
-import sqlalchemy as sa
-
-from evalstore.columns import limits, lists, roles
+from evalstore.columns import lists, paths, roles
 from evalstore.columns.shapes import Shape
 from evalstore.columns.table import Table
 from evalstore.db.sql import Expr, constant, each, f, only, trimmed, when
@@ -31,9 +29,7 @@ def _read(rows: ToolRows, name: str, side: str) -> tuple[ToolRows, list[str]]:
         & (f.json_type(rows.c.cats).is_distinct_from("OBJECT") | (f.len(words) > constant(0))),
         lambda row: f"has no object with a number for each label in {quoted(name)}.",
     )
-    seen = sa.select(f.unnest(labels).label("label"), f.generate_subscripts(labels, constant(1)).label("at")).subquery()
-    in_order = sa.select(seen.c.label).group_by(seen.c.label).order_by(f.max(seen.c.at), seen.c.label)
-    known = [row.label for row in session.rows(in_order.limit(limits.CLASSES + 1))]
+    known = [label for (label,) in session.rows(paths.keys_of(rows.c.cats))]
     if set(known) == set(rows.given.options.classes):
         known = list(rows.given.options.classes)
     if not known:
