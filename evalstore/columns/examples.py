@@ -1,7 +1,6 @@
 """From matched rows to the examples that are scored. These queries run on DuckDB and on Spark."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -42,23 +41,26 @@ def _without_ignored(aligned: Aligned, options: IngestOptions, rules: MatchRules
     return replace(aligned, rows=sa.select(rows).where(~unjudged).subquery(), gaps=True)
 
 
-class _Counts(NamedTuple):
-    size: int
-    unlabelled: int
-    wanted: int
-
-
-def _count(aligned: Aligned, counts: Expr, rules: MatchRules) -> _Counts:
-    rows = aligned.rows
-    truth, size = rows.c.truth, constant(1)
-    if rules.one_label:
-        # There are few labels, so each is looked at once.
-        kinds = sa.select(truth, counts.label("counts")).subquery()
-        groups = sa.select(kinds, f.count().label("size")).group_by(*kinds.c).subquery()
-        truth, counts, size = groups.c
-    labelled = trimmed(truth).is_not(None)
-    sums = sa.select(f.sum(size), f.sum(when(counts & ~labelled, size)), f.sum(when(counts & labelled, size)))
-    return _Counts(*(int(total or 0) for total in aligned.engine.one(sums)))
+def _standard_fields(aligned: Aligned, *, has_gaps: bool) -> dict[str, Expr]:
+    """The fields that every task's rows have."""
+    rows, schema = aligned.rows, aligned.schema
+    position: Expr = rows.c.truth_place
+    if has_gaps and schema.has_rows and not (schema.has_ids or aligned.fixed_places):
+        position = f.row_number().over(order_by=rows.c.truth_place) - constant(1)
+    fields = {
+        "position": position,
+        "example_id": rows.c.get("example_id", sa.cast(sa.null(), sa.String)),
+        "weight": rows.c.get("weight", double(sa.null())),
+        "copies": sa.cast(rows.c.get("copies", sa.null()), sa.BigInteger),
+    }
+    if schema.cluster:
+        fields["cluster"] = f.coalesce(rows.c.get("cluster"), fields["example_id"])
+    if schema.repeat:
+        fields["position"] = f.row_number().over(order_by=[rows.c.truth_place, rows.c.repeat]) - constant(1)
+        fields["example_id"] = f.concat(rows.c.example_id, REPEAT_MARK, rows.c.repeat)
+        if schema.has_content:
+            fields["content"] = f.concat(rows.c.content, REPEAT_MARK, rows.c.repeat)
+    return fields | {column.name: f.coalesce(column, "") for column in rows.c if column.name.startswith("slice")}
 
 
 def select_examples(matched: Aligned, options: IngestOptions, rules: MatchRules) -> Aligned:
@@ -70,48 +72,29 @@ def select_examples(matched: Aligned, options: IngestOptions, rules: MatchRules)
     check_measures(aligned)
     check_clusters(aligned)
     rows, warnings = aligned.rows, aligned.warnings
-    unlabelled = trimmed(rows.c.truth).is_(None)
     amounts = [rows.c[key] for key in ("weight", "copies") if key in rows.c]
-    counts = sa.and_(sa.true(), *(amount > constant(0) for amount in amounts))
-    wanted = sa.and_(counts, ~unlabelled)
+    has_weight = sa.and_(sa.true(), *(amount > constant(0) for amount in amounts))
+    is_unlabelled = sa.and_(has_weight, trimmed(rows.c.truth).is_(None))
+    is_wanted = sa.and_(has_weight, trimmed(rows.c.truth).is_not(None))
     if matched.size and rows is matched.rows and not amounts:
-        found = _Counts(matched.size, 0, matched.size)
+        size, unlabelled, wanted = matched.size, 0, matched.size
     else:
-        found = _count(aligned, counts, rules)
-    if found.unlabelled and not options.skip_unlabelled:
-        first = aligned.find(sa.and_(counts, unlabelled))
+        counts = (f.count(when(condition, constant(1))) for condition in (is_unlabelled, is_wanted))
+        size, unlabelled, wanted = aligned.engine.one(sa.select(f.count(), *counts))
+    if unlabelled and not options.skip_unlabelled:
+        first = aligned.find(is_unlabelled)
         assert first is not None
         raise EvalstoreError(
-            f"{aligned.at(first, 'truth')}, has an empty truth ({plural(found.unlabelled, 'such row')} in all). Fill "
+            f"{aligned.at(first, 'truth')}, has an empty truth ({plural(unlabelled, 'such row')} in all). Fill "
             f"it in, or leave such rows out with {flag('--skip-unlabelled')}."
         )
-    if not (found.wanted or aligned.may_be_empty):
+    if not (wanted or aligned.may_be_empty):
         raise EvalstoreError(f"{aligned.run.name} has no {rules.unit} left with a truth and a weight above 0.")
-    if found.unlabelled:
-        warnings.append(Note("unlabelled_rows", f"Left out {plural(found.unlabelled, rules.unit)} with no truth."))
+    if unlabelled:
+        warnings.append(Note("unlabelled_rows", f"Left out {plural(unlabelled, rules.unit)} with no truth."))
 
-    dropping = found.wanted < found.size
-    position: Expr = rows.c.truth_place
-    if (aligned.gaps or dropping) and not (aligned.schema.has_ids or aligned.fixed_places) and aligned.schema.has_rows:
-        position = f.row_number().over(order_by=rows.c.truth_place) - constant(1)
-    standard = {
-        "position": position,
-        "example_id": rows.c.get("example_id", sa.cast(sa.null(), sa.String)),
-        "weight": rows.c.get("weight", double(sa.null())),
-        "copies": sa.cast(rows.c.get("copies", sa.null()), sa.BigInteger),
-    }
-    if aligned.schema.cluster:
-        standard["cluster"] = f.coalesce(rows.c.get("cluster"), standard["example_id"])
-    if aligned.schema.repeat:
-        standard["position"] = f.row_number().over(order_by=[rows.c.truth_place, rows.c.repeat]) - constant(1)
-        standard["example_id"] = f.concat(rows.c.example_id, REPEAT_MARK, rows.c.repeat)
-        if aligned.schema.has_content:
-            standard["content"] = f.concat(rows.c.content, REPEAT_MARK, rows.c.repeat)
-    standard |= {name: f.coalesce(rows.c[name], "") for name in rows.c.keys() if name.startswith("slice")}  # noqa: SIM118
-    rest = [
-        column
-        for column in rows.c
-        if column.name not in (*standard, "state", "frame_index", "weight_text", "copies_text")
-    ]
+    standard = _standard_fields(aligned, has_gaps=aligned.gaps or wanted < size)
+    replaced = (*standard, "state", "frame_index", "weight_text", "copies_text")
+    rest = [column for column in rows.c if column.name not in replaced]
     final = sa.select(*(value.label(name) for name, value in standard.items()), *rest)
-    return replace(aligned, rows=(final.where(wanted) if dropping else final).subquery(), size=found.wanted)
+    return replace(aligned, rows=(final.where(is_wanted) if wanted < size else final).subquery(), size=wanted)

@@ -37,7 +37,7 @@ class MatchRules:
     keep_empty_rows: bool = False
     # An id that the truth lacks is left out with a warning, as trec_eval does with an unjudged query.
     drop_unknown: bool = False
-    # So is one whose truth has this form, as a query with an empty list of judgements has.
+    # So is an example whose truth matches this pattern, as a query with an empty list of judgements has.
     unjudged: str | None = None
     # The truth is one label, to which --map and --ignore-label apply as it stands.
     one_label: bool = False
@@ -93,9 +93,9 @@ class Staged:
 
 
 def _state(table: Table) -> Expr:
+    """Whether each row is filled, is empty, or repeats the header."""
     texts, names = [column.text for column in table.columns], [column.name for column in table.columns]
-    # Most rows are settled by their first character, without joining their cells.
-    empty = when(sa.and_(texts[0] >= "!", texts[0] < "~"), sa.false(), trimmed(f.concat(*texts)).is_(None))
+    empty = trimmed(f.concat(*texts)).is_(None)
     wordy = len(names) > 1 and not all(NUMBER.fullmatch(clean(name)) for name in names)
     again = sa.and_(*(text == name for text, name in zip(texts, names, strict=True) if name)) if wordy else sa.false()
     return sa.cast(
@@ -147,10 +147,11 @@ def stage(engine: Engine, given: Input, extra: Mapping[str, Expr], options: Inge
     if found.last is None and not table.stored:
         raise no_rows(table.name)
     empty = 0 if rules.keep_empty_rows and identity is None and table.index is None else found.empty
-    shuffle = _shuffle(engine, rows) if "frame_index" in fields else None if identity else table.unordered
-    staged = Staged(
-        table, rows, identity is not None, found.size, empty, 0 if found.last is None else found.last + 1, shuffle
-    )
+    shuffle = None
+    if identity is None:
+        shuffle = table.unordered if table.index is None else _shuffle(engine, rows)
+    extent = 0 if found.last is None else found.last + 1
+    staged = Staged(table, rows, has_ids=bool(identity), size=found.size, empty=empty, extent=extent, shuffle=shuffle)
     if identity is not None:
         _check_ids(engine, table, staged.filled())
     return staged
