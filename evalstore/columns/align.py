@@ -46,13 +46,11 @@ def _match_ids(engine: Engine, run: Staged, truths: Staged, rules: MatchRules, w
                 f"({count:,} in all). Check that this is the run's truth, and that both spell ids alike. If their "
                 f"truth comes later, give {flag('--partial')}."
             )
-        warnings.append(
-            Note(
-                "unjudged_queries",
-                f"Left out {plural(count, rules.unit)} that {truths.table.name} doesn't judge, "
-                f"such as {quoted(found.example_id)}.",
-            )
+        text = (
+            f"Left out {plural(count, rules.unit)} that {truths.table.name} doesn't judge, "
+            f"such as {quoted(found.example_id)}."
         )
+        warnings.append(Note("unjudged_queries", text))
     rows = _joined(ours, theirs, same, outer=True)
     return _with_missing_repeats(engine, rows) if "repeat" in ours.c and "repeat" not in theirs.c else rows
 
@@ -62,12 +60,9 @@ def _match_known_ids(run: Staged, truths: Staged) -> Relation:
     ours, theirs = run.filled(), truths.filled()
     keys = [key for key in ("example_id", "repeat") if key in theirs.c]
     true = [column for column in theirs.c if column.name not in (*_OWN, *keys)]
-    query = sa.select(
-        *(column for column in ours.c if column.name not in _OWN[2:]), theirs.c.place.label("truth_place"), *true
-    )
-    return query.select_from(
-        ours.outerjoin(theirs, sa.and_(*(ours.c[key] == theirs.c[key] for key in keys)))
-    ).subquery()
+    own = [column for column in ours.c if column.name not in ("state", "frame_index")]
+    joined = ours.outerjoin(theirs, sa.and_(*(ours.c[key] == theirs.c[key] for key in keys)))
+    return sa.select(*own, theirs.c.place.label("truth_place"), *true).select_from(joined).subquery()
 
 
 def _with_missing_repeats(engine: Engine, rows: Relation) -> Relation:
@@ -116,21 +111,40 @@ def _match_positions(
 
 def _check_order(aligned: Aligned, number: int, name: str) -> None:
     """Rows matched by position must agree in a column that tells them apart."""
-    ours, theirs = aligned.rows.c[f"witness{number}"], aligned.rows.c[f"true_witness{number}"]
+    ours, theirs = aligned.rows.c[f"likely_id{number}"], aligned.rows.c[f"true_likely_id{number}"]
     if bad := aligned.find(ours != theirs):
         query = sa.select(f.count(theirs.distinct()), f.count(), f.sum(hashed(ours)) == f.sum(hashed(theirs)))
         distinct, size, same_values = aligned.engine.one(query)
         own, true = (quoted(getattr(bad, column.name)) for column in (ours, theirs))
         found = f"has {own} in {quoted(name)}, where the truth has {true}"
-        if same_values and (distinct == size or distinct > 2):
+        if distinct < size and distinct <= 2:
+            return
+        if same_values:
             raise EvalstoreError(
                 f"{aligned.at(bad)}, {found}, so the rows are in another order. Match them with {flag('--id')}, or "
                 "sort them."
             )
-        if distinct == size or distinct > 2:
-            aligned.warnings.append(
-                Note("rows_differ", f"Rows were matched by position, but {aligned.run.locate(bad.place)} {found}.")
-            )
+        text = f"Rows were matched by position, but {aligned.run.locate(bad.place)} {found}."
+        aligned.warnings.append(Note("rows_differ", text))
+
+
+def _require_ids(run: Staged, truths: Staged, options: IngestOptions) -> None:
+    """Refuse files that lack ids and can't be matched by position."""
+    if run.has_ids != truths.has_ids:
+        has, lacks = (run, truths) if run.has_ids else (truths, run)
+        raise EvalstoreError(
+            f"{has.table.name} has an id column and {lacks.table.name} has none, so their rows can't be matched "
+            f"safely. Give both ids ({flag('--id')} names the column), or neither to match by position."
+        )
+    if not run.has_ids and options.partial:
+        raise EvalstoreError(
+            f"{flag('--partial')} matches predictions with their truth by id, and {run.table.name} has no ids. Name "
+            f"their column with {flag('--id')}."
+        )
+    if not run.has_ids and options.spark is not None:
+        raise EvalstoreError(
+            f"Rows have no order on Spark, so a truth file needs ids. Name their column with {flag('--id')}."
+        )
 
 
 def schema_for(options: IngestOptions, *, has_ids: bool, shuffle: str | None = None) -> RunSchema:
@@ -151,9 +165,9 @@ def schema_for(options: IngestOptions, *, has_ids: bool, shuffle: str | None = N
 def align(engine: Engine, run: Input, truths: Input | None, options: IngestOptions, rules: MatchRules) -> Aligned:
     run_extra, truth_extra = extra_fields(run.table, truths.table if truths else None, options)
     has_ids = options.id or run.identity or (truths and roles.find(truths.table, roles.ID))
-    witnesses = roles.likely_ids(run.table, truths.table, options) if truths and not has_ids else []
-    for number, (own, true) in enumerate(witnesses):
-        run_extra[f"witness{number}"], truth_extra[f"true_witness{number}"] = trimmed(own.text), trimmed(true.text)
+    likely_ids = roles.likely_ids(run.table, truths.table, options) if truths and not has_ids else []
+    for number, (own, true) in enumerate(likely_ids):
+        run_extra[f"likely_id{number}"], truth_extra[f"true_likely_id{number}"] = trimmed(own.text), trimmed(true.text)
     if options.repeat is not None:
         if not (has_ids or roles.find(run.table, roles.ID)):
             raise EvalstoreError(
@@ -165,6 +179,8 @@ def align(engine: Engine, run: Input, truths: Input | None, options: IngestOptio
             truth_extra["repeat"] = f.coalesce(trimmed(again.text), "")
     ours = stage(engine, run, run_extra, options, rules)
     theirs = stage(engine, truths, truth_extra, options, rules) if truths else ours
+    if truths:
+        _require_ids(ours, theirs, options)
     schema = schema_for(options, has_ids=ours.has_ids, shuffle=ours.shuffle or run.table.shuffle)
     schema = replace(schema, has_content="content" in run_extra)
     warnings = [*ours.table.warnings, *(theirs.table.warnings if truths else ())]
@@ -175,27 +191,10 @@ def align(engine: Engine, run: Input, truths: Input | None, options: IngestOptio
     if truths is None:
         filled = ours.filled()
         rows: Relation = sa.select(filled, filled.c.place.label("truth_place")).subquery()
-    elif ours.has_ids != theirs.has_ids:
-        has, lacks = (ours, theirs) if ours.has_ids else (theirs, ours)
-        raise EvalstoreError(
-            f"{has.table.name} has an id column and {lacks.table.name} has none, so their rows can't be matched "
-            f"safely. Give both ids ({flag('--id')} names the column), or neither to match by position."
-        )
-    elif ours.has_ids and options.partial:
-        rows = _match_known_ids(ours, theirs)
-    elif options.partial:
-        raise EvalstoreError(
-            f"{flag('--partial')} matches predictions with their truth by id, and {run.table.name} has no ids. Name "
-            f"their column with {flag('--id')}."
-        )
     elif ours.has_ids:
-        rows = _match_ids(engine, ours, theirs, rules, warnings)
-    elif not schema.has_rows:
-        raise EvalstoreError(
-            f"Rows have no order on Spark, so a truth file needs ids. Name their column with {flag('--id')}."
-        )
+        rows = _match_known_ids(ours, theirs) if options.partial else _match_ids(engine, ours, theirs, rules, warnings)
     else:
         rows = _match_positions(ours, theirs, rules, aligned)
-        for number, (own, _) in enumerate(witnesses):
+        for number, (own, _) in enumerate(likely_ids):
             _check_order(aligned(rows), number, own.name)
     return replace(aligned(rows), from_truth=frozenset(truth_extra), gaps=bool(ours.empty or theirs.empty))

@@ -18,8 +18,8 @@ from evalstore.text.spelling import AS_DIGIT, clean, key_of
 from evalstore.text.wording import listing, plural, quoted, quoted_listing, shorten
 
 # The kept column that holds each answer as it was given.
-_A_LETTER = r"\b([A-D])\b"
 RAW_COLUMN = "raw_prediction"
+_A_LETTER = r"\b([A-D])\b"
 
 # Where words have no spaces between them, each character is one.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
@@ -32,6 +32,7 @@ _GAP = f"{_END}[- ]{_START}|_"
 _NOT = rf"(?:{_START}(?:not|non)|n't){_END}[- ](?:{_START}an?{_END} )?"
 # RE2 takes these for ASCII alone, so that (\w+) would cut "négatif" short.
 _UNICODE = {"w": r"\pL\pN\pM_", "s": r"\s\pZ"}
+_ESCAPE_OR_CLASS = re.compile(r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^]\\])*\]")
 
 
 def _texts(values: Iterable[str]) -> Expr:
@@ -105,7 +106,7 @@ def _with_unicode(pattern: str) -> str:
         inner = _UNICODE.get(found[0][1].lower())
         return found[0] if inner is None else f"[{'^' * found[0][1].isupper()}{inner}]"
 
-    return re.sub(r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^]\\])*\]", outside, pattern)
+    return _ESCAPE_OR_CLASS.sub(outside, pattern)
 
 
 def _extracted(session: Session, text: Expr, given: str) -> Expr:
@@ -119,7 +120,7 @@ def _extracted(session: Session, text: Expr, given: str) -> Expr:
             f"{flag('--extract')} {quoted(given)} is no pattern in RE2's syntax: "
             f"{str(error).partition(': ')[2].partition(': ')[0]}." + hint * bool(re.search(r"\(\?<?[=!]", given))
         ) from error
-    bare = re.sub(r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^]\\])*\]", "_", given)
+    bare = _ESCAPE_OR_CLASS.sub("_", given)
     group = constant(int(bool(re.search(r"\((?!\?)|\(\?P?<", bare))))
     # A pattern that can match nothing also does so at the very end of the text.
     matches = f.list_zip(*(f.regexp_extract_all(text, pattern, number) for number in (constant(0), group)))

@@ -11,6 +11,9 @@ from evalstore.errors import EvalstoreError
 from evalstore.text.flags import flag
 from evalstore.text.wording import quoted
 
+# Each field that says how much a row counts, and the option that names its column.
+_AMOUNTS = {"weight": "weight", "copies": "count"}
+
 
 def extra_fields(run: Table, truths: Table | None, options: IngestOptions) -> tuple[dict[str, Expr], dict[str, Expr]]:
     """The run's fields and the truth's. The truth file wins, since it has every example."""
@@ -20,12 +23,9 @@ def extra_fields(run: Table, truths: Table | None, options: IngestOptions) -> tu
         found = roles.lookup(truths, name) if truths else None
         return (fields[1], found) if found else (fields[0], roles.named(run, name, named_by))
 
-    for key, name, named_by in (
-        ("weight", options.weight, flag("--weight")),
-        ("copies", options.count, flag("--count")),
-    ):
-        if name is not None:
-            side, found = column(name, named_by)
+    for key, what in _AMOUNTS.items():
+        if (name := getattr(options, what)) is not None:
+            side, found = column(name, options.flag(what))
             side[key] = found.number
             side[f"{key}_text"] = (
                 found.text if found.typed_number is None else when(~is_finite(found.number), found.text)
@@ -39,7 +39,7 @@ def extra_fields(run: Table, truths: Table | None, options: IngestOptions) -> tu
     if options.cluster is not None:
         side, found = column(options.cluster, flag("--cluster"))
         side["cluster"] = trimmed(found.text)
-    # Ids that a truth file or a test set knows examples by are not just places.
+    # A digest of content stands in for ids that are only places. With a truth file or a test set, ids are real.
     if truths is None and options.test_set is None and not options.spark and (content := roles.lookup(run, CONTENT)):
         fields[0]["content"] = content.text
     for index, name in enumerate(options.measure):
@@ -74,15 +74,17 @@ def check_clusters(aligned: Aligned) -> None:
 
 def check_amounts(aligned: Aligned) -> None:
     rows = aligned.rows
-    for key, what in (("weight", "weight"), ("copies", "count")):
+    for key, what in _AMOUNTS.items():
         if key not in rows.c:
             continue
         value, text = rows.c[key], rows.c[f"{key}_text"]
         side = "truth" if key in aligned.from_truth else "prediction"
         # Beyond these bounds, products of four counts leave the range of a double.
         fine = sa.or_(value == constant(0), value.between(constant(1e-50), constant(1e50)))
+        need = "a number that is not negative (1e-50 to 1e50, or 0)"
         if key == "copies":
             fine = sa.and_(value.between(constant(0), constant(1e15)), value == f.round(value))
+            need = "a whole number, 0 or more"
         if bad := aligned.find(~f.coalesce(fine, sa.false())):
             shown = getattr(bad, f"{key}_text") or getattr(bad, key)
             if bad.place is None and side != "truth":
@@ -90,11 +92,6 @@ def check_amounts(aligned: Aligned) -> None:
                     f"{aligned.run.name} lacks the id {quoted(bad.example_id)}, so that example has no {what}. "
                     f"Put the {what} column in the truth file."
                 )
-            need = (
-                "a whole number, 0 or more"
-                if key == "copies"
-                else "a number that is not negative (1e-50 to 1e50, or 0)"
-            )
             raise EvalstoreError(
                 f"{aligned.at(bad, side)}, has the {what} {quoted('' if shown is None else shown)}. It must be {need}."
             )

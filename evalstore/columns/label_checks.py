@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from evalstore.errors import EvalstoreError
 from evalstore.text.flags import flag
@@ -49,20 +49,21 @@ def refuse_tags(truths: Counts, predictions: Counts, name: str) -> None:
                 )
 
 
-def of_counts(truths: Counts, predictions: Counts) -> list[Note]:
-    warnings = []
+def _ignore_index(truths: Counts) -> Iterator[Note]:
     if ignored := sum(n for text, n in truths.items() if key_of(clean(text)) == IGNORE_INDEX):
         # On a scale such as -100 to 100 it is a label like any other.
-        is_scale = any(
-            re.fullmatch(r"-\d\d+", key_of(clean(text))) and key_of(clean(text)) != IGNORE_INDEX for text in truths
+        others = {key_of(clean(text)) for text in truths} - {IGNORE_INDEX}
+        is_scale = any(re.fullmatch(r"-\d\d+", key) for key in others)
+        yield (Note if is_scale else Misreading)(
+            "ignore_index",
+            f"The truth is {IGNORE_INDEX} in {plural(ignored, 'example')}, and that counts as a class. If it "
+            f"marks examples to leave out, add {flag('--ignore-label', IGNORE_INDEX)}.",
         )
-        warnings.append(
-            (Note if is_scale else Misreading)(
-                "ignore_index",
-                f"The truth is {IGNORE_INDEX} in {plural(ignored, 'example')}, and that counts as a class. If it "
-                f"marks examples to leave out, add {flag('--ignore-label', IGNORE_INDEX)}.",
-            )
-        )
+
+
+def of_counts(truths: Counts, predictions: Counts) -> Iterator[Note]:
+    """Warnings about values that are probably no labels."""
+    yield from _ignore_index(truths)
     true = {clean(text) for text in truths}
     longest = max((len(label.split()) for label in true), default=0)
 
@@ -72,26 +73,21 @@ def of_counts(truths: Counts, predictions: Counts) -> list[Note]:
 
     sentences = {text: n for text, n in predictions.items() if clean(text) not in true and is_sentence(clean(text))}
     if sentences and not any(label.endswith((".", "!", "?")) and " " in label for label in true):
-        warnings.append(
-            Note(
-                "free_text_predictions",
-                f"Sentences where a label should be count as wrong: {plural(sum(sentences.values()), 'prediction')}, "
-                f"such as {quoted(max(sorted(sentences), key=sentences.__getitem__))}. To read the label out of them, "
-                f"use {flag('--find-label')} or {flag('--extract')}.",
-            )
+        yield Note(
+            "free_text_predictions",
+            f"Sentences where a label should be count as wrong: {plural(sum(sentences.values()), 'prediction')}, "
+            f"such as {quoted(max(sorted(sentences), key=sentences.__getitem__))}. To read the label out of them, "
+            f"use {flag('--find-label')} or {flag('--extract')}.",
         )
     for side, counts in (("truth", truths), *([] if sentences else [("predictions", predictions)])):
         if (size := sum(counts.values())) >= _SIZEABLE and len(counts) > _NEARLY_ALL * size:
-            warnings.append(
-                Note(
-                    "unique_labels",
-                    f"Nearly every label of the {side} is unique ({len(counts):,} in {size:,.0f}), such as "
-                    f"{quoted(min(counts))}. If that is an id or a text, name the right column; if it is a line with "
-                    f"several columns, name them with {flag('--columns')}.",
-                )
+            yield Note(
+                "unique_labels",
+                f"Nearly every label of the {side} is unique ({len(counts):,} in {size:,.0f}), such as "
+                f"{quoted(min(counts))}. If that is an id or a text, name the right column; if it is a line with "
+                f"several columns, name them with {flag('--columns')}.",
             )
             break
-    return warnings
 
 
 def _plain(label: str) -> str:
@@ -109,47 +105,28 @@ def _are_other_labels(true: Sequence[str], predicted: Sequence[str], examples: f
     return min(len(true), len(predicted)) > 1 and (numbered[0].isdisjoint(numbered[1]) or examples >= 2 * len(true))
 
 
-def of_spellings(true: Sequence[str], predicted: Sequence[str], *, examples: float, are_classes: bool) -> list[Note]:
-    """Warnings about labels that were probably meant to match.
+def _encoding_twins(labels: Sequence[str]) -> Iterator[Note]:
+    known = set(labels)
+    pairs = ((label, _garbled(label)) for label in labels if not label.isascii())
+    if twins := [f"{quoted(label)} / {quoted(twin)}" for label, twin in pairs if twin in known]:
+        yield Misreading(
+            "labels_differ_in_encoding",
+            f"Labels that differ only in their encoding are kept apart: {listing(twins, 3)}. "
+            f"{flag('--encoding')} applies to both the run's file and the truth's, so save both as UTF-8 and "
+            "leave it out.",
+        )
 
-    The predicted ones `are_classes` if some are known to be, or if more labels are to come that may show it.
-    """
-    known = set(true)
-    strays = [label for label in predicted if label not in known]
-    every = known.union(strays)
-    warnings = []
-    if true and strays and len(strays) == len(predicted):
-        warnings.append(
-            (Misreading if not are_classes and _are_other_labels(true, predicted, examples) else Note)(
-                "no_shared_label",
-                f"Truth and predictions share no label: the truth has {quoted_listing(true, 3)}, the predictions "
-                f"{quoted_listing(predicted, 3)}. Every prediction counts as wrong. {flag('--map', 'FROM=TO')} "
-                "renames labels.",
-            )
-        )
-    if garbled := [
-        f"{quoted(label)} / {quoted(twin)}"
-        for label in [*true, *strays]
-        if not label.isascii() and (twin := _garbled(label)) in every
-    ]:
-        warnings.append(
-            Misreading(
-                "labels_differ_in_encoding",
-                f"Labels that differ only in their encoding are kept apart: {listing(garbled, 3)}. "
-                f"{flag('--encoding')} applies to both the run's file and the truth's, so save both as UTF-8 and "
-                "leave it out.",
-            )
-        )
+
+def _near_misses(true: Sequence[str], strays: Sequence[str]) -> Iterator[Note]:
+    """Labels that differ only in case or punctuation. `strays` are the predicted ones that the truth lacks."""
     by_case = defaultdict(list)
     for label in [*true, *strays]:
         by_case[label.casefold()].append(label)
     if twins := [" / ".join(map(quoted, group)) for group in by_case.values() if len(group) > 1]:
-        warnings.append(
-            Note(
-                "labels_differ_in_case",
-                f"Labels that differ only in case are kept apart: {listing(twins, 3)}. {flag('--ignore-case')} merges "
-                "them.",
-            )
+        yield Note(
+            "labels_differ_in_case",
+            f"Labels that differ only in case are kept apart: {listing(twins, 3)}. {flag('--ignore-case')} merges "
+            "them.",
         )
 
     def bare(label: str) -> str:
@@ -161,41 +138,55 @@ def of_spellings(true: Sequence[str], predicted: Sequence[str], *, examples: flo
         for label in strays
         if bare(label) and bare(label) in by_letters and len(by_case[label.casefold()]) == 1
     ]:
-        warnings.append(
-            Note(
-                "labels_differ_in_punctuation",
-                "Predicted labels differ from true ones only in punctuation or spacing, and count as wrong: "
-                f"{listing(near, 3)}. {flag('--find-label')}, {flag('--extract')} or {flag('--map')} can mend them.",
-            )
+        yield Note(
+            "labels_differ_in_punctuation",
+            "Predicted labels differ from true ones only in punctuation or spacing, and count as wrong: "
+            f"{listing(near, 3)}. {flag('--find-label')}, {flag('--extract')} or {flag('--map')} can mend them.",
         )
-    # C and C# are two true labels, but "dog." beside "dog" is likely a slip.
+
+
+def _slips_in_truth(true: Sequence[str]) -> Iterator[Note]:
+    """C and C# are two true labels, but "dog." beside "dog" is likely a slip."""
     by_word = defaultdict(list)
     for label in true:
         by_word[_plain(label).strip(".,;:'\"\0")].append(label)
-    if slips := [
-        " / ".join(map(quoted, g)) for word, g in by_word.items() if word and len({x.casefold() for x in g}) > 1
-    ]:
-        warnings.append(
-            Note(
-                "truths_differ_in_punctuation",
-                f"True labels that differ only in punctuation or width are kept apart: {listing(slips, 3)}.",
-            )
+    groups = [group for word, group in by_word.items() if word and len(set(map(str.casefold, group))) > 1]
+    if slips := [" / ".join(map(quoted, group)) for group in groups]:
+        yield Note(
+            "truths_differ_in_punctuation",
+            f"True labels that differ only in punctuation or width are kept apart: {listing(slips, 3)}.",
         )
+
+
+def of_spellings(
+    true: Sequence[str], predicted: Sequence[str], *, examples: float, are_classes: bool
+) -> Iterator[Note]:
+    """Warnings about labels that were probably meant to match.
+
+    `are_classes` says that some predicted label is a known class, or that truth is still to come which may show it.
+    """
+    known = set(true)
+    strays = [label for label in predicted if label not in known]
+    if true and strays and len(strays) == len(predicted):
+        yield (Misreading if not are_classes and _are_other_labels(true, predicted, examples) else Note)(
+            "no_shared_label",
+            f"Truth and predictions share no label: the truth has {quoted_listing(true, 3)}, the predictions "
+            f"{quoted_listing(predicted, 3)}. Every prediction counts as wrong. {flag('--map', 'FROM=TO')} "
+            "renames labels.",
+        )
+    yield from _encoding_twins([*true, *strays])
+    yield from _near_misses(true, strays)
+    yield from _slips_in_truth(true)
     if errors := [label for label in true if _NO_LABEL.fullmatch(label)]:
         is_slip = any(label.startswith("#") and label not in predicted for label in errors)
-        warnings.append(
-            (Misreading if is_slip else Note)(
-                "missing_value_truth",
-                f"The truth holds {quoted_listing(errors)}, which counts as a class. If those examples have no label, "
-                f"leave them out with {flag('--ignore-label')}.",
-            )
+        yield (Misreading if is_slip else Note)(
+            "missing_value_truth",
+            f"The truth holds {quoted_listing(errors)}, which counts as a class. If those examples have no label, "
+            f"leave them out with {flag('--ignore-label')}.",
         )
     if words := [label for label in strays if label.casefold() in _MISSING_WORDS]:
-        warnings.append(
-            Note(
-                "missing_value_word",
-                f"Only the predictions hold {quoted_listing(words)}, which is taken as a label. "
-                "If it means no answer, leave those cells empty.",
-            )
+        yield Note(
+            "missing_value_word",
+            f"Only the predictions hold {quoted_listing(words)}, which is taken as a label. "
+            "If it means no answer, leave those cells empty.",
         )
-    return warnings

@@ -20,6 +20,8 @@ from evalstore.text.notes import Note
 from evalstore.text.spelling import AS_DIGIT, NUMBER, clean, key_of, sort_key
 from evalstore.text.wording import listing, nearest, plural, quoted, quoted_listing
 
+# The prediction of an example that was marked wrong, and the truth of one that has no target.
+WRONG, NO_TARGET = "(wrong)", "pass"
 # So few labels may be all of one kind, or all wrong, by chance.
 _FIRST_FEW = 30
 OBJECT = r"""(?s)\{\s*(?:'[^']*'|"[^"]*")\s*:.*\}"""
@@ -54,7 +56,7 @@ class Context:
     literal: bool = False
 
 
-_ALONE = Context()
+_NO_CONTEXT = Context()
 
 
 def survey(engine: Engine, spelling: Expr, size: Expr | None = None) -> dict[str, float]:
@@ -153,7 +155,7 @@ def resolve(
     *,
     also: Iterable[str] = (),
     two_sided: bool = False,
-    context: Context = _ALONE,
+    context: Context = _NO_CONTEXT,
 ) -> Labels:
     """`also` names classes that need not occur. With `two_sided`, the positive class is given an opposite."""
     if max(len(truths), len(predictions)) > limits.CLASSES or len({*truths, *predictions}) > 2 * limits.CLASSES:
@@ -193,15 +195,12 @@ def resolve(
     sides = ([labels[k] for k in ordered if k in side] for side in (true, predicted))
     examples = sum(truths.values())
     are_classes = not predicted.isdisjoint(map(key, real)) or (context.is_early and examples < _FIRST_FEW)
-    doubts = label_checks.of_spellings(*sides, examples=examples, are_classes=are_classes)
+    warnings = list(label_checks.of_counts(truths, predictions))
+    warnings += label_checks.of_spellings(*sides, examples=examples, are_classes=are_classes)
     if recased:
         pairs = listing(
             (f"{quoted(clean(text))} as {quoted(clean(label))}" for text, label in sorted(recased.items())), 3
         )
         count = plural(sum(predictions[text] for text in recased), "prediction")
-        doubts.append(Note("case_matched", f"Matched {count} to a label that differs only in case: {pairs}."))
-    return Labels(classes, codes, [*label_checks.of_counts(truths, predictions), *doubts])
-
-
-# The prediction of an example that was marked wrong, and the truth of one that has no target.
-WRONG, NO_TARGET = "(wrong)", "pass"
+        warnings.append(Note("case_matched", f"Matched {count} to a label that differs only in case: {pairs}."))
+    return Labels(classes, codes, warnings)

@@ -19,8 +19,8 @@ from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import plural, quoted
 
-# Scores are held against the predictions of this many rows, and of a class that has at least so many.
-_MOST_HELD, _FEWEST_HELD = 200_000, 5
+# At most this many rows are checked, and a class needs at least this many to show anything.
+_MOST_ROWS, _FEWEST_ROWS = 200_000, 5
 _NEARLY_ALL = 0.9
 
 
@@ -33,32 +33,32 @@ def _named_after(column: Column, classes: Sequence[Class]) -> int | None:
     return None
 
 
-class _Side(NamedTuple):
-    """The lone score over some rows."""
+class _ScoreStats(NamedTuple):
+    """The mean and range of the lone score over some rows."""
 
-    size: int
     mean: float
     low: float
     high: float
 
 
-def _sides(aligned: Aligned, rows: Relation, by: str, labels: Labels, code: int) -> tuple[_Side, _Side] | None:
+def _score_stats(
+    aligned: Aligned, rows: Relation, by: str, labels: Labels, code: int
+) -> tuple[_ScoreStats, _ScoreStats] | None:
     """Where the column `by` is the class, and where it is another. None if either has too few rows to show anything."""
     score = lists.item(rows.c.scores, 1)
     query = sa.select(rows.c[by], f.count(), f.sum(score), f.min(score), f.max(score)).group_by(rows.c[by])
     found, sides = [row for row in aligned.engine.rows(query) if row[0] in labels.codes], []
     for wanted in (True, False):
         own = [row for row in found if (labels.codes[row[0]] == code) == wanted]
-        if (size := sum(row[1] for row in own)) < _FEWEST_HELD:
+        if (size := sum(row[1] for row in own)) < _FEWEST_ROWS:
             return None
-        sides.append(
-            _Side(size, sum(row[2] for row in own) / size, min(row[3] for row in own), max(row[4] for row in own))
-        )
+        mean = sum(row[2] for row in own) / size
+        sides.append(_ScoreStats(mean, low=min(row[3] for row in own), high=max(row[4] for row in own)))
     return sides[0], sides[1]
 
 
 def _against_one(aligned: Aligned, rows: Relation, labels: Labels, code: int) -> list[Note]:
-    if (sides := _sides(aligned, rows, "prediction", labels, code)) is None:
+    if (sides := _score_stats(aligned, rows, "prediction", labels, code)) is None:
         return []
     (chosen, others), label = sides, quoted(labels.classes[code].label)
     taken = f"The score is taken as that of {label}"
@@ -91,22 +91,20 @@ def _against_several(aligned: Aligned, rows: Relation, labels: Labels, codes: Se
     size = sum(found.total() for found in tops.values())
     # Thresholds can favour rare classes over a common one, but they don't make two classes change places.
     swapped = [
-        code for code, other in usual.items() if other != code and other in usual and tops[code].total() >= _FEWEST_HELD
+        code for code, other in usual.items() if other != code and other in usual and tops[code].total() >= _FEWEST_ROWS
     ]
     if not (swapped or against * 2 > size > 1):
         return []
     code = max(swapped or usual, key=lambda code: tops[code].total())
     predicted, highest = (quoted(labels.classes[found].label) for found in (code, usual[code]))
-    # Nor do they give nearly all of two classes' rows to one other class each.
+    # It is a certain mix-up if, for two classes, one other class has the highest score in nearly all their rows.
     is_plain = sum(tops[code][usual[code]] >= _NEARLY_ALL * tops[code].total() for code in swapped) > 1
-    return [
-        (Misreading if is_plain else Note)(
-            "scores_contradict",
-            f"The highest score is not the predicted class's in {against:,} of {plural(size, 'row')}: where "
-            f"{predicted} is predicted, it is mostly that of {highest}. If the scores are in another order, list "
-            f"their classes with {flag('--class')}.",
-        )
-    ]
+    text = (
+        f"The highest score is not the predicted class's in {against:,} of {plural(size, 'row')}: where "
+        f"{predicted} is predicted, it is mostly that of {highest}. If the scores are in another order, list "
+        f"their classes with {flag('--class')}."
+    )
+    return [(Misreading if is_plain else Note)("scores_contradict", text)]
 
 
 def _of_name(aligned: Aligned, rows: Relation, column: Column, labels: Labels, code: int) -> list[Note]:
@@ -117,14 +115,14 @@ def _of_name(aligned: Aligned, rows: Relation, column: Column, labels: Labels, c
         f"{quoted(labels.classes[code].label)}. Name that class's column with {flag('--score')}, or the other with "
         f"{flag('--positive')}."
     )
-    sides = _sides(aligned, rows, "truth", labels, code)
+    sides = _score_stats(aligned, rows, "truth", labels, code)
     return [(Misreading if sides and sides[0].mean < sides[1].mean else Note)("score_of_other_class", text)]
 
 
 def of(aligned: Aligned, scores: Scores, labels: Labels, codes: Sequence[int], *, predicted: bool) -> list[Note]:
     """Warnings where scores disagree with their column's name, or with the predictions as no threshold explains."""
     given = sa.select(*(aligned.rows.c[name] for name in ("truth", "prediction", "scores")))
-    rows = given.where(aligned.rows.c.scores.is_not(None)).limit(_MOST_HELD).subquery()
+    rows = given.where(aligned.rows.c.scores.is_not(None)).limit(_MOST_ROWS).subquery()
     if len(codes) != 1:
         return _against_several(aligned, rows, labels, codes) if predicted and codes else []
     against = _against_one(aligned, rows, labels, codes[0]) if predicted else []
