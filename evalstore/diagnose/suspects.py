@@ -25,7 +25,7 @@ from evalstore.interface.results import Record, Rows
 from evalstore.interface.values import RunRef
 from evalstore.metrics.registry import HAS_COUNTS, Capability
 from evalstore.readers.writing import OutputColumns, free_name
-from evalstore.scoring.datasets import reading_runs
+from evalstore.scoring.datasets import dataset_of, reading_runs
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.columns import id_and_repeat
 from evalstore.tasks.examples import identity, restricted
@@ -46,13 +46,12 @@ _BY_CAPABILITY = {
     Capability.RANKS: votes.on_rankings,
 }
 _READ_BY_AN_UPDATE = (roles.TRUTH, roles.ID, roles.QUERY, roles.ITEM, roles.GRADE)
-_SCORED = (Capability.SCORES, Capability.CONFIDENCE)
 
 
-def can_suspect(runs: Sequence[StoredRun]) -> bool:
+def can_suspect(session: Session, runs: Sequence[StoredRun]) -> bool:
     """Whether `find_suspects` can use these runs: all store rows, and one has scores or there are several."""
     usable = all(run.schema.has_rows and not run.capabilities.isdisjoint(HAS_COUNTS) for run in runs)
-    return usable and (len(runs) > 1 or any(not run.capabilities.isdisjoint(_SCORED) for run in runs))
+    return usable and (len(runs) > 1 or votes.has_scores(dataset_of(session, runs[0])))
 
 
 def _samples(session: Session, dataset: RunDataset) -> list[RunDataset]:
@@ -133,7 +132,7 @@ class _Ranking:
 def _review_note(run: StoredRun, path: Path) -> Note:
     name, steps = run.run.truth.name if run.run.truth else "NAME", []
     if run.run.truth is None:
-        steps.append(["evalstore", "truth", name, flag("--adopt"), f"@{run.id}"])
+        steps.append(["evalstore", "truth", name, "--adopt", f"@{run.id}"])
     steps.append(["evalstore", "truth", name, str(path)])
     commands = " and ".join(f"`{shlex.join(words)}`" for words in steps)
     text = f"Edit the file's truth column where a label is wrong, and then run {commands}. Other columns are not read."

@@ -60,3 +60,10 @@ def test_a_cluster_counts_once_towards_miscalibration(store):
     data = {"truth": np.where(customer < 4, "a", "b"), "prediction": ["a"] * 600, "confidence": [0.85] * 600}
     assert entry_of(store, **data).calibration.verdict.startswith("It is overconfident")
     assert not entry_of(store, **data, cluster=customer).calibration.bins[0].off
+
+
+def test_a_lone_run_with_one_class_s_score_of_three_has_a_report_and_no_suspects(store):
+    run = store.ingest(
+        truth=list("abcabc"), prediction=list("abcbca"), score=[0.9, 0.2, 0.1, 0.4, 0.3, 0.6], positive="a", name="run"
+    )
+    assert store.report(run, output="report.html").suspects is None

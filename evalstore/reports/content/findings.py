@@ -83,7 +83,7 @@ def suspect_labels(graded: GradedRuns) -> Suspects | None:
     best, *others = graded.runs.values()
     alike = [run for run in others if run.run.test_set == best.run.test_set and (best.id, run.id) in graded.pairs]
     voters = [best, *alike][: limits.ALL_PAIRS_UP_TO]
-    if not can_suspect(voters):
+    if not can_suspect(graded.session, voters):
         return None
     suspects = find_suspects(graded.session, voters, SuspectsOptions(limit=limits.SUSPECTS))
     return suspects if suspects.total else None
