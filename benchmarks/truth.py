@@ -1,5 +1,7 @@
 """What a stored test set saves: space for ten runs with kept text, and the time to correct labels under twenty.
 
+Also what ten raters cost beside one.
+
 python -m benchmarks.truth [--times 10] [--repeats 3]
 """
 
@@ -55,6 +57,21 @@ def correction(folder, rows, repeats):
     print(f"100 labels under 20 runs of {rows:,} rows: {ours}, {share:.2f} of ingesting again ({again}; target 0.25)")
 
 
+def raters(folder, rows, repeats):
+    """Loading the labels under one run, and then asking for their agreement."""
+    (file,), store, jobs = write_files(folder, rows, 1), Store(folder / "raters.duckdb"), []
+    store.ingest(file, test_set="t", partial=True)
+    for count in (10, 1):
+        label = "'c' || if(hash(i, who, 3) % 5 = 0, hash(i, who, 4) % 10, class)"
+        votes = f"SELECT 'ex' || i AS id, who, {label} AS truth FROM gold, range({count}) AS t(who)"
+        duckdb.sql(f"COPY ({votes}) TO '{folder}/votes{count}.csv'")
+        jobs.append(
+            [evalstore("truth", "t", folder / f"votes{count}.csv", "--rater-from", "who"), evalstore("truth", "t")]
+        )
+    ten, one = race(repeats, *jobs, start_from=[store.path] * 2)
+    print(f"Ten raters of {rows:,} examples: {ten}, {ten.seconds / one.seconds:.1f} times one ({one}; target 10)")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--times", type=int, default=1, help="How many times the usual size.")
@@ -64,3 +81,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory(dir=WORK) as scratch:
         space(Path(scratch), 200_000 * arguments.times)
         correction(Path(scratch), 100_000 * arguments.times, arguments.repeats)
+        raters(Path(scratch), 100_000 * arguments.times, arguments.repeats)

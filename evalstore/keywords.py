@@ -104,6 +104,14 @@ class Ingest(TypedDict, total=False):
 class Truth(TypedDict, total=False):
     replace: bool | None
     """Retire the examples that the file lacks."""
+    overwrite: bool | None
+    """Apply every row, even where that undoes a correction."""
+    rater: str | None
+    """The labels are this person's, and are kept beside other raters'."""
+    rater_from: str | None
+    """The file has a row for each example and rater. This column names the rater."""
+    judge: str | None
+    """The labels are this model's. They never override a person's."""
     note: str | None
     """Why this version was made."""
     adopt: RunRef | None
@@ -112,6 +120,10 @@ class Truth(TypedDict, total=False):
     """The experiment of that run, where its name is used in several."""
     delete: bool | None
     """Remove the test set and all its versions, if no run uses it."""
+    purge: str | None
+    """Remove a kept column's text from every version, for good."""
+    output: PathLike | None
+    """Write the disputed examples as a review file."""
     task: str | None
     """single-label (the default), multi-label, spans, segmentation or ranking."""
     skip_unlabelled: bool | None
@@ -159,6 +171,8 @@ class Truth(TypedDict, total=False):
 class Runs(TypedDict, total=False):
     truth_version: int | None
     """Score against this version of the test set, not the newest."""
+    rater: str | None
+    """Score against the labels of this rater or judge alone."""
     experiment: str | None
     """Only this experiment's runs."""
     tag: Pairs | None
@@ -178,6 +192,8 @@ class Metrics(TypedDict, total=False):
     """The seed of the draws. Default: 0."""
     truth_version: int | None
     """Score against this version of the test set, not the newest."""
+    rater: str | None
+    """Score against the labels of this rater or judge alone."""
     beta: float | None
     """The beta of fbeta: how many times as important recall is."""
     zero_division: Literal[0, 1, "0", "1", "skip"] | None
@@ -201,6 +217,8 @@ class Thresholds(TypedDict, total=False):
     """The experiment, where a name is used in several."""
     truth_version: int | None
     """Score against this version of the test set, not the newest."""
+    rater: str | None
+    """Score against the labels of this rater or judge alone."""
     label: Label | None
     """The class. Default: the positive one."""
     beta: float | None
@@ -226,6 +244,8 @@ class Compare(TypedDict, total=False):
     """The seed of the draws. Default: 0."""
     truth_version: int | None
     """Score against this version of the test set, not the newest."""
+    rater: str | None
+    """Score against the labels of this rater or judge alone."""
     metric: str | None
     """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
     beta: float | None
@@ -249,6 +269,8 @@ class Examples(TypedDict, total=False):
     """The experiment, where a name is used in several."""
     truth_version: int | None
     """Score against this version of the test set, not the newest."""
+    rater: str | None
+    """Score against the labels of this rater or judge alone."""
     baseline: RunRef | None
     """Show this run's predictions too, and what changed from them."""
     metric: str | None
@@ -278,6 +300,8 @@ class Slices(TypedDict, total=False):
     """The seed of the draws. Default: 0."""
     truth_version: int | None
     """Score against this version of the test set, not the newest."""
+    rater: str | None
+    """Score against the labels of this rater or judge alone."""
     baseline: RunRef | None
     """Look for losses against this run."""
     metric: str | None
@@ -297,6 +321,8 @@ class Suspects(TypedDict, total=False):
     """The experiment, where a name is used in several."""
     truth_version: int | None
     """Score against this version of the test set, not the newest."""
+    rater: str | None
+    """Score against the labels of this rater or judge alone."""
     limit: int | None
     """How many to show. Default: 20."""
     output: PathLike | None
@@ -316,6 +342,8 @@ class Report(TypedDict, total=False):
     """The seed of the draws. Default: 0."""
     truth_version: int | None
     """Score against this version of the test set, not the newest."""
+    rater: str | None
+    """Score against the labels of this rater or judge alone."""
     baseline: RunRef | None
     """The run that differences are from. Default: the first."""
     metric: str | None
@@ -367,6 +395,8 @@ class Accept(TypedDict, total=False):
 class History(TypedDict, total=False):
     truth_version: int | None
     """Score against this version of the test set, not the newest."""
+    rater: str | None
+    """Score against the labels of this rater or judge alone."""
     experiment: str | None
     """Only this experiment's series."""
     name: Texts | None
@@ -514,6 +544,8 @@ class Export(TypedDict, total=False):
     """The experiment, where a name is used in several."""
     truth_version: int | None
     """Score against this version of the test set, not the newest."""
+    rater: str | None
+    """Score against the labels of this rater or judge alone."""
 
 
 class Delete(TypedDict, total=False):

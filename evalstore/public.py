@@ -16,7 +16,7 @@ from evalstore.compare.results import (
 )
 from evalstore.demo.results import Demo
 from evalstore.diagnose.results import Examples, ListedExample, SliceFinding, Slices, Suspect, Suspects
-from evalstore.exchange.results import MovedRun, MovedVersion, Transfer, TruthConflict
+from evalstore.exchange.results import ChangedLabel, MovedRun, MovedVersion, Transfer, TruthConflict
 from evalstore.ingest.results import IngestedRun
 from evalstore.integrations.mlflow.results import MlflowRun, MlflowTransfer
 from evalstore.interface.results import Record, Result, Rows
@@ -40,21 +40,34 @@ from evalstore.monitor.results import (
     TruthChange,
     UnreadableFile,
 )
-from evalstore.reports.results import Report
+from evalstore.reports.results import RaterScores, Report
 from evalstore.scoring.results import Confusion, Metrics, OperatingPoint, Slice, Thresholds
 from evalstore.stats.results import Difference, Verdict
 from evalstore.store import Store
-from evalstore.testsets.results import RescoredRun, TruthHistory, TruthSummary, TruthUpdate, TruthVersion
+from evalstore.testsets.results import (
+    Agreement,
+    ClassAgreement,
+    Dispute,
+    RaterPair,
+    RescoredRun,
+    TruthHistory,
+    TruthSummary,
+    TruthUpdate,
+    TruthVersion,
+)
 from evalstore.text.notes import Note
 
 __all__ = [
     "Acceptance",
     "Accepted",
+    "Agreement",
     "Batch",
     "BatchFile",
     "BatchSeries",
     "Change",
+    "ChangedLabel",
     "Check",
+    "ClassAgreement",
     "ClassDifference",
     "Comparison",
     "Confusion",
@@ -62,6 +75,7 @@ __all__ = [
     "DataChange",
     "Demo",
     "Difference",
+    "Dispute",
     "Example",
     "Examples",
     "GateEntry",
@@ -81,6 +95,8 @@ __all__ = [
     "OperatingPoint",
     "Pair",
     "Point",
+    "RaterPair",
+    "RaterScores",
     "Reason",
     "Record",
     "Report",

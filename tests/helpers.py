@@ -10,6 +10,8 @@ from typer.testing import CliRunner
 
 from evalstore import EvalstoreError
 from evalstore.cli import app
+from evalstore.testsets import versions
+from evalstore.testsets.examples import values_by_id
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "evalstore"]
@@ -56,6 +58,18 @@ def noisy(truth, recall, seed):
     rng, labels = np.random.default_rng(seed), np.unique(truth)
     other = labels[(np.searchsorted(labels, truth) + rng.integers(1, len(labels), len(truth))) % len(labels)]
     return np.where(rng.random(len(truth)) < recall, truth, other)
+
+
+def labels_file(name, labels, first=0):
+    """A truth file whose ids count from `first`."""
+    return write(name, "id,truth\n" + "".join(f"{n},{label}\n" for n, label in enumerate(labels, first)))
+
+
+def truth_of(store, name="t", version=None):
+    """A test set's labels by id."""
+    with store._database.reading() as session:
+        values = values_by_id(versions.find(session, name, version), ["truth"])
+        return {row.example_id: row.value for row in session.rows(values.select()) if row.value is not None}
 
 
 @contextmanager

@@ -47,7 +47,7 @@ def test_python_examples(page):
         assert runpy.run_path(str(write("example.py", block)))["store"].runs()
 
 
-@pytest.mark.parametrize("page", ["docs/tasks.md", "docs/test-sets.md"])
+@pytest.mark.parametrize("page", ["docs/tasks.md", "docs/test-sets.md", "docs/raters.md"])
 def test_worked_examples(page):
     for name, content in re.findall(r"(?:^|, )`(\w+\.\w+)`[^\n]*:\n\n```\w+\n(.*?)^```", PAGES[page], re.S | re.M):
         write(name, content)

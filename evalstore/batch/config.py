@@ -34,6 +34,8 @@ class Job:
     deadlines: Deadlines
     # The series that expect no more runs.
     retired: Sequence[str]
+    # The absolute path of the batch file.
+    batch: Path
 
     @property
     def max_age(self) -> timedelta | None:
@@ -114,7 +116,7 @@ def _rules(check: Mapping[str, Any], folder: Path) -> GateRules:
     return rules
 
 
-def _job(given: Any, number: int, folder: Path) -> Job:
+def _job(given: Any, number: int, batch: Path) -> Job:
     either = dict.fromkeys(Deadlines._fields, Any)
     keys = _keys_of(IngestOptions, files=str | None, check=Any, retired=str | list[str] | None, **either)
     options = _read(given, keys, f"job {number}")
@@ -127,9 +129,9 @@ def _job(given: Any, number: int, folder: Path) -> Job:
         limits |= {key: check.pop(key) for key in either if key in check}
     # With a test set, the truth file updates that, and is no option of the runs.
     checked_options({key: item for key, item in options.items() if key != "truth_file" or "test_set" not in options})
-    rules = _rules(check, folder) if check or (check is not None and not limits) else None
+    rules = _rules(check, batch.parent) if check or (check is not None and not limits) else None
     deadlines = Deadlines(**{key: parse_duration(limit) for key, limit in limits.items()})
-    return Job(files, options, rules, deadlines, texts(retired))
+    return Job(files, options, rules, deadlines, texts(retired), batch.parent.resolve() / batch.name)
 
 
 def load(path: Path) -> Config:
@@ -138,7 +140,7 @@ def load(path: Path) -> Config:
         if not isinstance(top.job, list) or not top.job:
             raise EvalstoreError("there is no job. Begin each with a line that says [[job]].")
         store, site = (None if it is None else path.parent / Path(it).expanduser() for it in (top.store, top.site))
-        jobs = tuple(_job(job, number, path.parent) for number, job in enumerate(top.job, 1))
+        jobs = tuple(_job(job, number, path) for number, job in enumerate(top.job, 1))
         is_folder = top.remote and "://" not in top.remote
         remote = path.parent / Path(str(top.remote)).expanduser() if is_folder else top.remote
         examples = ReportOptions.parse({"examples": top.examples}).examples

@@ -46,12 +46,13 @@ class Intake:
     def __init__(self, work: Work, job: Job) -> None:
         self.work, self.job, self.folder = work, job, work.config.folder
         self.seen: dict[str, Seen] = {}
+        self.anywhere: dict[tuple[str, str], Seen] = {}
         self.runs: dict[int, StoredRun] = {}
         self.has_truth = False
         if work.database.exists():
             with work.database.reading() as session:
                 self.has_truth = truth.has_truth(session, job)
-                self.seen = memory.recall(session, job)
+                self.seen, self.anywhere = memory.recall(session, job), memory.seen_anywhere(session, job)
                 self.runs = {run.id: run for run in catalog.select_runs(session, job.experiment)}
         # What has to be remembered although nothing was ingested, such as the stamp of a file that was only touched.
         self.noticed: dict[str, Seen] = {}
@@ -72,7 +73,10 @@ class Intake:
         return sorted({run.run.name for path in self._paths() for run in self._runs_of(path)})
 
     def _notice(self, path: str, seen: Seen) -> None:
-        if self.seen.get(path) != seen:
+        """What no batch file is recorded for becomes this one's."""
+        before = self.seen.get(path)
+        seen = replace(seen, batch=(before and before.batch) or str(self.job.batch))
+        if before != seen:
             self.seen[path] = self.noticed[path] = seen
 
     def _truth_digest(self, path: str | None) -> str | None:
@@ -119,8 +123,11 @@ class Intake:
         return True
 
     def _look_at(self, file: FoundFile) -> _Due | None:
-        before, runs, time = self.seen.get(file.shown), self._runs_of(file.shown), file.time(self.job)
+        before, time = self.seen.get(file.shown), file.time(self.job)
         (digest, stamp), labels = memory.look_at(file.path, before), self._truth_digest(file.truth_path(self.job))
+        if before is None and (before := self.anywhere.get((file.shown, digest))):
+            self.seen[file.shown] = before
+        runs = self._runs_of(file.shown)
         if before is None or before.digest != digest or not before.run_ids:
             file.require_own_name()
             return _Due(file, time, Seen(digest, stamp, labels), same_content=False)
@@ -183,7 +190,7 @@ class Intake:
             replaced[run_id] = memory.supersede(session, job, rest, run, same_content=due.same_content)
             # A log that has dropped its oldest days, or a whole series, still gave those runs.
             times, names = {it.run.evaluated_at for it in taken.values()}, {it.run.name for it in taken.values()}
-            left = (old for old in rest if old.run.evaluated_at not in times)
+            left = (old for old in rest if old.run.evaluated_at not in times and old.id not in replaced.values())
             kept = [old.id for old in left if "at_from" in job.options or old.run.name not in names]
             seen = replace(due.seen, run_ids=(*kept, *taken))
             memory.remember(session, job, {file.shown: seen})

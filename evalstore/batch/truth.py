@@ -72,7 +72,9 @@ def lost_too_many(lost: int, had: int) -> bool:
 def _only_the_last(session: Session, made: TruthUpdate) -> bool:
     """Whether the examples that a version retired all came after those that it kept."""
     values = tables.truth_values.c
-    own = sa.and_(values.test_set == made.name, values.version == made.version, values.field == TRUTH)
+    own = sa.and_(
+        values.test_set == made.name, values.version == made.version, values.field == TRUTH, values.depth.is_not(None)
+    )
     (first,) = session.one(sa.select(f.min(values.number)).where(own, values.value.is_(None)))
     truths = values_of(versions.find(session, made.name), [TRUTH]).subquery()
     return session.first(sa.select(truths.c.number).where(truths.c.value.is_not(None), truths.c.number > first)) is None
@@ -95,7 +97,9 @@ def update_test_set(work: Work, job: Job, path: str) -> None:
     options = TruthOptions(replace=_is_one_file(job) and not job.options.get("partial"), note=f"From {path}.")
     with work.database.session() as session:
         keywords = with_own_columns(session, file, job.options, as_truth=True)
-        made = truth.update(work.database, session, name, file, keywords, options, partial(_refuse_cut_file, path))
+        made = truth.update(
+            work.database, session, name, file, keywords, options, partial(_refuse_cut_file, path), known_as=path
+        )
     work.notes += made.notes
     if made.new_version:
         counts = f"{made.added:,} added, {made.changed:,} corrected, {made.retired:,} retired"

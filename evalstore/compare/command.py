@@ -28,7 +28,7 @@ def compare(database: Database, names: Sequence[RunRef], options: CompareOptions
     if options.group_by:
         from evalstore.compare.between_groups import compare_groups
 
-        with reading_runs(database, (), options.experiment, options.truth_version) as session:
+        with reading_runs(database, (), options.experiment, options) as session:
             return compare_groups(session, list(map(str, names)), options)
 
     def runs() -> list[StoredRun]:
@@ -40,7 +40,7 @@ def compare(database: Database, names: Sequence[RunRef], options: CompareOptions
 
             tested = None if options.all_pairs else len(names) - 1
             join_sources(database, session, options.spark, lambda: [*itertools.combinations(runs(), 2)][:tested])
-        with reading_runs(database, names, options.experiment, options.truth_version, session):
+        with reading_runs(database, names, options.experiment, options, session):
             export = options.export and output_path(database, session, options.export)
             return compare_runs(session, runs(), options, export)
 

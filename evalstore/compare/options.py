@@ -9,7 +9,7 @@ from typing import Any
 from evalstore.errors import EvalstoreError
 from evalstore.interface import shared, values
 from evalstore.interface.options import Options, ValueType, option
-from evalstore.interface.shared import NamesRuns, OnTruthVersion, Resampling
+from evalstore.interface.shared import AgainstTruth, NamesRuns, Resampling
 from evalstore.interface.values import PAIRS, PATH, SWITCH, TEXT
 from evalstore.text.flags import flag
 
@@ -42,7 +42,7 @@ class Grouping(Options):
 
 
 @dataclass(frozen=True)
-class RunsOptions(OnTruthVersion):
+class RunsOptions(AgainstTruth):
     command = "runs"
 
     experiment: str | None = option(TEXT, "E", "Only this experiment's runs.")
@@ -57,7 +57,7 @@ class GroupsOptions(Grouping, RunsOptions):
 
 
 @dataclass(frozen=True)
-class CompareOptions(OnTruthVersion, Resampling, Grouping, NamesRuns):
+class CompareOptions(AgainstTruth, Resampling, Grouping, NamesRuns):
     command = "compare"
 
     metric: str | None = shared.metric()

@@ -52,7 +52,7 @@ def list_runs(database: Database, options: GroupsOptions) -> Rows[ScoredRun] | R
     # A superseded run is listed, but neither ranked nor averaged.
     listed = not (options.sort or options.group_by)
     filters: dict[str, Any] = {"since": options.since, "tags": options.tag.items(), "superseded": listed}
-    with reading_runs(database, (), options.experiment, options.truth_version, **filters) as session:
+    with reading_runs(database, (), options.experiment, options, **filters) as session:
         return _listed(session, catalog.select_runs(session, options.experiment, **filters), options)
 
 

@@ -131,6 +131,7 @@ def _stored(row: Row) -> StoredRun:
         superseded=row.superseded_at is not None,
         truth=None if row.truth_name is None else Truth(row.truth_name, row.truth_version),
         pending=row.pending or 0,
+        **{name: getattr(row, name) for name in ("judge", "rater", "author", "pulled")},
     )
     schema = RunSchema(**json.loads(row.layout))
     capabilities = frozenset([*row.features, *map(measure_capability, schema.measures)])
@@ -232,6 +233,9 @@ def find_run(session: Session, reference: RunRef, experiment: str | None = None)
     found = find_any_run(session, reference, experiment)
     if found.schema.damaged:
         raise EvalstoreError(_why_unusable(found))
+    if found.run.judge:
+        text = f"The scores of {found} rest on a truth that is {found.run.labelled_by}, and that no person has checked."
+        session.warn_once(Note("model_labelled", text))
     return found
 
 
@@ -262,7 +266,18 @@ def find_any_run(session: Session, reference: RunRef, experiment: str | None = N
     index = len(series) - 1 if day is None else _last_on(series, day)
     if index < back:
         raise EvalstoreError(f"There is no {quoted(reference)}: {quoted(name)} has only {plural(index + 1, 'run')}.")
+    if name == reference:
+        _say_whose(session, series)
     return series[index - back]
+
+
+def _say_whose(session: Session, series: Sequence[StoredRun]) -> None:
+    """After a pull, a name that meant one's own run may mean a colleague's."""
+    newest, own = series[-1].run, [found.run for found in series if not found.run.pulled]
+    if newest.pulled and own:
+        by = f"which {newest.author} ingested in another store" if newest.author else "which came from another store"
+        text = f"{quoted(newest.name)} means the newest, {title(newest)}, {by}. Your own newest is @{own[-1].id}."
+        session.warn_once(Note("pulled_run", text))
 
 
 def _last_on(series: Sequence[StoredRun], day: str) -> int:

@@ -44,6 +44,8 @@ info = _table("evalstore_info", key=sa.String, value=sa.String)
 # One run. `options`, `layout` and `tags` are JSON; `signature` covers content, truth file and options.
 # A run whose file was rewritten is superseded, by the run with that UUID or by none.
 # One on a test set is scored against `truth_version`, was stored under the first, and has its rows in `predictions`.
+# `judge` names the models whose labels stand in for people's. `rater` is set only in the passing copy for `--rater`.
+# `author` is the login name of whoever ingested it, and `pulled` says that this was in another store.
 runs = _table(
     "runs",
     run_id=sa.Integer,
@@ -75,6 +77,10 @@ runs = _table(
     first_truth_version=sa.Integer,
     pending=sa.BigInteger,
     prediction_layout=sa.String,
+    rater=sa.String,
+    judge=sa.String,
+    author=sa.String,
+    pulled=sa.Boolean,
 )
 
 # One class of one run. Codes follow label order; `key` matches it across runs; a `declared` one always counts.
@@ -122,11 +128,14 @@ item_examples = _table(
     ideal=_DOUBLES,
 )
 
-# One test set. One without ids knows its examples by their place, from 1.
-test_sets = _table("test_sets", name=sa.String, task=sa.String, has_ids=sa.Boolean)
+# One test set. One without ids knows its examples by their place, from 1. `purged` columns are not pulled again.
+test_sets = _table("test_sets", name=sa.String, task=sa.String, has_ids=sa.Boolean, purged=_TEXTS)
 
 # One version of a test set, numbered as it came to this store. `settings` is JSON: the uses of columns that it adds.
 # `parents` are the UUIDs of the versions that it was made on top of: several, after a pull has merged two stores' work.
+# `root` is the first version that it goes back to, and is null in those of format 0002. A root `replaces` the roots of
+# test sets that were deleted under its name. `given_name` is the name that it was made under, whatever it has here.
+# `source` is the file or query that was read, `label_map` its `--map` as JSON, and `raters` those whose labels it gave.
 truth_versions = _table(
     "truth_versions",
     test_set=sa.String,
@@ -137,14 +146,30 @@ truth_versions = _table(
     settings=sa.String,
     **dict.fromkeys(["examples", "added", "changed", "retired", "changed_columns"], sa.BigInteger),
     parents=_TEXTS,
+    given_name=sa.String,
+    root=sa.String,
+    replaces=_TEXTS,
+    source=sa.String,
+    label_map=sa.String,
+    raters=_TEXTS,
+    labelled=sa.BigInteger,
 )
 
 # One id that a test set has held, or that a run on it waits for.
 truth_ids = _table("truth_ids", test_set=sa.String, number=sa.BigInteger, example_id=sa.String)
 
-# One value that one version gave one example: its truth, or a column. The latest holds, and a null truth retires it.
+# One value that a source gave an example: a ruling, a rater's or judge's label, or a column. A null ruling retires it.
+# `depth` is -1 for a first value, and otherwise counts the corrections so far. The deepest holds, and then the latest.
+# With no depth it changed nothing, and only records what its source said. It then has no version until one is made.
 truth_values = _table(
-    "truth_values", test_set=sa.String, version=sa.Integer, number=sa.BigInteger, field=sa.String, value=sa.String
+    "truth_values",
+    test_set=sa.String,
+    version=sa.Integer,
+    number=sa.BigInteger,
+    field=sa.String,
+    value=sa.String,
+    source=sa.String,
+    depth=sa.Integer,
 )
 
 # One answer of a run on a test set, as it was read. A partial run with its own truth has ids here, and no numbers.
@@ -253,8 +278,8 @@ tag_changes = _table("tag_changes", run_id=sa.Integer, key=sa.String, value=sa.S
 # One run that has an id here and no data: it was deleted, or a pulled check names it and it has yet to arrive.
 absent_runs = _table("absent_runs", id=sa.Integer, uuid=sa.String, deleted=sa.Boolean)
 
-# One version of a test set that was deleted here, so that a pull doesn't bring it back.
-deleted_versions = _table("deleted_versions", uuid=sa.String)
+# One version of a test set that was deleted here, so that a pull doesn't bring it back. A root has its name.
+deleted_versions = _table("deleted_versions", uuid=sa.String, test_set=sa.String)
 
 # One file that a batch could not read, or whose run it could not check, with the series and time that it was for.
 batch_errors = _table(
@@ -290,7 +315,7 @@ shared_values = _table(
 
 # The content last seen at one path by a batch job, once for each run that it gave; a truth file gives none. It outlives
 # its run, so that a deleted run stays deleted. While `stamp`, the files' sizes and times, holds, they are not read.
-# `seen_at` is when anything but the stamp last changed.
+# `seen_at` is when anything but the stamp last changed, and `batch` is the batch file that took it in.
 batch_files = _table(
     "batch_files",
     job=sa.String,
@@ -300,11 +325,13 @@ batch_files = _table(
     truth_digest=sa.String,
     stamp=sa.String,
     seen_at=sa.DateTime,
+    batch=sa.String,
 )
 
 # The rows of runs that brought their own truth, and what follows from any run's rows and truth.
 OWN_ROWS = (label_cells, plain_examples, label_examples, item_examples)
 SUMMARIES = (classes, slices, confusion, class_counts, example_counts, stored_values, spreads)
+PER_TEST_SET = (truth_versions, truth_ids, truth_values)
 PER_RUN = tuple(table for table in metadata.tables.values() if "run_id" in table.c)
 
 

@@ -210,6 +210,6 @@ def find_examples(session: Session, run: StoredRun, baseline: StoredRun | None, 
 
 
 def examples(database: Database, name: RunRef, options: ExamplesOptions) -> Examples:
-    with reading_runs(database, [name, options.baseline], options.experiment, options.truth_version) as session:
+    with reading_runs(database, [name, options.baseline], options.experiment, options) as session:
         options = replace(options, output=options.output and output_path(database, session, options.output))
         return find_examples(session, *selection.run_and_baseline(session, name, options), options)

@@ -7,7 +7,7 @@ from typing import Any
 from evalstore.errors import EvalstoreError
 from evalstore.interface import shared, values
 from evalstore.interface.options import ValueType, option
-from evalstore.interface.shared import NamesRuns, OnTruthVersion, Resampling
+from evalstore.interface.shared import AgainstTruth, NamesRuns, Resampling
 from evalstore.interface.values import RUN, SWITCH, TEXT, RunRef
 from evalstore.text.flags import flag
 
@@ -27,7 +27,7 @@ _CONDITIONS = ValueType("Pairs", list[str], _conditions)
 
 
 @dataclass(frozen=True)
-class ExamplesOptions(OnTruthVersion, NamesRuns):
+class ExamplesOptions(AgainstTruth, NamesRuns):
     command = "examples"
 
     baseline: RunRef | None = option(RUN, "RUN", "Show this run's predictions too, and what changed from them.")
@@ -54,7 +54,7 @@ class ExamplesOptions(OnTruthVersion, NamesRuns):
 
 
 @dataclass(frozen=True)
-class SlicesOptions(OnTruthVersion, Resampling, NamesRuns):
+class SlicesOptions(AgainstTruth, Resampling, NamesRuns):
     command = "slices"
 
     baseline: RunRef | None = option(RUN, "RUN", "Look for losses against this run.")
@@ -68,7 +68,7 @@ class SlicesOptions(OnTruthVersion, Resampling, NamesRuns):
 
 
 @dataclass(frozen=True)
-class SuspectsOptions(OnTruthVersion, NamesRuns):
+class SuspectsOptions(AgainstTruth, NamesRuns):
     command = "suspects"
 
     limit: int = option(values.integer(0), "N", f"How many to show. Default: {SHOWN}.", SHOWN)

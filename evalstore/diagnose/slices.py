@@ -46,8 +46,8 @@ def _with_commands(
     end = [] if options.metric is None else ["--metric", options.metric]
     end += [] if options.beta is None else ["--beta", repr(options.beta)]
     end += ["--costs", str(options.costs)] if isinstance(options.costs, str | Path) else []
-    if options.truth_version is not None and any(run.run.truth for run in runs):
-        end += ["--truth-version", str(options.truth_version)]
+    if any(run.run.truth for run in runs):
+        end += options.truth_flags
     end += [] if store is None else ["--store", str(store)]
 
     def command(row: SliceFinding) -> str:
@@ -163,6 +163,6 @@ def find_slices(
 
 
 def slices(database: Database, name: RunRef, options: SlicesOptions) -> Slices:
-    with reading_runs(database, [name, options.baseline], options.experiment, options.truth_version) as session:
+    with reading_runs(database, [name, options.baseline], options.experiment, options) as session:
         store = database.path if database.is_named else None
         return find_slices(session, *selection.run_and_baseline(session, name, options), options, store)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from evalstore.columns import roles
 from evalstore.compare.outcomes import example_name
 from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
@@ -24,13 +23,12 @@ from evalstore.errors import EvalstoreError
 from evalstore.interface.results import Record, Rows
 from evalstore.interface.values import RunRef
 from evalstore.metrics.registry import HAS_COUNTS, Capability
-from evalstore.readers.writing import OutputColumns, free_name
 from evalstore.scoring.datasets import dataset_of, reading_runs
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.columns import id_and_repeat
 from evalstore.tasks.examples import identity, restricted
 from evalstore.testsets import versions
-from evalstore.testsets.examples import ORIGINAL
+from evalstore.testsets.review import review_columns
 from evalstore.testsets.versions import Settings
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
@@ -45,7 +43,6 @@ _BY_CAPABILITY = {
     Capability.LABEL_SETS: votes.on_label_sets,
     Capability.RANKS: votes.on_rankings,
 }
-_READ_BY_AN_UPDATE = (roles.TRUTH, roles.ID, roles.QUERY, roles.ITEM, roles.GRADE)
 
 
 def can_suspect(session: Session, runs: Sequence[StoredRun]) -> bool:
@@ -110,22 +107,17 @@ class _Ranking:
         return [suspect(row) for row in self.session.rows(self.selecting(fields).limit(limit))]
 
     def write(self, path: Path, settings: Settings) -> None:
-        """`truth` holds today's label, so the file changes nothing until someone edits that column.
-
-        An update looks for the columns that the test set's `settings` name, so no other may go by those names.
-        """
         own = dict(self.dataset.task.exported(self.dataset, self.rows))
         del own["prediction"]
-        file, taken = OutputColumns(), [*self.columns, *settings.columns]
-        file.add_texts({"id": example_name(self.dataset, self.rows), "truth": (truth := own.pop("truth"))})
-        file.add_texts({free_name("suggested", taken): self.found.c.written})
-        file.add_numbers({free_name("score", taken): self.found.c.score})
-        file.add_texts(own)
-        reserved = {name for role in _READ_BY_AN_UPDATE for name in role.names()}
-        reserved |= {roles.plain_name(name) for name in (settings.truth_column, settings.id_column) if name}
-        for name, value in self.columns.items():
-            file.add_texts({f"{name}_kept" if roles.plain_name(name) in reserved else name: value})
-        file.add_texts({ORIGINAL: truth})
+        file = review_columns(
+            settings,
+            example_name(self.dataset, self.rows),
+            own.pop("truth"),
+            advice={"suggested": self.found.c.written},
+            numbers={"score": self.found.c.score},
+            details=own,
+            kept=self.columns,
+        )
         file.write(self.session, self.selecting(file.numbered()), path)
 
 
@@ -176,6 +168,6 @@ def find_suspects(session: Session, runs: Sequence[StoredRun], options: Suspects
 
 
 def suspects(database: Database, names: Sequence[RunRef], options: SuspectsOptions) -> Suspects:
-    with reading_runs(database, names, options.experiment, options.truth_version) as session:
+    with reading_runs(database, names, options.experiment, options) as session:
         options = replace(options, output=options.output and output_path(database, session, options.output))
         return find_suspects(session, [catalog.find_run(session, name, options.experiment) for name in names], options)

@@ -115,6 +115,10 @@ def _require_task(task: str) -> None:
         raise BundleError(f"is for the task {quoted(task)}, which this evalstore lacks. Upgrade evalstore.")
 
 
+# What a version's manifest and its row in the store have alike.
+AS_STORED = ("uuid", "parents", "root", "replaces", "note", "source", "label_map")
+
+
 class TruthManifest(Manifest, frozen=True, tag="truth"):
     uuid: Uuid
     test_set: Name
@@ -124,6 +128,11 @@ class TruthManifest(Manifest, frozen=True, tag="truth"):
     parents: list[Uuid]
     note: str | None
     settings: str
+    # Format 1 has none of these.
+    root: Uuid | None = None
+    replaces: list[Uuid] = []
+    source: str | None = None
+    label_map: str | None = None
 
     @property
     def key(self) -> Key:
@@ -135,6 +144,7 @@ class TruthManifest(Manifest, frozen=True, tag="truth"):
     def check(self) -> None:
         _require_task(self.task)
         parsed(self.settings, Settings)
+        msgspec.json.decode(self.label_map or "{}", type=dict[str, str])
 
 
 class OnTestSet(msgspec.Struct, frozen=True):
@@ -144,6 +154,8 @@ class OnTestSet(msgspec.Struct, frozen=True):
     version: Uuid | None
     # Whether that version was made from the run's own truth, which another bundle may still hold.
     adopted: bool
+    # For a run that was stored before any truth: the first version that came, if one had by the time of the push.
+    first_version: Uuid | None = None
 
 
 class RunRecord(msgspec.Struct, frozen=True):
@@ -177,6 +189,7 @@ class RunManifest(Manifest, frozen=True, tag="run"):
     tags: dict[str, str]
     truth: OnTestSet | None
     run: RunRecord
+    author: str | None = None
 
     @property
     def key(self) -> Key:

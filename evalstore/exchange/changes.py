@@ -182,15 +182,22 @@ class SeenFile(JobChange, frozen=True, tag="batch_file"):
     digest: str
     truth_digest: str | None
     runs: list[Uuid]
+    batch: str | None = None
 
     def about(self) -> tuple[object, ...]:
-        return self.job_name, self.path
+        return self.job_name, self.path, *filter(None, [self.batch])
 
     def apply(self, session: Session, held: Inventory) -> None:
         table, job = tables.batch_files, json.dumps([self.experiment, self.job_name])
-        session.run(sa.delete(table).where(table.c.job == job, table.c.path == self.path))
+        session.run(sa.delete(table).where(table.c.job == job, table.c.path == self.path, table.c.batch == self.batch))
         # No file here has the empty stamp, so the content is read once and held against the digest.
-        values = {"path": self.path, "digest": self.digest, "truth_digest": self.truth_digest, "stamp": ""}
+        values = {
+            "path": self.path,
+            "digest": self.digest,
+            "truth_digest": self.truth_digest,
+            "stamp": "",
+            "batch": self.batch,
+        }
         for run in self.runs or [""]:
             run_id = held.id_for(session, run) if run else None
             session.insert_row(table, job=job, ingested_as=run_id, seen_at=naive(self.at), **values)
@@ -222,12 +229,12 @@ def _of_jobs(session: Session, held: Inventory) -> Iterator[ChangeManifest]:
         at, times = utc(row.resolved_at or row.noticed_at), (utc(row.evaluated_at), utc(row.noticed_at))
         yield FailedFile(at, row.experiment, row.job, row.path, row.name, row.message, *times, bool(row.resolved_at))
     files = tables.batch_files.c
-    seen = session.rows(sa.select(tables.batch_files).order_by(files.job, files.path, files.ingested_as))
-    for (job, path), group in itertools.groupby(seen, lambda row: (row.job, row.path)):
+    seen = session.rows(sa.select(tables.batch_files).order_by(files.job, files.path, files.batch, files.ingested_as))
+    for (job, path, batch), group in itertools.groupby(seen, lambda row: (row.job, row.path, row.batch)):
         rows, (experiment, name) = list(group), json.loads(job)
         runs = [held.uuid_of(row.ingested_as) for row in rows if row.ingested_as is not None]
         at = utc(rows[0].seen_at)
-        yield SeenFile(at, experiment, name, path, rows[0].digest, rows[0].truth_digest, runs)
+        yield SeenFile(at, experiment, name, path, rows[0].digest, rows[0].truth_digest, runs, batch)
 
 
 def changes_in(session: Session, held: Inventory) -> list[ChangeManifest]:

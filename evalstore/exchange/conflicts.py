@@ -1,6 +1,6 @@
-"""Examples that two stores changed differently, each without knowing of the other's change."""
+"""Examples that two stores gave different values, each without knowing of the other's."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 import sqlalchemy as sa
 
@@ -9,39 +9,53 @@ from evalstore.db.session import Session
 from evalstore.db.sql import among, collect, constant, f
 from evalstore.exchange.bundles import utc
 from evalstore.exchange.results import TruthConflict
-from evalstore.testsets.examples import column_field
+from evalstore.testsets import versions
+from evalstore.testsets.examples import column_field, rank
+from evalstore.testsets.versions import StoredTestSet
 
 
-def conflicts_in(session: Session, test_set: str, arrived: Collection[str]) -> Iterator[TruthConflict]:
-    """Those that the versions with the UUIDs `arrived` have brought about."""
-    table = tables.truth_versions
-    rows = session.rows(sa.select(table).where(table.c.test_set == test_set).order_by(table.c.version))
-    by_number, numbers = {row.version: row for row in rows}, {row.uuid: row.version for row in rows}
+def conflicts_in(
+    session: Session, test_set: StoredTestSet, arrived: Collection[str]
+) -> tuple[list[TruthConflict], int]:
+    """Those that the versions with the UUIDs `arrived` have brought about, and the number of corrections kept.
+
+    A value that the other store had already corrected is no conflict: that correction is kept.
+    """
+    rows = versions.rows_of(session, test_set.name)
+    times, numbers = {row.version: utc(row.created_at) for row in rows}, {row.uuid: row.version for row in rows}
     # For each version, all those that its store held when it was made. Parents are always stored first.
     knew: dict[int, set[int]] = {}
     for row in rows:
-        parents = [numbers[parent] for parent in row.parents]
+        parents = [numbers[parent] for parent in row.parents if numbers.get(parent) in knew]
         knew[row.version] = set(parents).union(*(knew[parent] for parent in parents))
     new = {numbers[uuid] for uuid in arrived if uuid in numbers}
     if all(len(knew[number]) == number - 1 for number in knew if number >= min(new, default=number + 1)):
-        return
+        return [], 0
     values, ids = tables.truth_values.c, tables.truth_ids.c
-    disputed = (
-        sa.select(ids.example_id, values.field, *(collect(it, values.version) for it in (values.version, values.value)))
+    differing = (
+        sa.select(ids.example_id, values.field, *(collect(it, rank(test_set)) for it in (values.version, values.value)))
         .join_from(tables.truth_values, tables.truth_ids, ids.number == values.number)
-        .where(values.test_set == test_set, ids.test_set == test_set)
+        .where(values.test_set == test_set.name, ids.test_set == test_set.name, values.depth.is_not(None))
         .group_by(values.number, ids.example_id, values.field)
         .having(f.bool_or(among(values.version, new)))
         .having(f.count(values.value.distinct()) + f.max(sa.cast(values.value.is_(None), sa.Integer)) > constant(1))
         .order_by(values.number, values.field)
     )
-    for example_id, field, setters, given in session.rows(disputed):
-        value = dict(zip(setters, given, strict=True))
+    conflicts, kept = [], set()
+    for example_id, field, setters, given in session.rows(differing):
+        value, winner = dict(zip(setters, given, strict=True)), setters[-1]
+        corrected = {value[number] for number in setters if number in knew[winner]}
         # A change that a later one knowingly replaced is in dispute with nothing.
-        standing = [number for number in setters if not any(number in knew[other] for other in setters)]
-        *losers, winner = sorted(standing, key=lambda number: (by_number[number].created_at, by_number[number].uuid))
-        for loser in losers:
-            if value[loser] != value[winner] and new & {loser, winner}:
-                times = (utc(by_number[number].created_at) for number in (winner, loser))
-                column = field.removeprefix(column_field(""))
-                yield TruthConflict(test_set, example_id, column, value[winner], value[loser], *times)
+        for loser in (number for number in setters if not any(number in knew[other] for other in setters)):
+            if value[loser] == value[winner] or not new & {loser, winner}:
+                continue
+            if value[loser] in corrected:
+                kept.add(example_id)
+            else:
+                column, sides = field.removeprefix(column_field("")), (winner, loser)
+                conflicts.append(
+                    TruthConflict(
+                        test_set.name, example_id, column, *(value[it] for it in sides), *(times[it] for it in sides)
+                    )
+                )
+    return conflicts, len(kept)

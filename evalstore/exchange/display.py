@@ -2,6 +2,7 @@
 
 from evalstore.exchange.results import Transfer
 from evalstore.interface.display import Block, Line, blocks_of, id_of, shortened
+from evalstore.testsets.display import rescored_blocks
 from evalstore.text.wording import listing, plural
 
 
@@ -17,8 +18,14 @@ def _transfer(result: Transfer, everything: bool) -> list[Block]:
     blocks += shortened(["id", "run", "experiment", "evaluated (UTC)"], runs, everything)
     versions = [[it.test_set, f"{it.created_at:%Y-%m-%d %H:%M}", it.note or ""] for it in result.truth_versions]
     blocks += shortened(["test set", "made (UTC)", "note"], versions, everything)
+    if result.changed:
+        blocks.append(Line(f"{'Would change' if result.dry_run else 'Changed'} {plural(result.changed, 'label')}."))
+        labels = [[it.test_set, it.id, it.before, it.after or "(retired)"] for it in result.changed_labels]
+        blocks += shortened(["test set", "id", "before", "after"], labels, everything)
     if result.rescored:
-        blocks.append(Line(f"Rescored {plural(result.rescored, 'earlier run')} against the new truth."))
+        verb = "Would rescore" if result.dry_run else "Rescored"
+        blocks.append(Line(f"{verb} {plural(result.rescored, 'earlier run')} against the new truth."))
+        blocks += rescored_blocks(result.rescored_runs, everything)
     conflicts = [
         [it.test_set, it.id, it.column, *("(none)" if value is None else value for value in (it.kept, it.overruled))]
         for it in result.conflicts

@@ -64,7 +64,7 @@ def _identity(export: _Export, run: Run) -> None:
     if run.experiment != IngestOptions().experiment:
         export.option("--experiment", run.experiment)
     export.option("--at", run.evaluated_at.isoformat())
-    for key, value in run.tags.items():
+    for key, value in {**run.tags, **({"labels": run.labelled_by} if run.judge else {})}.items():
         export.option("--tag", f"{key}={value}")
 
 
@@ -119,6 +119,6 @@ def _export_run(session: Session, run: StoredRun, path: Path) -> Written:
 
 
 def export(database: Database, name: RunRef, output: PathLike, options: ExportOptions) -> Written:
-    with reading_runs(database, [name], options.experiment, options.truth_version) as session:
+    with reading_runs(database, [name], options.experiment, options) as session:
         run = catalog.find_run(session, name, options.experiment)
         return _export_run(session, run, output_path(database, session, output))

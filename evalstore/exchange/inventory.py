@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from evalstore.db import tables
 from evalstore.db.info import derived_uuid, read_info, write_info
 from evalstore.db.session import Row, Session
-from evalstore.exchange.bundles import TRUTH, Key, OnTestSet, run_key
+from evalstore.exchange.bundles import AS_STORED, TRUTH, Key, OnTestSet, TruthManifest, run_key, utc
 
 
 @dataclass(frozen=True)
@@ -83,12 +83,30 @@ class Inventory:
     def version_uuid(self, test_set: str | None, number: int | None) -> str | None:
         return self._numbered.get((test_set, number))
 
+    def given_name(self, test_set: str) -> str:
+        """The name that bundles have for a test set, which may have another here."""
+        first = self.version_uuid(test_set, 1)
+        return str(self.versions[first].given_name) if first else test_set
+
+    def truth_manifest(self, row: Row) -> TruthManifest:
+        test_set = self.test_sets[row.test_set]
+        return TruthManifest(
+            test_set=row.given_name,
+            task=test_set.task,
+            has_ids=test_set.has_ids,
+            created_at=utc(row.created_at),
+            **{name: getattr(row, name) for name in ("settings", *AS_STORED)},
+        )
+
     def truth_of(self, run: Row) -> OnTestSet | None:
         if run.truth_name is None:
             return None
         version = self.version_uuid(run.truth_name, run.first_truth_version)
         adopted = "test_set" not in json.loads(run.options)
-        return OnTestSet(run.truth_name, self.test_sets[run.truth_name].has_ids, version, adopted)
+        first = None if version else self.version_uuid(run.truth_name, 1)
+        return OnTestSet(
+            self.given_name(run.truth_name), self.test_sets[run.truth_name].has_ids, version, adopted, first
+        )
 
     def key_of(self, run: Row) -> Key:
         return run_key(run.uuid, self.truth_of(run))

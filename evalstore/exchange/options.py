@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from evalstore.interface.options import Options, option
-from evalstore.interface.shared import NamesRuns, OnTruthVersion
+from evalstore.interface.shared import AgainstTruth, NamesRuns
 from evalstore.interface.values import SWITCH, TEXT
 
 
@@ -21,5 +21,5 @@ class PullOptions(PushOptions):
 
 
 @dataclass(frozen=True)
-class ExportOptions(OnTruthVersion, NamesRuns):
+class ExportOptions(AgainstTruth, NamesRuns):
     command = "export"

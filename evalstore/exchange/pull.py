@@ -13,18 +13,18 @@ from evalstore.errors import EvalstoreError
 from evalstore.exchange import bundles
 from evalstore.exchange.bundles import BundleError, Key, Manifest, RunManifest, TruthManifest
 from evalstore.exchange.changes import ANY_CHANGE, ChangeManifest, RunChange, changes_in, news_among
-from evalstore.exchange.conflicts import conflicts_in
 from evalstore.exchange.inventory import Inventory, Scope
 from evalstore.exchange.options import PullOptions
 from evalstore.exchange.push import missing, pack, transfer_of
 from evalstore.exchange.remote import Remote, is_url
-from evalstore.exchange.results import Transfer, TruthConflict
-from evalstore.exchange.unpack import Bundle, Unpacked, replaces, unpack
+from evalstore.exchange.results import Transfer
+from evalstore.exchange.truth_news import TruthBefore, TruthNews, truth_news
+from evalstore.exchange.unpack import ArrivingVersions, Bundle, Unpacked, replaces, unpack
 from evalstore.interface.results import Rows
-from evalstore.testsets import rescore
+from evalstore.testsets.versions import roots_of
 from evalstore.text.notes import Note
 from evalstore.text.output import PathLike
-from evalstore.text.wording import plural, quoted, quoted_listing
+from evalstore.text.wording import quoted, quoted_listing
 
 log = logging.getLogger("evalstore")
 
@@ -43,7 +43,7 @@ class _Pull:
         self.keys = self.held.keys() | {change.key for change in self.known}
         self.errors: list[str] = []
         self.notes: list[Note] = []
-        self.done = Unpacked()
+        self.done, self.lineage = Unpacked(), ArrivingVersions()
 
     def _skip(self, remote: Remote, key: Key, error: BundleError, manifest: Manifest | None = None) -> None:
         name = f" (the run {quoted(manifest.run.name)})" if isinstance(manifest, RunManifest) else ""
@@ -77,18 +77,20 @@ class _Pull:
         self, remote: Remote, new: Collection[Key], runs: Sequence[RunManifest]
     ) -> list[TruthManifest]:
         held, scope = self.held, self.scope
-        needed = {run.truth.name for run in runs if run.truth} | set(scope.test_sets)
-        used = {row.truth_name for row in held.runs.values() if scope.has_run(row.uuid, row.experiment)}
+        names = {run.truth.name for run in runs if run.truth} | set(map(held.given_name, scope.test_sets))
+        names |= {
+            held.given_name(row.truth_name) for row in held.runs.values() if scope.has_run(row.uuid, row.experiment)
+        }
         found = self._manifests(remote, (key for key in new if key.kind == bundles.TRUTH), TruthManifest)
-        chosen, deleted = [], set(held.deleted)
-        for version in sorted(found, key=lambda version: (version.created_at, version.uuid)):
-            # A test set that was deleted here stays away, with its later versions, until a new run needs it.
-            is_back = version.test_set in needed and version.test_set not in held.test_sets
-            if not is_back and deleted & {version.uuid, *version.parents}:
-                deleted.add(version.uuid)
-            elif scope.is_everything or version.test_set in needed | used:
-                chosen.append(version)
-        return chosen
+        roots = roots_of([*found, *map(held.truth_manifest, held.versions.values())])
+        # A test set that was deleted here stays away, with its later versions, until a new run or a batch needs it.
+        needed = {roots.get(run.truth.version or run.truth.first_version or "") for run in runs if run.truth}
+        absent = set(scope.test_sets) - held.test_sets.keys()
+        needed |= {roots[it.uuid] for it in found if it.test_set in absent}
+        deleted = {it.uuid for it in found if roots[it.uuid] in held.deleted - needed}
+        self.lineage = ArrivingVersions(roots, deleted | (held.deleted - roots.keys()))
+        chosen = (it for it in found if it.uuid not in deleted and (scope.is_everything or it.test_set in names))
+        return sorted(chosen, key=lambda version: (version.created_at, version.uuid))
 
     def choose(self, remote: Remote, present: Collection[Key]) -> list[Manifest]:
         """What is new, in the order in which it is stored. A run's changes go with it, so it never lacks its checks."""
@@ -116,7 +118,7 @@ class _Pull:
         try:
             with self.database.writing(create=True) as session:
                 session.expect_bytes(16 * sum(file.bytes for it in arriving for file in it.manifest.files.values()))
-                done = unpack(session, arriving)
+                done = unpack(session, arriving, self.lineage)
         except BundleError as error:
             if len(arriving) == 1:
                 self._skip(remote, arriving[0].manifest.key, error, arriving[0].manifest)
@@ -142,43 +144,45 @@ class _Pull:
                 log.info("%s: storing", progress)
                 self._store(remote, arriving)
 
-    def review_truth(self) -> list[TruthConflict]:
-        """What merging the test sets has led to."""
+    def _take(self, remote: Remote, manifests: Sequence[Manifest]) -> TruthNews:
+        """Store the bundles, and say what their truth has done to the store."""
+        before = TruthBefore.of(self.database, manifests)
+        parts = list(_parts(manifests))
+        for number, part in enumerate(parts, 1):
+            self.fetch(remote, part, f"Pulling part {number:,} of {len(parts):,}")
         arrived = [manifest for manifest in self.done.stored if isinstance(manifest, TruthManifest)]
-        conflicts: list[TruthConflict] = []
         if not arrived:
-            return conflicts
+            return TruthNews()
         with self.database.reading() as session:
-            every = Inventory.of(session).versions.values()
-            for name in dict.fromkeys(version.test_set for version in arrived):
-                conflicts += conflicts_in(session, name, {version.uuid for version in arrived})
-                firsts = {row.uuid for row in every if row.test_set == name and not row.parents}
-                if len(firsts) > 1 and any(version.uuid in firsts for version in arrived):
-                    text = f"Two stores each created a test set {quoted(name)}. It now holds the examples of both."
-                    self.notes.append(Note("test_sets_merged", text))
-                for run in rescore.runs_on(session, name):
-                    failures = (note for note in run.run.warnings if note.code == rescore.NOT_SCORED)
-                    self.notes += [note.about(run) for note in failures]
-        if conflicts:
-            count = len({(conflict.test_set, conflict.id) for conflict in conflicts})
-            text = f"Two stores changed {plural(count, 'example')} differently, and the later change holds."
-            self.notes.append(Note("truth_conflicts", f"{text} To choose otherwise, correct it again and push."))
-        return conflicts
+            return truth_news(session, before, arrived, self.done.rescored - self.done.ids.keys())
+
+    def _rehearse(self, remote: Remote, manifests: Sequence[Manifest]) -> TruthNews:
+        """Take the truth into a passing copy of the store."""
+        truths, store = [it for it in manifests if isinstance(it, TruthManifest)], self.database
+        if not truths:
+            return TruthNews()
+        with store.session() as session:
+            self.database = replace(store, path=session.scratch_file(), is_foreign=False)
+            if store.exists():
+                with store.reading(session):
+                    store.copy(session, self.database.path)
+            return self._take(remote, truths)
 
     def run(self, remote: Remote, present: Collection[Key], dry_run: bool) -> Transfer:
         chosen = self.choose(remote, present)
-        parts = [] if dry_run else list(_parts(chosen))
-        for number, part in enumerate(parts, 1):
-            self.fetch(remote, part, f"Pulling part {number:,} of {len(parts):,}")
-        conflicts = self.review_truth()
+        news = self._rehearse(remote, chosen) if dry_run else self._take(remote, chosen)
         moved = transfer_of(remote, chosen if dry_run else self.done.stored, self.done.ids, "pull")
         return replace(
             moved,
             dry_run=dry_run,
-            rescored=len(self.done.rescored - self.done.ids.keys()),
-            conflicts=Rows(conflicts),
+            rescored=len(news.runs),
+            rescored_runs=Rows(news.runs),
+            changed=news.changed,
+            changed_labels=Rows(news.labels),
+            kept=news.kept,
+            conflicts=Rows(news.conflicts),
             errors=tuple(sorted(self.errors)),
-            notes=tuple(self.notes),
+            notes=(*self.notes, *news.notes),
         )
 
 

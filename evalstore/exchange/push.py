@@ -23,6 +23,7 @@ from evalstore.exchange.remote import Remote
 from evalstore.exchange.results import MovedRun, MovedVersion, Transfer
 from evalstore.interface.results import Record, Rows
 from evalstore.interface.values import RunRef
+from evalstore.testsets.truth_update import values_in
 from evalstore.text.output import PathLike
 
 log = logging.getLogger("evalstore")
@@ -31,20 +32,14 @@ log = logging.getLogger("evalstore")
 def _run_manifest(held: Inventory, row: Row) -> RunManifest:
     record = RunRecord(**{name: getattr(row, name) for name in RunRecord.__struct_fields__})
     times = utc(row.evaluated_at), utc(row.ingested_at)
-    return RunManifest(row.uuid, *times, json.loads(row.tags), held.truth_of(row), record)
-
-
-def _truth_manifest(held: Inventory, row: Row) -> TruthManifest:
-    test_set = held.test_sets[row.test_set]
-    about = test_set.name, test_set.task, test_set.has_ids
-    return TruthManifest(row.uuid, *about, utc(row.created_at), row.parents, row.note, row.settings)
+    return RunManifest(row.uuid, *times, json.loads(row.tags), held.truth_of(row), record, row.author)
 
 
 def missing(session: Session, held: Inventory, scope: Scope, present: Collection[Key]) -> list[Manifest]:
     """The manifests, as yet without files, of what is selected and not `present`. Each follows what it rests on."""
     whole = (run.run for run in catalog.select_runs(session, superseded=True))
     runs = {run.uuid: held.runs[run.uuid] for run in whole if scope.has_run(run.uuid, run.experiment)}
-    names = {row.truth_name for row in runs.values()} | set(scope.test_sets)
+    names = set(map(held.given_name, {row.truth_name for row in runs.values()} | set(scope.test_sets)))
     versions = sorted(held.versions.values(), key=lambda row: (row.created_at, row.uuid))
     # A run that is sent by itself must not come to stand beside an earlier form of it that the remote has.
     place = operator.attrgetter("experiment", "name", "evaluated_at")
@@ -57,7 +52,7 @@ def missing(session: Session, held: Inventory, scope: Scope, present: Collection
         return change.run in runs or (isinstance(change, Superseded) and change.run in forerunners)
 
     found: list[Manifest] = [
-        *(_truth_manifest(held, row) for row in versions if scope.is_everything or row.test_set in names),
+        *(held.truth_manifest(row) for row in versions if scope.is_everything or row.given_name in names),
         *(_run_manifest(held, row) for row in runs.values()),
         *filter(is_selected, changes_in(session, held)),
     ]
@@ -73,15 +68,14 @@ def _with_ids(rows: sa.Table, test_set: str, *columns: str) -> Select:
 
 def _queries(held: Inventory, manifest: Manifest, filled: Collection[tuple[str, int]]) -> dict[str, Select]:
     if isinstance(manifest, TruthManifest):
-        values, number = tables.truth_values, held.versions[manifest.uuid].version
-        query = _with_ids(values, manifest.test_set, "field", "value")
-        query = query.where(values.c.test_set == manifest.test_set, values.c.version == number)
-        return {bundles.VALUES: query.order_by(values.c.field, values.c.number)}
+        version = held.versions[manifest.uuid]
+        place, *values = (rows := values_in(version.test_set, version.version).subquery()).c
+        return {bundles.VALUES: sa.select(place.label("position"), *values).order_by(rows.c.field, place)}
     if not isinstance(manifest, RunManifest):
         return {}
     run_id, answers = held.ids[manifest.uuid], tables.predictions
     if manifest.truth:
-        query = _with_ids(answers, manifest.truth.name, *bundles.PREDICTION_COLUMNS)
+        query = _with_ids(answers, held.runs[manifest.uuid].truth_name, *bundles.PREDICTION_COLUMNS)
         return {bundles.PREDICTIONS: query.where(answers.c.run_id == run_id).order_by(answers.c.number, "repeat")}
     queries = {
         name: sa.select(*(column for column in table.c if column.name != "run_id")).where(table.c.run_id == run_id)
@@ -107,7 +101,10 @@ def _write(session: Session, manifest: Manifest, queries: Mapping[str, Select], 
 
 
 def pack(session: Session, held: Inventory, manifests: Sequence[Manifest], *, with_rows: bool = True) -> Path:
-    """Lay the bundles out as a remote, in a folder that lasts as long as the session."""
+    """Lay the bundles out as a remote, in a folder that lasts as long as the session.
+
+    Runs may be laid out without their rows.
+    """
     folder = session.scratch_file()
     folder.mkdir()
     ids = [held.ids[manifest.uuid] for manifest in manifests if isinstance(manifest, RunManifest)]
@@ -119,7 +116,11 @@ def pack(session: Session, held: Inventory, manifests: Sequence[Manifest], *, wi
     for done, manifest in enumerate(manifests, 1):
         log.info("Bundling %s of %s", f"{done:,}", f"{len(manifests):,}")
         queries = _queries(held, manifest, filled)
-        queries = queries if with_rows else {name: query.limit(0) for name, query in queries.items()}
+        queries = (
+            queries
+            if with_rows or isinstance(manifest, TruthManifest)
+            else {name: query.limit(0) for name, query in queries.items()}
+        )
         _write(session, manifest, queries, folder / str(manifest.key))
     return folder
 

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from evalstore.interface.results import Record, Result, Rows, result
+from evalstore.testsets.results import RescoredRun
 from evalstore.text.notes import Note
 
 
@@ -42,6 +43,16 @@ class TruthConflict(Result):
 
 
 @result
+class ChangedLabel(Result):
+    """An `after` of None retires the example."""
+
+    test_set: str
+    id: str
+    before: str
+    after: str | None
+
+
+@result
 class Transfer(Result):
     """What a push or a pull moved or, in a dry run, would move.
 
@@ -56,6 +67,11 @@ class Transfer(Result):
     dry_run: bool = False
     # How many runs that were here already were scored again, against a truth that arrived.
     rescored: int = 0
+    rescored_runs: Rows[RescoredRun] = field(default_factory=Rows)
+    # How many labels that were here have changed, the first of those, and how many corrections older values left alone.
+    changed: int = 0
+    changed_labels: Rows[ChangedLabel] = field(default_factory=Rows)
+    kept: int = 0
     conflicts: Rows[TruthConflict] = field(default_factory=Rows)
     errors: tuple[str, ...] = ()
     notes: tuple[Note, ...] = ()

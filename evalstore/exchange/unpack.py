@@ -1,7 +1,7 @@
 """Downloaded bundles into a store, inside one transaction."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,8 +17,10 @@ from evalstore.exchange import bundles
 from evalstore.exchange.bundles import BundleError, Manifest, RunManifest, TruthManifest, damaged, utc
 from evalstore.exchange.changes import ChangeManifest, RunChange, changes_in, news_among
 from evalstore.exchange.inventory import Inventory
-from evalstore.testsets import rescore, truth_update, versions
+from evalstore.testsets import identity, purge, rescore, truth_update, versions
+from evalstore.testsets.examples import column_field
 from evalstore.testsets.predictions import store_predictions
+from evalstore.testsets.truth_update import Origin
 from evalstore.testsets.versions import Settings, StoredTestSet
 from evalstore.text.wording import quoted
 
@@ -29,6 +31,15 @@ _EXAMPLE = {"position": sa.BigInteger(), "example_id": sa.String()}
 class Bundle:
     manifest: Manifest
     files: Mapping[str, Path]
+
+
+@dataclass(frozen=True)
+class ArrivingVersions:
+    """What only all of a remote's truth versions together show. Both go by UUID."""
+
+    roots: Mapping[str, str] = field(default_factory=dict)
+    # Those of test sets that were deleted here. Another version may rest on them and still belong elsewhere.
+    deleted: Collection[str] = ()
 
 
 @dataclass
@@ -67,45 +78,64 @@ def replaces(held: Inventory, manifest: RunManifest) -> bool:
     return earlier < later
 
 
+def _values(session: Session, manifest: TruthManifest, path: Path, purged: Collection[str]) -> Relation:
+    types = {name: tables.truth_values.c[name].type for name in truth_update.VALUE_COLUMNS}
+    if manifest.root is None:  # In format 1, every value has the same depth.
+        rows = _examples(session, path, {name: types[name] for name in ("field", "value")}, "field")
+        query = sa.select(rows, sa.cast(sa.null(), sa.String).label("source"), constant(0).label("depth"))
+    else:
+        query = sa.select(rows := _examples(session, path, types, "field", "source"))
+    return query.where(rows.c.field.not_in(list(map(column_field, purged)))).subquery()
+
+
 class _Unpacker:
-    def __init__(self, session: Session) -> None:
-        self.session, self.held, self.done = session, Inventory.of(session), Unpacked()
+    def __init__(self, session: Session, lineage: ArrivingVersions) -> None:
+        self.session, self.held, self.done, self.lineage = session, Inventory.of(session), Unpacked(), lineage
         # Each test set that is touched, as it was at the start, and the runs that have yet to be scored on it.
         self.before: dict[str, StoredTestSet] = {}
         self.unscored: set[int] = set()
+        # The test sets that were merged, parted or renamed.
+        self.regrouped: set[str] = set()
 
-    def _test_set(self, name: str, task: str, has_ids: bool) -> StoredTestSet:
-        found = versions.lookup(self.session, name) or truth_update.create(self.session, name, task, has_ids=has_ids)
-        if (found.task, found.has_ids) != (task, has_ids):
-            theirs, ours = (
-                f"{kind}, {'with' if ids else 'without'} ids"
-                for kind, ids in ((task, has_ids), (found.task, found.has_ids))
-            )
-            raise BundleError(
-                f"is for a test set {quoted(name)} ({theirs}), and the one here is another ({ours}). "
-                "Stores know a test set by its name, so one of the two needs a new name."
-            )
+    def _opened(self, name: str) -> StoredTestSet:
+        found = versions.find(self.session, name)
         self.before.setdefault(name, found)
         return found
 
-    def _require_versions(self, name: str, uuids: Sequence[str]) -> None:
-        for uuid in uuids:
-            if uuid not in self.held.versions or self.held.versions[uuid].test_set != name:
-                raise BundleError(f"rests on {bundles.TRUTH}/{uuid}, a version of {quoted(name)} that isn't here.")
+    def _holding(self, version: str, name: str, task: str, has_ids: bool) -> StoredTestSet:
+        """The test set that a version is in, whatever it is called here."""
+        if (row := self.held.versions.get(version)) is None or row.given_name != name:
+            raise BundleError(f"rests on {bundles.TRUTH}/{version}, a version of {quoted(name)} that isn't here.")
+        found = self._opened(row.test_set)
+        if (found.task, found.has_ids) != (task, has_ids):
+            raise damaged(f"it is for another task than {found}, or differs from it in having ids")
+        return found
+
+    def _named(self, name: str, task: str, has_ids: bool, *, empty: bool) -> StoredTestSet:
+        """The test set of this name if it fits, and is `empty` where it has to be. Otherwise a new one."""
+        found = versions.lookup(self.session, name)
+        if found is None or (found.task, found.has_ids) != (task, has_ids) or (empty and found.version):
+            found = truth_update.create(self.session, identity.free_name(self.session, name), task, has_ids=has_ids)
+        return self._opened(found.name)
 
     def truth(self, manifest: TruthManifest, files: Mapping[str, Path]) -> None:
         if manifest.uuid in self.held.versions:
             return
-        session = self.session
-        self._require_versions(manifest.test_set, manifest.parents)
-        test_set = self._test_set(manifest.test_set, manifest.task, manifest.has_ids)
-        values = _examples(session, files[bundles.VALUES], dict.fromkeys(["field", "value"], sa.String), "field")
-        settings, origin = Settings.from_json(manifest.settings), (manifest.uuid, manifest.created_at, manifest.parents)
-        truth_update.add_version(
-            session, test_set, truth_update.VersionContent(values, settings, manifest.note, *origin)
-        )
+        session, kind = self.session, (manifest.test_set, manifest.task, manifest.has_ids)
+        bases = {self._holding(it, *kind).name for it in manifest.parents if it not in self.lineage.deleted}
+        root = self.lineage.roots[manifest.uuid]
+        test_set = self._named(*kind, empty=True) if root == manifest.uuid else self._holding(root, *kind)
+        purged = purge.purged_from(session, test_set.name)
+        values = _values(session, manifest, files[bundles.VALUES], purged)
+        alike = {name: getattr(manifest, name) for name in bundles.AS_STORED}
+        origin = Origin(given_name=manifest.test_set, created_at=catalog.naive(manifest.created_at), **alike)
+        settings = purge.without(Settings.from_json(manifest.settings), purged)
+        truth_update.add_version(session, test_set, values, settings, origin)
         table = tables.truth_versions
         self.held.versions[manifest.uuid] = session.one(sa.select(table).where(table.c.uuid == manifest.uuid))
+        if bases != {test_set.name} and (names := identity.regroup(session, manifest.test_set)):
+            self.regrouped |= names
+            self.held = Inventory.of(session)
         self.done.stored.append(manifest)
 
     def run(self, manifest: RunManifest, files: Mapping[str, Path]) -> None:
@@ -116,10 +146,10 @@ class _Unpacker:
         run_id, test_set = held.id_for(session, manifest.uuid), None
         record = msgspec.structs.asdict(manifest.run)
         if truth:
-            self._require_versions(truth.name, [truth.version] if truth.version else [])
-            test_set = self._test_set(truth.name, manifest.run.task, truth.has_ids)
+            kind, version = (truth.name, manifest.run.task, truth.has_ids), truth.version or truth.first_version
+            test_set = self._holding(version, *kind) if version else self._named(*kind, empty=False)
             first = held.versions[truth.version].version if truth.version else 0
-            record |= {"truth_name": truth.name, "truth_version": test_set.version, "first_truth_version": first}
+            record |= {"truth_name": test_set.name, "truth_version": test_set.version, "first_truth_version": first}
             self.unscored.add(run_id)
         if is_here:
             for table in (*tables.OWN_ROWS, tables.predictions):
@@ -128,7 +158,9 @@ class _Unpacker:
         else:
             record |= {name: catalog.naive(getattr(manifest, name)) for name in ("evaluated_at", "ingested_at")}
             tags = json.dumps(manifest.tags, sort_keys=True)
-            session.insert_row(tables.runs, run_id=run_id, uuid=manifest.uuid, tags=tags, **record)
+            session.insert_row(
+                tables.runs, run_id=run_id, uuid=manifest.uuid, tags=tags, author=manifest.author, pulled=True, **record
+            )
             session.run(sa.delete(tables.absent_runs).where(tables.absent_runs.c.uuid == manifest.uuid))
         for name, path in files.items():
             if name == bundles.PREDICTIONS:
@@ -149,7 +181,11 @@ class _Unpacker:
             self.held = Inventory.of(session)
 
     def score(self) -> None:
+        rescore.rescore_all(self.session, self.regrouped)
+        self.done.rescored |= {run.run.uuid for name in self.regrouped for run in rescore.runs_on(self.session, name)}
         for name, before in self.before.items():
+            if name in self.regrouped:
+                continue
             after = versions.find(self.session, name)
             followed = rescore.follow(self.session, before, after) if after.version != before.version else []
             self.done.rescored |= {run.run.uuid for run in followed if run.id not in self.unscored}
@@ -173,9 +209,9 @@ def _blaming_bundles() -> Iterator[None]:
         raise damaged(f"its tables can't be read ({str(error).splitlines()[0]})") from error
 
 
-def unpack(session: Session, arriving: Sequence[Bundle]) -> Unpacked:
+def unpack(session: Session, arriving: Sequence[Bundle], lineage: ArrivingVersions) -> Unpacked:
     """Store all the bundles, or raise BundleError. Truth versions come first among them, oldest first."""
-    unpacker = _Unpacker(session)
+    unpacker = _Unpacker(session, lineage)
     with _blaming_bundles():
         for bundle in arriving:
             if isinstance(bundle.manifest, TruthManifest):

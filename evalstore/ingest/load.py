@@ -17,8 +17,9 @@ from evalstore.db.database import Database
 from evalstore.db.info import read_info, write_info
 from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
-from evalstore.ingest.prepare import Prepared, git_commit, named_sources, prepare
+from evalstore.ingest.prepare import Prepared, git_commit, login_name, named_sources, prepare
 from evalstore.ingest.results import IngestedRun
+from evalstore.ingest.supersede import supersede_earlier_readings
 from evalstore.interface.results import Rows
 from evalstore.readers import sources
 from evalstore.readers.databases import is_url
@@ -84,7 +85,14 @@ def _store(
             store_predictions(session, run_id, prepared.predictions.rows, test_set)
         run_uuid = _repeatable_uuid(session, prepared, evaluated_at) if repeatable else str(uuid.uuid4())
         session.insert_row(
-            tables.runs, run_id=run_id, uuid=run_uuid, git_commit=commit, **times, **truth, **prepared.record
+            tables.runs,
+            run_id=run_id,
+            uuid=run_uuid,
+            git_commit=commit,
+            author=login_name(),
+            **times,
+            **truth,
+            **prepared.record,
         )
         for table, relation in prepared.contents.items():
             columns = (column for column in relation.c if column.name in table.c)
@@ -167,6 +175,9 @@ def ingest(
         runs = [IngestedRun(**vars(catalog.find_run(session, run_id).run), retry=retry) for run_id, retry in stored]
         for run in runs:
             also(session, run.id)
+        replaced = supersede_earlier_readings(session, [run.id for run in runs]) if options.at_from else []
+    for note in replaced:
+        log.warning("%s", note, extra={"hint": True, "code": note.code})
     for run in runs:
         for warning in run.warnings:
             log.warning("%s: %s", run.name, warning, extra={"code": warning.code})

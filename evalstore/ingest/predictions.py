@@ -25,7 +25,7 @@ _STANDARD = ("prediction", "scores", "bad_score", "bad_prediction")
 def truth_table(examples: TruthRows) -> Table:
     """The test set as a truth file. Without ids, its kept columns can show that a run's rows are in another order."""
     test_set, settings = examples.test_set, examples.test_set.settings
-    columns = [Column(settings.truth_column or TRUTH, examples.field(TRUTH))]
+    columns = [Column(settings.truth_column or TRUTH, examples.any_label)]
     if test_set.has_ids:
         columns.append(Column("id", examples.rows.c.example_id))
     else:

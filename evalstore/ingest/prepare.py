@@ -1,5 +1,6 @@
 """Read, check and summarise runs in a scratch database, before the store is opened or locked."""
 
+import getpass
 import hashlib
 import json
 import logging
@@ -82,6 +83,12 @@ def git_commit() -> str | None:
         command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
         done = subprocess.run(command, capture_output=True, text=True, timeout=5, check=True, stdin=subprocess.DEVNULL)
         return done.stdout.strip()
+    return None
+
+
+def login_name() -> str | None:
+    with suppress(OSError, KeyError):  # A container's user may have none.
+        return getpass.getuser()
     return None
 
 

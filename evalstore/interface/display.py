@@ -51,7 +51,11 @@ def title_of(run: Run) -> str:
 
 def on_test_sets(runs: Iterable[Run]) -> str:
     """Words to end a heading with, which name the test sets that these runs are scored against."""
-    named = dict.fromkeys(f"{run.truth.name} version {run.truth.version}" for run in runs if run.truth)
+    named = dict.fromkeys(
+        f"{run.truth.name} version {run.truth.version}" + f" ({run.labelled_by})" * bool(run.labelled_by)
+        for run in runs
+        if run.truth
+    )
     return f", on {listing(named)}" if named else ""
 
 
@@ -87,10 +91,10 @@ def first_metrics(records: Iterable[Record], most: int) -> list[str]:
 _ROWS = 20
 
 
-def shortened(header: list[str], rows: list[list[str]], everything: bool) -> list[Block]:
+def shortened(header: list[str], rows: list[list[str]], everything: bool, align: str = "l") -> list[Block]:
     shown = rows if everything else rows[:_ROWS]
     more = [Line(f"And {len(rows) - len(shown):,} more. --all shows every one.")] * (len(shown) < len(rows))
-    return [Grid(header, shown, "l"), *more] if rows else []
+    return [Grid(header, shown, align), *more] if rows else []
 
 
 def id_of(run_id: int | None) -> str:

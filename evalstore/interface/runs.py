@@ -1,5 +1,6 @@
 """Runs, and the files written from them."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from evalstore.interface.results import Record, Result, result
@@ -37,12 +38,27 @@ class Run(Result):
     superseded: bool
     truth: Truth | None
     pending: int
+    # The models whose labels it is scored against, where no person's are there.
+    judge: str | None
+    # The one rater or judge that it was asked to be scored against.
+    rater: str | None
+    # Who ingested it, and whether that was in another store.
+    author: str | None
+    pulled: bool
+
+    @property
+    def labelled_by(self) -> str:
+        """Whose labels it is scored against, unless that is the test set's truth."""
+        if self.judge:
+            return f"model-labelled by {self.judge}"
+        return f"labelled by {self.rater} alone" if self.rater else ""
 
     @property
     def scored_on(self) -> str:
         """The test set and version, and the share that is labelled while some is not. Empty where neither applies."""
         version = f" version {self.truth.version}" if self.truth and self.truth.version else ""
         parts = [self.truth.name + version] if self.truth else []
+        parts += filter(None, [self.labelled_by])
         if self.pending:
             share = self.examples / (self.examples + self.pending)
             parts.append(f"{min(max(share, 0.01 * bool(share)), 0.99):.0%} labelled")
@@ -65,3 +81,12 @@ class Piece(Result):
     text: str
     label: str | None = None
     mistake: str | None = None
+
+
+def runs_in(value: object) -> Iterator[Run]:
+    """Every run that a result names, as often as it does."""
+    if isinstance(value, Run):
+        yield value
+    elif isinstance(value, tuple | Result):
+        for part in value if isinstance(value, tuple) else vars(value).values():
+            yield from runs_in(part)

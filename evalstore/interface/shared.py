@@ -40,8 +40,15 @@ class NamesRuns(Options):
 
 
 @dataclass(frozen=True)
-class OnTruthVersion(Options):
+class AgainstTruth(Options):
     truth_version: int | None = option(integer(1), "N", "Score against this version of the test set, not the newest.")
+    rater: str | None = option(TEXT, "NAME", "Score against the labels of this rater or judge alone.")
+
+    @property
+    def truth_flags(self) -> tuple[str, ...]:
+        """What another command needs to score against the same truth."""
+        version = ("--truth-version", str(self.truth_version)) if self.truth_version else ()
+        return version + (("--rater", self.rater) if self.rater is not None else ())
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,7 @@ def _built_in() -> dict[str, str]:
         tags.label("tags"),
         *(runs.c[name] for name in ("truth_name", "truth_version", "pending")),
         runs.c.superseded_at.is_not(None).label("superseded"),
+        runs.c.judge.is_not(None).label("model_labelled"),
     ).join_from(runs, scored, runs.c.run_id == scored.c.run_id)
 
     classes = class_summary(Summaries(), Averaging())

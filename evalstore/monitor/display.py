@@ -43,6 +43,8 @@ def _status(series: Series) -> list[Block]:
         )
     truth = series.points[-1].run.truth if series.points else None
     scored_on = f" The test set is {quoted(truth.name)}, at version {truth.version}." if truth else ""
+    if judged := sum(bool(point.run.judge) for point in series.points):
+        scored_on += f" The truth of {plural(judged, 'run')} is model-labelled."
     heading = Line(f"{series.name} ({series.experiment}): {state_of(status)}{since}", True)
     lines = [status.summary + good + scored_on, *(it.summary for it in series.truth_changes[-1:])]
     if unread := [file.path for file in series.unreadable if file.error not in status.summary]:

@@ -95,6 +95,8 @@ def _against_baseline(
 
 def _concluded(run: StoredRun, baseline: StoredRun | None, rules: Sequence[Rule], notes: Sequence[Note]) -> Check:
     rules = _without_empty_passes(rules)
+    if run.run.judge:
+        notes = [*notes, Note("model_labelled", f"The truth is {run.run.labelled_by}.")]
     verdict = verdict_of(rules)
     return Check(
         verdict == "pass",
@@ -159,7 +161,13 @@ def check_run(session: Session, run: StoredRun, rules: GateRules, *, lenient: bo
     if not run.run.examples:
         waiting = Rule("truth", False, f"{run} has no truth yet, so it can't pass. Nothing was recorded.", "skipped")
         return _concluded(run, None, [*filter(None, [volume.rule()]), waiting], ())
+    if volume.awaits_people:
+        return _concluded(run, None, [*filter(None, [volume.rule()])], ())
     baseline, notes = baselines.choose(session, run, earlier, log, rules, lenient=lenient)
+    if baseline and bool(baseline.run.judge) != bool(run.run.judge):
+        judged, other = (run, baseline) if run.run.judge else (baseline, run)
+        reason = f"{judged} is model-labelled and people labelled {other}, so a gap may come from the labels alone."
+        return _concluded(run, baseline, [Rule(_COMPARABLE, False, reason, "undecided")], notes)
     runs = [baseline, run] if baseline else [run]
     same_task(runs)
     notes += [] if lenient else hidden_runs(session, runs)

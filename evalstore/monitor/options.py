@@ -11,7 +11,7 @@ from evalstore.errors import EvalstoreError
 from evalstore.interface import shared, values
 from evalstore.interface.options import Options, option
 from evalstore.interface.results import plain
-from evalstore.interface.shared import NamesRuns, OnTruthVersion
+from evalstore.interface.shared import AgainstTruth, NamesRuns
 from evalstore.interface.values import PATH, RUN, TEXT, TEXTS, RunRef
 from evalstore.text.flags import flag
 
@@ -98,7 +98,7 @@ class AcceptOptions(NamesRuns):
 
 
 @dataclass(frozen=True)
-class HistoryOptions(OnTruthVersion):
+class HistoryOptions(AgainstTruth):
     command = "history"
 
     experiment: str | None = option(TEXT, "E", "Only this experiment's series.")

@@ -227,7 +227,7 @@ def _healthy(found: Evidence) -> Status:
 
 
 def _awaits_truth(run: Run) -> bool:
-    return bool(run.pending or not run.examples)
+    return bool(run.pending or run.judge or not run.examples)
 
 
 def _unreadable(found: Evidence) -> _Missing | None:

@@ -2,8 +2,8 @@
 
 import math
 import statistics
-from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
 
 from evalstore.interface.runs import Run
 from evalstore.monitor.results import Rule
@@ -30,6 +30,8 @@ class Volume:
     run: Run
     usual_rows: int = 0
     usual_labels: int = 0
+    # Whether it has only a judge's labels, in a series that people label.
+    awaits_people: bool = False
 
     @property
     def rows(self) -> int:
@@ -43,11 +45,11 @@ class Volume:
     @property
     def is_few(self) -> bool:
         """Whether it has far fewer labelled examples than usual."""
-        return self.run.examples < self._enough or self.is_sliver
+        return self.run.examples < self._enough or self.is_sliver or self.awaits_people
 
     @property
     def is_short(self) -> bool:
-        return self.run.examples < _SHORT * self.usual_labels or self.is_sliver
+        return self.run.examples < _SHORT * self.usual_labels or self.is_few
 
     @property
     def _enough(self) -> int:
@@ -63,6 +65,9 @@ class Volume:
         if self.is_sliver:
             reason = f"The run has {plural(self.rows, unit)}, where its series usually has {self.usual_rows:,}."
             return Rule(VOLUME_RULE, False, f"{reason} Its file may be cut short. {normal}", "incomplete")
+        if self.awaits_people:
+            reason = "The run is only model-labelled, and people label its series. Their labels would settle it."
+            return Rule(VOLUME_RULE, False, reason, "undecided")
         if not (self.is_few and self.run.examples):
             return None
         needed = self._enough - self.run.examples
@@ -74,18 +79,20 @@ class Volume:
         return Rule(VOLUME_RULE, False, reason if self.run.pending else f"{reason} {normal}", "undecided", None, needed)
 
 
-def volumes(series: Iterable[Run], accepted: Container[int]) -> dict[int, Volume]:
+def volumes(series: Sequence[Run], accepted: Container[int]) -> dict[int, Volume]:
     """By run id. A run with far too little has no say in what is usual, however many such runs come.
 
     Accepting one makes its size the usual one.
     """
     found, rows, labels = {}, list[int](), list[int]()
+    has_people = any(run.examples and not run.judge for run in series)
     for run in series:
-        volume = Volume(run, *(statistics.median_high(sizes[-_USUAL:] or [0]) for sizes in (rows, labels)))
+        usual_rows, usual_labels = (statistics.median_high(sizes[-_USUAL:] or [0]) for sizes in (rows, labels))
+        volume = Volume(run, usual_rows, usual_labels)
         if run.id in accepted:
             rows, labels = [] if volume.is_sliver else rows, [] if volume.is_few else labels
             volume = Volume(run)
-        found[run.id] = volume
+        found[run.id] = volume = replace(volume, awaits_people=has_people and bool(run.judge))
         rows += [volume.rows] if volume.rows and not volume.is_sliver else []
         labels += [run.examples] if run.examples and not volume.is_few else []
     return found

@@ -43,7 +43,7 @@ def report(database: Database, names: Sequence[RunRef], options: ReportOptions) 
     from evalstore.reports.pages import report_page
 
     named = [] if options.group_by or not names else [*names, options.baseline]
-    with reading_runs(database, named, options.experiment, options.truth_version) as session:
+    with reading_runs(database, named, options.experiment, options) as session:
         if options.output is None:
             return report_of(session, names, options, page=False)
         path = output_path(database, session, options.output)
@@ -56,7 +56,7 @@ def report(database: Database, names: Sequence[RunRef], options: ReportOptions) 
 def history(database: Database, options: HistoryOptions) -> History:
     from evalstore.monitor.history import history_of
 
-    with reading_runs(database, (), options.experiment, options.truth_version, names=options.name) as session:
+    with reading_runs(database, (), options.experiment, options, names=options.name) as session:
         if options.output is None:
             return history_of(session, options)
         from evalstore.reports.pages import history_page

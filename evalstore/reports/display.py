@@ -24,6 +24,10 @@ def _report(result: Report, everything: bool) -> list[Block]:
     if len(result.entries) > 1 and (everything or not result.groups or len(result.entries) <= _RUNS_UNDER_GROUPS):
         rows = [_row(entry, result.baseline) for entry in result.entries]
         blocks.append(Grid(["run", result.metric, *TESTED], rows, "lrrrrl"))
+    if result.raters:
+        rows = [[name, *(number(it.scores[name]) for it in result.raters)] for name in result.raters[0].scores]
+        rows.append(["the other raters", *(number(it.others) for it in result.raters)])
+        blocks.append(Grid(["against one rater", *(it.rater for it in result.raters)], rows))
     if scored_on := on_test_sets(entry.run for entry in result.entries):
         blocks.append(Line(f"Scored{scored_on.removeprefix(',')}."))
     blocks += [Line(caution) for caution in result.cautions]

@@ -17,7 +17,7 @@ def render(check: Check) -> str:
     suite = ElementTree.SubElement(suites, "testsuite", counts, name=name)
     for rule in check.rules:
         case = ElementTree.SubElement(suite, "testcase", classname=name, name=inert(rule.rule))
-        reason = inert(rule.reason)
+        reason = inert(rule.reason + f" The truth is {check.run.labelled_by}." * bool(check.run.judge))
         detail = (
             ElementTree.SubElement(case, "system-out")
             if rule.passed

@@ -10,6 +10,7 @@ from evalstore.compare.results import Comparison, Group, Pair, ScoredRun
 from evalstore.db.catalog import display_names
 from evalstore.interface.display import Grid, display, first_metrics, span
 from evalstore.interface.results import Record, Result, Rows
+from evalstore.interface.runs import runs_in
 from evalstore.reports.pages.report_tables import spec_of
 from evalstore.reports.results import Report
 from evalstore.stats.results import Difference
@@ -230,4 +231,7 @@ def _comparison(result: Comparison, everything: bool) -> list[str]:
 
 def render(result: Result, everything: bool = False) -> str:
     notes = [f"% {inert(note)}" for note in getattr(result, "notes", ())]
-    return "\n\n".join(["\n".join([r"% Needs \usepackage{booktabs}.", *notes]), *_tables(result, everything)]) + "\n"
+    tables = _tables(result, everything)
+    if whose := listing(dict.fromkeys(run.labelled_by for run in runs_in(result) if run.labelled_by)):
+        tables.append(escape(f"The truth is {whose}."))
+    return "\n\n".join(["\n".join([r"% Needs \usepackage{booktabs}.", *notes]), *tables]) + "\n"

@@ -6,12 +6,12 @@ from pathlib import Path
 from evalstore.compare.options import Grouping
 from evalstore.interface import shared
 from evalstore.interface.options import option
-from evalstore.interface.shared import NamesRuns, OnTruthVersion, Resampling
+from evalstore.interface.shared import AgainstTruth, NamesRuns, Resampling
 from evalstore.interface.values import RUN, RunRef, integer
 
 
 @dataclass(frozen=True)
-class ReportOptions(OnTruthVersion, Resampling, Grouping, NamesRuns):
+class ReportOptions(AgainstTruth, Resampling, Grouping, NamesRuns):
     command = "report"
 
     baseline: RunRef | None = option(RUN, "RUN", "The run that differences are from. Default: the first.")

@@ -9,6 +9,7 @@ from evalstore.diagnose.results import Slices, Suspects
 from evalstore.interface.results import Record, Result, Rows, result
 from evalstore.interface.runs import Piece, Run
 from evalstore.scoring.results import Confusion, Metrics, OperatingPoint
+from evalstore.testsets.results import Agreement
 from evalstore.text.notes import Note
 
 
@@ -131,6 +132,18 @@ class ExampleList(NamedTuple):
 
 
 @result
+class RaterScores(Result):
+    """The report's metric against one rater alone: of each run by its name, and of the `others`, by their majority."""
+
+    rater: str
+    examples: int
+    others: float | None
+    scores: Record
+    # The run that scores highest, which on a tie is the report's leader.
+    leader: str
+
+
+@result
 class Report(Result):
     """With groups, `leader` is the best group's median run."""
 
@@ -142,6 +155,8 @@ class Report(Result):
     leaderboard: Rows[Record]
     groups: Rows[Group]
     notes: tuple[Note, ...]
+    agreement: Agreement | None
+    raters: Rows[RaterScores]
     # Every run, best first, and those of them that the page shows in detail.
     entries: tuple[Entry, ...] = field(repr=False)
     detailed: tuple[Entry, ...] = field(repr=False)

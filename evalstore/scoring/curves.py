@@ -97,7 +97,7 @@ def _scored_class(session: Session, run: StoredRun, dataset: RunDataset, label: 
 
 
 def thresholds(database: Database, name: RunRef, options: ThresholdsOptions) -> Thresholds:
-    with reading_runs(database, [name], options.experiment, options.truth_version) as session:
+    with reading_runs(database, [name], options.experiment, options) as session:
         return thresholds_of(session, catalog.find_run(session, name, options.experiment), options)
 
 

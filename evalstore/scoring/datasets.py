@@ -14,6 +14,7 @@ from evalstore.db.database import Database
 from evalstore.db.session import Session
 from evalstore.db.sql import Relation, among
 from evalstore.errors import EvalstoreError
+from evalstore.interface.shared import AgainstTruth
 from evalstore.interface.values import RunRef
 from evalstore.metrics import names
 from evalstore.metrics.names import Costs, MetricSpec
@@ -47,20 +48,20 @@ def reading_runs(
     database: Database,
     runs: Iterable[RunRef | None],
     experiment: str | None,
-    truth_version: int | None,
+    truth: AgainstTruth,
     within: Session | None = None,
     **filters: Any,
 ) -> Iterator[Session]:
-    """`Database.reading`, in which the named runs read as they score against a `truth_version`.
+    """`Database.reading`, in which the named runs read as they score against the `truth` that is asked for.
 
     If none is named, those of the experiment that pass the `filters` of `select_runs` do.
     """
     with database.reading(within) as session:
-        if truth_version is not None:
-            from evalstore.testsets.rescore import show_version
+        if truth.truth_flags:
+            from evalstore.testsets.rescore import show_truth
 
             named = [catalog.find_run(session, name, experiment) for name in runs if name is not None]
-            show_version(session, named or catalog.select_runs(session, experiment, **filters), truth_version)
+            show_truth(session, named or catalog.select_runs(session, experiment, **filters), truth)
         yield session
 
 

@@ -262,10 +262,10 @@ def across_runs(
 
 
 def metrics(database: Database, name: RunRef, options: MetricsOptions) -> Metrics:
-    small = not options.intervals and options.truth_version is None
+    small = not options.intervals and not options.truth_flags
     with (
         database.session(small=small) as session,
-        reading_runs(database, [name], options.experiment, options.truth_version, session),
+        reading_runs(database, [name], options.experiment, options, session),
     ):
         run = catalog.find_run(session, name, options.experiment)
         if small:

@@ -5,14 +5,14 @@ from typing import Any
 
 from evalstore.interface import shared, values
 from evalstore.interface.options import option
-from evalstore.interface.shared import NamesRuns, OnTruthVersion, Resampling
+from evalstore.interface.shared import AgainstTruth, NamesRuns, Resampling
 from evalstore.interface.values import LABEL, LABELS, SWITCH, TEXTS
 
 _FILL = values.choice({"0": 0.0, "1": 1.0, "skip": None}, "Literal[0, 1, '0', '1', 'skip']", **{"0.0": "0", "1.0": "1"})
 
 
 @dataclass(frozen=True)
-class MetricsOptions(OnTruthVersion, Resampling, NamesRuns):
+class MetricsOptions(AgainstTruth, Resampling, NamesRuns):
     command = "metrics"
 
     beta: float | None = shared.beta()
@@ -31,7 +31,7 @@ class MetricsOptions(OnTruthVersion, Resampling, NamesRuns):
 
 
 @dataclass(frozen=True)
-class ThresholdsOptions(OnTruthVersion, NamesRuns):
+class ThresholdsOptions(AgainstTruth, NamesRuns):
     command = "thresholds"
 
     label: str | None = option(LABEL, "L", "The class. Default: the positive one.")

@@ -16,9 +16,11 @@ from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.queries import Summaries
 from evalstore.scoring.datasets import dataset_of
 from evalstore.scoring.values import labelled, values
+from evalstore.tasks import TASKS
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.examples import identity
-from evalstore.tasks.summaries import cells_by_slice, count, summed
+from evalstore.tasks.rows import ParsedRun
+from evalstore.tasks.summaries import CLASS_TYPES, cells_by_slice, count, summed
 from evalstore.text.flags import flag
 
 
@@ -87,3 +89,18 @@ def at_threshold(session: Session, run: StoredRun, threshold: float | None) -> R
         )
     rows = rescored.subquery()
     return dataset.with_rows(rows)
+
+
+def value_of_parsed(
+    session: Session, parsed: ParsedRun, run: StoredRun, spec: MetricSpec, averaging: Averaging
+) -> tuple[float | None, int]:
+    """One metric of rows that have classes of their own, as against another truth, and their number of examples."""
+    task = TASKS[run.run.task]
+    capabilities = frozenset({*task.capabilities, *parsed.capabilities})
+    if not parsed.digested or not spec.applies(capabilities):
+        return None, 0
+    dataset = RunDataset(task, capabilities, parsed.schema, parsed.labels.classes, parsed.rows, parsed.cells)
+    classes = labelled(session.upload(dataset.classes, **CLASS_TYPES), run.id)
+    source = replace(summaries_of(session, dataset, run, [spec]), classes=classes)
+    ((row, numbers),) = values(session, source, [spec], averaging, [run]).values()
+    return numbers[spec.name], int(row.n)

@@ -201,6 +201,10 @@ class Task(ABC):
         """The truth's or the prediction's items as a list of texts, where those are not classes."""
         return None
 
+    def true_items(self, rows: Relation) -> Select | None:
+        """The `position`, class `label` and `item` of each thing that a truth marks, where it marks several."""
+        return None
+
     def sentence(self, rows: Relation) -> Expr | None:
         """An example's own text, where the task stores one beside truth and prediction."""
         return None

@@ -90,6 +90,8 @@ class ParsedRun:
     warnings: Sequence[Note]
     hints: Sequence[Note] = ()
     pending: int = 0
+    # The models whose labels stand in for the truth.
+    judge: str | None = None
     # Whether all that is known is which examples were right, so that the labels are no classes.
     graded: bool = False
     # Where the rows stay on a cluster: the examples there, with their sums and their labels as text,

@@ -1,5 +1,6 @@
 """A test set's examples at one version, put together from the values that each version changed."""
 
+import copy
 from collections.abc import Sequence
 
 import sqlalchemy as sa
@@ -9,12 +10,26 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f, integers
 from evalstore.metrics.registry import Capability
 from evalstore.tasks import TASKS
-from evalstore.testsets.versions import StoredTestSet
+from evalstore.testsets.majority import labels_in, majority
+from evalstore.testsets.versions import Settings, StoredTestSet
 from evalstore.text.spelling import sort_key
 
+# The field of a ruling. Asked of `values_of`, it also gives the raters' majority where nobody has ruled.
 TRUTH = "truth"
-# The column that makes a file a review file. It holds each truth as it was written, which shows what was edited.
-ORIGINAL = "evalstore_original_truth"
+# No stored field, but what `values_of` calls the judges' majority.
+JUDGED = "judged"
+
+
+def rater_field(name: str) -> str:
+    return f"rater:{name}"
+
+
+def judge_field(name: str) -> str:
+    return f"judge:{name}"
+
+
+def label_fields(settings: Settings) -> list[str]:
+    return [TRUTH, *map(rater_field, settings.raters), *map(judge_field, settings.judges)]
 
 
 def column_field(name: str) -> str:
@@ -27,14 +42,57 @@ def ids_of(test_set: StoredTestSet) -> Relation:
     return sa.select(ids.c.number, ids.c.example_id).where(ids.c.test_set == test_set.name).subquery()
 
 
-def values_of(test_set: StoredTestSet, fields: Sequence[str], numbers: Select | None = None) -> Select:
-    """The `value` in force for each `number` and `field`: that of the latest change."""
+def rank(test_set: StoredTestSet) -> Expr:
+    """Of the rows of `truth_values` for one example and field, the highest holds. Null for one that changed nothing."""
     values = tables.truth_values.c
-    latest = f.arg_max_null(values.value, f.list_extract(integers(test_set.precedence), values.version))
-    query = sa.select(values.number, values.field, latest.label("value")).where(
-        values.test_set == test_set.name, values.version <= constant(test_set.version), values.field.in_(fields)
+    place = f.list_extract(integers(test_set.precedence), values.version)
+    return sa.cast(values.depth, sa.BigInteger) * constant(len(test_set.precedence)) + place  # type: ignore[no-any-return]
+
+
+def stored_values(test_set: StoredTestSet, fields: Sequence[str], numbers: Select | None = None) -> Select:
+    """The `value` in force for each `number` and stored `field`."""
+    values = tables.truth_values.c
+    query = sa.select(values.number, values.field, f.arg_max_null(values.value, rank(test_set)).label("value")).where(
+        values.test_set == test_set.name,
+        values.version <= constant(test_set.version),
+        values.field.in_(fields),
+        values.depth.is_not(None),
     )
     return (query if numbers is None else query.where(values.number.in_(numbers))).group_by(values.number, values.field)
+
+
+def majority_of(test_set: StoredTestSet, fields: Sequence[str], numbers: Select | None = None) -> Relation:
+    """As `majority`, among the raters or judges with these fields."""
+    labels = stored_values(test_set, fields, numbers).subquery()
+    of_label_sets = Capability.LABEL_SETS in TASKS[test_set.task].capabilities
+    return majority(labels, ids_of(test_set), of_label_sets=of_label_sets).subquery()
+
+
+def values_of(test_set: StoredTestSet, fields: Sequence[str], numbers: Select | None = None) -> Select:
+    """The `value` in force for each `number` and `field`. A ruling beats the raters, and a null one retires."""
+    settings, alone = test_set.settings, test_set.rater
+    voters = {TRUTH: list(map(rater_field, settings.raters)), JUDGED: list(map(judge_field, settings.judges))}
+    if alone is not None:
+        voters = {JUDGED: [judge_field(alone)]} if alone in settings.judges else {TRUTH: [rater_field(alone)]}
+    if not any(voters.values()):
+        return stored_values(test_set, fields, numbers)
+    rulings = stored_values(test_set, [TRUTH], numbers).subquery()
+    retired = sa.select(rulings).where(rulings.c.value.is_(None)).subquery()
+    parts = [stored_values(test_set, [name for name in fields if name != TRUTH], numbers)]
+    parts += [sa.select(rulings if alone is None else retired)] if TRUTH in fields else []
+    for name in filter(voters.get, fields):
+        votes, settled = majority_of(test_set, voters[name], numbers), retired if alone or name == JUDGED else rulings
+        is_open = ~sa.exists().where(settled.c.number == votes.c.number)
+        parts.append(sa.select(votes.c.number, sa.literal(name), votes.c.value).where(is_open))
+    return sa.select(sa.union_all(*parts).subquery())
+
+
+def examples_of(test_set: StoredTestSet, numbers: Select | None = None) -> Relation:
+    """Each labelled example's `number`, with people's label as `truth`, and that or else a judge's as `label`."""
+    values = values_of(test_set, [TRUTH, JUDGED], numbers).subquery()
+    truth, judged = (f.any_value(values.c.value).filter(values.c.field == name) for name in (TRUTH, JUDGED))
+    query = sa.select(values.c.number, truth.label("truth"), f.coalesce(truth, judged).label("label"))
+    return query.where(values.c.value.is_not(None)).group_by(values.c.number).subquery()
 
 
 def values_by_id(test_set: StoredTestSet, fields: Sequence[str]) -> Relation:
@@ -47,7 +105,7 @@ def labels_among(session: Session, task: str, truths: Select) -> list[str]:
     """The labels in one column of stored truths. Only single labels and label sets have any that a run must know."""
     (truth,) = truths.subquery().c
     if Capability.LABEL_SETS in TASKS[task].capabilities:
-        (truth,) = sa.select(f.unnest(f.from_json(truth, '["VARCHAR"]')).label("label")).subquery().c
+        (truth,) = sa.select(f.unnest(labels_in(truth)).label("label")).subquery().c
     elif not TASKS[task].has_confusion:
         return []
     found = session.rows(sa.select(truth).where(truth.is_not(None)).distinct())
@@ -56,10 +114,10 @@ def labels_among(session: Session, task: str, truths: Select) -> list[str]:
 
 def labels_of(session: Session, test_set: StoredTestSet) -> list[str]:
     """The labels in force. Its settings also have those that were corrected away, such as a misspelling."""
-    truths = values_of(test_set, [TRUTH]).subquery()
+    truths = examples_of(test_set)
     return session.once(
-        ("labels", test_set.name, test_set.version),
-        lambda: labels_among(session, test_set.task, sa.select(truths.c.value)) if test_set.version else [],
+        ("labels", test_set.name, test_set.version, test_set.rater),
+        lambda: labels_among(session, test_set.task, sa.select(truths.c.label)) if test_set.version else [],
     )
 
 
@@ -77,6 +135,9 @@ class TruthRows:
         columns = settings.columns if text else [*settings.required, *settings.slice]
         self.test_set, self.labels = test_set, list[str]()
         self._fields = list(dict.fromkeys([TRUTH, *settings.details, *map(column_field, columns)]))
+        self._fields += [JUDGED] if settings.judges else []
+        # The judges whose labels stand in for the truth.
+        self.judge: str | None = None
         if not test_set.version:  # There may be no store yet, and there is nothing to read in it.
             types = {"number": "BIGINT", "example_id": "VARCHAR", "retired": "BOOLEAN"}
             self.rows = session.upload([], **types, **{f"field{n}": "VARCHAR" for n in range(len(self._fields))})
@@ -99,15 +160,27 @@ class TruthRows:
         query = query if numbers is None else query.where(ids.c.number.in_(numbers))
         self.rows = session.stage(query.order_by(ids.c.number))
         self.labels = (
-            labels_among(session, test_set.task, sa.select(self.field(TRUTH)))
+            labels_among(session, test_set.task, sa.select(self.any_label))
             if numbers is None
             else labels_of(session, test_set)
         )
 
     def field(self, name: str) -> Expr:
+        name = JUDGED if self.judge and name == TRUTH else name
         if name not in self._fields:
             return sa.cast(sa.null(), sa.String)
         return self.rows.c[f"field{self._fields.index(name)}"]
+
+    @property
+    def any_label(self) -> Expr:
+        """People's label, or else the judges'."""
+        truth = self.field(TRUTH)
+        return f.coalesce(truth, self.field(JUDGED)) if JUDGED in self._fields else truth
+
+    def by_judges(self) -> "TruthRows":
+        rows = copy.copy(self)
+        rows.judge = self.test_set.rater or ", ".join(sorted(self.test_set.settings.judges))
+        return rows
 
 
 def register_ids(session: Session, test_set: StoredTestSet, rows: Relation) -> None:

@@ -71,6 +71,7 @@ def outcome_of(session: Session, task: Task, parsed: ParsedRun) -> Scoring:
         "examples": examples,
         "unanswered": parsed.unanswered,
         "pending": parsed.pending,
+        "judge": parsed.judge,
         "positive": positive.label if positive else None,
         "test_set": parsed.test_set,
         "features": sorted(map(str, capabilities)),

@@ -101,14 +101,17 @@ def _coverage(
     test_set, number = examples.test_set, predictions.c.number
     # These are mostly few, unlike those that have a truth.
     unlabelled = session.once(
-        ("unlabelled", examples),
-        lambda: session.stage(sa.select(examples.rows.c.number).where(examples.field(TRUTH).is_(None))),
+        ("unlabelled", examples.rows),
+        lambda: session.stage(sa.select(examples.rows.c.number).where(examples.any_label.is_(None))),
     )
     counted, held = number.distinct() if repeats else number, unlabelled.c.number.is_(None)
     query = sa.select(f.count().filter(held), f.count(counted).filter(held), f.count(counted).filter(~held))
     source = predictions.outerjoin(unlabelled, unlabelled.c.number == number)
     size, covered, gone = session.one(query.select_from(source))
     name, notes = f"{quoted(test_set.name)} version {test_set.version}", []
+    if test_set.rater is not None:
+        text = f"{quoted(test_set.rater)} has no label for {plural(gone, unit)} of the run, which the scores leave out."
+        return size, [Note("examples_unrated", text)] if gone else []
     if added := test_set.examples - covered:
         text = f"{name} has {plural(added, unit)} that it lacked when the run was stored, which the scores leave out."
         notes.append(Note("examples_added_later", text))
@@ -118,10 +121,23 @@ def _coverage(
     return size, notes
 
 
+def _truth_for(session: Session, examples: TruthRows, predictions: Relation) -> tuple[TruthRows, bool]:
+    """Judges' labels stand in only while the run has no person's. After that, their examples wait for one.
+
+    Also says whether any do.
+    """
+    if not examples.test_set.settings.judges:
+        return examples, False
+    counts = sa.select(f.count(examples.field(TRUTH)), f.count(examples.any_label))
+    by_people, by_any = session.one(counts.where(examples.rows.c.number == predictions.c.number))
+    return (examples.by_judges(), False) if by_any and not by_people else (examples, by_any > by_people)
+
+
 def parse_predictions(
     session: Session, examples: TruthRows, predictions: Relation, layout: PredictionLayout, source: Table | None = None
 ) -> ParsedRun:
     """`source` is the file that `predictions` are being read from. Their `place` in it then shows in errors."""
+    examples, awaits_people = _truth_for(session, examples, predictions)
     test_set, settings, truths = examples.test_set, examples.test_set.settings, examples.rows
     task = TASKS[test_set.task]
     options = with_settings(IngestOptions.parse(layout.options), settings)
@@ -161,7 +177,7 @@ def parse_predictions(
         fields["example_id"] = truths.c.example_id
     if options.repeat:
         fields["repeat"] = predictions.c.repeat
-    covered = truths.c.retired.is_not(True) if options.partial else examples.field(TRUTH).is_not(None)
+    covered = truths.c.retired.is_not(True) if options.partial else examples.any_label.is_not(None)
     rows = sa.select(*(value.label(name) for name, value in fields.items())).select_from(joined).where(covered)
 
     warnings = [Note(code, text) for code, text in layout.warnings]
@@ -169,6 +185,8 @@ def parse_predictions(
     if not options.partial:
         size, moved = _coverage(session, examples, predictions, task.unit, repeats=bool(options.repeat))
         warnings += moved
+    if awaits_people:
+        options, size = replace(options, partial=True), 0
     schema = schema_for(options, has_ids=test_set.has_ids)
     matched = Aligned(session, rows.subquery(), run_table, truth_table, schema, warnings, frozenset(truth_extra))
     label_lists = {"truth": settings.classes} | ({} if layout.label_list is None else {"prediction": layout.label_list})
@@ -179,7 +197,28 @@ def parse_predictions(
     job = RunInput(
         session, session, run_table, truth_table, options, examples.labels if options.partial else (), layout.literal
     )
-    return parse_matched(task, job, sides, replace(matched, fixed_places=True, may_be_empty=True, size=size))
+    parsed = parse_matched(task, job, sides, replace(matched, fixed_places=True, may_be_empty=True, size=size))
+    return replace(parsed, judge=examples.judge)
+
+
+def parse_labels(session: Session, examples: TruthRows, labels: Relation) -> ParsedRun:
+    """Rows of `place`, `number` and `value`, each scored against itself, which gives the task's own form of it."""
+    task, table = TASKS[examples.test_set.task], Table(str(examples.test_set), [Column("", sa.null())])
+    fields: dict[str, Expr] = {
+        "place": labels.c.place,
+        "truth_place": labels.c.place,
+        TRUTH: labels.c.value,
+        "prediction": labels.c.value,
+    }
+    for name in examples.test_set.settings.details:
+        fields[name] = fields[name.removeprefix("true_")] = examples.field(name)
+    rows = sa.select(*(value.label(name) for name, value in fields.items())).where(
+        examples.rows.c.number == labels.c.number
+    )
+    options = IngestOptions(task=task.name)
+    matched = Aligned(session, rows.subquery(), table, table, schema_for(options, has_ids=False), fixed_places=True)
+    sides = FoundColumns(Input(table, {}), Input(table, {}), layout_of(task).RULES)
+    return parse_matched(task, RunInput(session, session, table, table, options), sides, matched)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Runs scored again, against another version of their test set."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 import sqlalchemy as sa
 
@@ -10,18 +11,25 @@ from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import among, constant
 from evalstore.errors import EvalstoreError
+from evalstore.interface.results import Rows
+from evalstore.interface.shared import AgainstTruth
+from evalstore.metrics import queries
+from evalstore.metrics.averages import ACROSS_RUNS
+from evalstore.metrics.names import parse
 from evalstore.metrics.registry import Capability
 from evalstore.tasks import TASKS
+from evalstore.tasks.headline import default_metric
 from evalstore.tasks.rows import unscored
 from evalstore.testsets import versions
-from evalstore.testsets.examples import TRUTH, labels_of
+from evalstore.testsets.examples import label_fields, labels_of
 from evalstore.testsets.outcome import Scoring, outcome_of
 from evalstore.testsets.predictions import PredictionLayout
+from evalstore.testsets.results import RescoredRun
 from evalstore.testsets.runs import parse_stored
 from evalstore.testsets.versions import StoredTestSet
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
-from evalstore.text.wording import quoted_listing
+from evalstore.text.wording import nearest, quoted, quoted_listing
 
 NOT_SCORED = "not_scored"
 _ROW_GROUP = 122_880
@@ -39,10 +47,12 @@ def _touched(session: Session, before: StoredTestSet, after: StoredTestSet, runs
     if news.columns or news.positive or news.classes:
         return {run.id for run in runs}
     values, predictions = tables.truth_values.c, tables.predictions.c
-    changed = sa.select(values.number).where(values.test_set == after.name, values.version > constant(before.version))
+    changed = sa.select(values.number).where(
+        values.test_set == after.name, values.version > constant(before.version), values.depth.is_not(None)
+    )
     query = sa.select(predictions.run_id).where(among(predictions.run_id, (run.id for run in runs)))
     found = {row.run_id for row in session.rows(query.where(predictions.number.in_(changed)).distinct())}
-    if session.first(changed.where(values.field == TRUTH)):
+    if session.first(changed.where(values.field.in_(label_fields(after.settings)))):
         # One that covered the whole test set says how far that has grown, and a partial one reads all of its labels.
         found |= {run.id for run in runs} - partial
         found |= partial if partial - found and labels_of(session, before) != labels_of(session, after) else set()
@@ -80,9 +90,15 @@ def rescore(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun]
         for start in range(0, len(parts), 100):
             session.insert(table, sa.union_all(*parts[start : start + 100]))
     for run_id, outcome in outcomes.items():
-        record = {**outcome.record, "truth_version": test_set.version}
+        record = {**outcome.record, "truth_version": test_set.version, "rater": test_set.rater}
         session.run(sa.update(tables.runs).where(tables.runs.c.run_id == run_id).values(record))
     session.expect_bytes(math.inf)
+
+
+def rescore_all(session: Session, names: Collection[str]) -> None:
+    """Rescore every run on those of these test sets that exist."""
+    for name in set(names).intersection(versions.names(session)):
+        rescore(session, versions.find(session, name), runs_on(session, name))
 
 
 def follow(session: Session, before: StoredTestSet, after: StoredTestSet) -> list[StoredRun]:
@@ -96,22 +112,53 @@ def follow(session: Session, before: StoredTestSet, after: StoredTestSet) -> lis
     return changed
 
 
-def show_version(session: Session, runs: Sequence[StoredRun], version: int) -> None:
-    """For the rest of the session, `runs` are as they are against an earlier version of their test set.
+def with_rater(test_set: StoredTestSet, rater: str | None) -> StoredTestSet:
+    known = sorted([*test_set.settings.raters, *test_set.settings.judges])
+    if rater is not None and rater not in known:
+        hint = nearest(rater, known) or (f" It has {quoted_listing(known, 8)}." if known else "")
+        raise EvalstoreError(f"There is no rater or judge {quoted(rater)} in {test_set}.{hint}")
+    return replace(test_set, rater=rater)
 
-    Temporary copies hide the tables that rescoring writes to, so queries see that version and the store is as it was.
+
+def show_truth(session: Session, runs: Sequence[StoredRun], asked: AgainstTruth) -> None:
+    """For the rest of the session, `runs` are as they are against an earlier version, or one rater's labels.
+
+    Temporary copies hide the tables that rescoring writes to, so queries see that truth and the store is as it was.
     """
-    named = {run.run.truth.name for run in runs if run.run.truth}
+    named, option = (
+        {run.run.truth.name for run in runs if run.run.truth},
+        asked.flag("truth_version" if asked.truth_version else "rater"),
+    )
     if not named:
-        raise EvalstoreError(f"{flag('--truth-version')} is for runs on a test set, and these brought their own truth.")
+        raise EvalstoreError(f"{option} is for runs on a test set, and these brought their own truth.")
     if len(named) > 1:
         raise EvalstoreError(
-            f"{flag('--truth-version')} is for one test set, and these runs are on {quoted_listing(sorted(named))}. "
+            f"{option} is for one test set, and these runs are on {quoted_listing(sorted(named))}. "
             f"Name fewer, or choose an {flag('--experiment')}."
         )
-    test_set = versions.find(session, named.pop(), version)
-    if other := [run for run in runs if run.run.truth and run.run.truth.version != version]:
+    test_set = with_rater(versions.find(session, named.pop(), asked.truth_version), asked.rater)
+    if other := [run for run in runs if run.run.truth and (asked.rater or run.run.truth.version != test_set.version)]:
         session.keep_nothing()
         for table in (tables.runs, *tables.SUMMARIES):
             session.run(f"CREATE TEMP TABLE {table.name} AS SELECT * FROM store.{table.name}")
         rescore(session, test_set, other)
+
+
+def headline_values(session: Session, runs: Sequence[StoredRun]) -> Callable[[int, str], float | None]:
+    """Each run's value of any metric that could be its headline, as reports give it."""
+    names = {default_metric([run]) for run in runs} | {"f1"}
+    specs = [parse(name) for name in sorted(names)]
+    rows = session.rows(queries.values(queries.Summaries([run.id for run in runs]), specs, ACROSS_RUNS)) if runs else ()
+    values = {(row.run_id, spec.name): getattr(row, f"m{n}") for row in rows for n, spec in enumerate(specs)}
+    return lambda run_id, name: values.get((run_id, name))
+
+
+def moves_of(
+    session: Session, runs: Sequence[StoredRun], before: Callable[[int, str], float | None]
+) -> Rows[RescoredRun]:
+    """Runs that were rescored. `before` is what `headline_values` gave earlier."""
+    now, metrics = headline_values(session, runs), [default_metric([run]) for run in runs]
+    return Rows(
+        RescoredRun(**vars(run.run), metric=metric, before=before(run.id, metric), after=now(run.id, metric))
+        for run, metric in zip(runs, metrics, strict=True)
+    )

@@ -1,16 +1,20 @@
 """Test sets, their versions, and what an update did."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from evalstore.interface.results import Result, Rows, plain, result
+from evalstore.interface.results import Record, Result, Rows, plain, result
 from evalstore.interface.runs import Run
 from evalstore.text.notes import Note
 
 
 @result
 class TruthVersion(Result):
-    """`changed` counts corrected truths, and `changed_columns` the examples that got another value in a column."""
+    """`changed` counts corrected truths, and `changed_columns` the examples that got another value in a column.
+
+    `labelled` counts those that got one more label, which corrected nothing. `raters` gave its labels.
+    """
 
     version: int
     created_at: datetime
@@ -21,6 +25,9 @@ class TruthVersion(Result):
     changed_columns: int
     note: str | None
     uuid: str
+    labelled: int
+    source: str | None
+    raters: tuple[str, ...]
 
 
 @result
@@ -35,13 +42,67 @@ class TruthSummary(Result):
 
 
 @result
+class ClassAgreement(Result):
+    """`first` and `second` count the examples or items that each rater gave the class, and `both` those of both."""
+
+    label: str
+    kappa: float | None
+    f1: float | None
+    first: int
+    second: int
+    both: int
+
+
+@result
+class RaterPair(Result):
+    """Two raters, on the examples that both labelled. Kappa is None for a task with no negatives, such as spans."""
+
+    raters: tuple[str, str]
+    examples: int
+    kappa: float | None
+    f1: float | None
+    classes: Rows[ClassAgreement]
+
+
+@result
+class Dispute(Result):
+    """An example whose raters tie. `truth` is the label that the lot gave it, and `labels` has each rater's."""
+
+    id: str
+    truth: str
+    labels: Record
+
+
+@result
+class Agreement(Result):
+    """`alpha` is Krippendorff's, on the `examples` that have several raters.
+
+    `disputes` lists the first `disputed` ones. `judges` sets each judge beside the truth that people gave.
+    """
+
+    alpha: float | None
+    examples: int
+    disputed: int
+    disputes: Rows[Dispute]
+    pairs: Rows[RaterPair]
+    judges: Rows[RaterPair]
+
+
+@result
 class TruthHistory(TruthSummary):
+    """`model_labelled` counts the examples that only a judge has labelled."""
+
     slices: tuple[str, ...]
     kept: tuple[str, ...]
     weight: str | None
     count: str | None
     cluster: str | None
     versions: Rows[TruthVersion]
+    raters: tuple[str, ...]
+    judges: tuple[str, ...]
+    model_labelled: int
+    agreement: Agreement | None
+    notes: tuple[Note, ...] = ()
 
     def to_rows(self) -> list[dict[str, Any]]:
         return self.versions.to_rows()
@@ -58,7 +119,7 @@ class RescoredRun(Run):
 
 @result
 class TruthUpdate(Result):
-    """`new_version` is false where nothing changed."""
+    """`new_version` is false where nothing changed. `kept` counts the corrections that the file would have undone."""
 
     name: str
     version: int
@@ -70,6 +131,13 @@ class TruthUpdate(Result):
     new_version: bool
     rescored: Rows[RescoredRun]
     notes: tuple[Note, ...]
+    labelled: int = 0
+    kept: int = 0
+    raters: tuple[str, ...] = ()
+
+    @classmethod
+    def unchanged(cls, name: str, version: int, examples: int, notes: Sequence[Note]) -> "TruthUpdate":
+        return cls(name, version, examples, 0, 0, 0, 0, new_version=False, rescored=Rows(), notes=tuple(notes))
 
     def to_rows(self) -> list[dict[str, Any]]:
         own = {key: value for key, value in plain(self).items() if not isinstance(value, list)}

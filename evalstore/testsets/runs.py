@@ -1,5 +1,7 @@
 """The rows of runs that are stored on a test set. They are made when they are asked for, once in a session."""
 
+from dataclasses import replace
+
 import sqlalchemy as sa
 
 from evalstore.db import tables
@@ -8,8 +10,8 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Relation, Select
 from evalstore.tasks.rows import ParsedRun
 from evalstore.testsets import versions
-from evalstore.testsets.examples import TruthRows
-from evalstore.testsets.predictions import PredictionLayout, parse_predictions
+from evalstore.testsets.examples import TruthRows, majority_of, rater_field
+from evalstore.testsets.predictions import PredictionLayout, as_rows, parse_predictions
 from evalstore.testsets.versions import StoredTestSet
 
 
@@ -20,9 +22,20 @@ def parse_stored(session: Session, test_set: StoredTestSet, run: StoredRun, *, t
         # A night's run is a small part of a test set that grows every night.
         examples = TruthRows(session, test_set, text=text, numbers=sa.select(predictions.c.number))
     else:
-        key = ("examples", test_set.name, test_set.version, text)
+        key = ("examples", test_set.name, test_set.version, test_set.rater, text)
         examples = session.once(key, lambda: TruthRows(session, test_set, text=text))
     return parse_predictions(session, examples, predictions, layout)
+
+
+def parse_raters(session: Session, test_set: StoredTestSet, run: StoredRun) -> ParsedRun:
+    """The other raters' majority, as a run on the examples of `run`, against the test set's one `rater`."""
+    numbers = sa.select(tables.rows_of(tables.predictions, run.id).c.number)
+    others = [rater_field(name) for name in test_set.settings.raters if name != test_set.rater]
+    votes = majority_of(test_set, others, numbers)
+    rows = sa.select(votes.c.number, votes.c.value.label("prediction")).subquery()
+    layout = PredictionLayout({"task": test_set.task, "partial": True, "positive": run.run.positive})
+    examples = TruthRows(session, test_set, text=False, numbers=numbers)
+    return parse_predictions(session, examples, as_rows(session, rows, {}, [], rows.c.number), layout)
 
 
 def rows_of(session: Session, run: StoredRun) -> Relation:
@@ -32,9 +45,10 @@ def rows_of(session: Session, run: StoredRun) -> Relation:
     assert truth is not None
 
     def make() -> Select:
-        rows = parse_stored(session, versions.find(session, truth.name, truth.version), run, text=True).rows
+        test_set = replace(versions.find(session, truth.name, truth.version), rater=run.run.rater)
+        rows = parse_stored(session, test_set, run, text=True).rows
         absent = (column for column in tables.item_examples.c if column.name not in rows.c)
         return sa.select(rows, *(sa.cast(sa.null(), column.type).label(column.name) for column in absent))
 
     # A relation of its own each time, so that a run can be joined with itself.
-    return session.once(("rows", run.id, truth), make).subquery()
+    return session.once(("rows", run.id, truth, run.run.rater), make).subquery()

@@ -1,33 +1,39 @@
 """The `truth` command: list test sets, and create, update, adopt or delete one."""
 
+import hashlib
 import logging
+import shlex
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from evalstore.columns.label_checks import refuse_misreadings
-from evalstore.columns.options import with_class_ids
+from evalstore.columns.options import IngestOptions, with_class_ids
+from evalstore.columns.roles import plain_name
 from evalstore.db import catalog, tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.database import Database
+from evalstore.db.outputs import output_path
 from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
 from evalstore.interface.results import Rows
 from evalstore.interface.values import texts
-from evalstore.metrics import queries
-from evalstore.metrics.averages import ACROSS_RUNS
-from evalstore.metrics.names import parse
 from evalstore.readers import inline, sources
-from evalstore.tasks.headline import default_metric
 from evalstore.tasks.options import checked_options
-from evalstore.testsets import rescore, truth_update, versions
+from evalstore.testsets import identity, purge, rescore, truth_update, versions
 from evalstore.testsets.adopt import plan_adoption
+from evalstore.testsets.agreement import agreement_of
+from evalstore.testsets.contradictions import refuse_wholesale
+from evalstore.testsets.examples import examples_of
 from evalstore.testsets.options import READING, TruthOptions
-from evalstore.testsets.results import RescoredRun, TruthHistory, TruthSummary, TruthUpdate
-from evalstore.testsets.truth_file import TruthFile, read_truth
+from evalstore.testsets.raters import read_labels
+from evalstore.testsets.results import TruthHistory, TruthSummary, TruthUpdate
+from evalstore.testsets.sources import take_up_records
+from evalstore.testsets.truth_file import TruthFile
 from evalstore.testsets.versions import StoredTestSet
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
@@ -46,13 +52,37 @@ def _list_test_sets(database: Database) -> Rows[TruthSummary]:
     return Rows((TruthSummary(s.name, s.task, s.version, s.examples, users[s.name]) for s in found), notes)
 
 
-def describe(session: Session, name: str) -> TruthHistory:
+def describe(session: Session, name: str, review_file: Path | None = None) -> TruthHistory:
     found = versions.find(session, name)
-    runs = sum(not run.run.superseded for run in rescore.runs_on(session, name))
-    uses = found.settings
-    columns = (uses.slice, uses.keep, uses.weight, uses.count, uses.cluster)
+    uses, examples, notes = found.settings, examples_of(found), []
+    if review_file is not None and not uses.raters:
+        raise EvalstoreError(f"There are no raters in {found}, so no example is disputed. {flag('--rater')} adds one.")
+    agreement = agreement_of(session, found, review_file)
+    if review_file is not None and agreement:
+        command = shlex.join(["evalstore", "truth", name, str(review_file)])
+        text = (
+            f"Wrote {plural(agreement.disputed, 'disputed example')}. Fill in the truth column, and then run "
+            f"`{command}`."
+        )
+        notes.append(Note("review_disputes", text))
+    by_judges = sa.select(examples).where(examples.c.truth.is_(None)).subquery()
     return TruthHistory(
-        name, found.task, found.version, found.examples, runs, *columns, Rows(versions.history_of(session, name))
+        name=name,
+        task=found.task,
+        version=found.version,
+        examples=found.examples,
+        runs=sum(not run.run.superseded for run in rescore.runs_on(session, name)),
+        slices=uses.slice,
+        kept=uses.keep,
+        weight=uses.weight,
+        count=uses.count,
+        cluster=uses.cluster,
+        versions=Rows(versions.history_of(session, name)),
+        raters=tuple(sorted(uses.raters)),
+        judges=tuple(sorted(uses.judges)),
+        model_labelled=session.count(by_judges) if uses.judges else 0,
+        agreement=agreement,
+        notes=tuple(notes),
     )
 
 
@@ -63,22 +93,13 @@ def delete(session: Session, name: str) -> TruthUpdate:
         raise EvalstoreError(
             f"The test set {quoted(name)} is used by {plural(len(runs), 'run')}: {users}. Delete those first."
         )
-    stored = tables.truth_versions.c
-    session.insert(tables.deleted_versions, sa.select(stored.uuid).where(stored.test_set == name))
-    session.run(sa.delete(tables.test_sets).where(tables.test_sets.c.name == name))
-    for table in (tables.truth_versions, tables.truth_ids, tables.truth_values):
-        session.run(sa.delete(table).where(table.c.test_set == name))
+    rows = versions.rows_of(session, name)
+    roots = {*versions.roots_of(rows).values(), *(root for row in rows for root in row.replaces)}
+    gone = ((version, name if version in roots else None) for version in roots | {row.uuid for row in rows})
+    session.insert(tables.deleted_versions, sa.select(session.upload(gone, uuid="VARCHAR", test_set="VARCHAR")))
+    truth_update.drop(session, name)
     note = Note("deleted", f"Deleted {found}. `evalstore compact` gives back the disk space.")
-    return TruthUpdate(name, 0, 0, 0, 0, found.examples, 0, False, Rows(), (note,))
-
-
-def _headline_values(session: Session, runs: Sequence[StoredRun]) -> Callable[[int, str], float | None]:
-    """Each run's value of any metric that could be its headline, as reports give it."""
-    names = {default_metric([run]) for run in runs} | {"f1"}
-    specs = [parse(name) for name in sorted(names)]
-    rows = session.rows(queries.values(queries.Summaries([run.id for run in runs]), specs, ACROSS_RUNS)) if runs else ()
-    values = {(row.run_id, spec.name): getattr(row, f"m{n}") for row in rows for n, spec in enumerate(specs)}
-    return lambda run_id, name: values.get((run_id, name))
+    return replace(TruthUpdate.unchanged(name, 0, 0, [note]), retired=found.examples)
 
 
 def _store(
@@ -90,18 +111,27 @@ def _store(
     runs: Sequence[StoredRun],
 ) -> TruthUpdate:
     """`rescoring` brings runs to the new version, and gives back those among `runs` that it scored again."""
-    change, notes = truth_update.changes_of(session, file, test_set, retire_rest=options.replace)
-    notes = [*file.warnings, *notes]
-    if truth_update.is_empty(session, change):
+    changes = truth_update.changes_of(session, file, test_set, options)
+    notes = [*file.warnings, *changes.notes]
+    if changes.is_empty(session):
         if file.unused:
             text = (
                 f"Not read from {file.name}: {quoted_listing(file.unused)}. {flag('--slice')} or {flag('--keep')} "
                 "adds a column, and "
             )
             notes.append(Note("unused_columns", f"{text}{flag('--truth')} names the one with the corrections."))
-        return TruthUpdate(test_set.name, test_set.version, test_set.examples, 0, 0, 0, 0, False, Rows(), tuple(notes))
-    before = _headline_values(session, runs)
-    after = truth_update.add_version(session, test_set, replace(change, note=options.note))
+        return replace(
+            TruthUpdate.unchanged(test_set.name, test_set.version, test_set.examples, notes), kept=changes.kept
+        )
+    before = rescore.headline_values(session, runs)
+    origin = truth_update.origin_here(session, test_set, file, options.note)
+    after = truth_update.add_version(session, test_set, changes.values, changes.settings, origin)
+    take_up_records(session, after)
+    made = versions.history_of(session, after.name)[-1]
+    if not options.overwrite and file.label_field is None and file.original is None:
+        refuse_wholesale(session, file, test_set, after, made.changed)
+    if (purged := set(purge.purged_from(session, after.name))) & set(changes.settings.columns):
+        purge.set_purged(session, after.name, purged - set(changes.settings.columns))
     truth_update.require_complete(session, after)
     log.info("Rescoring")
     touched = {run.id for run in rescoring(after)}
@@ -114,15 +144,32 @@ def _store(
         )
     notes += [note.about(run) for run, note in failures]
 
-    now, moves = _headline_values(session, rescored), []
-    for run in rescored:
-        metric = default_metric([run])
-        moves.append(
-            RescoredRun(**vars(run.run), metric=metric, before=before(run.id, metric), after=now(run.id, metric))
-        )
-    made = versions.history_of(session, after.name)[-1]
-    counts = (made.added, made.changed, made.retired, made.changed_columns)
-    return TruthUpdate(after.name, after.version, after.examples, *counts, True, Rows(moves), tuple(notes))
+    counts = {
+        name: getattr(made, name) for name in ("added", "changed", "retired", "changed_columns", "labelled", "raters")
+    }
+    moves = rescore.moves_of(session, rescored, before)
+    # A test set that is made here may be a copy of one that was pulled under another name.
+    if not origin.parents and (regrouped := identity.regroup(session, origin.given_name)):
+        rescore.rescore_all(session, regrouped)
+        after = versions.find(session, after.name)
+    return TruthUpdate(
+        after.name,
+        after.version,
+        after.examples,
+        **counts,
+        new_version=True,
+        rescored=moves,
+        notes=tuple(notes),
+        kept=changes.kept,
+    )
+
+
+def _source_name(path: str | None, reading: IngestOptions, known: StoredTestSet | None) -> str | None:
+    """Another query, sheet or column of one file is another source."""
+    usual = known.settings.truth_column if known else None
+    column = reading.truth if usual and reading.truth and plain_name(reading.truth) != plain_name(usual) else None
+    parts = [reading.query, reading.sheet, reading.records, column]
+    return f"{path} ({hashlib.sha256(repr(parts).encode()).hexdigest()[:8]})" if path and any(parts) else path
 
 
 def _require_name(name: str) -> None:
@@ -138,10 +185,12 @@ def update(
     keywords: Mapping[str, Any],
     options: TruthOptions,
     vet: Callable[[Session, TruthUpdate], None] = lambda session, made: None,
+    known_as: str | None = None,
 ) -> TruthUpdate:
     """Create or update a test set. Of the `keywords` of an ingest, only those that read a truth are used.
 
-    `vet` sees the update inside its transaction, and undoes it by raising an error.
+    `vet` sees the update inside its transaction, and undoes it by raising an error. The source is
+    remembered by its absolute path, unless it is `known_as` something else.
     """
     _require_name(name)
     database.check_writable()
@@ -162,8 +211,10 @@ def update(
         # The test set's own columns are read without being named again, and may be paths.
         held = (known.settings.id_column, known.settings.truth_column, *known.settings.columns)
         beside = replace(beside, keep=(*reading.keep, *filter(None, held)))
+    beside = replace(beside, keep=(*beside.keep, *filter(None, [options.rater_from])))
     opened = sources.open_source(session, source, beside, "the truth", as_truth=True)
-    file = read_truth(session, opened.table, reading, known)
+    file = read_labels(session, opened.table, reading, known, options)
+    file = replace(file, source=_source_name(known_as or opened.path, reading, known), label_map=dict(reading.map))
     refuse_misreadings(file.name, file.warnings, insist=reading.insist)
     with database.writing(session, create=True):
         test_set = versions.lookup(session, name) or truth_update.create(session, name, file.task, has_ids=file.has_ids)
@@ -201,20 +252,24 @@ def truth(
     if file is None:
         columns, reading = inline.as_table(reading)
         file = columns or None
-    changes = file is not None or options.adopt is not None or options.delete
-    if name is None and changes:
+    action = next((key for key in ("adopt", "delete", "purge", "output") if options.is_set(key)), None)
+    if name is None and (file is not None or action):
         raise EvalstoreError("Name the test set.")
-    if file is not None and (options.adopt is not None or options.delete):
-        raise EvalstoreError(f"Give a file, {flag('--adopt')} or {flag('--delete')}, and only one of them.")
-    if file is None and (reading or options.replace or (options.note and options.adopt is None)):
-        misplaced = options.flag(next(iter(reading), "replace" if options.replace else "note"))
-        raise EvalstoreError(f"{misplaced} is for an update. Name the file that holds the truth.")
+    if file is not None and action:
+        raise EvalstoreError(f"Give a file or {options.flag(action)}, and not both.")
+    of_updates = ("replace", "overwrite", "rater", "rater_from", "judge", *(() if action == "adopt" else ("note",)))
+    if file is None and (misplaced := [*reading, *filter(options.is_set, of_updates)]):
+        raise EvalstoreError(f"{options.flag(misplaced[0])} is for an update. Name the file that holds the truth.")
     if name is None:
         return _list_test_sets(database)
     if file is not None:
         with database.session() as session:
             return update(database, session, name, file, reading, options)
-    with database.writing() if changes else database.reading() as session:
+    if options.purge is not None:
+        return purge.purge(database, name, options.purge)
+    with database.writing() if action in ("adopt", "delete") else database.reading() as session:
         if options.adopt is not None:
             return adopt(session, name, catalog.find_run(session, options.adopt, options.experiment), options)
-        return delete(session, name) if options.delete else describe(session, name)
+        if options.delete:
+            return delete(session, name)
+        return describe(session, name, options.output and output_path(database, session, options.output))

@@ -11,8 +11,9 @@ from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
 from evalstore.tasks import TASKS
 from evalstore.tasks.ranking.task import NOTHING_RELEVANT
-from evalstore.testsets.examples import ORIGINAL, TRUTH, ids_of, labels_of, values_by_id
+from evalstore.testsets.examples import TRUTH, ids_of, label_fields, labels_of, values_by_id
 from evalstore.testsets.predictions import PredictionLayout
+from evalstore.testsets.review import ORIGINAL
 from evalstore.testsets.truth_file import TruthFile
 from evalstore.testsets.versions import StoredTestSet
 from evalstore.text.flags import flag
@@ -123,15 +124,22 @@ def _new_ids(session: Session, file: TruthFile, test_set: StoredTestSet) -> list
     return []
 
 
-def _since_the_review(session: Session, file: TruthFile, original: Expr, test_set: StoredTestSet) -> list[Note]:
-    """The rows of a review file whose truth has changed since the file was written."""
+def since_the_review(session: Session, file: TruthFile, test_set: StoredTestSet, changes: Relation) -> list[Note]:
+    """The rows of a review file whose truth has changed since the file was written. `changes` are its new edits."""
+    if (original := file.original) is None or file.label_field is not None:
+        return []
     rows, held, stored = file.rows, values_by_id(test_set, [TRUTH]), tables.truth_values.c
-    same = (stored.test_set == test_set.name, stored.field == TRUTH, stored.number == held.c.number)
+    same = (
+        stored.test_set == test_set.name,
+        stored.field.in_(label_fields(test_set.settings)),
+        stored.number == held.c.number,
+    )
     was_true = sa.exists().where(*same, stored.value == original)
     query = sa.select(rows.c.example_id, original.label("original"), held.c.value, file.values[TRUTH].label("truth"))
+    query = query.add_columns(rows.c.example_id.in_(sa.select(changes.c.example_id)).label("is_new"))
     query = query.join_from(rows, held, held.c.example_id == rows.c.example_id)
     moved = session.rows(query.where(was_true, held.c.value.is_distinct_from(original)).order_by(rows.c.place))
-    if clashes := [row for row in moved if row.truth not in (None, row.value)]:
+    if clashes := [row for row in moved if row.is_new and row.truth not in (None, row.value)]:
         row = clashes[0]
         since = "retired" if row.value is None else f"corrected to {quoted(row.value)}"
         raise EvalstoreError(
@@ -176,6 +184,6 @@ def check(session: Session, file: TruthFile, test_set: StoredTestSet, *, retire_
     if retire_rest:
         return notes
     _require_label_columns(session, file, test_set)
-    if file.original is not None:
-        return [*notes, *_since_the_review(session, file, file.original, test_set)]
+    if file.original is not None or file.label_field is not None:
+        return notes
     return [*notes, *_dropped_judgements(session, file, test_set)]

@@ -1,7 +1,7 @@
 """A file or frame of truth, read and checked as the values that it gives each example."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
 
@@ -14,13 +14,14 @@ from evalstore.columns.staging import Aligned, Input, MatchRules
 from evalstore.columns.table import Column, Table
 from evalstore.db.catalog import Class
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, constant, f
+from evalstore.db.sql import Expr, Relation, Select, constant, f
 from evalstore.errors import EvalstoreError
 from evalstore.tasks import TASKS
 from evalstore.tasks.base import RunDataset, Task
 from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput, layout_of, parse_matched
 from evalstore.testsets.columns import ColumnUses
-from evalstore.testsets.examples import ORIGINAL, TRUTH, column_field, labels_among
+from evalstore.testsets.examples import TRUTH, column_field, labels_among
+from evalstore.testsets.review import ORIGINAL
 from evalstore.testsets.versions import Settings, StoredTestSet
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
@@ -47,6 +48,31 @@ class TruthFile:
     unused: Sequence[str] = ()
     # In a review file: the column of `rows` that has each truth as it was written. Only edited rows then have a truth.
     original: Expr | None = None
+    # What the store remembers its statements under. A table from Python has nothing to be known by.
+    source: str | None = None
+    label_map: Mapping[str, str] = field(default_factory=dict)
+    # The field that each row's label goes to, where it is a rater's or a judge's and no ruling.
+    label_field: Expr | None = None
+
+    def stated(self) -> Select:
+        """A row with `place`, `example_id`, `field` and `value` for each value that the file gives.
+
+        An empty truth says nothing. Nor does an empty detail, so a corrected sentence keeps its words.
+        """
+        rows, parts = self.rows, []
+        for name, value in self.values.items():
+            to = self.label_field if name == TRUTH and self.label_field is not None else sa.literal(name)
+            query = sa.select(rows.c.place, rows.c.example_id, to.label("field"), value.label("value"))
+            if not name.startswith(column_field("")):
+                query = query.where(self.values[TRUTH].is_not(None), value.is_not(None))
+            if name != TRUTH and self.label_field is not None:  # Each of an example's raters may have a row.
+                first = f.arg_min(value, rows.c.place).label("value")
+                query = query.with_only_columns(
+                    f.min(rows.c.place).label("place"), rows.c.example_id, to.label("field"), first
+                )
+                query = query.group_by(rows.c.example_id)
+            parts.append(query)
+        return sa.select(sa.union_all(*parts).subquery())
 
 
 def _with_known_columns(table: Table, options: IngestOptions, known: Settings, *, is_review: bool) -> IngestOptions:

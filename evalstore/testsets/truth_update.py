@@ -1,19 +1,31 @@
 """New versions of a test set: what a file changes, and storing it."""
 
+import json
 import uuid
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from evalstore.db import catalog, tables
-from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, Select, constant, f, when
+from evalstore.db.session import Row, Session
+from evalstore.db.sql import Relation, Select, constant, f
 from evalstore.errors import EvalstoreError
 from evalstore.tasks import TASKS
-from evalstore.testsets import truth_checks, versions
-from evalstore.testsets.examples import TRUTH, column_field, ids_of, register_ids, values_by_id, values_of
+from evalstore.testsets import contradictions, sources, truth_checks, versions
+from evalstore.testsets.examples import (
+    TRUTH,
+    column_field,
+    examples_of,
+    ids_of,
+    label_fields,
+    register_ids,
+    stored_values,
+    values_of,
+)
+from evalstore.testsets.options import TruthOptions
 from evalstore.testsets.truth_file import TruthFile
 from evalstore.testsets.versions import Settings, StoredTestSet
 from evalstore.text.flags import flag
@@ -21,21 +33,26 @@ from evalstore.text.notes import Note
 from evalstore.text.times import now
 from evalstore.text.wording import plural, quoted
 
+VALUE_COLUMNS = ("field", "value", "source", "depth")
+
 
 @dataclass(frozen=True)
-class VersionContent:
-    """One version's content. `values` has an `example_id`, `field`, `value` and `place` for each value it sets.
+class Origin:
+    """The columns of `truth_versions` that are the same in every store, and say where a version comes from."""
 
-    A null value of the field `truth` retires the example.
-    """
-
-    values: Relation
-    settings: Settings
+    uuid: str
+    created_at: datetime
+    parents: Sequence[str]
+    given_name: str
+    root: str | None
+    replaces: Sequence[str] = ()
     note: str | None = None
-    # Those of a version that another store made.
-    uuid: str | None = None
-    created_at: datetime | None = None
-    parents: Sequence[str] | None = None
+    source: str | None = None
+    label_map: str | None = None
+
+    @classmethod
+    def of(cls, row: Row) -> "Origin":
+        return cls(**{field.name: getattr(row, field.name) for field in fields(cls)})
 
 
 def create(session: Session, name: str, task: str, *, has_ids: bool = True) -> StoredTestSet:
@@ -49,109 +66,151 @@ def require_task(test_set: StoredTestSet, task: str, what: str) -> None:
         raise EvalstoreError(f"{what} is read as {task}, but {test_set} is for {flag('--task', test_set.task)}.")
 
 
-def _long(rows: Relation, values: Mapping[str, Expr]) -> list[Select]:
-    """A row with no truth leaves the truth, and what goes with it, as it is."""
-    parts = []
-    for name, value in values.items():
-        query = sa.select(rows.c.place, rows.c.example_id, sa.literal(name).label("field"), value.label("value"))
-        parts.append(query if name.startswith(column_field("")) else query.where(values[TRUTH].is_not(None)))
-    return parts
+def _retirements(file: TruthFile, test_set: StoredTestSet) -> Select:
+    """Values that retire the examples that the file lacks or, in a rater's file, withdraw that rater's labels."""
+    stored, ids, stated = tables.truth_values.c, ids_of(test_set), file.stated().subquery()
+    if file.label_field is None:
+        held = sa.select(examples_of(test_set).c.number, sa.literal(TRUTH).label("field")).subquery()
+    else:
+        labels = stored_values(test_set, label_fields(file.settings)[1:]).subquery()
+        held = sa.select(labels).where(labels.c.value.is_not(None)).subquery()
+    same = (stored.test_set == test_set.name, stored.number == held.c.number, stored.field == held.c.field)
+    depth = f.greatest(sa.select(f.max(stored.depth)).where(*same).scalar_subquery(), constant(0)) + constant(1)
+    stays = sa.exists().where(stated.c.example_id == ids.c.example_id, stated.c.field == held.c.field)
+    query = sa.select(held.c.number, ids.c.example_id, held.c.field, sa.null(), sa.literal(file.source), depth)
+    return query.join_from(held, ids, ids.c.number == held.c.number).where(~stays)
 
 
-def _plain(value: Expr) -> Expr:
-    """1.0 for 1, or TRUE for true, is how another program wrote the value, and would split its slice in two."""
-    whole = f.regexp_replace(value, r"^(-?\d+)\.0+$", r"\1")
-    return when(value.in_(["True", "TRUE", "False", "FALSE"]), f.lower(value), whole)
+class TruthChanges(NamedTuple):
+    """What a file changes. `values` has a `place`, `example_id`, `field`, `value`, `source` and `depth` for each."""
+
+    values: Relation
+    settings: Settings
+    # How many examples keep a correction that the file predates.
+    kept: int
+    notes: list[Note]
+
+    def is_empty(self, session: Session) -> bool:
+        """What a file calls its columns makes no version."""
+        settings = replace(
+            self.settings, id_column=None, truth_column=None, labels=(), details=(), raters=(), judges=()
+        )
+        return settings == Settings() and not session.count(self.values)
 
 
-def changes_of(
-    session: Session, file: TruthFile, test_set: StoredTestSet, *, retire_rest: bool
-) -> tuple[VersionContent, list[Note]]:
-    """What `file` would change in the test set."""
+def changes_of(session: Session, file: TruthFile, test_set: StoredTestSet, options: TruthOptions) -> TruthChanges:
+    """Also records what the file says without changing anything."""
     require_task(test_set, file.task, file.name)
-    notes = truth_checks.check(session, file, test_set, retire_rest=retire_rest)
+    notes = truth_checks.check(session, file, test_set, retire_rest=options.replace)
     register_ids(session, test_set, file.rows)
-    given, held = sa.union_all(*_long(file.rows, file.values)).subquery(), values_by_id(test_set, list(file.values))
-    same = sa.and_(held.c.example_id == given.c.example_id, held.c.field == given.c.field)
-    is_column = given.c.field.startswith(column_field(""))
-    new, old = (when(is_column, _plain(side.c.value), side.c.value) for side in (given, held))
-    # A corrected truth keeps its sentence's words, unless the file brings new ones.
-    stated, differs = sa.or_(given.c.value.is_not(None), is_column), new.is_distinct_from(old)
-    parts = [sa.select(given).select_from(given.outerjoin(held, same)).where(stated, differs)]
-    if retire_rest:
-        truths, rows = values_by_id(test_set, [TRUTH]), file.rows
-        stays = sa.exists().where(rows.c.example_id == truths.c.example_id, file.values[TRUTH].is_not(None))
-        retired = sa.select(truths.c.number, truths.c.example_id, truths.c.field, sa.null())
-        parts.append(retired.where(truths.c.value.is_not(None), ~stays))
-    return VersionContent(session.stage(sa.union_all(*parts)), file.settings.beyond(test_set.settings)), notes
-
-
-def is_empty(session: Session, change: VersionContent) -> bool:
-    """What a file calls its columns makes no version."""
-    settings = replace(change.settings, id_column=None, truth_column=None, labels=(), details=())
-    return settings == Settings() and not session.count(change.values)
-
-
-def _count_changes(session: Session, before: StoredTestSet, after: StoredTestSet) -> dict[str, int]:
-    stored = tables.truth_values.c
-    own = sa.select(stored.number).where(stored.test_set == after.name, stored.version == constant(after.version))
-    old, new = (values_of(test_set, [TRUTH], own.correlate(None)).subquery() for test_set in (before, after))
-    had, has = old.c.value.is_not(None), new.c.value.is_not(None)
-    kinds = {"added": ~had & has, "changed": old.c.value != new.c.value, "retired": had & ~has}
-    query = sa.select(*(f.count().filter(kind) for kind in kinds.values()))
-    counts = dict(
-        zip(kinds, session.one(query.select_from(new.outerjoin(old, old.c.number == new.c.number))), strict=True)
+    said = sources.weigh(session, file, test_set, overwrite=options.overwrite, revive=options.replace)
+    values = session.stage(
+        sa.union_all(said.changes, _retirements(file, test_set)) if options.replace else said.changes
     )
-    existing = sa.select(old.c.number).where(had)
-    columns = own.where(stored.field != TRUTH, stored.number.in_(existing)).distinct()
-    counts["changed_columns"] = session.count(columns.subquery())
-    return counts | {"examples": before.examples + counts["added"] - counts["retired"]}
+    if not options.overwrite:
+        notes += truth_checks.since_the_review(session, file, test_set, values)
+        contradictions.refuse_unmapped(session, file, test_set, values)
+    outdated = said.outdated.subquery()
+    kept, first = session.one(
+        sa.select(f.count(outdated.c.example_id.distinct()), f.arg_min(outdated.c.example_id, outdated.c.place))
+    )
+    if kept:
+        text = (
+            f"Kept {plural(kept, 'correction')}, such as that of {quoted(first)}, where {file.name} only repeats an "
+            f"earlier value. {flag('--overwrite')} would apply every row."
+        )
+        notes.append(Note("corrections_kept", text))
+    sources.remember(session, test_set, said.to_remember.subquery())
+    return TruthChanges(values, file.settings.beyond(test_set.settings), kept, notes)
 
 
-def _heads(session: Session, test_set: StoredTestSet) -> list[str]:
-    """The versions that no other was made on top of."""
-    stored = tables.truth_versions.c
-    rows = session.rows(sa.select(stored.uuid, stored.parents).where(stored.test_set == test_set.name))
-    return sorted({row.uuid for row in rows} - {parent for row in rows for parent in row.parents})
+def origin_here(session: Session, test_set: StoredTestSet, file: TruthFile, note: str | None) -> Origin:
+    """That of a version that is about to be made in this store, on top of all that it has."""
+    rows, made = versions.rows_of(session, test_set.name), str(uuid.uuid4())
+    # It comes after all that this store has seen, whatever the clocks say.
+    time = max([catalog.naive(now()), *(row.created_at + timedelta(microseconds=1) for row in rows)])
+    heads = sorted({row.uuid for row in rows} - {parent for row in rows for parent in row.parents})
+    label_map = json.dumps(file.label_map) if file.label_map else None
+    origin = Origin(made, time, heads, test_set.name, made, (), note, file.source, label_map)
+    if not rows:
+        gone = tables.deleted_versions.c
+        deleted = session.rows(
+            sa.select(gone.uuid).where(gone.test_set == test_set.name).distinct().order_by(gone.uuid)
+        )
+        return replace(origin, replaces=[row.uuid for row in deleted])
+    latest = [version for version, root in versions.roots_of(rows).items() if version == root][-1]
+    return replace(origin, given_name=rows[0].given_name, root=latest)
 
 
-def add_version(session: Session, test_set: StoredTestSet, change: VersionContent) -> StoredTestSet:
-    """Store a version, inside a transaction. The caller then rescores the runs."""
-    table, values, number = tables.truth_versions, change.values, test_set.version + 1
+def _count_changes(session: Session, before: StoredTestSet, after: StoredTestSet) -> dict[str, Any]:
+    stored, labels = tables.truth_values.c, label_fields(after.settings)
+    own = sa.select(stored.number).where(
+        stored.test_set == after.name, stored.version == constant(after.version), stored.depth.is_not(None)
+    )
+    old, new = (examples_of(test_set, own.correlate(None)) for test_set in (before, after))
+    had, has = old.c.label.is_not(None), new.c.label.is_not(None)
+    is_changed = f.coalesce(old.c.truth != new.c.truth, sa.false())
+    is_labelled = new.c.number.in_(own.where(stored.field.in_(labels)).correlate(None))
+    kinds = {
+        "added": ~had & has,
+        "changed": is_changed,
+        "retired": had & ~has,
+        "labelled": had & ~is_changed & is_labelled,
+    }
+    query = sa.select(*(f.count().filter(kind).label(name) for name, kind in kinds.items()))
+    counts = session.one(query.select_from(new.outerjoin(old, old.c.number == new.c.number, full=True)))._asdict()
+    columns = own.where(stored.field.not_in(labels), stored.number.in_(sa.select(old.c.number))).distinct()
+    raters = own.with_only_columns(stored.field).where(stored.field.in_(labels[1:])).distinct().order_by(stored.field)
+    return counts | {
+        "changed_columns": session.count(columns.subquery()),
+        "examples": before.examples + counts["added"] - counts["retired"],
+        "raters": [row.field.partition(":")[2] for row in session.rows(raters)] if labels[1:] else [],
+    }
+
+
+def add_version(
+    session: Session, test_set: StoredTestSet, values: Relation, settings: Settings, origin: Origin
+) -> StoredTestSet:
+    """Store a version with `values` as in `TruthChanges`, inside a transaction. The caller then rescores the runs."""
+    table, number = tables.truth_versions, test_set.version + 1
     register_ids(session, test_set, values)
     ids = ids_of(test_set)
-    keys = [sa.literal(test_set.name).label("test_set"), constant(number).label("version")]
-    query = sa.select(*keys, ids.c.number, values.c.field, values.c.value)
+    keys = [sa.literal(test_set.name).label("test_set"), constant(number).label("version"), ids.c.number]
+    query = sa.select(*keys, *(values.c[name] for name in VALUE_COLUMNS))
     query = query.join_from(values, ids, ids.c.example_id == values.c.example_id)
     session.insert(tables.truth_values, query.order_by(values.c.field, ids.c.number))
-
-    # A change made here comes after all that this store has seen, whatever the clocks say.
-    latest = session.one(sa.select(f.max(table.c.created_at)).where(table.c.test_set == test_set.name))[0]
-    created_at = catalog.naive(change.created_at or now())
-    if change.created_at is None and latest is not None:
-        created_at = max(created_at, latest + timedelta(microseconds=1))
-    session.insert_row(
-        table,
-        test_set=test_set.name,
-        version=number,
-        uuid=change.uuid or str(uuid.uuid4()),
-        created_at=created_at,
-        note=change.note,
-        settings=change.settings.to_json(),
-        parents=_heads(session, test_set) if change.parents is None else list(change.parents),
-    )
+    row = vars(origin) | {"parents": list(origin.parents), "replaces": list(origin.replaces)}
+    session.insert_row(table, test_set=test_set.name, version=number, settings=settings.to_json(), **row)
     counts = _count_changes(session, test_set, after := versions.find(session, test_set.name))
     session.run(sa.update(table).where(table.c.test_set == test_set.name, table.c.version == number).values(counts))
     return replace(after, examples=counts["examples"])
 
 
+def values_in(test_set: str, version: int | None) -> Select:
+    """A version's values, as `add_version` takes them. With no version, the records that wait for the next one."""
+    values, ids = tables.truth_values.c, tables.truth_ids.c
+    query = sa.select(values.number.label("place"), ids.example_id, *(values[name] for name in VALUE_COLUMNS))
+    query = query.join_from(tables.truth_values, tables.truth_ids, ids.number == values.number)
+    return query.where(values.test_set == test_set, ids.test_set == test_set, values.version == version)
+
+
+def drop(session: Session, name: str) -> None:
+    session.run(sa.delete(tables.test_sets).where(tables.test_sets.c.name == name))
+    for table in tables.PER_TEST_SET:
+        session.run(sa.delete(table).where(table.c.test_set == name))
+
+
 def require_complete(session: Session, test_set: StoredTestSet) -> None:
     """Every example needs a weight, a count and a cluster, where the test set has those."""
     for name in test_set.settings.required:
-        truths, values = values_by_id(test_set, [TRUTH]), values_of(test_set, [column_field(name)]).subquery()
+        truths, ids, values = (
+            examples_of(test_set),
+            ids_of(test_set),
+            values_of(test_set, [column_field(name)]).subquery(),
+        )
         has_one = sa.exists().where(values.c.number == truths.c.number, values.c.value.is_not(None))
-        lacking = sa.select(f.count(), f.arg_min(truths.c.example_id, truths.c.number))
-        count, first = session.one(lacking.where(truths.c.value.is_not(None), ~has_one))
+        lacking = sa.select(f.count(), f.arg_min(ids.c.example_id, truths.c.number))
+        count, first = session.one(lacking.where(ids.c.number == truths.c.number, ~has_one))
         if count:
             raise EvalstoreError(
                 f"This would leave {plural(count, TASKS[test_set.task].unit)} of {test_set} with no value in "

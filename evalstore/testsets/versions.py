@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import UTC
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -23,6 +24,9 @@ class Settings(ColumnUses):
     # The classes that were declared, in their order, and every label that a truth has held.
     classes: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
+    # The people and the models that have labelled examples under their own names.
+    raters: tuple[str, ...] = ()
+    judges: tuple[str, ...] = ()
     # What the task reads beside the truth, such as a sentence's tokens.
     details: tuple[str, ...] = ()
     # What the file called its columns, since runs and later updates often use the same names.
@@ -66,12 +70,14 @@ class StoredTestSet:
     settings: Settings = Settings()
     # For each version, its place in time. One that was pulled from another store may be older than its number says.
     precedence: Sequence[int] = ()
+    # The rater or judge whose labels alone are taken for the truth, if one was asked for.
+    rater: str | None = None
 
     def __str__(self) -> str:
         return f"the test set {quoted(self.name)}"
 
 
-def _rows(session: Session, name: str) -> Sequence[Row]:
+def rows_of(session: Session, name: str) -> Sequence[Row]:
     table = tables.truth_versions
     return session.rows(sa.select(table).where(table.c.test_set == name).order_by(table.c.version))
 
@@ -85,7 +91,7 @@ def lookup(session: Session, name: str, version: int | None = None) -> StoredTes
     found = session.first(sa.select(tables.test_sets).where(tables.test_sets.c.name == name))
     if found is None:
         return None
-    rows = _rows(session, name)
+    rows = rows_of(session, name)
     if version is not None and version > len(rows):
         newest = f"Its newest is {len(rows)}" if rows else "It has no truth yet"
         raise EvalstoreError(f"The test set {quoted(name)} has no version {version}. {newest}.")
@@ -93,7 +99,9 @@ def lookup(session: Session, name: str, version: int | None = None) -> StoredTes
     in_time, settings = sorted(rows, key=lambda row: (row.created_at, row.uuid)), Settings()
     for row in in_time:
         settings = settings.updated(Settings.from_json(row.settings))
-    place = {row.version: index for index, row in enumerate(in_time)}
+    # Where two stores began with copies of one file, the later copy overrides nothing.
+    roots = [row for row in reversed(in_time) if row.root == row.uuid]
+    place = {row.version: index for index, row in enumerate(roots + [row for row in in_time if row.root != row.uuid])}
     examples = rows[-1].examples if rows else 0
     precedence = tuple(place[row.version] for row in rows)
     return StoredTestSet(name, found.task, found.has_ids, len(rows), examples, settings, precedence)
@@ -115,17 +123,22 @@ def find(session: Session, name: str, version: int | None = None) -> StoredTestS
 
 def history_of(session: Session, name: str) -> list[TruthVersion]:
     """What each version changed, oldest first."""
-    return [
-        TruthVersion(
-            row.version,
-            row.created_at.replace(tzinfo=UTC),
-            row.examples,
-            row.added,
-            row.changed,
-            row.retired,
-            row.changed_columns,
-            row.note,
-            row.uuid,
-        )
-        for row in _rows(session, name)
-    ]
+
+    def made(row: Row) -> TruthVersion:
+        version = TruthVersion(**{field.name: getattr(row, field.name) for field in fields(TruthVersion)})
+        return replace(version, created_at=row.created_at.replace(tzinfo=UTC), raters=tuple(row.raters))
+
+    return list(map(made, rows_of(session, name)))
+
+
+def roots_of(versions: Iterable[Any]) -> dict[str, str]:
+    """By UUID and oldest first, the first version that each goes back to. Of several, that is the latest.
+
+    The versions are rows of `truth_versions`, or bundles' manifests.
+    """
+    in_time, roots = sorted(versions, key=lambda it: (it.created_at, it.uuid)), dict[str, str]()
+    place = {version.uuid: index for index, version in enumerate(in_time)}
+    for version in in_time:
+        inherited = (roots[parent] for parent in version.parents if parent in roots)
+        roots[version.uuid] = version.root or max(inherited, key=lambda it: place.get(it, -1), default=version.uuid)
+    return roots

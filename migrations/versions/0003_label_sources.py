@@ -1,4 +1,4 @@
-"""What each example of a harness's log asks. `evalstore/db/tables.py` says what each table's rows mean."""
+"""Labels' sources, test sets' identities, and runs' authors. `evalstore/db/tables.py` says what the columns mean."""
 
 from alembic import op
 
@@ -8,6 +8,16 @@ down_revision = "0002"
 COLUMNS = {
     "label_examples": ["content VARCHAR"],
     "item_examples": ["content VARCHAR"],
+    "runs": ["rater VARCHAR", "judge VARCHAR", "author VARCHAR", "pulled BOOLEAN DEFAULT false"],
+    "test_sets": ["purged VARCHAR[]"],
+    "truth_versions": [
+        *("given_name VARCHAR", "root VARCHAR", "replaces VARCHAR[]", "source VARCHAR", "label_map VARCHAR"),
+        *("raters VARCHAR[]", "labelled BIGINT DEFAULT 0"),
+    ],
+    # At one depth, the latest value holds, as it did for all that were stored so far.
+    "truth_values": ["source VARCHAR", "depth INTEGER DEFAULT 0"],
+    "deleted_versions": ["test_set VARCHAR"],
+    "batch_files": ["batch VARCHAR"],
 }
 # Caches that were filled by rules that have since been corrected.
 STALE = ["shared_values", "spreads"]
@@ -17,5 +27,6 @@ def upgrade() -> None:
     for table, columns in COLUMNS.items():
         for column in columns:
             op.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
+    op.execute("UPDATE truth_versions SET given_name = test_set, replaces = [], raters = []")
     for table in STALE:
         op.execute(f"DELETE FROM {table}")

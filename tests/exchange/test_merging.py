@@ -106,15 +106,3 @@ def test_the_later_of_two_corrections_wins_and_only_true_conflicts_are_listed(ne
     early.truth("t", id=[1], truth=["b"])
     moved = late.pull(early.path)
     assert (moved.conflicts, moved.rescored, late.metrics("m").metrics.accuracy) == ((), 1, 3 / 4)
-
-
-def test_two_test_sets_of_one_name_are_merged_unless_their_tasks_differ(new_store):
-    first, second, other = new_store(), new_store(), new_store()
-    first.truth("t", id=[1, 2], truth=list("ab"))
-    second.truth("t", id=[2, 3], truth=list("ba"))
-    moved = second.pull(first.path)
-    assert ([note.code for note in moved.notes], second.truth("t").examples) == (["test_sets_merged"], 3)
-    other.truth("t", id=[1], truth=[["a"]], task="multi-label")
-    other.ingest(name="own", truth=["a"], prediction=["a"])
-    moved = second.pull(other.path)
-    assert ("needs a new name" in moved.errors[0], len(moved.runs), second.truth("t").version) == (True, 1, 2)

@@ -59,7 +59,7 @@ def test_a_pulled_run_is_whole_and_pairs_with_a_local_one(new_store, remote):
     (arrived,) = ours.pull(remote).runs
     here, there = (store.metrics("a").to_dict() for store in (ours, theirs))
     assert (here["run"].pop("id"), there["run"].pop("id")) == (arrived.id, sent.id)
-    assert differences(there, here) == []
+    assert differences(there, here) == [("/run/pulled", False, True)]
     assert sent.warnings
     (compared,) = ours.compare("a", "b").comparisons
     assert (compared.paired, compared.fixed) == (True, 1)
@@ -135,7 +135,9 @@ def test_every_task_travels_on_a_test_set_without_ids(new_store, task):
     sender.truth("t", task=task, truth=data.pop("truth"), slice={"part": list("ppqq")})
     sender.ingest(name="m", test_set="t", **data)
     assert receiver.pull(sender.path).errors == ()
-    assert differences(*(store.metrics("m", by="part").to_dict() for store in (sender, receiver))) == []
+    assert differences(*(store.metrics("m", by="part").to_dict() for store in (sender, receiver))) == [
+        ("/run/pulled", False, True)
+    ]
 
 
 @pytest.mark.slow

@@ -104,7 +104,8 @@ def test_an_update_reads_the_first_truth_column_and_columns_however_they_are_spe
     write("fix.csv", "id,label,floor,vip,second\n1,a,1.0,TRUE,b\n")
     unchanged = store.truth("t", "fix.csv")
     assert (unchanged.version, codes(unchanged)) == (1, ["unused_columns"])
-    assert store.truth("t", "fix.csv", truth="second").changed == store.truth("t", "fix.csv").changed == 1
+    assert store.truth("t", "fix.csv", truth="second").changed == store.truth("t", "fix.csv").kept == 1
+    assert store.truth("t", "fix.csv", overwrite=True).changed == 1
 
 
 def test_a_correction_in_label_columns_needs_all_of_them(store):

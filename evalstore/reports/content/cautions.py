@@ -77,6 +77,12 @@ def cautions(entries: Sequence[Entry], baseline: Entry, spec: MetricSpec, *, by_
             f"The runs were scored on different test sets: the examples or the truth of {listing(differing)} differ "
             f"from those of the baseline, {baseline.name}."
         )
+    if judged := [entry for entry in entries if entry.run.judge]:
+        whose = "The truth" if len(judged) == len(entries) else f"The truth of {listing(it.name for it in judged)}"
+        found.append(
+            f"{whose} is {judged[0].run.labelled_by}. These numbers show agreement with that model, which can be far "
+            "from agreement with people."
+        )
     if partial := [entry for entry in entries if entry.run.pending]:
         shares = listing(f"{entry.name} ({entry.run.scored_on})" for entry in partial)
         found.append(f"Some truth is still to come for {shares}. These numbers cover only the labelled examples.")

@@ -25,7 +25,9 @@ _RANGE = re.compile(r"[-+.\de]+ to [-+.\de]+")
 
 def _search(session: Session, run: StoredRun, baseline: StoredRun | None, options: ReportOptions) -> Slices | None:
     """None where there is nothing to search, or the metric is one that can't be searched by."""
-    shared = {name: getattr(options, name) for name in ("metric", "beta", "resamples", "seed", "truth_version")}
+    shared = {
+        name: getattr(options, name) for name in ("metric", "beta", "resamples", "seed", "truth_version", "rater")
+    }
     asked = SlicesOptions(**shared, discover=True)
     try:
         found = find_slices(session, run, baseline, asked)

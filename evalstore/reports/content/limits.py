@@ -14,3 +14,5 @@ EXAMPLE_BYTES, BYTES_PER_CLASS = 750_000, 1100
 # The characters of a kept column, and what they are cut to where even one example of each is too much.
 TEXT_WIDTHS = (600, 200, 80)
 SUSPECTS = 20
+# The classes whose agreement between raters is listed.
+RATED_CLASSES = 200

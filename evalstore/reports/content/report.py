@@ -15,7 +15,7 @@ from evalstore.interface.values import RunRef
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import merit
-from evalstore.reports.content import answer, cautions, findings, pairs
+from evalstore.reports.content import answer, cautions, findings, pairs, raters
 from evalstore.reports.content.calibration import calibration_of
 from evalstore.reports.content.measures import tradeoffs, unmeasured
 from evalstore.reports.content.pairs import Contrasts, PairTests
@@ -52,8 +52,7 @@ def _with_tests(entry: Entry, ranked: Sequence[Entry], baseline: StoredRun, test
 def _flags(options: ReportOptions, spec: MetricSpec) -> tuple[str, ...]:
     """What another command needs to ask the report's question."""
     metric = ("--metric", spec.name) if options.metric or options.beta else ()
-    version = ("--truth-version", str(options.truth_version)) if options.truth_version else ()
-    return metric + (("--beta", f"{options.beta:g}") if options.beta else ()) + version
+    return metric + (("--beta", f"{options.beta:g}") if options.beta else ()) + options.truth_flags
 
 
 def _leaderboard_row(rank: int, entry: Entry, metric: str) -> Record:
@@ -150,6 +149,8 @@ def report_of(
         words = [*answer.about_groups(groups, entries, spec)]
     else:
         words = [*answer.about_runs(entries, by_id[baseline.id], tests, spec, unit)]
+    agreement, by_rater = raters.about_raters(session, entries, runs, spec, averaging)
+    words += raters.in_words(agreement, by_rater, spec) if options.rater is None and not grouped else []
     words += answer.about_discoveries(discoveries, by_id, spec, unit, grouped=grouped)
     return Report(
         metric=spec.name,
@@ -163,6 +164,8 @@ def report_of(
         leaderboard=Rows(_leaderboard_row(rank, entry, spec.name) for rank, entry in enumerate(entries, 1)),
         groups=Rows(groups),
         notes=tuple(said),
+        agreement=agreement,
+        raters=by_rater,
         entries=tuple(entries),
         detailed=tuple(by_id[run.id] for run in detailed),
         pairs=tested,

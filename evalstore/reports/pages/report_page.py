@@ -40,6 +40,7 @@ def _sections(report: Report, data: PageData) -> dict[str, str]:
             True,
         ),
         "measures": ("Trade-offs", report.tradeoffs),
+        "raters": ("Raters", report.raters or (report.agreement and report.agreement.judges)),
         "compare": ("Compare", len(entries) > 1),
         "classes": ("Classes", data.classes and not report_tables.has_one_class(entries)),
         "confusions": ("Confusions", any(entry.metrics.confusion or entry.mistakes for entry in entries)),

@@ -92,6 +92,11 @@ class Ranking(ItemTask):
     def items(self, rows: Relation, *, truth: bool) -> Expr:
         return f.json_keys(rows.c.truth) if truth else f.from_json(rows.c.prediction, '["VARCHAR"]')  # type: ignore[no-any-return]
 
+    def true_items(self, rows: Relation) -> Select:
+        return sa.select(
+            rows.c.position, sa.literal(RELEVANT).label("label"), f.unnest(self.items(rows, truth=True)).label("item")
+        )
+
     def texts(self, rows: Relation) -> list[Expr]:
         return [rows.c.example_id, *(f.array_to_string(self.items(rows, truth=it), raw("' '")) for it in (True, False))]
 

@@ -42,6 +42,12 @@ class Segmentation(ItemTask):
     def items(self, rows: Relation, *, truth: bool) -> Expr:
         return f.string_split(rows.c.truth if truth else rows.c.prediction, " ")  # type: ignore[no-any-return]
 
+    def true_items(self, rows: Relation) -> Select:
+        words = words_of(rows, "truth").subquery()
+        return sa.select(
+            words.c.position, sa.literal(WORD).label("label"), f.concat(words.c.start, " ", words.c.end).label("item")
+        )
+
     def texts(self, rows: Relation) -> list[Expr]:
         return [rows.c.truth, f.replace(rows.c.truth, " ", "")]
 

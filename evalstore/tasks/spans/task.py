@@ -109,6 +109,12 @@ class Spans(ItemTask):
         sides = {name: part(name) for name in ("truth", "prediction")} if tagged else super().exported(dataset, rows)
         return {**sides, "tokens": part("tokens"), "text": part("text")}
 
+    def true_items(self, rows: Relation) -> Select:
+        spans = _stored_spans(rows, "truth")
+        return sa.select(
+            spans.c.position, spans.c.type.label("label"), f.concat(spans.c.start, " ", spans.c.end).label("item")
+        )
+
     def sentence(self, rows: Relation) -> Expr:
         tokens = f.from_json(f.json_extract(rows.c.detail, "tokens"), '["VARCHAR"]')
         joined = f.array_to_string(tokens, sa.literal_column("' '"))

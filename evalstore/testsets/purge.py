@@ -1,0 +1,86 @@
+"""Removing a column's text from every version of a test set."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from evalstore.columns.roles import plain_name
+from evalstore.db import catalog, tables
+from evalstore.db.database import Database
+from evalstore.db.session import Session
+from evalstore.errors import EvalstoreError
+from evalstore.testsets import rescore, versions
+from evalstore.testsets.examples import column_field
+from evalstore.testsets.results import TruthUpdate
+from evalstore.testsets.versions import Settings
+from evalstore.text.notes import Note
+from evalstore.text.wording import listing, nearest, quoted, quoted_listing
+
+
+def purged_from(session: Session, name: str) -> list[str]:
+    return list(session.one(sa.select(tables.test_sets.c.purged).where(tables.test_sets.c.name == name))[0] or ())
+
+
+def set_purged(session: Session, name: str, columns: Collection[str]) -> None:
+    session.run(sa.update(tables.test_sets).where(tables.test_sets.c.name == name).values(purged=sorted(columns)))
+
+
+def without(settings: Settings, columns: Collection[str]) -> Settings:
+    return replace(settings, **vars(settings.only(lambda name: name not in columns)))
+
+
+def _remove(session: Session, name: str, typed: str) -> str:
+    """Returns the column's name as the test set spells it."""
+    test_set, values, table = versions.find(session, name), tables.truth_values, tables.truth_versions
+    known = [column for column in test_set.settings.columns if column not in test_set.settings.required]
+    column = next((it for it in known if plain_name(it) == plain_name(typed)), None)
+    if column is None:
+        hint = nearest(typed, known) or (f" It has {quoted_listing(known)}." if known else "")
+        raise EvalstoreError(f"There is no kept or slice column {quoted(typed)} in {test_set}.{hint}")
+    session.run(sa.delete(values).where(values.c.test_set == name, values.c.field == column_field(column)))
+    for row in versions.rows_of(session, name):
+        if (settings := without(Settings.from_json(row.settings), [column]).to_json()) != row.settings:
+            session.run(sa.update(table).where(table.c.uuid == row.uuid).values(settings=settings))
+    set_purged(session, name, {*purged_from(session, name), column})
+    rescore.rescore(session, versions.find(session, name), rescore.runs_on(session, name))
+    return column
+
+
+def _out_of_reach(database: Database, session: Session, name: str, column: str) -> list[str]:
+    """The places in and beside the store that still have a column of this name."""
+
+    def has_it(columns: Collection[str]) -> bool:
+        return plain_name(column) in map(plain_name, columns)
+
+    runs = [
+        run for run in catalog.select_runs(session, superseded=True) if has_it([*run.schema.kept, *run.schema.slices])
+    ]
+    others = [
+        it for it in versions.names(session) if it != name and has_it(versions.find(session, it).settings.columns)
+    ]
+    return [
+        *(f"the run {run}" for run in runs),
+        *(f"the test set {quoted(other)}" for other in others),
+        *(
+            str(path)
+            for path in sorted(database.file.parent.iterdir())
+            if path.match("*.format-*.bak") and path.name.startswith(database.file.name)
+        ),
+    ]
+
+
+def purge(database: Database, name: str, typed: str) -> TruthUpdate:
+    with database.writing() as session:
+        column = _remove(session, name, typed)
+        test_set, places = versions.find(session, name), _out_of_reach(database, session, name, column)
+    database.compact()  # Deleted rows stay in the file until it is written anew.
+    notes = [
+        Note("purged", f"Removed {quoted(column)} from every version of {test_set}. A pull won't bring it back."),
+        Note(
+            "purge_out_of_reach",
+            "That doesn't reach remotes that it was pushed to, stores that pulled it, backups, exports, review files "
+            "or reports." + (f" A column of that name is also in {listing(places, 10)}." if places else ""),
+        ),
+    ]
+    return TruthUpdate.unchanged(test_set.name, test_set.version, test_set.examples, notes)
