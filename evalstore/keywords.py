@@ -316,6 +316,19 @@ class Slices(TypedDict, total=False):
     """How many to give. Default: every declared slice, or 5 findings."""
 
 
+class Sample(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    size: int | None
+    """How many examples to choose. Default: 100."""
+    metric: str | None
+    """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
+    output: PathLike | None
+    """The review file to write, as .csv or .parquet."""
+    seed: int | None
+    """The seed of the draw. Default: 0."""
+
+
 class Suspects(TypedDict, total=False):
     experiment: str | None
     """The experiment, where a name is used in several."""

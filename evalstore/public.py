@@ -15,7 +15,7 @@ from evalstore.compare.results import (
     Whole,
 )
 from evalstore.demo.results import Demo
-from evalstore.diagnose.results import Examples, ListedExample, SliceFinding, Slices, Suspect, Suspects
+from evalstore.diagnose.results import Examples, LabelSample, ListedExample, SliceFinding, Slices, Suspect, Suspects
 from evalstore.exchange.results import ChangedLabel, MovedRun, MovedVersion, Transfer, TruthConflict
 from evalstore.ingest.results import IngestedRun
 from evalstore.integrations.mlflow.results import MlflowRun, MlflowTransfer
@@ -83,6 +83,7 @@ __all__ = [
     "Health",
     "History",
     "IngestedRun",
+    "LabelSample",
     "ListedExample",
     "Member",
     "Metrics",

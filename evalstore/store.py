@@ -15,7 +15,8 @@ from evalstore.batch.options import BatchOptions
 from evalstore.columns.options import IngestOptions
 from evalstore.compare.options import CompareOptions, GroupsOptions
 from evalstore.db.options import DeleteOptions, TagOptions
-from evalstore.diagnose.options import ExamplesOptions, SlicesOptions, SuspectsOptions
+from evalstore.db.session import Session
+from evalstore.diagnose.options import ExamplesOptions, SampleOptions, SlicesOptions, SuspectsOptions
 from evalstore.exchange.options import ExportOptions, PullOptions, PushOptions
 from evalstore.integrations.mlflow.options import MlflowExportOptions, MlflowImportOptions
 from evalstore.interface.commands import ANY_RUNS, RUN, RUNS, Argument, command
@@ -36,6 +37,12 @@ Runs = RunRef | Sequence[RunRef]
 _OUTPUT = ("-o", "--output")
 
 
+def _estimate_partial_runs(session: Session) -> None:
+    from evalstore.testsets.rescore import estimate_partial_runs
+
+    estimate_partial_runs(session)
+
+
 class Store:
     """A file of evaluation runs. It is created by the first ingest, and is open only during a call.
 
@@ -52,7 +59,14 @@ class Store:
         load_plugins()
         self.path = Path(path or os.environ.get("EVALSTORE_STORE") or "evalstore.duckdb").expanduser()
         timeout = finite(lock_timeout, flag("--lock-timeout"), 0)
-        self._database = Database(self.path, refresh_views, timeout, memory_limit, is_named=path is not None)
+        self._database = Database(
+            self.path,
+            refresh_views,
+            timeout,
+            memory_limit,
+            is_named=path is not None,
+            after_upgrade=_estimate_partial_runs,
+        )
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
@@ -212,6 +226,17 @@ class Store:
         from evalstore.diagnose.slices import slices
 
         return slices(self._database, run, SlicesOptions.parse(options))
+
+    @command(
+        SampleOptions,
+        RUNS,
+        examples=["sample bert --size 300 -o todo.csv", "sample old new --size 300 --metric accuracy -o todo.csv"],
+    )
+    def sample(self, *runs: Runs, **options: Unpack[keywords.Sample]) -> evalstore.LabelSample:
+        """Choose the pending examples whose labels would say most about a run, or about the gap between several."""
+        from evalstore.diagnose.sample import sample
+
+        return sample(self._database, flat(runs), SampleOptions.parse(options))
 
     @command(SuspectsOptions, RUNS, examples=["suspects bert", "suspects bert roberta svm -o review.csv"])
     def suspects(self, *runs: Runs, **options: Unpack[keywords.Suspects]) -> evalstore.Suspects:

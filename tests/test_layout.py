@@ -15,6 +15,7 @@ LAYERS = """cli demo public
     compare ingest
     scoring
     stats testsets spark
+    estimates
     tasks readers
     columns metrics
     db

@@ -47,7 +47,7 @@ def truth_files(job: Job, folder: Path) -> list[str]:
 
 def has_truth(session: Session, job: Job) -> bool:
     found = "test_set" in job.options and versions.lookup(session, str(job.options["test_set"]))
-    return bool(found and found.version)
+    return bool(found and found.examples)
 
 
 def with_own_columns(session: Session, path: Path, options: Mapping[str, Any], *, as_truth: bool) -> dict[str, Any]:

@@ -18,13 +18,6 @@ from evalstore.text.wording import plural
 REPEAT_MARK = " #"
 
 
-def _without_pending(aligned: Aligned) -> Aligned:
-    rows = aligned.rows
-    waits = trimmed(rows.c.truth).is_(None)
-    pending = aligned.engine.one(sa.select(f.count(when(waits, constant(1)))))[0]
-    return replace(aligned, rows=sa.select(rows).where(~waits).subquery(), pending=pending, may_be_empty=True)
-
-
 def _without_ignored(aligned: Aligned, options: IngestOptions, rules: MatchRules) -> Aligned:
     rows, truth = aligned.rows, aligned.rows.c.truth
     if rules.one_label and (options.map or options.ignore_label):
@@ -63,11 +56,20 @@ def _standard_fields(aligned: Aligned, *, has_gaps: bool) -> dict[str, Expr]:
     return fields | {column.name: f.coalesce(column, "") for column in rows.c if column.name.startswith("slice")}
 
 
-def select_examples(matched: Aligned, options: IngestOptions, rules: MatchRules) -> Aligned:
-    """Leave out ignored, unlabelled and weightless rows, and give the rest their positions."""
-    aligned = _without_ignored(matched, options, rules)
+def select_examples(
+    matched: Aligned, options: IngestOptions, rules: MatchRules, *, with_pending: bool = False
+) -> Aligned:
+    """Leave out ignored, unlabelled and weightless rows, and give the rest their positions.
+
+    `with_pending`, the rows of a partial run that have no truth yet stay, with a null one.
+    """
+    every = aligned = _without_ignored(matched, options, rules)
     if options.partial:
-        aligned = _without_pending(aligned)
+        waits = trimmed(every.rows.c.truth).is_(None)
+        pending = every.engine.one(sa.select(f.count(when(waits, constant(1)))))[0]
+        aligned = replace(
+            every, rows=sa.select(every.rows).where(~waits).subquery(), pending=pending, may_be_empty=True
+        )
     check_amounts(aligned)
     check_measures(aligned)
     check_clusters(aligned)
@@ -93,8 +95,15 @@ def select_examples(matched: Aligned, options: IngestOptions, rules: MatchRules)
     if unlabelled:
         warnings.append(Note("unlabelled_rows", f"Left out {plural(unlabelled, rules.unit)} with no truth."))
 
+    is_kept = is_wanted if wanted < size else sa.true()
+    if with_pending and aligned.pending:
+        truth = when(trimmed(every.rows.c.truth).is_not(None), every.rows.c.truth).label("truth")
+        rows = sa.select(*(column for column in every.rows.c if column.name != "truth"), truth).subquery()
+        # A pending example's weight may come with its label.
+        is_kept = sa.and_(sa.true(), *(f.coalesce(rows.c[amount.name] > constant(0), sa.true()) for amount in amounts))
+        aligned = replace(aligned, rows=rows)
     standard = _standard_fields(aligned, has_gaps=aligned.gaps or wanted < size)
     replaced = (*standard, "state", "frame_index", "weight_text", "copies_text")
     rest = [column for column in rows.c if column.name not in replaced]
     final = sa.select(*(value.label(name) for name, value in standard.items()), *rest)
-    return replace(aligned, rows=(final.where(is_wanted) if wanted < size else final).subquery(), size=wanted)
+    return replace(aligned, rows=final.where(is_kept).subquery(), size=wanted)

@@ -128,7 +128,7 @@ def _recased(predictions: Iterable[str], real: Iterable[str], key: Callable[[str
 def _positive_key(
     options: IngestOptions, key: Callable[[str], str], true: set[str], known: set[str], name: str
 ) -> str | None:
-    binary = options.shape is Shape.LABEL and true <= DIGITS
+    binary = options.shape is Shape.LABEL and (true or known) <= DIGITS
     if options.positive is None:
         return "1" if binary and not any(NUMBER.fullmatch(other) for other in known - DIGITS) else None
     wanted = key(options.positive)

@@ -8,7 +8,7 @@ from evalstore.compare import changes
 from evalstore.compare.comparison import ContrastDetails, conclude, explain, paired_group, pairs_of
 from evalstore.compare.contrast import Reader
 from evalstore.compare.members import hidden_runs
-from evalstore.compare.notes import averaging_notes, evidence_notes, pairing_notes, unreachable_note
+from evalstore.compare.notes import averaging_notes, evidence_notes, pairing_notes, unknown_gaps, unreachable_note
 from evalstore.compare.options import CompareOptions
 from evalstore.compare.results import Comparison, Example
 from evalstore.db import catalog
@@ -74,6 +74,7 @@ def compare_runs(
     notes = [*hidden_runs(session, named), *pairing_notes(every, names)]
     notes += averaging_notes(session, [baseline, *runs], spec, averaging, names)
     notes += evidence_notes(every, comparisons, spec, options.resamples)
+    notes += unknown_gaps(session, every, tests, names)
     if options.detect is not None:
         notes += unreachable_note(
             [names[it.run.id] for it in comparisons if it.examples_needed is None], options.detect

@@ -48,7 +48,11 @@ def _has_examples(found: Contrast) -> bool:
 def explain(session: Session, found: Contrast, spec: MetricSpec, averaging: Averaging) -> ContrastDetails:
     has_classes = all(Capability.CLASSES in run.capabilities for run in found.runs)
     confused = has_classes and found.datasets[0].task.has_confusion
-    matrices = [changed_examples.confusions_of(session, dataset) for dataset in found.datasets if confused]
+    matrices = [
+        changed_examples.confusions_of(session, dataset)
+        for dataset in found.pairing.as_a_whole(session).datasets
+        if confused
+    ]
     confusions = changed_examples.confusion_changes(*matrices) if confused else []
     if not found.pairing.matched:
         return ContrastDetails(found, confusions=confusions)

@@ -5,23 +5,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from evalstore.compare.corrections import OneSided, one_sided_corrections
 from evalstore.compare.pairing import Datasets, Pairing, Runs, pair
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session
 from evalstore.db.tables import WHOLE_RUN
+from evalstore.estimates.rows import reweighted
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
-from evalstore.metrics.registry import PER_CLASS, Capability
+from evalstore.metrics.registry import PER_CLASS, Capability, Metric
 from evalstore.scoring import class_mix, parts
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import dataset_of
 from evalstore.scoring.intervals import FEW_RESAMPLES
+from evalstore.scoring.values import labelled
 from evalstore.stats import delong
 from evalstore.stats.cells import Population, Sample, class_keys, clustering
+from evalstore.stats.estimated_gaps import gap_test
 from evalstore.stats.inference import ALPHA
 from evalstore.stats.scorers import Scorer, scorers_for
-from evalstore.stats.significance import GapResult, GapTest, Values, by_delong, untested, weakened
+from evalstore.stats.significance import GapResult, Values, by_delong, untested, weakened
+from evalstore.tasks.summaries import CLASS_TYPES
 
 
 class SlicePlace(NamedTuple):
@@ -42,10 +47,10 @@ class SliceCells(NamedTuple):
 
     def test(self, session: Session, resamples: int, seed: int) -> GapResult:
         """A gap counts only so far as it remains at the same mix."""
-        tested = GapTest(session, self.samples, resamples, seed).of_metric(self.values)
+        tested = gap_test(session, self.samples, resamples, seed).of_metric(self.values)
         if not self.at_one_mix or tested.p_value is None or tested.p_value >= ALPHA:
             return tested
-        again = GapTest(session, self.at_one_mix, resamples, seed).of_metric()
+        again = gap_test(session, self.at_one_mix, resamples, seed).of_metric()
         agrees = again.p_value is not None and (again.delta or 0) * (tested.delta or 0) > 0
         return weakened(self.samples[0].scorer.specs[0].metric, tested, again.p_value or 0 if agrees else 1.0)
 
@@ -58,6 +63,25 @@ class Findings:
     resamples: int
     classes: Mapping[str, Sequence[tuple[Row, bool, GapResult]]]
     slices: Sequence[tuple[SlicePlace, GapResult]]
+
+
+def _held_before(now: Findings, before: Findings, one_sided: OneSided) -> Findings:
+    """A gap in favour of the run whose mistakes were reviewed counts only so far as it was there before the review."""
+
+    def held(metric: Metric, test: GapResult, earlier: GapResult | None) -> GapResult:
+        if not test.delta or ((test.delta > 0) == metric.higher_is_better) != bool(one_sided.favoured):
+            return test
+        agrees = earlier and earlier.p_value is not None and (earlier.delta or 0) * test.delta > 0
+        return weakened(metric, test, (earlier.p_value or 0) if earlier and agrees else 1.0)
+
+    of_classes = {(name, row.key): test for name, rows in before.classes.items() for row, _, test in rows}
+    of_slices = {place[:2]: test for place, test in before.slices}
+    classes = {
+        name: [(row, thin, held(PER_CLASS[name], test, of_classes.get((name, row.key)))) for row, thin, test in rows]
+        for name, rows in now.classes.items()
+    }
+    slices = [(place, held(one_sided.metric, test, of_slices.get(place[:2]))) for place, test in now.slices]
+    return Findings(held(one_sided.metric, now.overall, before.overall), now.resamples, classes, slices)
 
 
 @dataclass(frozen=True)
@@ -74,6 +98,9 @@ class Contrast:
     # DeLong's test, which needs no draws, and the tests of classes that repeat it.
     settled: GapResult | None = None
     settled_classes: Mapping[str, Mapping[str, GapResult]] = field(default_factory=dict)
+    # Where the truth was corrected only in one run's favour: that, and the same contrast before the corrections.
+    one_sided: OneSided | None = None
+    uncorrected: "Contrast | None" = None
 
     @property
     def datasets(self) -> Datasets:
@@ -89,7 +116,7 @@ class Contrast:
         return min((sample.clusters for part in self.samples for sample in part if sample.clusters), default=None)
 
     def test(self, session: Session, resamples: int, seed: int) -> Findings:
-        drawn = [GapTest(session, samples, resamples, seed) for samples in self.samples]
+        drawn = [gap_test(session, samples, resamples, seed) for samples in self.samples]
         by_metric = {metric.name: found for found in drawn for metric in found.scorer.per_class}
 
         def of_class(name: str, before: Row, after: Row) -> GapResult:
@@ -104,7 +131,10 @@ class Contrast:
         }
         slices = [(it.place, it.test(session, min(resamples, FEW_RESAMPLES), seed)) for it in self.slices]
         overall = self.settled or drawn[0].of_metric(self.values)
-        return Findings(overall, min((found.resamples for found in drawn), default=resamples), classes, slices)
+        findings = Findings(overall, min((found.resamples for found in drawn), default=resamples), classes, slices)
+        if self.uncorrected is None or self.one_sided is None:
+            return findings
+        return _held_before(findings, self.uncorrected.test(session, resamples, seed), self.one_sided)
 
 
 class Reader:
@@ -136,11 +166,20 @@ class Reader:
 
     def contrast(self, runs: Runs, pairing: Pairing | None = None) -> Contrast:
         """`runs` are the baseline and the run."""
-        spec = self.spec
-        pairing = pairing or pair(self.session, runs, (self.datasets[runs[0].id], self.datasets[runs[1].id]), [spec])
+        pairing = pairing or pair(
+            self.session, runs, (self.datasets[runs[0].id], self.datasets[runs[1].id]), [self.spec]
+        )
+        found = self._contrast(runs, pairing)
+        if (one_sided := one_sided_corrections(self.session, runs, pairing, self.spec)) is None:
+            return found
+        earlier = self._contrast(runs, replace(pairing, kind="shared", datasets=one_sided.uncorrected))
+        return replace(found, one_sided=one_sided, uncorrected=earlier)
+
+    def _contrast(self, runs: Runs, given: Pairing) -> Contrast:
+        spec, pairing = self.spec, given.as_a_whole(self.session)
         whole = (self.values[runs[0].id, WHOLE_RUN], self.values[runs[1].id, WHOLE_RUN])
         values, rows = whole, [self.classes[run.id] for run in runs]
-        if pairing.kind == "shared" or pairing.left_out:
+        if pairing.kind == "shared" or pairing.left_out or (pairing.matched and pairing.is_estimated):
             (before, rows[0]), (after, rows[1]) = (self._recounted(runs, pairing, side) for side in (0, 1))
             values = (before, after)
         known = {row.key: row for row in rows[0] if row.listed}
@@ -169,12 +208,15 @@ class Reader:
                 slices = self._slices(runs, pairing, populations, wanted, plain)
             for population in populations:
                 population.close()
-        return Contrast(runs, pairing, values, whole, samples, classes, slices, settled, settled_classes)
+        return Contrast(runs, given, values, whole, samples, classes, slices, settled, settled_classes)
 
     def _recounted(self, runs: Runs, pairing: Pairing, side: int) -> tuple[float | None, list[Row]]:
         """One run's value and classes on the shared examples."""
         session, run = self.session, runs[side]
-        source = parts.summaries_of(session, pairing.datasets[side], run, [self.spec])
+        source = parts.summaries_of(session, pairing.datasets[side], run, [self.spec], None, self.averaging)
+        source = replace(
+            source, classes=labelled(session.upload(pairing.datasets[side].classes, **CLASS_TYPES), run.id)
+        )
         _, numbers = metric_values.values(session, source, [self.spec], self.averaging, [run])[run.id, WHOLE_RUN]
         rows = metric_values.class_rows(session, source, self.per_class, self.averaging) if self.classes else []
         return numbers[self.spec.name], list(rows)
@@ -230,7 +272,7 @@ class Reader:
             samples = sampled(populations[0], side, wanted[side])
             exact = [] if plain.swappable else [self._on_slices_of(runs, pairing, own, side) for own in (0, 1)]
             for row in wanted[side]:
-                if sample := samples.get(row.slice_id):
+                if (sample := samples.get(row.slice_id)) and sample.n.any():
                     values = (exact[0].get(row.slice_id), exact[1].get(row.slice_id)) if exact else None
                     found.append(SliceCells(SlicePlace(row.name, row.value, round(sample.n.sum())), values, [sample]))
         return found
@@ -241,7 +283,9 @@ class Reader:
             return {}
         pairs = [(a.slice_id, b.slice_id) for a, b in zip(*wanted, strict=True)]
         keys, sides = class_keys(pairing.datasets), []
-        for side, dataset in enumerate(class_mix.slices_at_one_mix(self.session, pairing.datasets, pairs)):
+        for side, dataset in enumerate(
+            class_mix.slices_at_one_mix(self.session, list(map(reweighted, pairing.datasets)), pairs)
+        ):
             population = Population(self.session, scorer, [dataset], keys=keys, slices_from=[0])
             sides.append(population.slices(0, [ids[side] for ids in pairs]))
             population.close()
@@ -250,7 +294,11 @@ class Reader:
     def _on_slices_of(self, runs: Runs, pairing: Pairing, side: int, owner: int) -> dict[int, float | None]:
         """One run's value on each slice of either run."""
         session, run = self.session, runs[side]
-        if side == owner and pairing.kind != "shared" and not pairing.left_out:
+        if (
+            side == owner
+            and pairing.kind != "shared"
+            and not (pairing.left_out or (pairing.matched and pairing.is_estimated))
+        ):
             return {row.slice_id: self.values[run.id, row.slice_id] for row in self.slices[run.id]}
         dataset = pairing.datasets[side]
         dataset = dataset if side == owner else parts.with_slices_of(dataset, pairing.datasets[owner])

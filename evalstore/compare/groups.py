@@ -19,16 +19,17 @@ from evalstore.db.catalog import StoredRun, display_names
 from evalstore.db.session import Session
 from evalstore.db.tables import WHOLE_RUN
 from evalstore.errors import EvalstoreError
+from evalstore.estimates.arrays import Floats
+from evalstore.estimates.rows import reweighted
 from evalstore.interface.results import Record, Rows
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec, all_specs
 from evalstore.metrics.registry import merit
 from evalstore.scoring import values as metric_values
-from evalstore.scoring.datasets import dataset_of
+from evalstore.scoring.datasets import whole_of
 from evalstore.scoring.intervals import cluster_notes
 from evalstore.scoring.parts import values_on
 from evalstore.stats import inference, training
-from evalstore.stats.arrays import Floats
 from evalstore.stats.bootstrap import on_common_blocks
 from evalstore.stats.cells import Population, Sample
 from evalstore.stats.inference import Interval
@@ -249,7 +250,7 @@ def _sampled(
         dealt = all(run.schema.has_rows and not run.schema.counted for run in group)
         for run in group[-_MOST_RESAMPLED if dealt else -1 :]:
             (scorer,) = scorers_for([spec], run.capabilities, averaging)
-            dataset = datasets.get(run.id) or dataset_of(session, run)
+            dataset = datasets.get(run.id) or reweighted(whole_of(session, run))
             population = Population(session, scorer, [dataset], blocks=BLOCKS, dealt=dealt)
             samples[run.id] = population.sample()
             population.close()

@@ -7,6 +7,7 @@ from evalstore.compare.contrast import Contrast
 from evalstore.compare.results import RunComparison
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
+from evalstore.estimates.summaries import unlabelled_in_words
 from evalstore.metrics.averages import SMALL_SLICE, THIN, Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Kind
@@ -38,8 +39,41 @@ def _pairing_note(found: Contrast, names: Mapping[int, str]) -> Note:
     )
 
 
+def _one_sided_note(found: Contrast, names: Mapping[int, str]) -> list[Note]:
+    if (it := found.one_sided) is None:
+        return []
+    favoured, other = found.runs[it.favoured], found.runs[1 - it.favoured]
+    command = f"evalstore examples @{other.id} --baseline @{favoured.id} --only broken -o check.csv"
+    text = (
+        f"Of the corrections to the truth, {it.corrections[0]:,} favour {names[favoured.id]} and {it.corrections[1]:,} "
+        f"favour {names[other.id]}, as when only one model's mistakes are reviewed. So a gap in its favour counts only "
+        f"if it was there before them. To even that out, check the {plural(it.unchecked, 'example')} that only "
+        f"{names[other.id]} gets wrong: `{command}` writes them. Then give that file to `evalstore truth`."
+    )
+    return [Note("one_sided_corrections", text)]
+
+
+def _unknown_note(session: Session, found: Contrast, names: Mapping[int, str]) -> list[Note]:
+    estimate = found.pairing.as_a_whole(session).datasets[0].estimate if found.pairing.matched else None
+    if estimate is None or not estimate.design.strata.is_blind.any():
+        return []
+    where = unlabelled_in_words(estimate, [names[run.id] for run in found.runs])
+    return [Note("needs_labels", f"The labels can't tell the gap. {where}")]
+
+
+def unknown_gaps(
+    session: Session, contrasts: Sequence[Contrast], tests: Sequence[RunComparison], names: Mapping[int, str]
+) -> list[Note]:
+    """Which examples to label, for the first gap that has only bounds."""
+    unknown = (
+        found for found, test in zip(contrasts, tests, strict=True) if test.delta is None and test.low is not None
+    )
+    return next((_unknown_note(session, found, names) for found in unknown), [])
+
+
 def pairing_notes(contrasts: Sequence[Contrast], names: Mapping[int, str]) -> list[Note]:
     notes = [_pairing_note(found, names) for found in contrasts if not found.pairing.paired]
+    notes += [note for found in contrasts for note in _one_sided_note(found, names)][:3]
     if any(found.pairing.matched and not found.runs[0].schema.has_ids for found in contrasts):
         notes.append(Note("paired_by_position", "These runs have no ids, so their examples are paired by position."))
     for found in contrasts:
@@ -90,7 +124,7 @@ def evidence_notes(
         examples = plural(size, TASKS[contrasts[0].runs[0].run.task].unit)
         notes.append(Note("few_examples", f"With {examples}, intervals are rough and {how}."))
     thin = sorted({found.label for item in comparisons for found in item.classes if found.thin}, key=sort_key)
-    if thin and spec.mean_of_classes and spec.metric.kind is not Kind.EXAMPLE:
+    if thin and not contrasts[0].pairing.is_estimated and spec.mean_of_classes and spec.metric.kind is not Kind.EXAMPLE:
         text = f"Thin classes, with under {THIN} hits or misses, make the interval less sure: {quoted_listing(thin)}."
         notes.append(Note("thin_classes", text))
     return notes

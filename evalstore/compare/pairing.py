@@ -12,9 +12,9 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Relation, f
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability
-from evalstore.scoring.datasets import dataset_of
+from evalstore.scoring.datasets import dataset_of, whole
 from evalstore.tasks.base import RunDataset
-from evalstore.tasks.examples import Overlap, identity, is_unchanged, overlap_of, restricted
+from evalstore.tasks.examples import Overlap, all_rows, identity, is_unchanged, overlap_of, restricted
 from evalstore.text.flags import flag
 from evalstore.text.wording import plural
 
@@ -52,6 +52,20 @@ class Pairing:
     @property
     def matched(self) -> bool:
         return self.kind != "none"
+
+    @property
+    def is_estimated(self) -> bool:
+        return any(dataset.pending is not None or dataset.estimate for dataset in self.datasets)
+
+    def as_a_whole(self, session: Session) -> "Pairing":
+        """With rows that stand for the pending examples too. Matched runs are estimated from their joint answers."""
+        if not self.is_estimated:
+            return self
+        if self.matched:
+            before, after = whole(session, *self.datasets)
+        else:
+            before, after = (whole(session, dataset)[0] for dataset in self.datasets)
+        return replace(self, datasets=(before, after))
 
 
 def _is_enough(part: int, whole: int) -> bool:
@@ -103,6 +117,8 @@ def pair(session: Session, runs: Runs, datasets: Datasets, specs: Sequence[Metri
         return by_content
     if reason := _unmatchable(runs):
         return Pairing("none", datasets, reason=reason)
+    if any(dataset.pending is not None for dataset in datasets):
+        return _with_pending(session, runs, datasets)
     if runs[0].run.test_set == runs[1].run.test_set:
         return Pairing("full", datasets, runs[0].run.examples, 0, examples=runs[0].run.examples)
     # Fingerprints also differ where only the hash function or the rounding of weights does, so look at the rows.
@@ -165,6 +181,37 @@ def _by_rows(session: Session, runs: Runs, datasets: Datasets) -> Pairing:
     return replace(pairing, datasets=(before, after))
 
 
+def _with_pending(session: Session, runs: Runs, datasets: Datasets) -> Pairing:
+    """An example that either run has no truth for is pending in both. It is shared all the same."""
+    overlap, sides = overlap_between(session, runs, datasets), [all_rows(dataset) for dataset in datasets]
+    names = [identity(datasets[0], side) for side in sides]
+    waits = sa.select(names[0].label("example"), sides[0].c.n).where(
+        names[0] == names[1], sides[0].c.is_pending | sides[1].c.is_pending
+    )
+    waiting = session.stage(waits)
+    count, sizes = (
+        int(session.one(sa.select(f.sum(waiting.c.n)))[0] or 0),
+        [run.run.examples + run.run.pending for run in runs],
+    )
+    shared, alike = overlap.shared + count, overlap.unchanged + count
+    reason = f"of their {sizes[0]:,} and {plural(sizes[1], datasets[0].task.unit)}, {shared:,} are shared"
+    reason += f", and the truth changed in {overlap.changed_truths:,}" if overlap.changed_truths else ""
+    if not (overlap.unchanged and overlap.beyond_chance and _is_enough(alike, min(sizes))):
+        return Pairing("none", datasets, shared, overlap.changed_truths, reason)
+    if overlap.unchanged == runs[0].run.examples == runs[1].run.examples and alike == sizes[0] == sizes[1]:
+        return Pairing("full", datasets, shared, 0, examples=overlap.unchanged)
+    both = _side_by_side(runs, datasets)
+    kept = session.stage(sa.select(both.c.example).where(both.c.unchanged))
+    before, after = (
+        replace(
+            restricted(it, identity(it, it.rows).in_(sa.select(kept.c.example))),
+            pending=sa.select(side).where(identity(it, side).in_(sa.select(waiting.c.example))).subquery(),
+        )
+        for it, side in zip(datasets, sides, strict=True)
+    )
+    return Pairing("shared", (before, after), shared, overlap.changed_truths, reason, overlap.unchanged)
+
+
 class SharedExamples(NamedTuple):
     datasets: Sequence[RunDataset]
     examples: int
@@ -172,7 +219,10 @@ class SharedExamples(NamedTuple):
 
 def on_shared_examples(session: Session, runs: Sequence[StoredRun]) -> SharedExamples | None:
     """Any number of runs cut down to the examples that all have unchanged, if they can be paired as two runs are."""
-    if not all(run.run.examples and run.schema.has_rows and run.run.task == runs[0].run.task for run in runs):
+    if not all(
+        run.run.examples and not run.run.estimated and run.schema.has_rows and run.run.task == runs[0].run.task
+        for run in runs
+    ):
         return None
     datasets = {run.id: dataset_of(session, run) for run in runs}
     first, *others = {run.run.test_set: run for run in runs}.values()
@@ -222,7 +272,8 @@ def _without(dataset: RunDataset, truths: Sequence[Class]) -> RunDataset:
 
 def on_common_classes(session: Session, runs: Runs, pairing: Pairing) -> Pairing:
     """Runs that can't be paired can still be told from their test sets where a whole class has come or gone."""
-    if pairing.matched:
+    # A few labels may well lack a class.
+    if pairing.matched or any(run.run.estimated for run in runs):
         return pairing
     sizes, totals = [examples_by_class(session, it) for it in pairing.datasets], [run.run.examples for run in runs]
     datasets, left_out = list(pairing.datasets), []

@@ -16,9 +16,11 @@ Values = tuple[float | None, float | None]
 def shared_values(session: Session, runs: Runs, pairing: Pairing, specs: Sequence[MetricSpec]) -> dict[str, Values]:
     """Runs that share too little to be paired have values only where a class has come or gone: those on the rest."""
 
+    pairing = pairing.as_a_whole(session) if pairing.matched else pairing
+
     def value(side: int, spec: MetricSpec) -> float | None:
         run = runs[side]
-        if pairing.paired:
+        if pairing.paired and not pairing.is_estimated:
             return metric_values.whole_runs(session, [run], [spec], ACROSS_RUNS)[run.id][spec.name]
         return parts.values_on(session, pairing.datasets[side], run, spec, ACROSS_RUNS)[WHOLE_RUN][0]
 

@@ -131,7 +131,7 @@ def _stored(row: Row) -> StoredRun:
         superseded=row.superseded_at is not None,
         truth=None if row.truth_name is None else Truth(row.truth_name, row.truth_version),
         pending=row.pending or 0,
-        **{name: getattr(row, name) for name in ("judge", "rater", "author", "pulled")},
+        **{name: getattr(row, name) for name in ("judge", "rater", "author", "pulled", "estimated", "needs_labels")},
     )
     schema = RunSchema(**json.loads(row.layout))
     capabilities = frozenset([*row.features, *map(measure_capability, schema.measures)])

@@ -35,6 +35,8 @@ class Database:
     is_named: bool = False
     # Whether it is somebody else's, which is left as it is. An older format is then upgraded in a passing copy.
     is_foreign: bool = False
+    # Scores again, after an upgrade, the runs whose stored summaries an earlier release worked out otherwise.
+    after_upgrade: Callable[[Session], None] = lambda session: None
     # The state that our last write left the file in, and its revision. While it is the same, it needs no looking over.
     _written: dict[tuple[int, ...], str] = field(default_factory=dict, init=False, compare=False)
 
@@ -183,6 +185,7 @@ class Database:
             from evalstore.db.upgrade_0001 import mend
 
             mend(session, revision)
+            self.after_upgrade(session)
         self.refresh_views(session, False)
 
     def _upgraded(self, session: Session, revision: str) -> Path:
@@ -227,6 +230,7 @@ class Database:
         self._fold_log(file)
         with self._attached(session, file, WRITING):
             session.run("BEGIN")
+            session.in_transaction = True
             try:
                 yield
                 session.run("COMMIT")
@@ -234,6 +238,8 @@ class Database:
                 with suppress(EvalstoreError):
                     session.run("ROLLBACK")
                 raise
+            finally:
+                session.in_transaction = False
             session.run("CHECKPOINT store")
 
     @contextmanager

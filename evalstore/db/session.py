@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from evalstore.db import dialect
 from evalstore.db.instances import private_connection
-from evalstore.db.sql import Expr, Query, Relation, Select, f, hashed, text_literal
+from evalstore.db.sql import Expr, Query, Relation, Select, constant, f, hashed, text_literal
 from evalstore.errors import EvalstoreError
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
@@ -54,6 +54,7 @@ class Session:
         self._made: dict[Hashable, Any] = {}
         # False where the per-run tables show something other than the store's present state.
         self.caching = True
+        self.in_transaction = False
         # Summaries that were worked out while reading. They are stored before the lock is let go, or never.
         self.to_keep: list[tuple[sa.Table, Relation]] = []
 
@@ -136,7 +137,10 @@ class Session:
     def stage_numbered(self, query: Query) -> Relation:
         """As `stage`, with each row's number from 0 as `place`."""
         table = self.stage(query)
-        return sa.select(sa.literal_column("rowid").label("place"), *table.c).subquery()
+        place: Expr = sa.literal_column("rowid")
+        if self.in_transaction:  # There, DuckDB counts new rows from a very large number.
+            place -= constant((self.first(sa.select(place).select_from(table)) or [0])[0])
+        return sa.select(place.label("place"), *table.c).subquery()
 
     def drop(self, table: sa.TableClause) -> None:
         self.run(f"DROP TABLE {table.name}")

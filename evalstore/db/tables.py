@@ -45,6 +45,7 @@ info = _table("evalstore_info", key=sa.String, value=sa.String)
 # A run whose file was rewritten is superseded, by the run with that UUID or by none.
 # One on a test set is scored against `truth_version`, was stored under the first, and has its rows in `predictions`.
 # `judge` names the models whose labels stand in for people's. `rater` is set only in the passing copy for `--rater`.
+# The summaries of an `estimated` run are of all its examples. `needs_labels` says why its labels can't judge it.
 # `author` is the login name of whoever ingested it, and `pulled` says that this was in another store.
 runs = _table(
     "runs",
@@ -81,6 +82,8 @@ runs = _table(
     judge=sa.String,
     author=sa.String,
     pulled=sa.Boolean,
+    estimated=sa.Boolean,
+    needs_labels=sa.String,
 )
 
 # One class of one run. Codes follow label order; `key` matches it across runs; a `declared` one always counts.
@@ -134,7 +137,8 @@ test_sets = _table("test_sets", name=sa.String, task=sa.String, has_ids=sa.Boole
 # One version of a test set, numbered as it came to this store. `settings` is JSON: the uses of columns that it adds.
 # `parents` are the UUIDs of the versions that it was made on top of: several, after a pull has merged two stores' work.
 # `root` is the first version that it goes back to, and is null in those of format 0002. A root `replaces` the roots of
-# test sets that were deleted under its name. `given_name` is the name that it was made under, whatever it has here.
+# test sets that were deleted under its name, and was `awaited` by some runs.
+# `given_name` is the name that it was made under, whatever it has here.
 # `source` is the file or query that was read, `label_map` its `--map` as JSON, and `raters` those whose labels it gave.
 truth_versions = _table(
     "truth_versions",
@@ -149,6 +153,7 @@ truth_versions = _table(
     given_name=sa.String,
     root=sa.String,
     replaces=_TEXTS,
+    awaited=_TEXTS,
     source=sa.String,
     label_map=sa.String,
     raters=_TEXTS,
@@ -242,6 +247,9 @@ stored_values = _table(
     "stored_values", run_id=sa.Integer, slice_id=sa.Integer, metric=sa.String, code=sa.Integer, value=sa.Double
 )
 
+# The metrics of one slice of an estimated run that its labels can't tell. A class's is named as in `recall[KEY]`.
+unknown_values = _table("unknown_values", run_id=sa.Integer, slice_id=sa.Integer, metrics=_TEXTS)
+
 # The bootstrap mean and standard deviation of one metric of a run, from which history draws its bands.
 # `units` is the effective number of clusters, where it was those that were drawn.
 spreads = _table(
@@ -330,7 +338,7 @@ batch_files = _table(
 
 # The rows of runs that brought their own truth, and what follows from any run's rows and truth.
 OWN_ROWS = (label_cells, plain_examples, label_examples, item_examples)
-SUMMARIES = (classes, slices, confusion, class_counts, example_counts, stored_values, spreads)
+SUMMARIES = (classes, slices, confusion, class_counts, example_counts, stored_values, unknown_values, spreads)
 PER_TEST_SET = (truth_versions, truth_ids, truth_values)
 PER_RUN = tuple(table for table in metadata.tables.values() if "run_id" in table.c)
 

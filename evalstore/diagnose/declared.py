@@ -47,7 +47,9 @@ def _counted_values(session: Session, run: StoredRun) -> tuple[Mapping[str, Sequ
     query = sa.select(slices).where(slices.c.name.is_not(None), slices.c.counted).order_by(slices.c.slice_id)
     for row in session.rows(query):
         values[row.name].append(row.value)
-    crowded = session.rows(sa.select(slices.c.name).where(~slices.c.counted).distinct().order_by(slices.c.name))
+    crowded = session.rows(
+        sa.select(slices.c.name).where(~slices.c.counted, slices.c.n > 0).distinct().order_by(slices.c.name)
+    )
     text = (
         f"Only the largest values of {quoted_listing(row.name for row in crowded)} are listed. {flag('--discover')} "
         "tries more."

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evalstore.diagnose.results import Examples, SliceFinding, Slices, Suspects
+from evalstore.diagnose.results import Examples, LabelSample, SliceFinding, Slices, Suspects
 from evalstore.interface.display import MARKS, Block, Grid, Line, blocks_of, span, title_of
 from evalstore.tasks.headline import counted
 from evalstore.text.wording import amount, listing, number, p_clause, p_value, plural, shorten, signed
@@ -128,3 +128,15 @@ def _suspects(result: Suspects, everything: bool) -> list[Block]:
             _grid([*texts, ("score", "r", [number(row.score) for row in rows]), *_own_columns(rows, everything)])
         )
     return blocks + _ending(len(rows), result.total, result.path)
+
+
+@blocks_of.register
+def _sample(result: LabelSample, everything: bool) -> list[Block]:
+    wrote = f"Wrote {result.size:,} of the {plural(result.pending, 'pending example')} to {result.path}"
+    if result.expected_width is None:
+        return [Line(f"{wrote}, at random.", True)]
+    what = f"the gap in {result.metric}" if result.runs[1:] else result.metric
+    return [
+        Line(f"{wrote}.", True),
+        Line(f"With their labels, expect a 95% interval about {result.expected_width:.2g} wide for {what}."),
+    ]

@@ -15,13 +15,14 @@ from evalstore.db.sql import Expr, Relation, constant, divide, double, each, f, 
 from evalstore.diagnose import selection
 from evalstore.diagnose.influence import Influence, influence
 from evalstore.diagnose.selection import Selection
+from evalstore.estimates.arrays import Ints
+from evalstore.estimates.rows import reweighted
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.scoring import class_mix
-from evalstore.scoring.datasets import dataset_of
+from evalstore.scoring.datasets import dataset_of, whole
 from evalstore.scoring.intervals import of_sample
 from evalstore.scoring.parts import values_on
-from evalstore.stats.arrays import Ints
 from evalstore.stats.cells import Population, Sample, clustering
 from evalstore.stats.scorers import scorers_for
 from evalstore.stats.significance import GapTest
@@ -127,6 +128,7 @@ class ExampleTable:
     def of(
         cls, session: Session, chosen: Selection, spec: MetricSpec, averaging: Averaging, *, kept: bool
     ) -> "ExampleTable":
+        chosen = replace(chosen, datasets=list(map(reweighted, whole(session, *chosen.datasets))))
         sides = [dataset.rows.alias() for dataset in chosen.datasets]
         columns = chosen.columns(sides, kept=kept)
         if kept:

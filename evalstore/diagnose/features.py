@@ -15,7 +15,7 @@ from evalstore.db.session import Row, Session
 from evalstore.db.sql import Expr, Relation, constant, double, f
 from evalstore.diagnose import selection
 from evalstore.diagnose.example_table import ExampleTable
-from evalstore.stats.arrays import Floats
+from evalstore.estimates.arrays import Floats
 from evalstore.stats.search import SMALLEST, Feature
 
 _MOST_VALUES = 1000

@@ -14,10 +14,10 @@ import sqlalchemy as sa
 from evalstore.compare.outcomes import chosen_class
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, among, constant, double, f
+from evalstore.estimates.arrays import Floats, Ints
 from evalstore.metrics.averages import Averaging, ordered
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Kind, Terms
-from evalstore.stats.arrays import Floats, Ints
 from evalstore.stats.cells import Entries, Sample, class_keys
 from evalstore.stats.replicates import Replicates, ReplicateSums
 from evalstore.stats.scorers import NO_CLASS, Scorer, scorers_for

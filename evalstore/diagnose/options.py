@@ -73,3 +73,17 @@ class SuspectsOptions(AgainstTruth, NamesRuns):
 
     limit: int = option(values.integer(0), "N", f"How many to show. Default: {SHOWN}.", SHOWN)
     output: Path | None = shared.output("Write every suspect for review, as .csv or .parquet.")
+
+
+@dataclass(frozen=True)
+class SampleOptions(NamesRuns):
+    command = "sample"
+
+    size: int = option(values.integer(1), "N", "How many examples to choose. Default: 100.", 100)
+    metric: str | None = shared.metric()
+    output: Path | None = shared.output("The review file to write, as .csv or .parquet.")
+    seed: int = option(values.integer(0, 2**53), "S", "The seed of the draw. Default: 0.", 0)
+
+    def check(self) -> None:
+        if self.output is None:
+            raise EvalstoreError(f"sample writes a file of examples to label. Name it with {self.flag('output')}.")

@@ -131,3 +131,19 @@ class Suspects(Result):
 
     def columns(self) -> list[str]:
         return super().columns() or [it.name for it in fields(Suspect) if it.name != "columns"]
+
+
+@result
+class LabelSample(Result):
+    """`size` of the `pending` examples, chosen to narrow the interval of a run's `metric`, or of a gap in it.
+
+    `expected_width` is a forecast of that interval's width once they are labelled. Both are None for a random sample.
+    """
+
+    runs: Rows[Run]
+    metric: str | None
+    size: int
+    pending: int
+    expected_width: float | None
+    path: str
+    notes: tuple[Note, ...]

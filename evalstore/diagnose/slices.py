@@ -21,7 +21,7 @@ from evalstore.metrics.averages import SMALL_SLICE, Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.costs import requested_metric
-from evalstore.scoring.datasets import reading_runs, same_task
+from evalstore.scoring.datasets import reading_runs, require_known, same_task
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import listing
@@ -164,5 +164,6 @@ def find_slices(
 
 def slices(database: Database, name: RunRef, options: SlicesOptions) -> Slices:
     with reading_runs(database, [name, options.baseline], options.experiment, options) as session:
+        require_known(catalog.find_run(session, name, options.experiment), "its slices")
         store = database.path if database.is_named else None
         return find_slices(session, *selection.run_and_baseline(session, name, options), options, store)

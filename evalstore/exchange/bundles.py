@@ -116,7 +116,7 @@ def _require_task(task: str) -> None:
 
 
 # What a version's manifest and its row in the store have alike.
-AS_STORED = ("uuid", "parents", "root", "replaces", "note", "source", "label_map")
+AS_STORED = ("uuid", "parents", "root", "replaces", "awaited", "note", "source", "label_map")
 
 
 class TruthManifest(Manifest, frozen=True, tag="truth"):
@@ -131,6 +131,7 @@ class TruthManifest(Manifest, frozen=True, tag="truth"):
     # Format 1 has none of these.
     root: Uuid | None = None
     replaces: list[Uuid] = []
+    awaited: list[Uuid] = []
     source: str | None = None
     label_map: str | None = None
 
@@ -180,6 +181,8 @@ class RunRecord(msgspec.Struct, frozen=True):
     options: str
     layout: str
     prediction_layout: str | None
+    estimated: bool = False
+    needs_labels: str | None = None
 
 
 class RunManifest(Manifest, frozen=True, tag="run"):

@@ -22,6 +22,7 @@ from evalstore.readers.writing import OutputColumns
 from evalstore.scoring.datasets import dataset_of, reading_runs
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.columns import id_and_repeat, text_columns
+from evalstore.tasks.examples import all_rows
 from evalstore.text.notes import Note
 from evalstore.text.output import PathLike
 from evalstore.text.wording import plural
@@ -75,7 +76,11 @@ def _are_equal(session: Session, source: Relation, first: Expr, second: Expr) ->
 def _export_run(session: Session, run: StoredRun, path: Path) -> Written:
     run.require_rows("an export")
     dataset, schema = dataset_of(session, run), run.schema
-    if run.run.pending:
+    if run.run.estimated:
+        dataset = dataset.with_rows(all_rows(dataset))
+        said = f"{run} is {run.run.rests_on} examples, so the export has the pending ones too, with an empty truth."
+        session.warn_once(Note("pending", said))
+    elif run.run.pending:
         left_out = f"The export leaves out {plural(run.run.pending, dataset.task.unit)} of {run} with no truth yet."
         session.warn_once(Note("pending", f"{left_out} `evalstore push` carries those too."))
     rows = dataset.task.readable(dataset.rows, run.id).subquery()
@@ -109,6 +114,11 @@ def _export_run(session: Session, run: StoredRun, path: Path) -> Written:
             export.option("--measure", name)
         else:
             export.add(name, value, "--measure", text=False)
+    if run.run.estimated:
+        export.options.append("--partial")
+        # As a slice, it still tells an estimate how the labelled examples were chosen.
+        if "drawn" in rows.c:
+            export.add("sampled_from", rows.c.drawn, "--slice")
     for flag, setting in (("--positive", run.run.positive), ("--scheme", schema.scheme)):
         if setting is not None:
             export.option(flag, setting)

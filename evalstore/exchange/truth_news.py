@@ -75,8 +75,8 @@ def _about_names(before: TruthBefore, now: Mapping[str, Row], arrived: Sequence[
         others = [row for row in now.values() if row.test_set == root.test_set and not row.parents and row is not root]
         if any(row.uuid in before.versions for row in others):
             text = (
-                f"Another store made {quoted(root.given_name)} from a copy of the same labels, so the two are one "
-                "test set."
+                f"Another store made {quoted(root.given_name)} from the same labels or for the same runs, so the two "
+                "are one test set."
             )
             yield Note("test_sets_merged", text)
         elif root.test_set != root.given_name:

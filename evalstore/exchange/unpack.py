@@ -12,16 +12,18 @@ import sqlalchemy as sa
 
 from evalstore.db import catalog, tables
 from evalstore.db.session import QueryError, Session
-from evalstore.db.sql import Relation, constant, f, raw
+from evalstore.db.sql import Relation, among, constant, f, raw
 from evalstore.exchange import bundles
 from evalstore.exchange.bundles import BundleError, Manifest, RunManifest, TruthManifest, damaged, utc
 from evalstore.exchange.changes import ChangeManifest, RunChange, changes_in, news_among
 from evalstore.exchange.inventory import Inventory
+from evalstore.tasks import TASKS
 from evalstore.testsets import identity, purge, rescore, truth_update, versions
 from evalstore.testsets.examples import column_field
 from evalstore.testsets.predictions import store_predictions
 from evalstore.testsets.truth_update import Origin
 from evalstore.testsets.versions import Settings, StoredTestSet
+from evalstore.text.spelling import find_key, key_of
 from evalstore.text.wording import quoted
 
 _EXAMPLE = {"position": sa.BigInteger(), "example_id": sa.String()}
@@ -111,12 +113,27 @@ class _Unpacker:
             raise damaged(f"it is for another task than {found}, or differs from it in having ids")
         return found
 
-    def _named(self, name: str, task: str, has_ids: bool, *, empty: bool) -> StoredTestSet:
-        """The test set of this name if it fits, and is `empty` where it has to be. Otherwise a new one."""
+    def _named(self, name: str, task: str, has_ids: bool, *, is_apart: bool = False) -> StoredTestSet:
+        """The test set of this name if it fits, and otherwise a new one."""
         found = versions.lookup(self.session, name)
-        if found is None or (found.task, found.has_ids) != (task, has_ids) or (empty and found.version):
+        if found is None or (found.task, found.has_ids) != (task, has_ids) or is_apart:
             found = truth_update.create(self.session, identity.free_name(self.session, name), task, has_ids=has_ids)
         return self._opened(found.name)
+
+    def _home_of(self, root: TruthManifest) -> StoredTestSet:
+        """A first version joins runs that wait under its name, unless they predict other classes altogether."""
+        session, labels, answers = self.session, Settings.from_json(root.settings).labels, tables.predictions.c
+        found = versions.lookup(session, root.test_set)
+        is_apart = bool(found and found.version)
+        if found and not is_apart and TASKS[found.task].has_confusion and labels[1:]:
+            runs = [run for run in rescore.runs_on(session, found.name) if run.run.uuid not in root.awaited]
+            predicted = sa.select(answers.prediction).where(among(answers.run_id, (run.id for run in runs))).distinct()
+            known = [(label, key_of(label)) for label in labels]
+            keys = [find_key(row[0], known) for row in session.rows(predicted.limit(1000)) if row[0]]
+            is_apart = 1 < len(keys) < 1000 and not any(keys)
+        test_set = self._named(root.test_set, root.task, root.has_ids, is_apart=is_apart)
+        purge.set_purged(session, test_set.name, purge.purged_under(session, root.test_set))
+        return test_set
 
     def truth(self, manifest: TruthManifest, files: Mapping[str, Path]) -> None:
         if manifest.uuid in self.held.versions:
@@ -124,7 +141,7 @@ class _Unpacker:
         session, kind = self.session, (manifest.test_set, manifest.task, manifest.has_ids)
         bases = {self._holding(it, *kind).name for it in manifest.parents if it not in self.lineage.deleted}
         root = self.lineage.roots[manifest.uuid]
-        test_set = self._named(*kind, empty=True) if root == manifest.uuid else self._holding(root, *kind)
+        test_set = self._home_of(manifest) if root == manifest.uuid else self._holding(root, *kind)
         purged = purge.purged_from(session, test_set.name)
         values = _values(session, manifest, files[bundles.VALUES], purged)
         alike = {name: getattr(manifest, name) for name in bundles.AS_STORED}
@@ -147,7 +164,7 @@ class _Unpacker:
         record = msgspec.structs.asdict(manifest.run)
         if truth:
             kind, version = (truth.name, manifest.run.task, truth.has_ids), truth.version or truth.first_version
-            test_set = self._holding(version, *kind) if version else self._named(*kind, empty=False)
+            test_set = self._holding(version, *kind) if version else self._named(*kind)
             first = held.versions[truth.version].version if truth.version else 0
             record |= {"truth_name": test_set.name, "truth_version": test_set.version, "first_truth_version": first}
             self.unscored.add(run_id)
@@ -191,6 +208,8 @@ class _Unpacker:
             self.done.rescored |= {run.run.uuid for run in followed if run.id not in self.unscored}
             rest = self.unscored - {run.id for run in followed}
             rescore.rescore(self.session, after, [run for run in rescore.runs_on(self.session, name) if run.id in rest])
+            if rest:
+                rescore.after_new_runs(self.session, name)
 
     def changes(self, arriving: Sequence[ChangeManifest]) -> None:
         held = Inventory.of(self.session)

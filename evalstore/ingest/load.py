@@ -26,7 +26,7 @@ from evalstore.readers.databases import is_url
 from evalstore.testsets import versions
 from evalstore.testsets.examples import TruthRows
 from evalstore.testsets.predictions import store_predictions
-from evalstore.testsets.rescore import rescore
+from evalstore.testsets.rescore import after_new_runs, rescore
 from evalstore.testsets.truth_update import create, require_task
 from evalstore.testsets.versions import StoredTestSet
 from evalstore.text.flags import flag
@@ -172,6 +172,8 @@ def ingest(
         stored = [_store(session, run, commit, test_set, repeatable) for run in prepared]
         if examples and test_set and test_set.version != examples.test_set.version:
             rescore(session, test_set, [catalog.find_run(session, run_id) for run_id in dict(stored)])
+        if test_set and any(run.record["estimated"] for run in prepared):
+            after_new_runs(session, test_set.name)
         runs = [IngestedRun(**vars(catalog.find_run(session, run_id).run), retry=retry) for run_id, retry in stored]
         for run in runs:
             also(session, run.id)

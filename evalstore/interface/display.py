@@ -51,12 +51,14 @@ def title_of(run: Run) -> str:
 
 def on_test_sets(runs: Iterable[Run]) -> str:
     """Words to end a heading with, which name the test sets that these runs are scored against."""
+    runs = list(runs)
     named = dict.fromkeys(
         f"{run.truth.name} version {run.truth.version}" + f" ({run.labelled_by})" * bool(run.labelled_by)
         for run in runs
         if run.truth
     )
-    return f", on {listing(named)}" if named else ""
+    sizes = dict.fromkeys(run.rests_on for run in runs if run.pending)
+    return (f", on {listing(named)}" if named else "") + (f", {listing(sizes, 2)}" if sizes else "")
 
 
 def display(result: Result, everything: bool) -> list[Block]:

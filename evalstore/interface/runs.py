@@ -45,6 +45,24 @@ class Run(Result):
     # Who ingested it, and whether that was in another store.
     author: str | None
     pulled: bool
+    # Whether its metrics are estimates for all its examples, the pending ones too.
+    estimated: bool
+    # Where its labels so far can't say how it is doing: why, and which examples to label.
+    needs_labels: str | None
+
+    @property
+    def rests_on(self) -> str:
+        """How many of its examples have a label, while some don't."""
+        if not self.pending:
+            return ""
+        share = f"{self.examples:,} of {self.examples + self.pending:,}"
+        return (
+            f"estimated from {share}"
+            if self.estimated
+            else f"only the {share} that are labelled"
+            if self.examples
+            else "0% labelled"
+        )
 
     @property
     def labelled_by(self) -> str:
@@ -58,11 +76,7 @@ class Run(Result):
         """The test set and version, and the share that is labelled while some is not. Empty where neither applies."""
         version = f" version {self.truth.version}" if self.truth and self.truth.version else ""
         parts = [self.truth.name + version] if self.truth else []
-        parts += filter(None, [self.labelled_by])
-        if self.pending:
-            share = self.examples / (self.examples + self.pending)
-            parts.append(f"{min(max(share, 0.01 * bool(share)), 0.99):.0%} labelled")
-        return ", ".join(parts)
+        return ", ".join(filter(None, [*parts, self.labelled_by, self.rests_on]))
 
 
 @result

@@ -60,6 +60,13 @@ class MetricSpec:
         )
 
     @property
+    def name_if_unknown(self) -> str:
+        """The name under which a run lists it as unknown. One that is worked out on request goes with accuracy."""
+        if self.metric.on_request:
+            return "accuracy"
+        return f"{self.metric.name}[{self.key}]" if self.scope == "class" else self.name
+
+    @property
     def class_metric(self) -> str:
         """The per-class metric that best explains a change in this one."""
         return self.metric.explained_by if self.scope == "run" else self.metric.name

@@ -1,7 +1,7 @@
 """Queries that read metrics from summaries."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -28,6 +28,9 @@ class Summaries:
     confusion: Relation = tables.confusion
     slices: Relation = tables.slices
     classes: Relation = tables.classes
+    runs: Relation = tables.runs
+    # None where no run is estimated, which makes for a shorter query.
+    unknown_values: Relation | None = tables.unknown_values
     # Whether the query is for one run, which is named when it is run by the parameter `RUN`.
     any_run: bool = False
 
@@ -53,6 +56,11 @@ def _pivot(source: Summaries, names: Sequence[str], *, per_class: bool) -> Relat
     return sa.select(*keys, *values).where(source.covers(stored), level).group_by(*keys).subquery()
 
 
+def _unless_unknown(value: Any, unknown: Expr | None, name: Any) -> Any:
+    """`unknown` lists the names of the metrics that an estimated run's labels can't tell."""
+    return value if unknown is None else when(f.list_contains(unknown, name), None, value)
+
+
 def class_summary(source: Summaries, averaging: Averaging, *, curves: bool = True) -> Relation:
     """One row for each class of each run and slice, with its counts and the averages it belongs to."""
     counts, classes = source.class_counts, source.classes
@@ -66,6 +74,9 @@ def class_summary(source: Summaries, averaging: Averaging, *, curves: bool = Tru
         scored = _pivot(source, CURVES, per_class=True)
         joined = joined.outerjoin(scored, _same(counts, scored, "run_id", "slice_id", "code"))
         extra = [scored.c[f"v{index}"].label(name) for index, name in enumerate(CURVES)]
+    if (unknown := source.unknown_values) is not None:
+        joined = joined.outerjoin(unknown, _same(counts, unknown, "run_id", "slice_id"))
+        extra.append(unknown.c.metrics.label("unknown"))
     return (
         sa.select(
             *counts.c,
@@ -122,7 +133,8 @@ def values(source: Summaries, specs: Sequence[MetricSpec], averaging: Averaging,
 
     parts: dict[str, Relation] = {}
     if by_class:
-        classes = class_summary(source, averaging, curves=any(m.metric.kind is Kind.CURVE for m in by_class.values()))
+        curves = any(m.metric.kind is Kind.CURVE for m in by_class.values())
+        classes = class_summary(replace(source, unknown_values=None), averaging, curves=curves)
         parts["class"] = all_over_classes(by_class, classes, columns_of, ["run_id", "slice_id"], averaging)
     if by_example:
         examples = source.example_counts
@@ -136,8 +148,8 @@ def values(source: Summaries, specs: Sequence[MetricSpec], averaging: Averaging,
         parts["stored"] = _pivot(source, pivoted, per_class=False)
 
     asked = {Capability.RANKS, *HAS_COUNTS, *(need for spec in specs for need in spec.needs)}
-    flags = (f.list_contains(tables.runs.c.features, str(need)).label(str(need)) for need in sorted(asked))
-    runs, slices = sa.select(tables.runs.c.run_id, *flags).subquery(), source.slices
+    flags = (f.list_contains(source.runs.c.features, str(need)).label(str(need)) for need in sorted(asked))
+    runs, slices = sa.select(source.runs.c.run_id, *flags).subquery(), source.slices
 
     def has(capability: str) -> Any:
         return runs.c[str(capability)]
@@ -153,10 +165,17 @@ def values(source: Summaries, specs: Sequence[MetricSpec], averaging: Averaging,
         return when(sa.and_(*needs), found) if needs else found
 
     joined = slices.join(runs, _same(slices, runs, "run_id"))
-    for part in parts.values():
+    unknown = None if source.unknown_values is None else source.unknown_values.c.metrics
+    for part in (*parts.values(), *([] if source.unknown_values is None else [source.unknown_values])):
         joined = joined.outerjoin(part, _same(slices, part, "run_id", "slice_id"))
     return (
-        sa.select(*slices.c, *(value(column, spec).label(column) for column, spec in named.items()))
+        sa.select(
+            *slices.c,
+            *(
+                _unless_unknown(value(column, spec), unknown, spec.name_if_unknown).label(column)
+                for column, spec in named.items()
+            ),
+        )
         .select_from(joined)
         .where(source.covers(slices), slices.c.counted)
     )
@@ -164,4 +183,14 @@ def values(source: Summaries, specs: Sequence[MetricSpec], averaging: Averaging,
 
 def class_values(classes: Relation, names: Sequence[str], averaging: Averaging) -> list[Any]:
     summary = Terms.of(classes)
-    return [class_value(PER_CLASS[name], summary, averaging).label(name) for name in names]
+    return [_of_class(class_value(PER_CLASS[name], summary, averaging), classes, name).label(name) for name in names]
+
+
+def _of_class(value: Any, classes: Relation, metric: str) -> Any:
+    return _unless_unknown(value, classes.c.get("unknown"), f.concat(f"{metric}[", classes.c.key, "]"))
+
+
+def known_counts(classes: Relation) -> list[Any]:
+    """A class's support and four counts, each null where the metric that it decides is unknown."""
+    decides = {"support": "recall", "tp": "precision", "fp": "precision", "fn": "recall", "tn": "recall"}
+    return [_of_class(classes.c[name], classes, metric).label(name) for name, metric in decides.items()]

@@ -406,6 +406,9 @@ BUILT_IN = [
                 combine=_summed),
     _percentile(50, "The median of a measure.", written="median"),
     _percentile(95, "The value of a measure that 19 examples in 20 stay under.", written="95th percentile"),
+    Metric("prevalence", Kind.CLASS, lambda s: divide(s.tp + s.fn, s.tp + s.fp + s.fn + s.tn), "(TP + FN) / N",
+           "The share of examples that truly are the class, whatever was predicted.", _NEGATIVES,
+           trials=lambda s: s.tp + s.fp + s.fn + s.tn),
 ]
 # fmt: on
 

@@ -15,7 +15,7 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, f
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import all_specs
-from evalstore.metrics.queries import COUNTS, Summaries, class_summary, class_values, values
+from evalstore.metrics.queries import Summaries, class_summary, class_values, known_counts, values
 from evalstore.metrics.registry import BUILT_IN, FIRST_RELEASE, METRICS, PER_CLASS, Capability, Metric
 
 
@@ -53,13 +53,18 @@ def _built_in() -> dict[str, str]:
         *(runs.c[name] for name in ("truth_name", "truth_version", "pending")),
         runs.c.superseded_at.is_not(None).label("superseded"),
         runs.c.judge.is_not(None).label("model_labelled"),
+        runs.c.estimated,
     ).join_from(runs, scored, runs.c.run_id == scored.c.run_id)
 
     classes = class_summary(Summaries(), Averaging())
     class_metrics = (
         sa.select(
-            *(classes.c[name] for name in ("run_id", "label", "support", *COUNTS)),
+            classes.c.run_id,
+            classes.c.label,
+            *known_counts(classes),
             *_class_columns(classes, BUILT_IN),
+            runs.c.judge.is_not(None).label("model_labelled"),
+            runs.c.estimated,
         )
         .join_from(classes, runs, classes.c.run_id == runs.c.run_id)
         .where(classes.c.listed, f.list_contains(runs.c.features, Capability.CLASSES.value))

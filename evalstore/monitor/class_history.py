@@ -9,13 +9,13 @@ import sqlalchemy as sa
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import constant, f
+from evalstore.estimates.arrays import Floats
 from evalstore.interface.results import Rows
 from evalstore.metrics import queries
 from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.queries import Summaries
 from evalstore.metrics.registry import Capability
 from evalstore.monitor.results import Change, Move, Track
-from evalstore.stats.arrays import Floats
 from evalstore.text.spelling import sort_key
 
 _CLASSES_READ = 2000

@@ -66,7 +66,7 @@ def _events(series: Series) -> dict[int, list[str]]:
 
 def _row(point: Point, events: list[str]) -> list[str]:
     run, gate = point.run, VERDICTS[point.verdict]
-    labelled = f"{run.examples:,} of {run.examples + run.pending:,} labelled" if run.examples else "no truth yet"
+    labelled = run.rests_on if run.examples else "no truth yet"
     remarks = "; ".join([*events, labelled] if run.pending or not run.examples else events)
     return [
         f"@{run.id}",

@@ -27,6 +27,7 @@ from evalstore.monitor.options import GateRules
 from evalstore.monitor.regression import is_mended, judge
 from evalstore.monitor.results import Acceptance, Check, Rule, verdict_of
 from evalstore.monitor.volume import SLIVER, VOLUME_RULE, Volume
+from evalstore.scoring.caveats import of_truth
 from evalstore.scoring.costs import read_costs, require_use
 from evalstore.scoring.datasets import resolve_metric, same_task
 from evalstore.text.notes import Note
@@ -95,6 +96,8 @@ def _against_baseline(
 
 def _concluded(run: StoredRun, baseline: StoredRun | None, rules: Sequence[Rule], notes: Sequence[Note]) -> Check:
     rules = _without_empty_passes(rules)
+    if run.run.pending:
+        notes = [*notes, *(note for note in of_truth(run.run, run.run.name) if note.code == "pending")]
     if run.run.judge:
         notes = [*notes, Note("model_labelled", f"The truth is {run.run.labelled_by}.")]
     verdict = verdict_of(rules)
@@ -104,7 +107,7 @@ def _concluded(run: StoredRun, baseline: StoredRun | None, rules: Sequence[Rule]
         Rows(rules),
         run.run,
         baseline.run if baseline else None,
-        tuple(notes),
+        tuple(dict.fromkeys(notes)),
     )
 
 
@@ -161,7 +164,7 @@ def check_run(session: Session, run: StoredRun, rules: GateRules, *, lenient: bo
     if not run.run.examples:
         waiting = Rule("truth", False, f"{run} has no truth yet, so it can't pass. Nothing was recorded.", "skipped")
         return _concluded(run, None, [*filter(None, [volume.rule()]), waiting], ())
-    if volume.awaits_people:
+    if volume.awaits_people or (run.run.needs_labels and not run.run.estimated):
         return _concluded(run, None, [*filter(None, [volume.rule()])], ())
     baseline, notes = baselines.choose(session, run, earlier, log, rules, lenient=lenient)
     if baseline and bool(baseline.run.judge) != bool(run.run.judge):
@@ -194,6 +197,10 @@ def check_run(session: Session, run: StoredRun, rules: GateRules, *, lenient: bo
     require_use(costs, specs)
     for spec in {spec.name: spec for spec in specs}.values():
         notes += averaging_notes(session, runs, spec, ACROSS_RUNS, names)
+    # The run's own metric may be unknown where those that the rules ask for are not.
+    is_answered = run.run.needs_labels and replace(volume, run=replace(run.run, needs_labels=None)).rule() is None
+    if is_answered and of_size and of_size.kind == "undecided" and verdict_of([*results, *limits]) != "undecided":
+        of_size = None
     results = [*results, *filter(None, [of_size]), *limits] or [Rule("baseline", True, " ".join(notes), "skipped")]
     if pardon := _pardon(run, baseline, log, lenient):
         results = [pardon.applied(rule) for rule in results]

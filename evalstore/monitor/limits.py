@@ -20,7 +20,7 @@ from evalstore.monitor.volume import Volume
 from evalstore.scoring import intervals
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import UnknownClassError, resolve_metric
-from evalstore.stats.inference import Z, normal_quantile
+from evalstore.stats.inference import Interval, Z, normal_quantile
 from evalstore.tasks import TASKS
 from evalstore.text.wording import number, plural, quoted, signed
 
@@ -92,10 +92,14 @@ class Limits:
 
     def _undefined(self, rule: Rule) -> Rule:
         why = "The labels so far leave it undefined."
-        return _undecided(rule.rule, why, self._labels_to_come) if self._is_early else rule
+        return _undecided(rule.rule, why, self._labels_to_come) if self._is_early or self.run.run.needs_labels else rule
 
     def _plain(self, rule: str, spec: MetricSpec, bound: float, sign: int) -> Rule:
         if (value := self._value(self.run, spec)) is None:
+            if self.run.run.estimated and (
+                bounds := intervals.of_run(self.session, self.run, spec, of_future=False)[1]
+            ):
+                return self._by_bounds(rule, spec, bound, sign, bounds)
             reason = f"{spec.name} is undefined, and an undefined value passes no limit."
             return self._undefined(Rule(rule, False, reason, "limit"))
         room, stated = sign * (value - bound), f"{spec.name} is {number(value)}"
@@ -104,8 +108,8 @@ class Limits:
         # A series that always has this many labels is judged on them.
         if must_recover or (run.pending and not (is_met and self.volume.usual_labels)):
             # The less that is pending, the less it can move the run's value.
-            share = 1.0 if must_recover else run.pending / (run.examples + run.pending)
-            doubt = self._doubt(spec, upwards=(sign > 0) != is_met) * math.sqrt(share)
+            share = 1.0 if must_recover or run.estimated else run.pending / (run.examples + run.pending)
+            doubt = self._doubt(spec, upwards=(sign > 0) != is_met, of_future=must_recover) * math.sqrt(share)
             if doubt > abs(room) + _SLACK:
                 times = min((doubt / max(abs(room), _SLACK)) ** 2 - 1, 1e6)
                 most = self.volume.labels_short if must_recover else run.pending
@@ -116,14 +120,24 @@ class Limits:
         side = "under the minimum" if sign > 0 else "over the maximum"
         return Rule(rule, False, f"{stated}, which is {number(-room)} {side} of {bound:g}.", "limit")
 
-    def _doubt(self, spec: MetricSpec, *, upwards: bool) -> float:
+    def _by_bounds(self, rule: str, spec: MetricSpec, bound: float, sign: int, bounds: Interval) -> Rule:
+        """A metric that the labels can't tell may still be on one side of its limit, whatever the rest are."""
+        stated, rooms = (
+            f"{spec.name} is from {number(bounds[0])} to {number(bounds[1])}",
+            [sign * (end - bound) for end in bounds],
+        )
+        if min(rooms) < 0 <= max(rooms):
+            return Rule(rule, False, f"{stated}, for all that the labels can tell.", "undecided")
+        return Rule(rule, min(rooms) >= 0, f"{stated}, whatever the unlabelled examples are.", "limit")
+
+    def _doubt(self, spec: MetricSpec, *, upwards: bool, of_future: bool) -> float:
         """How far the true value may lie to one side of the measured one, at the gate's own rate of false alarms."""
-        value, interval = intervals.of_run(self.session, self.run, spec)
+        value, interval = intervals.of_run(self.session, self.run, spec, of_future=of_future)
         if value is None or interval is None:
             return math.inf
         # On a few labels, the interval of an average over classes is lopsided in a way that can't be trusted.
         ends = [abs(end - value) for end in interval]
-        reach = ends[upwards] if TASKS[self.run.run.task].is_proportion(spec) else max(ends)
+        reach = ends[upwards] if self.run.run.estimated or TASKS[self.run.run.task].is_proportion(spec) else max(ends)
         return reach * normal_quantile(1 - self.rules.alpha) / Z
 
     def _drop(self, rule: str, spec: MetricSpec, bound: float, runs: Runs, pairing: Pairing) -> Rule:

@@ -100,7 +100,13 @@ def judge(found: Contrast, findings: Findings, spec: MetricSpec, rules: GateRule
             moved = f"{'fell' if delta < 0 else 'rose'} from {number(before)} to {number(after)}"
             reason = f"{test.name} {moved} against {against} ({signed(delta)}, corrected {p_clause(p)})."
             failed[test.family].append((test.drop, Rule(test.rule, False, reason, drop=test.drop)))
-    if overall.delta is None:
+    if overall.delta is None and overall.low is not None:
+        reason = (
+            f"The labels can't tell the change in {spec.name}: it may be from {signed(overall.low)} to "
+            f"{signed(overall.high)}."
+        )
+        failed[spec.name].append((0.0, Rule(f"{spec.name} is no worse", False, reason, "undecided")))
+    elif overall.delta is None:
         reason = f"{spec.name} is undefined in {found.runs[overall.value is None]}, so it can't be shown to hold."
         failed[spec.name].append((0.0, Rule(f"{spec.name} is no worse", False, reason)))
 

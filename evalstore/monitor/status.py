@@ -306,7 +306,10 @@ def _awaiting(found: Evidence, status: Status) -> Status:
 def status_of(found: Evidence) -> Status:
     status = _failed_check(found) or _shift(found) or _healthy(found)
     if found.decided and (run := found.decided[-1]).pending:
-        share = f"{run.examples:,} of its {run.examples + run.pending:,} examples"
+        share = (
+            f"{run.examples:,} of its {run.examples + run.pending:,} examples"
+            + ", and is estimated from those" * run.estimated
+        )
         status = replace(
             status, summary=f"{status.summary} The run of {day(run.evaluated_at)} has a truth for {share}."
         )

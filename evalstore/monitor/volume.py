@@ -45,7 +45,7 @@ class Volume:
     @property
     def is_few(self) -> bool:
         """Whether it has far fewer labelled examples than usual."""
-        return self.run.examples < self._enough or self.is_sliver or self.awaits_people
+        return self.run.examples < self._enough or self.is_sliver or self.awaits_people or bool(self.run.needs_labels)
 
     @property
     def is_short(self) -> bool:
@@ -68,6 +68,8 @@ class Volume:
         if self.awaits_people:
             reason = "The run is only model-labelled, and people label its series. Their labels would settle it."
             return Rule(VOLUME_RULE, False, reason, "undecided")
+        if self.run.needs_labels:
+            return Rule(VOLUME_RULE, False, self.run.needs_labels, "undecided")
         if not (self.is_few and self.run.examples):
             return None
         needed = self._enough - self.run.examples

@@ -234,4 +234,6 @@ def render(result: Result, everything: bool = False) -> str:
     tables = _tables(result, everything)
     if whose := listing(dict.fromkeys(run.labelled_by for run in runs_in(result) if run.labelled_by)):
         tables.append(escape(f"The truth is {whose}."))
+    if sizes := listing(dict.fromkeys(run.rests_on for run in runs_in(result) if run.pending), 3):
+        tables.append(escape(f"The values are {sizes}."))
     return "\n\n".join(["\n".join([r"% Needs \usepackage{booktabs}.", *notes]), *tables]) + "\n"

@@ -14,7 +14,7 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Relation, among, constant
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.queries import stored_name
-from evalstore.scoring.datasets import dataset_of
+from evalstore.scoring.datasets import whole_of
 from evalstore.tasks import summaries
 
 
@@ -38,7 +38,7 @@ def stored_values(session: Session, runs: Sequence[StoredRun], specs: Sequence[M
             continue
         lasting = lasting or any(spec.costs is None for spec in lacking.values())
         slices = tables.rows_of(tables.slices, run.id)
-        query = summaries.stored_values(session, dataset_of(session, run), slices, list(lacking.values()))
+        query = summaries.stored_values(session, whole_of(session, run), slices, list(lacking.values()))
         assert query is not None
         rows = sa.select(constant(run.id).label("run_id"), query.subquery())
         if added is None:

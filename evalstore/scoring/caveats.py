@@ -34,9 +34,18 @@ def thin_tails(examples: int, specs: Sequence[MetricSpec]) -> list[Note]:
 def of_truth(run: Run, name: str = "") -> list[Note]:
     """Where a run is not scored on all of its test set, or of its own examples."""
     notes = [note for note in run.warnings if note.code in ("examples_added_later", "examples_retired", "not_scored")]
-    if run.pending:
-        size = plural(run.examples + run.pending, TASKS[run.task].unit)
-        notes.append(Note("pending", f"Of {size}, {run.pending:,} wait for a truth and are in no metric."))
+    size = plural(run.examples + run.pending, TASKS[run.task].unit)
+    if run.estimated:
+        text = (
+            f"Its figures are {run.rests_on} examples, taking the labelled ones to be like others with the same "
+            "prediction."
+        )
+        notes.append(Note("pending", text))
+    elif run.pending:
+        notes.append(
+            Note("pending", f"Of {size}, {run.pending:,} wait for a truth. The figures are of the labelled ones alone.")
+        )
+    notes += [Note("needs_labels", run.needs_labels)] if run.needs_labels else []
     return [note.about(name) for note in notes] if name else notes
 
 

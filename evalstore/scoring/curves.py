@@ -14,7 +14,7 @@ from evalstore.metrics.averages import accumulate
 from evalstore.metrics.names import Costs
 from evalstore.metrics.registry import PER_CLASS, WHAT_IT_TAKES, Capability, Terms
 from evalstore.scoring.costs import cost_notes, read_costs
-from evalstore.scoring.datasets import dataset_of, find_class, reading_runs
+from evalstore.scoring.datasets import find_class, reading_runs, require_known, whole_of
 from evalstore.scoring.options import ThresholdsOptions
 from evalstore.scoring.results import OperatingPoint, Thresholds
 from evalstore.tasks.base import RunDataset
@@ -55,7 +55,11 @@ def threshold_curve(
 ) -> Relation:
     """A row for each distinct score of one class, or of all classes pooled."""
     long = dataset.task.scored(dataset, dataset.rows, ["w"]).subquery()
-    scored = long if code is None else sa.select(long).where(long.c.code == constant(code)).subquery()
+    scored = (
+        sa.select(long)
+        .where(long.c.w > constant(0), sa.true() if code is None else long.c.code == constant(code))
+        .subquery()
+    )
     distinct = score_groups(scored)
     groups = accumulate(distinct if costs is None else _with_none_flagged(session, distinct)).subquery()
     # The largest running sum is the total, to the last bit.
@@ -102,7 +106,8 @@ def thresholds(database: Database, name: RunRef, options: ThresholdsOptions) -> 
 
 
 def thresholds_of(session: Session, run: StoredRun, options: ThresholdsOptions) -> Thresholds:
-    dataset, beta, costs = dataset_of(session, run), options.beta, read_costs(session, options.costs)
+    require_known(run, "thresholds")
+    dataset, beta, costs = whole_of(session, run), options.beta, read_costs(session, options.costs)
     chosen = _scored_class(session, run, dataset, options.label)
     if costs is not None and (Capability.ONE_LABEL not in run.capabilities or len(dataset.classes) != 2):
         raise EvalstoreError(

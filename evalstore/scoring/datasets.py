@@ -43,6 +43,32 @@ def dataset_of(session: Session, run: StoredRun) -> RunDataset:
     return RunDataset.of(session, task, run, rows)
 
 
+def whole(session: Session, *datasets: RunDataset) -> Sequence[RunDataset]:
+    """Rows that stand for all of the runs' examples.
+
+    Several runs must have the same ones, and are estimated together.
+    """
+    if all(dataset.pending is None for dataset in datasets):
+        return datasets
+    from evalstore.estimates.rows import estimated  # NumPy is slow to import.
+
+    return session.once(("estimated", *map(id, datasets)), lambda: (datasets, estimated(session, datasets)))[1]
+
+
+def whole_of(session: Session, run: StoredRun) -> RunDataset:
+    """As `dataset_of`, for metrics and not for examples."""
+    if not run.run.estimated:
+        return dataset_of(session, run)
+    return session.once(
+        ("whole", run.id, run.run.truth, run.run.rater), lambda: whole(session, dataset_of(session, run))[0]
+    )
+
+
+def require_known(run: StoredRun, purpose: str) -> None:
+    if run.run.estimated and run.run.needs_labels:
+        raise EvalstoreError(f"{run} has too few labels for {purpose}. {run.run.needs_labels}")
+
+
 @contextmanager
 def reading_runs(
     database: Database,

@@ -23,7 +23,7 @@ def _class_grids(result: Metrics, everything: bool) -> list[Block]:
     usual = [name for name, metric in PER_CLASS.items() if metric.usual]
     usual += [name for name in with_beta if any(name in shown for shown in result.headline)]
     usual += [name for name in CURVES[:1] if name in classes[0] and not result.intervals]
-    counts = ["support", "tp", "fp", "fn"]
+    counts, marks_thin = ["support", "tp", "fp", "fn"], result.intervals and not result.estimated
     tables = [[*counts[: 1 if result.intervals else 4], *usual]]
     if everything:
         rest = [name for name in classes[0] if name not in ("label", "thin", *with_beta, *tables[0])]
@@ -37,11 +37,10 @@ def _class_grids(result: Metrics, everything: bool) -> list[Block]:
 
     for names in tables:
         rows = [
-            [row.label + (" *" if row.thin and result.intervals else ""), *(cell(row, n) for n in names)]
-            for row in classes
+            [row.label + (" *" if row.thin and marks_thin else ""), *(cell(row, n) for n in names)] for row in classes
         ]
         blocks.append(Grid(["class", *names], rows))
-    return blocks + ([Line("* thin class")] if result.intervals and any(row.thin for row in classes) else [])
+    return blocks + ([Line("* thin class")] if marks_thin and any(row.thin for row in classes) else [])
 
 
 def _measure_grid(result: Metrics) -> Grid:
@@ -59,15 +58,22 @@ def _metrics(result: Metrics, everything: bool) -> list[Block]:
     about = [counted(run, run.examples), *([f"{run.unanswered:,} unanswered"] if run.unanswered else [])]
     about += [plural(result.clusters, "cluster")] if result.clusters else []
     about += [] if run.positive is None else [f"positive class {run.positive}"]
-    names = [name for name, value in result.metrics.items() if value is not None] if everything else result.headline
+    names = (
+        [name for name, value in result.metrics.items() if value is not None or name in result.intervals]
+        if everything
+        else result.headline
+    )
     measured = [f"{name}[{measure}]" for measure, values in result.measures.items() for name in values]
     names = [name for name in names if name not in measured]
     rows = [[name, number(result.metrics[name])] for name in names]
     if result.intervals:
         rows = [[*row, span(*result.intervals.get(row[0], (None, None)))] for row in rows]
+    header = ["metric", "value", "95% interval"][: len(rows[0])]
+    if result.estimated:
+        header, rows = [*header, "labelled only"], [[*row, number(result.labelled_metrics[row[0]])] for row in rows]
     blocks: list[Block] = [
         Line(f"{title_of(run)}: {', '.join(about)}", True),
-        Grid(["metric", "value", "95% interval"][: len(rows[0])], rows),
+        Grid(header, rows),
     ]
     if result.measures:
         blocks.append(_measure_grid(result))

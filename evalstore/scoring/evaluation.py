@@ -22,7 +22,7 @@ from evalstore.scoring import caveats, chosen, parts
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.chosen import ChosenClasses
 from evalstore.scoring.costs import cost_notes, read_costs
-from evalstore.scoring.datasets import reading_runs
+from evalstore.scoring.datasets import dataset_of, reading_runs, whole, whole_of
 from evalstore.scoring.options import MetricsOptions
 from evalstore.scoring.parts import at_threshold
 from evalstore.scoring.results import Confusion, Metrics, Slice
@@ -69,7 +69,11 @@ def _count(value: float | None, run: StoredRun) -> float | None:
 def confusions(session: Session, run: StoredRun, source: Summaries, labels: Mapping[int, str]) -> list[Confusion]:
     cells = source.confusion
     query = sa.select(cells.c.truth, cells.c.prediction, cells.c.w)
-    query = query.where(cells.c.run_id == constant(run.id), cells.c.slice_id == constant(tables.WHOLE_RUN))
+    query = query.where(
+        cells.c.w >= constant(0.5 if run.run.estimated and not run.schema.weighted else 0.0),
+        cells.c.run_id == constant(run.id),
+        cells.c.slice_id == constant(tables.WHOLE_RUN),
+    )
     return [
         Confusion(labels[truth], labels.get(predicted), _count(weight, run) or 0)
         for truth, predicted, weight in session.rows(query.order_by(cells.c.truth, cells.c.prediction))
@@ -84,7 +88,8 @@ def _class_notes(
     for name, metric in PER_CLASS.items():
         if (cause := metric.undefined_when) is None:
             continue
-        undefined = [row.label for row in classes if row.listed and getattr(row, name, 0) is None]
+        known = (row for row in classes if None not in (getattr(row, f"known_{it}", 0) for it in COUNTS))
+        undefined = [row.label for row in known if row.listed and getattr(row, name, 0) is None]
         if undefined and (metric.kind is not Kind.CURVE or Capability.CLASS_SCORES in capabilities):
             notes.append(
                 Note(
@@ -147,13 +152,17 @@ def _summaries(
     @functools.cache
     def dataset() -> RunDataset:
 
-        found = at_threshold(session, run, options.threshold)
-        return replace(found, classes=picked.classes) if picked else found
+        if not picked:
+            return at_threshold(whole_of(session, run), run, options.threshold)
+        (found,) = whole(session, replace(dataset_of(session, run), classes=picked.classes))
+        return at_threshold(found, run, options.threshold)
 
     sliced = bool(options.by)
-    if options.threshold is not None or (picked and Capability.LABEL_SETS in run.capabilities):
+    if options.threshold is not None or (picked and (Capability.LABEL_SETS in run.capabilities or run.run.estimated)):
         slices = tables.rows_of(tables.slices, run.id) if sliced else None
-        source = parts.summaries_of(session, dataset(), run, specs, slices, picked.keys if picked else None)
+        source = parts.summaries_of(
+            session, dataset(), run, specs, slices, Averaging(keys=picked.keys if picked else None)
+        )
     else:
         source = metric_values.source_for(session, [run], specs, sliced=sliced)
     return chosen.declaring(session, source, run, picked) if picked else source, dataset
@@ -224,13 +233,17 @@ def _metrics(
     classes = [
         Record(
             {"label": row.label}
-            | {name: _count(getattr(row, name), run) for name in ("support", *COUNTS)}
+            | {name: _count(getattr(row, f"known_{name}", getattr(row, name)), run) for name in ("support", *COUNTS)}
             | {name: getattr(row, name) for name in (*names, "thin")}
         )
         for row in shown
     ]
     labels = {row.code: row.label for row in rows}
-    cells = confusions(session, run, source, labels) if task.has_confusion and rows else []
+    cells = (
+        confusions(session, run, source, labels)
+        if task.has_confusion and rows and not (run.run.estimated and run.run.needs_labels)
+        else []
+    )
 
     notes = [*(picked.notes if picked else ()), *_class_notes(shown, options, capabilities, truth_only)]
     if Capability.LABEL_SETS in capabilities:
@@ -239,7 +252,16 @@ def _metrics(
     notes += _run_notes(run, slices)
     first = [*(spec.name for spec in specs if spec.costs), *headline(run, options.beta, options.k)]
     return Metrics(
-        run.run, values, Rows(classes), Rows(cells), Rows(slices), Record(), tuple(notes), tuple(first), measures
+        run.run,
+        values,
+        Rows(classes),
+        Rows(cells),
+        Rows(slices),
+        Record(),
+        tuple(notes),
+        tuple(first),
+        measures,
+        estimated=run.run.estimated,
     )
 
 
@@ -273,6 +295,26 @@ def metrics(database: Database, name: RunRef, options: MetricsOptions) -> Metric
         return metrics_of(session, run, options)
 
 
+def _of_labelled(
+    session: Session,
+    run: StoredRun,
+    options: MetricsOptions,
+    listed: Sequence[MetricSpec],
+    averaging: Averaging,
+    picked: ChosenClasses | None,
+) -> Record:
+    """The plain values of an estimated run's labelled examples."""
+    dataset, specs = (
+        replace(dataset_of(session, run), pending=None),
+        [it for it in listed if it.applies(run.capabilities)],
+    )
+    dataset = at_threshold(replace(dataset, classes=picked.classes) if picked else dataset, run, options.threshold)
+    source = parts.summaries_of(session, dataset, run, specs, None, averaging)
+    source = chosen.declaring(session, source, run, picked) if picked else source
+    numbers = metric_values.values(session, source, specs, averaging, [run])[run.id, tables.WHOLE_RUN][1]
+    return Record((spec.name, numbers.get(spec.name)) for spec in listed)
+
+
 def metrics_of(session: Session, run: StoredRun, options: MetricsOptions) -> Metrics:
     capabilities, task = run.capabilities, TASKS[run.run.task]
     picked = chosen.choose(session, run, options.label) if options.label else None
@@ -283,7 +325,13 @@ def metrics_of(session: Session, run: StoredRun, options: MetricsOptions) -> Met
     source, dataset = _summaries(session, run, options, with_caveats(specs), picked)
     read = _Values(session, source, [run], specs, averaging)
     result = _metrics(session, run, options, listed, read, picked, costs)
-    if not (options.intervals and run.run.examples):
+    result = replace(
+        result,
+        labelled_metrics=_of_labelled(session, run, options, listed, averaging, picked)
+        if run.run.estimated
+        else result.metrics,
+    )
+    if not ((options.intervals or run.run.estimated) and run.run.examples):
         return result
 
     from evalstore.scoring import intervals  # NumPy is slow to import, and plain metrics don't need it.
@@ -306,7 +354,9 @@ def metrics_of(session: Session, run: StoredRun, options: MetricsOptions) -> Met
     bounds, samples = intervals.of_metrics(
         session, dataset(), source, wanted, values, per_class if rows else [], averaging, *draws
     )
-    if thin := [row.label for row in result.classes if row.thin]:
+    if run.run.estimated:
+        notes += intervals.estimate_notes(dataset(), run, result)
+    elif thin := [row.label for row in result.classes if row.thin]:
         notes.append(
             Note(
                 "thin_classes",

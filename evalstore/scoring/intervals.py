@@ -1,5 +1,6 @@
 """95% intervals for one run's metrics."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -10,18 +11,21 @@ from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Row, Session
 from evalstore.db.sql import double
+from evalstore.estimates.summaries import unlabelled_in_words
 from evalstore.metrics import names, queries
 from evalstore.metrics.averages import ACROSS_RUNS, Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.queries import COUNTS, Summaries
 from evalstore.metrics.registry import PER_CLASS, Kind, Metric, Terms
 from evalstore.scoring import values as metric_values
-from evalstore.scoring.datasets import dataset_of
+from evalstore.scoring.datasets import whole_of
+from evalstore.scoring.results import Metrics
 from evalstore.scoring.spreads import spreads_of
 from evalstore.stats import evidence, inference
 from evalstore.stats.audits import audit_of
 from evalstore.stats.bootstrap import Spread, spread
 from evalstore.stats.cells import Population, Sample, count_clusters
+from evalstore.stats.estimates import draw_estimates
 from evalstore.stats.inference import Interval
 from evalstore.stats.replicates import FEWEST_RESAMPLES
 from evalstore.stats.scorers import CountScorer, scorers_for
@@ -83,12 +87,52 @@ def _of_spec(sample: Sample, drawn: Spread, number: int, value: float | None) ->
     return from_spread(spec.metric, value, mean, drawn.specs.deviation[number], size, proportion=proportion)
 
 
-def of_sample(session: Session, sample: Sample, resamples: int, seed: int) -> tuple[float | None, Interval | None]:
-    """The value and the interval of the scorer's first spec, on one run's cells."""
+def of_sample(
+    session: Session, sample: Sample, resamples: int, seed: int, *, of_future: bool = True
+) -> tuple[float | None, Interval | None]:
+    """The value and the interval of the scorer's first spec, on one run's cells. See `draw_estimates` for the rest."""
+    if sample.origins is not None:
+        found, metric = (
+            draw_estimates(session, [sample], resamples, seed, of_future=of_future),
+            sample.scorer.specs[0].metric,
+        )
+        (side,) = found.sides
+        value = None if side.is_unknown(metric, 0) or math.isnan(side.point[0]) else float(side.point[0])
+        return value, found.of_column(metric, 0, value)
     drawn = spread(session, sample, resamples, seed)
     value = None if math.isnan(drawn.observed[0]) else float(drawn.observed[0])
     usual, audit = _of_spec(sample, drawn, 0, value), audit_of(session, sample, resamples, seed)
     return value, audit.of_spec(0, value, usual) if audit and value is not None else usual
+
+
+def _of_estimate(
+    session: Session,
+    sample: Sample,
+    values: Mapping[str, float | None],
+    classes: Sequence[Row],
+    resamples: int,
+    seed: int,
+) -> dict[str, Interval | None]:
+    """Of these very examples' values. Where a value is None, its bounds."""
+    drawn, index = (
+        draw_estimates(session, [sample], resamples, seed, of_future=False),
+        {key: i for i, key in enumerate(sample.keys)},
+    )
+    found = {it.name: drawn.of_column(it.metric, n, values[it.name]) for n, it in enumerate(sample.scorer.specs)}
+    for metric, row in itertools.product(sample.scorer.per_class, classes):
+        column = drawn.replicates.column(metric.name, index[row.key])
+        found[f"{metric.name}[{row.label}]"] = drawn.of_column(metric, column, getattr(row, metric.name))
+    return found
+
+
+def estimate_notes(dataset: RunDataset, run: StoredRun, result: Metrics) -> list[Note]:
+    """Which examples to label, where some value is unknown that the run's own note doesn't already cover."""
+    is_open = any(result.metrics[name] is None for name in result.headline) or any(
+        row.support is None for row in result.classes
+    )
+    if run.run.needs_labels or not (is_open and dataset.estimate.design.strata.is_blind.any()):
+        return []
+    return [Note("needs_labels", f"Some values have only bounds. {unlabelled_in_words(dataset.estimate)}")]
 
 
 def _resampled(
@@ -103,6 +147,9 @@ def _resampled(
     """The `known` intervals, and those of the samples' specs and of their per-class metrics in `classes`."""
     found: dict[str, Interval | None] = {}
     for sample in samples:
+        if sample.origins is not None:
+            found |= _of_estimate(session, sample, values, classes, resamples, seed)
+            continue
         drawn, index = spread(session, sample, resamples, seed), {key: i for i, key in enumerate(sample.keys)}
         audit = audit_of(session, sample, resamples, seed)
         for number, spec in enumerate(sample.scorer.specs):
@@ -134,11 +181,11 @@ def of_metrics(
 ) -> tuple[dict[str, Interval], list[Sample]]:
     """By name, and the samples that they were drawn from."""
     task, known, resampled = dataset.task, {}, []
-    independent = count_clusters(session, dataset) is None
+    independent = not dataset.estimate and count_clusters(session, dataset) is None
     for spec in specs:
         if (value := values[spec.name]) is None:
-            continue
-        if dataset.schema.weighted or not (independent and task.is_proportion(spec)):
+            resampled += [spec] if dataset.estimate else []
+        elif dataset.schema.weighted or not (independent and task.is_proportion(spec)):
             resampled.append(spec)
         elif size := next(
             size for place, size in metric_values.trial_sizes(session, source, spec, averaging).items() if not place[1]
@@ -151,7 +198,10 @@ def of_metrics(
             if (value := getattr(row, name)) is not None:
                 known[f"{name}[{row.label}]"] = inference.wilson(value, getattr(row, f"{name}_size"))
     others = [PER_CLASS[name] for name in per_class if name not in plain or dataset.schema.weighted]
-    scorers = scorers_for(resampled, dataset.capabilities, averaging, others)
+    # An estimated run's measures are known for every example, so they are drawn apart.
+    apart = [spec for spec in resampled if spec.measure and dataset.estimate]
+    scorers = scorers_for([spec for spec in resampled if spec not in apart], dataset.capabilities, averaging, others)
+    scorers += scorers_for(apart, dataset.capabilities, averaging)
     samples = [Population(session, scorer, [dataset]).sample() for scorer in scorers]
     return _resampled(session, samples, values, classes, known, resamples, seed), samples
 
@@ -176,13 +226,19 @@ def of_slices(
 
 
 def bands(
-    session: Session, runs: Sequence[StoredRun], spec: MetricSpec, values: Mapping[int, float | None]
+    session: Session,
+    runs: Sequence[StoredRun],
+    spec: MetricSpec,
+    values: Mapping[int, float | None],
+    *,
+    of_future: bool = True,
 ) -> dict[int, Interval | None]:
-    """An interval for each run from its counts or its kept spread. A weighted one may be an audit, and is drawn."""
+    """An interval for each run from its counts or its kept spread. One that is weighted or estimated is drawn."""
     weighted = {
-        run.id: of_run(session, run, spec)[1]
+        run.id: of_run(session, run, spec, of_future=of_future)[1]
         for run in runs
-        if run.schema.weighted and values[run.id] is not None and _is_of_counts(run, spec)
+        if (run.run.estimated and spec.applies(run.capabilities))
+        or (run.schema.weighted and values[run.id] is not None and _is_of_counts(run, spec))
     }
     runs = [run for run in runs if run.id not in weighted]
     known = {run.id: value for run in runs if (value := values[run.id]) is not None}
@@ -215,12 +271,14 @@ def _is_of_counts(run: StoredRun, spec: MetricSpec) -> bool:
     return isinstance(scorers_for([spec], run.capabilities, ACROSS_RUNS)[0], CountScorer)
 
 
-def of_run(session: Session, run: StoredRun, spec: MetricSpec) -> tuple[float | None, Interval | None]:
-    dataset = dataset_of(session, run)
+def of_run(
+    session: Session, run: StoredRun, spec: MetricSpec, *, of_future: bool = True
+) -> tuple[float | None, Interval | None]:
+    dataset = whole_of(session, run)
     population = Population(session, scorers_for([spec], dataset.capabilities, ACROSS_RUNS)[0], [dataset])
     sample = population.sample()
     population.close()
-    return of_sample(session, sample, FEW_RESAMPLES, 0)
+    return of_sample(session, sample, FEW_RESAMPLES, 0, of_future=of_future)
 
 
 _Spreads = dict[int, tuple[float, float, float | None]]

@@ -42,6 +42,10 @@ class Metrics(Result):
     measures: Record = field(default_factory=Record)
     # The number of clusters that the intervals are over, where examples are not independent.
     clusters: int | None = None
+    # Whether the metrics are estimates for all examples, and the plain values of the labelled ones. An estimate that
+    # the labels can't give is None, and its interval has its bounds.
+    estimated: bool = False
+    labelled_metrics: Record = field(default_factory=Record)
 
     def to_rows(self) -> list[dict[str, Any]]:
         """A row per slice where slices were asked for, else per class, else one for the run."""

@@ -29,19 +29,20 @@ def source_for(
     session: Session, runs: Sequence[StoredRun], specs: Sequence[MetricSpec], *, sliced: bool = False
 ) -> Summaries:
     """The stored summaries of `runs`, with whatever `specs` need and the store lacks worked out from the rows."""
-    return Summaries([run.id for run in runs], sliced, stored_values=cache.stored_values(session, runs, specs))
+    source = Summaries([run.id for run in runs], sliced, stored_values=cache.stored_values(session, runs, specs))
+    return source if any(run.run.estimated for run in runs) else replace(source, unknown_values=None)
 
 
 @lru_cache(32)
 def _for_any_run(build: Callable[..., Select], sliced: bool, *arguments: Any, **options: Any) -> Select:
-    return build(Summaries(sliced=sliced, any_run=True), *arguments, **options)
+    return build(Summaries(sliced=sliced, any_run=True, unknown_values=None), *arguments, **options)
 
 
 def _read(
     session: Session, build: Callable[..., Select], source: Summaries, *arguments: Any, **options: Any
 ) -> Sequence[Row]:
     """Building a query of many metrics takes longer than running it, so that on one stored run is kept."""
-    stored = vars(Summaries(source.run_ids, source.sliced))
+    stored = vars(Summaries(source.run_ids, source.sliced, unknown_values=None))
     if source.run_ids and len(source.run_ids) == 1 and all(value is stored[key] for key, value in vars(source).items()):
         query = _for_any_run(build, source.sliced, *arguments, **options)
         return session.rows(query, {queries.RUN: source.run_ids[0]})
@@ -101,6 +102,7 @@ def _class_query(source: Summaries, names: Sequence[str], averaging: Averaging, 
     columns = [classes.c[name] for name in ("run_id", "code", "label", "key", "support", *queries.COUNTS)]
     columns += [classes.c[name] for name in ("listed", "picked", "positive")]
     columns += [(sa.func.least(hits, misses) < constant(THIN - 1e-9)).label("thin"), (hits + misses).label("size")]
+    columns += [it.label(f"known_{it.name}") for it in queries.known_counts(classes)] if "unknown" in classes.c else []
     for name in names if sizes else ():
         if (trials := PER_CLASS[name].trials) is not None:
             columns.append(_effective(trials(plain), trials(squared)).label(f"{name}_size"))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from evalstore.db.session import Session
+from evalstore.estimates.arrays import Floats
 from evalstore.metrics.registry import Metric
-from evalstore.stats.arrays import Floats
 from evalstore.stats.cells import Sample
 from evalstore.stats.inference import ALPHA, Interval
 from evalstore.stats.replicates import Replicates, ReplicateSums, affordable

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from evalstore.db.session import Session
-from evalstore.stats.arrays import Floats
+from evalstore.estimates.arrays import Floats
 from evalstore.stats.cells import Sample
 from evalstore.stats.draws import redraw
 from evalstore.stats.replicates import Replicates, ReplicateSums, affordable

@@ -11,12 +11,15 @@ import sqlalchemy as sa
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f, hashed, raw, when
 from evalstore.db.tables import WHOLE_RUN
-from evalstore.stats.arrays import Floats, Ints
+from evalstore.estimates.arrays import Floats, Ints
+from evalstore.estimates.rows import census, reweighted
 from evalstore.stats.scorers import NO_CLASS, Scorer
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.examples import identity
 from evalstore.tasks.summaries import SUMS, summed
 from evalstore.text.spelling import sort_key
+
+_ORIGINS = ("stratum", "role", "imagined", "block")
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,10 @@ class Sample:
     blocks: Ints | None = None
     # The number of clusters, where those are the independent units.
     clusters: int | None = None
+    # Of an estimated run: each cell's stratum, role, imagined example and block, as `estimates.rows` numbers them.
+    origins: Ints | None = None
+    # Where it is one slice of such a run, its share of the whole.
+    slice_share: float | None = None
 
     @property
     def summed(self) -> bool:
@@ -64,6 +71,8 @@ class Sample:
         """
         if self.summed:
             return np.ones(len(self.n))
+        if self.origins is not None:
+            return np.divide(self.w**2, self.w2, out=np.zeros(len(self.w)), where=self.n > 0).round(6)
         # Rounded, since sums of weights differ in their last bits with the order of the rows.
         return (self.w**2 / self.w2).astype(np.float32).astype(np.float64) if self.weighted else self.n
 
@@ -82,10 +91,29 @@ class Sample:
         """The same of the independent units. One large cluster among small ones leaves few."""
         if self.clusters is None:
             return self.effective_size
+        if self.origins is not None:
+            return float(self.clusters)
         return float(self.w.sum() ** 2 / (self.w**2).sum()) * self.clusters / len(self.w)
 
     def part(self, cells: Ints, n: Floats, w: Floats, w2: Floats) -> "Sample":
         """Some of the examples: the `cells` that hold any, in order, and their sums."""
+        if self.origins is not None:
+            return self._slice_of_estimate(cells, np.array([n, w, w2]))
+        return self._of(cells, n, w, w2)
+
+    def _slice_of_estimate(self, cells: Ints, sums: Floats) -> "Sample":
+        """Any slice may hold a miss that was not seen, so each keeps the imagined cells that have no weight."""
+        assert self.origins is not None
+        every = np.zeros((3, len(self.n)))
+        every[:, cells] = sums
+        kept = np.flatnonzero((every[1] > 0) | (self.w == 0))
+        return replace(
+            self._of(kept, *every[:, kept]),
+            origins=self.origins[:, kept],
+            slice_share=float(sums[1].sum() / self.w.sum()),
+        )
+
+    def _of(self, cells: Ints, n: Floats, w: Floats, w2: Floats) -> "Sample":
         place = np.full(len(self.n), -1)
         place[cells] = np.arange(len(cells))
         sides = []
@@ -134,11 +162,13 @@ class Population:
         blocks: int = 2000,
         dealt: bool = False,
     ) -> None:
+        if datasets[0].estimate and scorer.specs and not scorer.per_class and all(it.measure for it in scorer.specs):
+            datasets = list(map(census, datasets))
         self.session, self.scorer, self.datasets = session, scorer, datasets
         self.keys = class_keys(datasets) if keys is None else keys
         first = datasets[0]
-        self.clusters, clustered_by = clustering(session, datasets)
-        merged = len(datasets) == 1 and not (scorer.reads_rows or self.clusters or dealt)
+        self.clusters, clustered_by = clustering(session, list(map(reweighted, datasets)))
+        merged = len(datasets) == 1 and not (scorer.reads_rows or self.clusters or dealt or first.estimate)
         # These hold an example once for each of its slices, and once for the whole run.
         self._repeats = merged and bool(slices_from) and first.slice_cells is not None
         cells = first.slice_cells if self._repeats and first.slice_cells is not None else first.cells
@@ -151,13 +181,19 @@ class Population:
             for side, (dataset, rows) in enumerate(zip(datasets, relations, strict=True))
             for name, value in scorer.cell(dataset, rows).items()
         }
+        for side, rows in enumerate(relations if first.estimate else ()):
+            columns |= {f"s{side}_{name}": rows.c[name] for name in _ORIGINS}
         self.names = list(columns)
         columns |= {f"slices{side}": relations[side].c.slices for side in slices_from}
         sums = {name: relations[0].c[name] for name in SUMS}
         examples = sa.select(*(value.label(name) for name, value in (columns | sums).items())).select_from(joined)
 
-        self.blocked = dealt or self.clusters is not None
-        if not self.blocked and (scorer.reads_rows or not first.task.has_confusion) and first.schema.one_each:
+        self.blocked = not first.estimate and (dealt or self.clusters is not None)
+        if (
+            not (self.blocked or first.estimate)
+            and (scorer.reads_rows or not first.task.has_confusion)
+            and first.schema.one_each
+        ):
             rows = examples.subquery()
             distinct = f.approx_count_distinct(hashed(*(rows.c[name] for name in self.names)))
             self.blocked = session.one(sa.select(distinct))[0] > blocks * 25
@@ -245,7 +281,11 @@ class Population:
         cells = self._merge(self.table, ["unit", *self.names]).subquery()
         sums = self._sums(self.table, self.table.c.unit)
         sides = [self._entries(cells, side, sums["unit"]) for side in range(len(self.datasets))]
-        return Sample(self.scorer, self.datasets, self.keys, sums["n"], sums["w"], sums["w2"], sides)
+        sample = Sample(self.scorer, self.datasets, self.keys, sums["n"], sums["w"], sums["w2"], sides)
+        if not self.datasets[0].estimate:
+            return sample
+        origins = self.session.arrays(sa.select(*(cells.c[f"s0_{name}"] for name in _ORIGINS)).order_by(cells.c.unit))
+        return replace(sample, clusters=self.clusters, origins=np.array(list(origins.values()), dtype=np.int64))
 
     def _of_blocks(self, cells: Relation) -> Sample:
         # An example's entries go to its block, at its weight.

@@ -9,9 +9,9 @@ import sqlalchemy as sa
 
 from evalstore.db.session import Session
 from evalstore.db.sql import Relation, constant, divide, double, f, hashed, raw, when
+from evalstore.estimates.arrays import Floats
 from evalstore.metrics.averages import accumulate
 from evalstore.metrics.names import MetricSpec
-from evalstore.stats.arrays import Floats
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.examples import identity
 from evalstore.tasks.summaries import score_groups

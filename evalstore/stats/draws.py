@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from evalstore.stats.arrays import Floats, Ints
+from evalstore.estimates.arrays import Floats, Ints
 
 _BITS = 16
 # Below this many cells, drawing takes no time.

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evalstore.estimates.arrays import Floats, Ints
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability, Kind, Metric, Terms
-from evalstore.stats.arrays import Floats, Ints
 from evalstore.stats.cells import Sample
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evalstore.stats.arrays import Floats, Ints
+from evalstore.estimates.arrays import Floats, Ints
 from evalstore.stats.bootstrap import Moments, resample
 from evalstore.stats.cells import Sample
 from evalstore.stats.draws import half_of, redraw

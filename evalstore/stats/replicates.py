@@ -11,7 +11,7 @@ import scipy
 from evalstore.db.catalog import Class
 from evalstore.db.session import Session
 from evalstore.db.sql import Select
-from evalstore.stats.arrays import Floats, Ints
+from evalstore.estimates.arrays import Floats, Ints
 from evalstore.stats.cells import Entries, Sample
 from evalstore.stats.scorers import FLAGS, REPLICATES, Scorer
 

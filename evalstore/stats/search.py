@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evalstore.stats.arrays import Floats, Ints
+from evalstore.estimates.arrays import Floats, Ints
 from evalstore.stats.inference import ALPHA
 from evalstore.stats.subgroups import Losses, Mask
 

@@ -13,12 +13,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from evalstore.db.session import Session
+from evalstore.estimates.arrays import Floats
 from evalstore.metrics import names
 from evalstore.metrics.averages import THIN
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Kind, Metric
 from evalstore.stats import evidence, inference
-from evalstore.stats.arrays import Floats
 from evalstore.stats.cells import Sample
 from evalstore.stats.inference import ALPHA, Interval, Z
 from evalstore.stats.permutation import draw_gaps
@@ -67,8 +67,10 @@ def weakened(metric: Metric, test: GapResult, p_value: float) -> GapResult:
     """A test that must also pass another, whose p-value is given."""
     if test.p_value is None or test.low is None or test.high is None or p_value <= test.p_value:
         return test
-    values, interval = (test.baseline_value, test.value), (test.low, test.high)
-    return concluded(metric, values, interval, p_value, str(test.test), test.deviation or 0.0)
+    low, high = inference.agreeing((test.low, test.high), test.delta or 0.0, p_value)
+    return replace(
+        test, low=low, high=high, p_value=p_value, p_adjusted=p_value, verdict=verdict(metric, test.delta, p_value)
+    )
 
 
 def difference(test: GapResult) -> Difference:

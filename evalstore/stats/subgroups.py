@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, log_ndtr
 
+from evalstore.estimates.arrays import Floats, Ints
 from evalstore.stats import inference
-from evalstore.stats.arrays import Floats, Ints
 
 Mask = NDArray[np.bool_]
 # A histogram has this many bins between a number and its double, which keeps both its variance and its tails.

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import scipy
 
-from evalstore.stats.arrays import Floats
+from evalstore.estimates.arrays import Floats
 
 # The share of the draws that the far tail is continued from.
 _TAIL = 0.05

@@ -36,11 +36,22 @@ class RunDataset:
     cells: Relation
     # The same for each slice, where `cells` are merged across slices.
     slice_cells: Relation | None = None
+    # The examples that wait for their truth, in the columns of `rows`, where the run is to be estimated as a whole.
+    pending: Relation | None = None
+    # Once it has been, the `Estimate` that its rows were weighted by.
+    estimate: Any = None
+
+    @property
+    def has_scores(self) -> bool:
+        return bool(self.schema.score_codes) or Capability.CONFIDENCE in self.capabilities
 
     @classmethod
     def of(cls, session: Session, task: "Task", run: StoredRun, rows: Relation) -> "RunDataset":
         """A stored run, with its `rows` and their sums."""
         classes = classes_of(session, run.id)
+        if run.run.pending and run.schema.has_rows:
+            dataset = cls(task, run.capabilities, run.schema, classes, rows, rows).apart_from_pending()
+            return dataset if run.run.estimated else replace(dataset, pending=None)
         if not task.has_confusion:
             return cls(task, run.capabilities, run.schema, classes, rows, rows)
         stored = tables.rows_of(tables.confusion, run.id)
@@ -48,9 +59,15 @@ class RunDataset:
         whole = cells.where(stored.c.slice_id == constant(tables.WHOLE_RUN))
         return cls(task, run.capabilities, run.schema, classes, rows, whole.subquery(), cells.subquery())
 
+    def apart_from_pending(self) -> "RunDataset":
+        """From rows among which the pending examples have a null truth."""
+        is_pending = self.rows.c.truth.is_(None)
+        labelled, pending = (sa.select(self.rows).where(it).subquery() for it in (~is_pending, is_pending))
+        return replace(self.with_rows(labelled), pending=pending)
+
     def with_rows(self, rows: Relation) -> "RunDataset":
         """Other examples, or the same with other outcomes, for which the stored cells don't hold."""
-        return replace(self, rows=rows, cells=rows, slice_cells=None)
+        return replace(self, rows=rows, cells=rows, slice_cells=None, pending=None)
 
     def picked(self, keys: Sequence[str] | None) -> list[int] | None:
         return None if keys is None else [found.code for found in self.classes if found.key in keys]
@@ -87,6 +104,8 @@ class Task(ABC):
     has_confusion = False
     # Whether an example counts at most once towards each class, which exact tests assume.
     counts_once = True
+    # Whether a run with pending examples can be estimated as a whole, which takes the three methods for that below.
+    is_estimable = False
     # The kinds that `mistakes` tells apart.
     mistake_kinds: tuple[str, ...] = ()
     # How a page sets out what `mark` gives: on one line, as lines under each other, as such lines with only
@@ -138,6 +157,18 @@ class Task(ABC):
     @abstractmethod
     def true_classes(self, rows: Relation) -> Expr:
         """The codes of the classes that an example truly has, each once."""
+
+    def predicted_classes(self, rows: Relation) -> Expr:
+        """For estimates, the codes of the classes that an example was given. Null where it is unanswered."""
+        raise NotImplementedError
+
+    def with_truth(self, rows: Relation, codes: Expr) -> Mapping[str, Expr]:
+        """For estimates, the `outcome_columns` as they would be if an example truly had the classes `codes`."""
+        raise NotImplementedError
+
+    def labels_in(self, truth: str) -> Sequence[str]:
+        """For estimates, the labels in a truth as a test set stores it."""
+        raise NotImplementedError
 
     def holds_any(self, rows: Relation, codes: Sequence[int]) -> Expr:
         return f.list_has_any(self.true_classes(rows), integers(codes))  # type: ignore[no-any-return]

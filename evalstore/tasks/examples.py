@@ -13,6 +13,17 @@ def identity(dataset: RunDataset, rows: Relation) -> Expr:
     return rows.c.example_id if dataset.schema.has_ids else rows.c.position
 
 
+def all_rows(dataset: RunDataset) -> Relation:
+    """The labelled rows and the pending ones, which `is_pending` tells apart."""
+    parts = [sa.select(dataset.rows, sa.false().label("is_pending"))]
+    parts += (
+        []
+        if dataset.pending is None
+        else [sa.select(*(dataset.pending.c[it.name] for it in dataset.rows.c), sa.true())]
+    )
+    return sa.union_all(*parts).subquery()
+
+
 def count_alike(first: Relation, second: Relation) -> Expr:
     """Whether two runs' rows of one example have the same count and weight."""
     return sa.and_(first.c.n == second.c.n, f.abs(first.c.w - second.c.w) <= first.c.w * constant(1e-9))

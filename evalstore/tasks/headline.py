@@ -40,6 +40,8 @@ def headline(run: StoredRun, beta: float | None = None, ks: Sequence[int] = ()) 
     if ks:
         specs = [spec for spec in specs if spec.k is None]
         specs += [known[name.replace("_K", f"_{k}")] for k in ks for name in task.headline_at_k]
+    if run.run.estimated and has_positive:
+        specs.append(known["prevalence"])
     if run.run.unanswered:
         specs.append(known["unanswered_rate"])
     for scope in ("positive" if has_positive else "macro", "run"):

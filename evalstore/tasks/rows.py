@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from evalstore.columns import answers, limits
 from evalstore.columns.align import align
 from evalstore.columns.examples import select_examples
+from evalstore.columns.fair_sample import how_labelled_differ
 from evalstore.columns.labels import Context, Labels
 from evalstore.columns.options import IngestOptions
 from evalstore.columns.scores import Scores
@@ -21,7 +22,7 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f, hashed, integers, is_finite, when
 from evalstore.db.tables import WHOLE_RUN, item_examples
 from evalstore.metrics.registry import Capability
-from evalstore.tasks.base import Task, with_sums
+from evalstore.tasks.base import RunDataset, Task, with_sums
 from evalstore.tasks.summaries import summed
 from evalstore.text.notes import Note
 from evalstore.text.spelling import key_of
@@ -40,6 +41,8 @@ class RunInput:
     known_labels: Sequence[str] | None = None
     # See `PredictionLayout.literal`.
     literal: bool = False
+    # Whether its rows are wanted even where none has a truth.
+    needs_pending: bool = False
 
     def context(self, aligned: Aligned) -> Context:
         return Context(answers.wanted(self.known_labels or (), self.options), bool(aligned.pending), self.literal)
@@ -90,6 +93,10 @@ class ParsedRun:
     warnings: Sequence[Note]
     hints: Sequence[Note] = ()
     pending: int = 0
+    # Whether the rows and cells hold the pending examples too, with a null truth, so that the run can be estimated.
+    estimated: bool = False
+    # Where it can't, and the labelled examples are unlike the rest: how.
+    needs_labels: str | None = None
     # The models whose labels stand in for the truth.
     judge: str | None = None
     # Whether all that is known is which examples were right, so that the labels are no classes.
@@ -128,14 +135,18 @@ def parse(task: Task, job: RunInput) -> ParsedRun:
 
 def parse_matched(task: Task, job: RunInput, sides: FoundColumns, matched: Aligned) -> ParsedRun:
     matched.warnings.extend(sides.warnings)
-    aligned = select_examples(matched, job.options, sides.rules)
+    is_estimable = task.is_estimable and job.engine is job.session
+    aligned = select_examples(matched, job.options, sides.rules, with_pending=is_estimable)
     if job.options.partial and job.known_labels is None:
         job = replace(job, known_labels=())
-    if aligned.size:
+    if aligned.size or (job.needs_pending and aligned.pending):
         parsed = layout_of(task).to_rows(job, sides, aligned)
     else:
         parsed = unscored(job.session, aligned.schema, _offered(job, sides), job.options.positive, aligned.warnings)
-    return replace(parsed, pending=aligned.pending, hints=[*sides.hints, *parsed.hints])
+    if aligned.size and aligned.pending and not is_estimable:
+        parsed = replace(parsed, needs_labels=how_labelled_differ(matched, task.unit))
+    estimated = bool(is_estimable and aligned.size and aligned.pending)
+    return replace(parsed, pending=aligned.pending, estimated=estimated, hints=[*sides.hints, *parsed.hints])
 
 
 def _offered(job: RunInput, sides: FoundColumns) -> set[Capability]:
@@ -237,8 +248,10 @@ def item_rows(
         query = query.outerjoin(part, part.c.position == rows.c.position)
     stored = session.stage(with_slice_ids(query, schema, rows, slices).order_by(rows.c.position))
     unanswered = f.sum(f.coalesce(stored.c.copies, constant(1))).filter(stored.c.prediction.is_(None))
-    found = session.one(sa.select(f.sum(example_mark(schema, stored, stored.c.truth)), unanswered))
-    test_set = fingerprint(session, [("", found[0])])
+    found = session.one(
+        sa.select(f.sum(example_mark(schema, stored, stored.c.truth)), unanswered).where(stored.c.truth.is_not(None))
+    )
+    test_set = fingerprint(session, [("", found[0] or 0)])
     warnings = [*aligned.warnings, *labels.warnings]
     summable, contents = with_sums(stored).subquery(), {item_examples: stored}
     return ParsedRun(
@@ -253,4 +266,17 @@ def item_rows(
         int(found[1] or 0),
         test_set,
         warnings,
+    )
+
+
+def dataset_from(task: Task, parsed: ParsedRun) -> RunDataset:
+    """As `RunDataset.of`, for a run that is not stored."""
+    capabilities = frozenset({*task.capabilities, *parsed.capabilities})
+    if parsed.graded:
+        capabilities -= {Capability.CLASSES, Capability.NEGATIVES}
+    dataset = RunDataset(task, capabilities, parsed.schema, parsed.labels.classes, parsed.rows, parsed.cells)
+    return (
+        dataset.apart_from_pending()
+        if parsed.pending and task.is_estimable and parsed.digested and parsed.schema.has_rows
+        else dataset
     )

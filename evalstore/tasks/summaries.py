@@ -183,7 +183,7 @@ def with_caveats(specs: Sequence[MetricSpec]) -> list[MetricSpec]:
     return list({found.name: found for spec in specs for found in (spec, spec.caveat) if found}.values())
 
 
-def _stored_with_run(dataset: RunDataset) -> list[MetricSpec]:
+def stored_with_run(dataset: RunDataset) -> list[MetricSpec]:
     specs = all_specs(measures=dataset.schema.measures)
     return with_caveats([spec for spec in specs if spec.measure is not None or spec.applies(dataset.capabilities)])
 
@@ -199,7 +199,7 @@ def count(
 
     Each example's own counts cover the `picked` classes.
     """
-    stored = _stored_with_run(dataset) if specs is None else specs
+    stored = stored_with_run(dataset) if specs is None else specs
     queries = {
         tables.class_counts: class_counts(dataset, slices),
         tables.confusion: confusion(dataset, slices) if dataset.task.has_confusion else None,

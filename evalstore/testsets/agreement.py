@@ -39,19 +39,29 @@ PEOPLE = "people"
 
 
 def _labels_by(session: Session, test_set: StoredTestSet, fields: Sequence[str]) -> Relation:
-    """The `number`, `field` and `value` of each label of an example that is not retired. TRUTH gives people's."""
+    """The `number`, `field` and `value` of each label of an example that is not retired.
+
+    It counts `n` times. The field TRUTH gives people's labels.
+    """
     examples, given = examples_of(test_set), stored_values(test_set, [it for it in fields if it != TRUTH]).subquery()
     parts = [sa.select(given).where(given.c.value.is_not(None), given.c.number.in_(sa.select(examples.c.number)))]
     if TRUTH in fields:
         parts.append(
             sa.select(examples.c.number, sa.literal(TRUTH), examples.c.truth).where(examples.c.truth.is_not(None))
         )
-    return session.stage_numbered(sa.union_all(*parts))
+    labels, copies = (
+        sa.union_all(*parts).subquery(),
+        stored_values(test_set, [column_field(test_set.settings.count or "")]).subquery(),
+    )
+    query = sa.select(
+        labels, f.coalesce(sa.cast(sa.cast(copies.c.value, sa.Double), sa.BigInteger), constant(1)).label("n")
+    )
+    return session.stage_numbered(query.select_from(labels.outerjoin(copies, copies.c.number == labels.c.number)))
 
 
 def _items_in(session: Session, test_set: StoredTestSet, labels: Relation) -> Relation:
     """What each of `labels` marks: an `item` of a class `label`, with its `number` and `field`."""
-    task, keys = TASKS[test_set.task], (labels.c.number, labels.c.field)
+    task, keys = TASKS[test_set.task], (labels.c.number, labels.c.field, labels.c.n)
     if not task.has_confusion and Capability.LABEL_SETS not in task.capabilities:
         items = task.true_items(parse_labels(session, TruthRows(session, test_set, text=False), labels).rows)
         if items is not None:
@@ -106,13 +116,13 @@ def _pairs(session: Session, test_set: StoredTestSet, names: Mapping[str, str]) 
     labels = _labels_by(session, test_set, list(names))
     items, other = _items_in(session, test_set, labels), labels.alias()
     twin, fields = items.alias(), (labels.c.field, other.c.field)
-    shared = sa.select(*fields, f.count()).where(labels.c.number == other.c.number).group_by(*fields)
+    shared = sa.select(*fields, f.sum(labels.c.n)).where(labels.c.number == other.c.number).group_by(*fields)
     sizes = {(first, second): size for first, second, size in session.rows(shared)}
     same = sa.and_(
         twin.c.field == other.c.field, *(twin.c[name] == items.c[name] for name in ("number", "label", "item"))
     )
     keys = (items.c.field, other.c.field, items.c.label)
-    counts = sa.select(*keys, f.count(), f.count(twin.c.number)).group_by(*keys)
+    counts = sa.select(*keys, f.sum(items.c.n), f.coalesce(f.sum(twin.c.n), constant(0))).group_by(*keys)
     counts = counts.select_from(items.join(other, other.c.number == items.c.number).outerjoin(twin, same))
     marked = defaultdict[tuple[str, str], dict[str, tuple[int, int]]](dict)
     for first, second, label, count, both in session.rows(counts):
@@ -134,20 +144,26 @@ def _alpha(session: Session, test_set: StoredTestSet, labels: Relation) -> tuple
     For label sets, each label of each example is a question of yes or no. Any other answer counts as a whole.
     """
     raters = f.count().label("raters")
-    units = session.stage(sa.select(labels.c.number, raters).group_by(labels.c.number).having(raters > 1))
-    examples, answers = session.one(sa.select(f.count(), f.sum(units.c.raters)))
+    units = session.stage(
+        sa.select(labels.c.number, labels.c.n, raters).group_by(labels.c.number, labels.c.n).having(raters > 1)
+    )
+    examples, answers = session.one(
+        sa.select(f.coalesce(f.sum(units.c.n), constant(0)), f.sum(units.c.raters * units.c.n))
+    )
     are_sets = Capability.LABEL_SETS in TASKS[test_set.task].capabilities
     given = (
         _items_in(session, test_set, labels)
         if are_sets
         else sa.select(labels.c.number, labels.c.value.label("label")).subquery()
     )
-    keys = (units.c.number, units.c.raters, given.c.label)
+    keys = (units.c.number, units.c.n, units.c.raters, given.c.label)
     votes = (
         sa.select(*keys, f.count().label("votes")).where(given.c.number == units.c.number).group_by(*keys).subquery()
     )
     against = divide(votes.c.votes * (votes.c.raters - votes.c.votes), votes.c.raters - constant(1))
-    by_label = session.rows(sa.select(f.sum(against), f.sum(votes.c.votes)).group_by(votes.c.label))
+    by_label = session.rows(
+        sa.select(f.sum(against * votes.c.n), f.sum(votes.c.votes * votes.c.n)).group_by(votes.c.label)
+    )
     observed, totals = math.fsum(row[0] for row in by_label), [int(row[1]) for row in by_label]
     if are_sets:
         answers, totals = (answers or 0) * _classes_in(session, test_set, given), [sum(totals)]

@@ -11,7 +11,7 @@ from evalstore.db import tables
 from evalstore.db.session import Session
 from evalstore.db.sql import Relation, constant, f
 from evalstore.errors import EvalstoreError
-from evalstore.testsets.examples import TRUTH, ids_of, label_fields, values_of
+from evalstore.testsets.examples import TRUTH, ids_of, label_fields, values_by_id, values_of
 from evalstore.testsets.sources import NEARLY_ALL
 from evalstore.testsets.truth_file import TruthFile
 from evalstore.testsets.versions import StoredTestSet, rows_of
@@ -115,16 +115,53 @@ def refuse_wholesale(
 
 
 def refuse_unmapped(session: Session, file: TruthFile, test_set: StoredTestSet, changes: Relation) -> None:
-    """Stop where `changes` would only turn labels back into what `--map` had renamed when this file was last read."""
-    earlier = [row for row in rows_of(session, test_set.name) if file.source and row.source == file.source]
+    """Stop where `changes` turn labels back into what `--map` renamed when this file or its original was read."""
+    rows, size = rows_of(session, test_set.name), session.count(file.rows)
+    own = [row for row in rows if file.source and row.source == file.source]
+    earlier = own or [row for row in rows if row.label_map and size >= NEARLY_ALL * row.examples]
     renames = json.loads(earlier[-1].label_map or "{}") if earlier else {}
     dropped = {old: new for old, new in renames.items() if old not in file.label_map and old != new}
-    if not dropped:
+    if not dropped or TRUTH not in file.values:
         return
     ids, held = ids_of(test_set), values_of(test_set, label_fields(test_set.settings)).subquery()
     undoes = sa.or_(*(f.contains(changes.c.value, old) & f.contains(held.c.value, new) for old, new in dropped.items()))
-    rows = changes.join(ids, ids.c.example_id == changes.c.example_id)
-    rows = rows.join(held, sa.and_(held.c.number == ids.c.number, held.c.field == changes.c.field))
-    if changed := session.one(sa.select(f.count()).select_from(rows).where(undoes))[0]:
+    both = changes.join(ids, ids.c.example_id == changes.c.example_id)
+    both = both.join(held, sa.and_(held.c.number == ids.c.number, held.c.field == changes.c.field))
+    changed = session.one(sa.select(f.count()).select_from(both).where(undoes))[0]
+    unmapped = session.one(
+        sa.select(f.count()).where(sa.or_(*(f.contains(file.values[TRUTH], old) for old in dropped)))
+    )[0]
+    if changed and (own or 2 * changed > unmapped):
         shown = listing((flag("--map", shorten(f"{old}={new}", 40)) for old, new in dropped.items()), 5)
         raise _refusal(file, test_set, changed, f"It was last read with {shown}. Give that again.")
+
+
+def refuse_unattributed(session: Session, file: TruthFile, test_set: StoredTestSet, changes: Relation) -> None:
+    """Stop where a rater's or a judge's labels would become rulings, and where their sentences have other words."""
+    settings, stored, ids = test_set.settings, tables.truth_values.c, ids_of(test_set)
+    if file.label_field is not None:
+        stated, held = file.stated().subquery(), values_by_id(test_set, settings.details)
+        same = (
+            held.c.example_id == stated.c.example_id,
+            held.c.field == stated.c.field,
+            held.c.value != stated.c.value,
+        )
+        if found := session.first(sa.select(stated).where(*same).order_by(stated.c.place)):
+            raise EvalstoreError(
+                f"{file.name} has other {found.field.removeprefix('true_')} for {quoted(found.example_id)} than "
+                f"{test_set}, so its labels can't be set beside the others'."
+            )
+    if file.label_field is not None or not (settings.raters or settings.judges):
+        return
+    same = (ids.c.example_id == changes.c.example_id, stored.number == ids.c.number, stored.test_set == test_set.name)
+    counts = f.count(), f.count().filter(stored.value == changes.c.value), f.bool_or(file.is_own(stored.source))
+    query = sa.select(stored.field, *counts).where(
+        *same, changes.c.field == TRUTH, stored.field.in_(label_fields(settings)[1:])
+    )
+    for field, shared, alike, is_own in session.rows(query.group_by(stored.field).order_by(stored.field)):
+        kind, _, name = field.partition(":")
+        if alike == shared and (is_own or (kind == "judge" and shared >= _MANY and file.original is None)):
+            raise EvalstoreError(
+                f"{file.name} holds the labels of the {kind} {quoted(name)}, and they would become people's rulings. "
+                f"Give {flag(f'--{kind}', name)} or, if they are rulings now, {flag('--overwrite')}."
+            )

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from evalstore.db import tables
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, Select, constant, f, integers
+from evalstore.db.sql import Expr, Relation, Select, constant, f, integers, when
 from evalstore.metrics.registry import Capability
 from evalstore.tasks import TASKS
 from evalstore.testsets.majority import labels_in, majority
@@ -18,6 +18,12 @@ from evalstore.text.spelling import sort_key
 TRUTH = "truth"
 # No stored field, but what `values_of` calls the judges' majority.
 JUDGED = "judged"
+
+
+# How examples were chosen for labelling. Each field that starts so puts them in groups, each of them sampled evenly.
+DRAWN = "drawn:"
+# For an example that `sample` chose, a mark of that draw.
+PICKED = "drawn:picked"
 
 
 def rater_field(name: str) -> str:
@@ -52,7 +58,10 @@ def rank(test_set: StoredTestSet) -> Expr:
 def stored_values(test_set: StoredTestSet, fields: Sequence[str], numbers: Select | None = None) -> Select:
     """The `value` in force for each `number` and stored `field`."""
     values = tables.truth_values.c
-    query = sa.select(values.number, values.field, f.arg_max_null(values.value, rank(test_set)).label("value")).where(
+    value = f.arg_max_null(values.value, rank(test_set))
+    if test_set.uncorrected:
+        value = when(values.field == TRUTH, when(value.is_not(None), f.arg_min(values.value, rank(test_set))), value)
+    query = sa.select(values.number, values.field, value.label("value")).where(
         values.test_set == test_set.name,
         values.version <= constant(test_set.version),
         values.field.in_(fields),
@@ -136,9 +145,10 @@ class TruthRows:
         self.test_set, self.labels = test_set, list[str]()
         self._fields = list(dict.fromkeys([TRUTH, *settings.details, *map(column_field, columns)]))
         self._fields += [JUDGED] if settings.judges else []
+        self._fields += [*test_set.groupings, *[PICKED] * bool(test_set.groupings)]
         # The judges whose labels stand in for the truth.
         self.judge: str | None = None
-        if not test_set.version:  # There may be no store yet, and there is nothing to read in it.
+        if not test_set.version and numbers is None:  # There may be no store yet, and there is nothing to read in it.
             types = {"number": "BIGINT", "example_id": "VARCHAR", "retired": "BOOLEAN"}
             self.rows = session.upload([], **types, **{f"field{n}": "VARCHAR" for n in range(len(self._fields))})
             return
@@ -176,6 +186,13 @@ class TruthRows:
         """People's label, or else the judges'."""
         truth = self.field(TRUTH)
         return f.coalesce(truth, self.field(JUDGED)) if JUDGED in self._fields else truth
+
+    def known_of_all(self) -> dict[str, Expr]:
+        """What an estimate can go by, beside a run's own answers."""
+        columns = {"judged": self.field(JUDGED)} if JUDGED in self._fields and not self.judge else {}
+        if groups := [f.coalesce(self.field(name), "") for name in self.test_set.groupings]:
+            columns |= {"drawn": f.concat_ws("/", *groups), "picked": self.field(PICKED)}
+        return columns
 
     def by_judges(self) -> "TruthRows":
         rows = copy.copy(self)

@@ -1,7 +1,8 @@
 """Which test sets of one name, made in different stores, are the same one.
 
 A test set is known by its first version, its root. Each later version belongs with its root, and roots that are copies
-of each other make one test set. That rests on the versions alone, so stores agree in whatever order those arrive.
+of each other, or that one run waited for, make one test set. That rests on the versions alone,
+so stores agree in whatever order those arrive.
 """
 
 import itertools
@@ -14,7 +15,7 @@ import sqlalchemy as sa
 from evalstore.db import tables
 from evalstore.db.session import Row, Session
 from evalstore.db.sql import Relation, f
-from evalstore.testsets import sources, truth_update, versions
+from evalstore.testsets import purge, sources, truth_update, versions
 from evalstore.testsets.contradictions import kappa_of
 from evalstore.testsets.examples import ids_of, label_fields
 from evalstore.testsets.predictions import store_predictions
@@ -48,7 +49,7 @@ def _are_copies(session: Session, first: Row, second: Row) -> bool:
     alike = sum(count for (one, other), count in pairs.items() if are_opinions or one == other)
     return (
         bool(alike)
-        and alike >= sources.NEARLY_ALL * min(first.examples, second.examples)
+        and alike >= sources.NEARLY_ALL * min(map(session.count, (ours, theirs)))
         and kappa_of(pairs) >= _RELATED
     )
 
@@ -63,7 +64,10 @@ def _groups(session: Session, rows: Sequence[Row], roots: Mapping[str, str]) -> 
     for first, second in itertools.combinations(firsts, 2):
         if group[first.uuid] == group[second.uuid] or replaced_by[first.uuid] != replaced_by[second.uuid]:
             continue
-        if any({first.uuid, second.uuid} <= bases for bases in built_on) or _are_copies(session, first, second):
+        is_joined = any({first.uuid, second.uuid} <= bases for bases in built_on) or set(first.awaited) & set(
+            second.awaited
+        )
+        if is_joined or _are_copies(session, first, second):
             group = {root: group[first.uuid] if it == group[second.uuid] else it for root, it in group.items()}
     keys = dict.fromkeys(group[roots[row.uuid]] for row in rows)
     return [[row for row in rows if group[roots[row.uuid]] == key] for key in keys]
@@ -95,6 +99,7 @@ def _gathered(session: Session, group: Sequence[Row], rows: Sequence[Row]) -> St
     test_set = versions.find(session, whole or group[0].test_set)
     if whole is None:
         test_set = truth_update.create(session, str(uuid.uuid4()), test_set.task, has_ids=test_set.has_ids)
+        purge.set_purged(session, test_set.name, purge.purged_under(session, group[0].given_name))
     for row in group:
         if row.test_set != whole:
             values = session.stage(truth_update.values_in(row.test_set, row.version))

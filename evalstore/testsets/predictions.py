@@ -23,6 +23,7 @@ from evalstore.db import tables
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f, hashed, when
 from evalstore.tasks import TASKS
+from evalstore.tasks.columns import id_and_repeat
 from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput, layout_of, parse_matched
 from evalstore.testsets.columns import ColumnUses
 from evalstore.testsets.examples import TRUTH, TruthRows, column_field, ids_of, labels_among, register_ids
@@ -134,7 +135,13 @@ def _truth_for(session: Session, examples: TruthRows, predictions: Relation) -> 
 
 
 def parse_predictions(
-    session: Session, examples: TruthRows, predictions: Relation, layout: PredictionLayout, source: Table | None = None
+    session: Session,
+    examples: TruthRows,
+    predictions: Relation,
+    layout: PredictionLayout,
+    source: Table | None = None,
+    *,
+    needs_pending: bool = False,
 ) -> ParsedRun:
     """`source` is the file that `predictions` are being read from. Their `place` in it then shows in errors."""
     examples, awaits_people = _truth_for(session, examples, predictions)
@@ -197,7 +204,21 @@ def parse_predictions(
     job = RunInput(
         session, session, run_table, truth_table, options, examples.labels if options.partial else (), layout.literal
     )
+    if needs_pending:
+        # Before any label, a lone score has no second class to choose, and a stand-in does for that.
+        is_lone = not layout.has_prediction and len(layout.score_names or ()) < 2 and len(job.known_labels or ()) < 2
+        labels = [options.positive, f"not {options.positive}"] if options.positive else ["0", "1"]
+        job = replace(
+            job, needs_pending=True, known_labels=labels if is_lone and task.has_confusion else job.known_labels
+        )
     parsed = parse_matched(task, job, sides, replace(matched, fixed_places=True, may_be_empty=True, size=size))
+    if (parsed.estimated or needs_pending) and (known := examples.known_of_all()):
+        scored = parsed.rows
+        same = (
+            truths.c.example_id == id_and_repeat(scored)[0] if options.repeat else truths.c.number == scored.c.position
+        )
+        columns = (value.label(name) for name, value in known.items())
+        parsed = replace(parsed, rows=sa.select(scored, *columns).join_from(scored, truths, same).subquery())
     return replace(parsed, judge=examples.judge)
 
 

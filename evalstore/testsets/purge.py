@@ -22,8 +22,15 @@ def purged_from(session: Session, name: str) -> list[str]:
     return list(session.one(sa.select(tables.test_sets.c.purged).where(tables.test_sets.c.name == name))[0] or ())
 
 
+def purged_under(session: Session, given_name: str) -> list[str]:
+    """The columns purged from any test set of this name. One that arrives may turn out to be a copy of those."""
+    stored = tables.truth_versions.c
+    names = session.rows(sa.select(stored.test_set).where(stored.given_name == given_name).distinct())
+    return [column for row in names for column in purged_from(session, row.test_set)]
+
+
 def set_purged(session: Session, name: str, columns: Collection[str]) -> None:
-    session.run(sa.update(tables.test_sets).where(tables.test_sets.c.name == name).values(purged=sorted(columns)))
+    session.run(sa.update(tables.test_sets).where(tables.test_sets.c.name == name).values(purged=sorted(set(columns))))
 
 
 def without(settings: Settings, columns: Collection[str]) -> Settings:

@@ -26,6 +26,7 @@ from evalstore.testsets.outcome import Scoring, outcome_of
 from evalstore.testsets.predictions import PredictionLayout
 from evalstore.testsets.results import RescoredRun
 from evalstore.testsets.runs import parse_stored
+from evalstore.testsets.selection import note_selection
 from evalstore.testsets.versions import StoredTestSet
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
@@ -101,10 +102,18 @@ def rescore_all(session: Session, names: Collection[str]) -> None:
         rescore(session, versions.find(session, name), runs_on(session, name))
 
 
+def after_new_runs(session: Session, name: str) -> None:
+    """A new run may show how the labels so far were chosen."""
+    if note_selection(session, versions.find(session, name), runs_on(session, name)):
+        rescore_all(session, [name])
+
+
 def follow(session: Session, before: StoredTestSet, after: StoredTestSet) -> list[StoredRun]:
     """Bring every run on a test set to its new version. Returns those that were rescored, as they were."""
     runs = runs_on(session, after.name)
     touched = _touched(session, before, after, runs) if runs else set()
+    if note_selection(session, after, [run for run in runs if run.id in touched]):
+        after, touched = versions.find(session, after.name), {run.id for run in runs}
     session.run(
         sa.update(tables.runs).where(tables.runs.c.truth_name == after.name).values(truth_version=after.version)
     )
@@ -162,3 +171,11 @@ def moves_of(
         RescoredRun(**vars(run.run), metric=metric, before=before(run.id, metric), after=now(run.id, metric))
         for run, metric in zip(runs, metrics, strict=True)
     )
+
+
+def estimate_partial_runs(session: Session) -> None:
+    """Format 0002 scored a run with pending examples on the labelled ones alone."""
+    for name in versions.names(session):
+        runs = [run for run in runs_on(session, name) if run.run.pending and run.run.examples and run.run.task in TASKS]
+        note_selection(session, versions.find(session, name), runs)
+        rescore(session, versions.find(session, name), runs)

@@ -1,6 +1,7 @@
 """What each source of labels has said, so that one that only repeats itself overrides nothing."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -8,7 +9,7 @@ import sqlalchemy as sa
 from evalstore.db import tables
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f, integers, when
-from evalstore.testsets.examples import TRUTH, column_field, ids_of, rank
+from evalstore.testsets.examples import TRUTH, column_field, ids_of, label_fields, rank
 from evalstore.testsets.truth_file import TruthFile
 from evalstore.testsets.versions import StoredTestSet, rows_of
 
@@ -33,7 +34,7 @@ def _beside_the_stored(session: Session, file: TruthFile, test_set: StoredTestSe
     given = session.stage(sa.select(rows, ids.c.number).join_from(rows, ids, ids.c.example_id == rows.c.example_id))
     is_same = _plain(stored.field, stored.value).is_not_distinct_from(_plain(given.c.field, given.c.value))
     time = f.coalesce(f.list_extract(integers(test_set.precedence), stored.version), constant(test_set.version))
-    is_own = stored.source == file.source if file.source else sa.false()
+    is_own = file.is_own(stored.source)
     known = (
         sa.select(
             given.c.number,
@@ -41,6 +42,7 @@ def _beside_the_stored(session: Session, file: TruthFile, test_set: StoredTestSe
             f.max(stored.depth).label("depth"),
             f.arg_max(is_same, rank(test_set)).label("is_in_force"),
             f.arg_max(stored.value.is_(None), rank(test_set)).label("is_cleared"),
+            f.arg_max(is_own | (stored.depth == 0), rank(test_set)).label("is_own"),
             f.arg_max(is_same, time).filter(is_own).label("is_said_again"),
             f.bool_or(is_same).label("was_given"),
         )
@@ -53,25 +55,31 @@ def _beside_the_stored(session: Session, file: TruthFile, test_set: StoredTestSe
     return session.stage(sa.select(given, *list(known.c)[2:]).select_from(given.outerjoin(known, same)))
 
 
-def _is_copy(session: Session, given: Relation, test_set: StoredTestSet) -> bool:
-    """Whether the file has nearly all the labels that some version had, or that some version added."""
+def _is_copy(session: Session, given: Relation, test_set: StoredTestSet, fields: Sequence[str]) -> bool:
+    """Whether the file has nearly all the labels that some version had, or that some version added.
+
+    `fields` are those that its labels go to.
+    """
     stored = tables.truth_values.c
-    rulings = (stored.test_set == test_set.name, stored.field == TRUTH, stored.depth.is_not(None))
+    rulings = (stored.test_set == test_set.name, stored.field.in_(fields), stored.depth.is_not(None))
     is_same = stored.value.is_not_distinct_from(given.c.value)
-    in_force = f.arg_max(is_same, rank(test_set)).over(partition_by=stored.number, order_by=stored.version)
+    in_force = f.arg_max(is_same, rank(test_set)).over(
+        partition_by=[stored.number, stored.field], order_by=stored.version
+    )
     states = (
         sa.select(
             stored.number,
+            stored.field,
             stored.version,
             sa.cast(in_force, sa.Integer).label("matches"),
             sa.and_(is_same, stored.depth <= 0).label("was_added"),
         )
-        .join_from(tables.truth_values, given, sa.and_(given.c.number == stored.number, given.c.field == TRUTH))
+        .join_from(tables.truth_values, given, sa.and_(given.c.number == stored.number, given.c.field == stored.field))
         .where(*rulings)
         .subquery()
     )
     before = f.lag(states.c.matches, constant(1), constant(0)).over(
-        partition_by=states.c.number, order_by=states.c.version
+        partition_by=[states.c.number, states.c.field], order_by=states.c.version
     )
     steps = sa.select(states.c.version, (states.c.matches - before).label("gain"), states.c.was_added).subquery()
     found = session.rows(
@@ -79,12 +87,13 @@ def _is_copy(session: Session, given: Relation, test_set: StoredTestSet) -> bool
     )
     gains, repeated = (Counter({row[0]: row[column] for row in found}) for column in (1, 2))
     additions = sa.select(stored.version, f.count()).where(*rulings, stored.depth <= 0).group_by(stored.version)
-    if any(size >= _DELIVERY and repeated[version] >= NEARLY_ALL * size for version, size in session.rows(additions)):
+    added = Counter(dict(map(tuple, session.rows(additions))))
+    if any(size >= _DELIVERY and repeated[version] >= NEARLY_ALL * size for version, size in added.items()):
         return True
-    matches = 0
+    matches = size = 0
     for version in rows_of(session, test_set.name):
-        matches += gains[version.version]
-        if matches and matches >= NEARLY_ALL * version.examples:
+        matches, size = matches + gains[version.version], size + added[version.version]
+        if matches and matches >= NEARLY_ALL * (min(size, version.examples) if fields == [TRUTH] else size):
             return True
     return False
 
@@ -103,15 +112,27 @@ class Statements:
 def weigh(session: Session, file: TruthFile, test_set: StoredTestSet, *, overwrite: bool, revive: bool) -> Statements:
     """Where the store doesn't know what a source said, but it is a copy, it is taken to have said any earlier value.
 
-    With `revive`, a retired example comes back even if its label is nothing new.
+    With `revive`, a retired example comes back even if its label is nothing new. In a batch, only if this
+    file had retired it.
     """
     given = _beside_the_stored(session, file, test_set)
     row, source = given.c, sa.cast(sa.literal(file.source), sa.String).label("source")
     is_unheard = sa.and_(row.depth.is_not(None), row.is_said_again.is_(None))
-    is_copy = bool(session.first(sa.select(row.number).where(is_unheard))) and _is_copy(session, given, test_set)
+    fields = [TRUTH] if file.label_field is None else label_fields(file.settings)[1:]
+    # A review file says nothing of the examples that nobody edited, so it can't be told from a copy of one.
+    is_copy = file.original is not None
+    is_copy |= bool(session.first(sa.select(row.number).where(is_unheard))) and _is_copy(
+        session, given, test_set, fields
+    )
     differs = ~f.coalesce(row.is_in_force, row.value.is_(None))
     is_repeat = f.coalesce(row.is_said_again, row.was_given if is_copy else sa.false(), sa.false())
-    revives = sa.and_(row.field == TRUTH, row.is_cleared) if revive else sa.false()
+    if file.label_field is not None:  # A rater's sheet may add columns, but it corrects none.
+        is_repeat |= row.field.not_in(fields)
+    revives = (
+        sa.and_(row.field.in_(fields), row.is_cleared, row.is_own if file.is_followed else sa.true())
+        if revive
+        else sa.false()
+    )
     applies = sa.and_(differs, sa.true() if overwrite else sa.or_(~is_repeat, row.depth.is_(None), revives))
     # A copy needs no record of the values that nobody has corrected, since it will be known for a copy again.
     is_known = f.coalesce(row.is_said_again, sa.and_(row.depth <= 0, ~differs) if is_copy else sa.false(), sa.false())

@@ -27,6 +27,7 @@ from evalstore.tasks.options import checked_options
 from evalstore.testsets import identity, purge, rescore, truth_update, versions
 from evalstore.testsets.adopt import plan_adoption
 from evalstore.testsets.agreement import agreement_of
+from evalstore.testsets.columns import ColumnUses
 from evalstore.testsets.contradictions import refuse_wholesale
 from evalstore.testsets.examples import examples_of
 from evalstore.testsets.options import READING, TruthOptions
@@ -124,7 +125,7 @@ def _store(
             TruthUpdate.unchanged(test_set.name, test_set.version, test_set.examples, notes), kept=changes.kept
         )
     before = rescore.headline_values(session, runs)
-    origin = truth_update.origin_here(session, test_set, file, options.note)
+    origin = truth_update.origin_here(session, test_set, options.note, file)
     after = truth_update.add_version(session, test_set, changes.values, changes.settings, origin)
     take_up_records(session, after)
     made = versions.history_of(session, after.name)[-1]
@@ -194,14 +195,17 @@ def update(
     """
     _require_name(name)
     database.check_writable()
-    known = None
+    known, purged = None, set[str]()
     if database.exists():
         with database.reading(session):
             known = versions.lookup(session, name)
+            purged = set(map(plain_name, purge.purged_from(session, name))) if known and known_as else set()
     given = {key: value for key, value in with_class_ids(keywords).items() if key in READING and value is not None}
     # New classes can be named for any task, although only some read a list of them.
     classes = texts(given.pop("classes", None))
     reading = replace(checked_options(({"task": known.task} if known else {}) | given), classes=classes)
+    # A batch file that still names a purged column would bring it back unseen.
+    reading = ColumnUses.of(reading).only(lambda column: plain_name(column) not in purged).put_in(reading)
     if known:
         truth_update.require_task(known, reading.task, "The file")
     log.info("Reading the truth")
@@ -215,6 +219,7 @@ def update(
     opened = sources.open_source(session, source, beside, "the truth", as_truth=True)
     file = read_labels(session, opened.table, reading, known, options)
     file = replace(file, source=_source_name(known_as or opened.path, reading, known), label_map=dict(reading.map))
+    file = replace(file, followed_path=known_as and _source_name(opened.path, reading, known))
     refuse_misreadings(file.name, file.warnings, insist=reading.insist)
     with database.writing(session, create=True):
         test_set = versions.lookup(session, name) or truth_update.create(session, name, file.task, has_ids=file.has_ids)

@@ -50,9 +50,18 @@ class TruthFile:
     original: Expr | None = None
     # What the store remembers its statements under. A table from Python has nothing to be known by.
     source: str | None = None
+    # Where a batch follows the file, the absolute path that `truth` knows it by.
+    followed_path: str | None = None
     label_map: Mapping[str, str] = field(default_factory=dict)
     # The field that each row's label goes to, where it is a rater's or a judge's and no ruling.
     label_field: Expr | None = None
+
+    @property
+    def is_followed(self) -> bool:
+        return self.followed_path is not None
+
+    def is_own(self, source: Expr) -> Expr:
+        return f.coalesce(source.in_([name for name in (self.source, self.followed_path) if name]), sa.false())  # type: ignore[no-any-return]
 
     def stated(self) -> Select:
         """A row with `place`, `example_id`, `field` and `value` for each value that the file gives.

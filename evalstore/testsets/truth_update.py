@@ -11,11 +11,12 @@ import sqlalchemy as sa
 
 from evalstore.db import catalog, tables
 from evalstore.db.session import Row, Session
-from evalstore.db.sql import Relation, Select, constant, f
+from evalstore.db.sql import Expr, Relation, Select, constant, f
 from evalstore.errors import EvalstoreError
 from evalstore.tasks import TASKS
 from evalstore.testsets import contradictions, sources, truth_checks, versions
 from evalstore.testsets.examples import (
+    DRAWN,
     TRUTH,
     column_field,
     examples_of,
@@ -49,6 +50,7 @@ class Origin:
     note: str | None = None
     source: str | None = None
     label_map: str | None = None
+    awaited: Sequence[str] = ()
 
     @classmethod
     def of(cls, row: Row) -> "Origin":
@@ -76,7 +78,10 @@ def _retirements(file: TruthFile, test_set: StoredTestSet) -> Select:
         held = sa.select(labels).where(labels.c.value.is_not(None)).subquery()
     same = (stored.test_set == test_set.name, stored.number == held.c.number, stored.field == held.c.field)
     depth = f.greatest(sa.select(f.max(stored.depth)).where(*same).scalar_subquery(), constant(0)) + constant(1)
-    stays = sa.exists().where(stated.c.example_id == ids.c.example_id, stated.c.field == held.c.field)
+    stays: Expr = sa.exists().where(stated.c.example_id == ids.c.example_id, stated.c.field == held.c.field)
+    if file.is_followed:
+        is_anothers = sa.and_(stored.depth == sources.FIRST, stored.version > 1, ~file.is_own(stored.source))
+        stays |= sa.exists().where(*same, is_anothers) & ~sa.exists().where(*same, file.is_own(stored.source))
     query = sa.select(held.c.number, ids.c.example_id, held.c.field, sa.null(), sa.literal(file.source), depth)
     return query.join_from(held, ids, ids.c.number == held.c.number).where(~stays)
 
@@ -110,6 +115,7 @@ def changes_of(session: Session, file: TruthFile, test_set: StoredTestSet, optio
     if not options.overwrite:
         notes += truth_checks.since_the_review(session, file, test_set, values)
         contradictions.refuse_unmapped(session, file, test_set, values)
+        contradictions.refuse_unattributed(session, file, test_set, values)
     outdated = said.outdated.subquery()
     kept, first = session.one(
         sa.select(f.count(outdated.c.example_id.distinct()), f.arg_min(outdated.c.example_id, outdated.c.place))
@@ -124,20 +130,24 @@ def changes_of(session: Session, file: TruthFile, test_set: StoredTestSet, optio
     return TruthChanges(values, file.settings.beyond(test_set.settings), kept, notes)
 
 
-def origin_here(session: Session, test_set: StoredTestSet, file: TruthFile, note: str | None) -> Origin:
+def origin_here(session: Session, test_set: StoredTestSet, note: str | None, file: TruthFile | None = None) -> Origin:
     """That of a version that is about to be made in this store, on top of all that it has."""
     rows, made = versions.rows_of(session, test_set.name), str(uuid.uuid4())
     # It comes after all that this store has seen, whatever the clocks say.
     time = max([catalog.naive(now()), *(row.created_at + timedelta(microseconds=1) for row in rows)])
     heads = sorted({row.uuid for row in rows} - {parent for row in rows for parent in row.parents})
-    label_map = json.dumps(file.label_map) if file.label_map else None
-    origin = Origin(made, time, heads, test_set.name, made, (), note, file.source, label_map)
+    label_map = json.dumps(file.label_map) if file and file.label_map else None
+    origin = Origin(made, time, heads, test_set.name, made, (), note, file.source if file else None, label_map)
     if not rows:
         gone = tables.deleted_versions.c
         deleted = session.rows(
             sa.select(gone.uuid).where(gone.test_set == test_set.name).distinct().order_by(gone.uuid)
         )
-        return replace(origin, replaces=[row.uuid for row in deleted])
+        runs = tables.runs.c
+        waiting = session.rows(
+            sa.select(runs.uuid).where(runs.truth_name == test_set.name).order_by(runs.ingested_at).limit(20)
+        )
+        return replace(origin, replaces=[row.uuid for row in deleted], awaited=[row.uuid for row in waiting])
     latest = [version for version, root in versions.roots_of(rows).items() if version == root][-1]
     return replace(origin, given_name=rows[0].given_name, root=latest)
 
@@ -159,7 +169,9 @@ def _count_changes(session: Session, before: StoredTestSet, after: StoredTestSet
     }
     query = sa.select(*(f.count().filter(kind).label(name) for name, kind in kinds.items()))
     counts = session.one(query.select_from(new.outerjoin(old, old.c.number == new.c.number, full=True)))._asdict()
-    columns = own.where(stored.field.not_in(labels), stored.number.in_(sa.select(old.c.number))).distinct()
+    columns = own.where(
+        stored.field.not_in(labels), ~stored.field.startswith(DRAWN), stored.number.in_(sa.select(old.c.number))
+    ).distinct()
     raters = own.with_only_columns(stored.field).where(stored.field.in_(labels[1:])).distinct().order_by(stored.field)
     return counts | {
         "changed_columns": session.count(columns.subquery()),
@@ -179,7 +191,7 @@ def add_version(
     query = sa.select(*keys, *(values.c[name] for name in VALUE_COLUMNS))
     query = query.join_from(values, ids, ids.c.example_id == values.c.example_id)
     session.insert(tables.truth_values, query.order_by(values.c.field, ids.c.number))
-    row = vars(origin) | {"parents": list(origin.parents), "replaces": list(origin.replaces)}
+    row = vars(origin) | {name: list(getattr(origin, name)) for name in ("parents", "replaces", "awaited")}
     session.insert_row(table, test_set=test_set.name, version=number, settings=settings.to_json(), **row)
     counts = _count_changes(session, test_set, after := versions.find(session, test_set.name))
     session.run(sa.update(table).where(table.c.test_set == test_set.name, table.c.version == number).values(counts))

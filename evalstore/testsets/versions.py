@@ -27,6 +27,8 @@ class Settings(ColumnUses):
     # The people and the models that have labelled examples under their own names.
     raters: tuple[str, ...] = ()
     judges: tuple[str, ...] = ()
+    # The fields that say in which groups examples were chosen for labelling.
+    groupings: tuple[str, ...] = ()
     # What the task reads beside the truth, such as a sentence's tokens.
     details: tuple[str, ...] = ()
     # What the file called its columns, since runs and later updates often use the same names.
@@ -72,6 +74,12 @@ class StoredTestSet:
     precedence: Sequence[int] = ()
     # The rater or judge whose labels alone are taken for the truth, if one was asked for.
     rater: str | None = None
+    # Whether each example is taken with its first ruling, as it was before any correction.
+    uncorrected: bool = False
+
+    @property
+    def groupings(self) -> list[str]:
+        return sorted(self.settings.groupings)
 
     def __str__(self) -> str:
         return f"the test set {quoted(self.name)}"

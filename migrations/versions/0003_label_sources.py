@@ -1,4 +1,4 @@
-"""Labels' sources, test sets' identities, and runs' authors. `evalstore/db/tables.py` says what the columns mean."""
+"""Labels' sources, test sets' identities, and estimates. `evalstore/db/tables.py` says what the columns mean."""
 
 from alembic import op
 
@@ -8,11 +8,18 @@ down_revision = "0002"
 COLUMNS = {
     "label_examples": ["content VARCHAR"],
     "item_examples": ["content VARCHAR"],
-    "runs": ["rater VARCHAR", "judge VARCHAR", "author VARCHAR", "pulled BOOLEAN DEFAULT false"],
+    "runs": [
+        "rater VARCHAR",
+        "judge VARCHAR",
+        "author VARCHAR",
+        "pulled BOOLEAN DEFAULT false",
+        "estimated BOOLEAN DEFAULT false",
+        "needs_labels VARCHAR",
+    ],
     "test_sets": ["purged VARCHAR[]"],
     "truth_versions": [
         *("given_name VARCHAR", "root VARCHAR", "replaces VARCHAR[]", "source VARCHAR", "label_map VARCHAR"),
-        *("raters VARCHAR[]", "labelled BIGINT DEFAULT 0"),
+        *("awaited VARCHAR[]", "raters VARCHAR[]", "labelled BIGINT DEFAULT 0"),
     ],
     # At one depth, the latest value holds, as it did for all that were stored so far.
     "truth_values": ["source VARCHAR", "depth INTEGER DEFAULT 0"],
@@ -27,6 +34,7 @@ def upgrade() -> None:
     for table, columns in COLUMNS.items():
         for column in columns:
             op.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
-    op.execute("UPDATE truth_versions SET given_name = test_set, replaces = [], raters = []")
+    op.execute("CREATE TABLE unknown_values (run_id INTEGER NOT NULL, slice_id INTEGER NOT NULL, metrics VARCHAR[])")
+    op.execute("UPDATE truth_versions SET given_name = test_set, replaces = [], awaited = [], raters = []")
     for table in STALE:
         op.execute(f"DELETE FROM {table}")

@@ -185,3 +185,25 @@ def test_three_stores_end_in_agreement_and_lose_no_correction(new_store, tmp_pat
     run_state_machine_as_test(
         Team, settings=settings(max_examples=settings.default.max_examples // 2, stateful_step_count=14)
     )
+
+
+def test_first_labels_from_two_stores_reach_the_run_that_waits_for_them(new_store):
+    first, second, stranger = new_store(), new_store(), new_store()
+    first.ingest(name="m", test_set="t", partial=True, id=range(20), prediction=list(GOLD))
+    second.pull(first.path)
+    stranger.ingest(name="pets", test_set="t", partial=True, id=range(20), prediction=["cat", "dog"] * 10)
+    for store, ids in ((first, range(10)), (second, range(10, 20))):
+        store.truth("t", id=ids, truth=list(GOLD[:10]))
+    first.pull(second.path)
+    assert (first.metrics("m").run.pending, len(first.truth())) == (0, 1)
+    stranger.pull(first.path)
+    assert stranger.metrics("pets").run.examples == 0
+
+
+def test_a_purged_column_does_not_come_back_with_a_copy_of_the_test_set(new_store):
+    stores = [new_store(), new_store()]
+    for store in stores:
+        store.truth("t", id=[1, 2], truth=list("ab"), keep={"note": ["Q7#zebra!", "x"]})
+    stores[0].truth("t", purge="note")
+    stores[0].pull(stores[1].path)
+    assert stores[0].truth("t").kept == () and b"Q7#zebra!" not in stores[0].path.read_bytes()

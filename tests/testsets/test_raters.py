@@ -45,6 +45,14 @@ def test_agreement_is_that_of_krippendorff_and_scikit_learn(store, ratings):
     assert [it.id for it in found.disputes] == [key for key in most if most[key][1:]]
 
 
+def test_a_row_counts_as_often_in_agreement_as_in_metrics(store):
+    for name, labels in (("ann", "abab"), ("bo", "abba")):
+        store.truth("t", id=range(4), truth=list(labels), count=[50, 30, 2, 1], rater=name)
+    sides, found = [np.repeat(it, [50, 30, 2, 1]) for it in ([0, 1, 0, 1], [0, 1, 1, 0])], store.truth("t").agreement
+    expected = cohen_kappa_score(*sides), krippendorff.alpha(sides, level_of_measurement="nominal")
+    assert (found.pairs[0].kappa, found.alpha) == close(expected)
+
+
 def test_a_tie_favours_no_rater_and_no_order_of_loading(new_store):
     stores, files = (
         [new_store(), new_store()],

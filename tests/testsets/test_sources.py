@@ -128,3 +128,32 @@ def test_a_purged_column_is_in_no_version_and_no_byte_of_the_store(store, new_st
         assert dict(example.columns) == {"text": "one"}
     with refused("no kept or slice column 'note'"):
         store.truth("t", purge="note")
+
+
+def test_a_copy_of_a_rater_s_file_or_of_a_review_file_undoes_nothing(store):
+    store.truth("t", write("ann.csv", "id,truth,region\n0,a,east\n1,b,east\n"), rater="ann", slice="region")
+    store.truth("t", labels_file("fix.csv", "b"), rater="ann")
+    assert store.truth("t", labels_file("copy.csv", "ab"), rater="ann").kept == 1
+    store.truth("t", write("regions.csv", "id,region\n0,west\n"))
+    assert store.truth("t", write("bo.csv", "id,truth,region\n0,a,east\n"), rater="bo").changed_columns == 0
+    review = "id,truth,evalstore_original_truth\n0,b,\n"
+    store.truth("t", write("review.csv", review))
+    store.truth("t", id=[0], truth=["a"])
+    assert store.truth("t", write("review (1).csv", review)).kept == 1
+
+
+def test_a_judge_s_file_is_not_taken_for_people_s_by_a_slip(store):
+    store.truth("t", labels_file("judge.csv", drawn(0)), judge="model")
+    for name in ("judge.csv", "copy.csv"):
+        with refused("labels of the judge 'model'", "--judge model"):
+            store.truth("t", labels_file(name, drawn(0)))
+
+
+def test_a_batch_s_one_file_leaves_what_others_added_and_retired(store):
+    write("nightly.toml", '[[job]]\nfiles = "in/*.csv"\ntruth_file = "gold.csv"\ntest_set = "t"\n')
+    labels_file("gold.csv", GOLD)
+    store.batch("nightly.toml")
+    store.truth("t", id=[*range(1, 20), 99], truth=[*GOLD[1:], "a"], replace=True)
+    labels_file("gold.csv", GOLD + "a")
+    store.batch("nightly.toml")
+    assert set(truth_of(store)) == {*map(str, range(1, 21)), "99"}

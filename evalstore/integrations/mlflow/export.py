@@ -79,7 +79,7 @@ def _tags(run: Run) -> dict[str, str]:
         UUID_TAG: run.uuid,
         "evalstore.task": run.task,
         "evalstore.test_set": run.truth.name if run.truth else None,
-        "evalstore.labels": run.labelled_by,
+        "evalstore.labels": ", ".join(filter(None, [run.labelled_by, run.rests_on])),
         "evalstore.warnings": " ".join(run.warnings),
         "mlflow.source.git.commit": run.git_commit,
         _KEYS_TAG: "\n".join(own),

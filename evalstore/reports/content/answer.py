@@ -53,7 +53,7 @@ def _worse_parts(item: RunComparison, spec: MetricSpec, picked_from: int = 1) ->
 
 
 def _lone_class(entry: Entry, spec: MetricSpec) -> Iterator[str]:
-    classes = [row for row in entry.metrics.classes if row.support]
+    classes = [row for row in entry.metrics.classes if row.support and row.tp is not None]
     if own := next((row for row in classes if row.label == entry.focus), None):
         yield (
             f"It finds {amount(own.tp)} of the {amount(own.support)} that are {quoted(own.label)}, with "
@@ -69,7 +69,8 @@ def _lone_class(entry: Entry, spec: MetricSpec) -> Iterator[str]:
 def _lone(entry: Entry, spec: MetricSpec, unit: str) -> Iterator[str]:
     band = entry.metrics.intervals.get(spec.name)
     interval = f" (95% interval {number(band[0])} to {number(band[1])})" if band else ""
-    yield f"{entry.name} scores {number(entry.value)} {spec.title}{interval} on {plural(entry.run.examples, unit)}."
+    size = f", {entry.run.rests_on}" if entry.run.estimated else f" on {plural(entry.run.examples, unit)}"
+    yield f"{entry.name} scores {number(entry.value)} {spec.title}{interval}{size}."
     yield from _lone_class(entry, spec)
     slices = [part for part in entry.metrics.slices if not part.small and part.metrics.get(spec.name) is not None]
     if len(slices) > 1:
@@ -160,11 +161,30 @@ def _regressions(entries: Sequence[Entry], baseline: Entry, tests: PairTests, sp
         yield f"{held[0][0]} is not shown to be worse than the baseline overall, but it is worse in {held[0][1]}.{more}"
 
 
+def _by_gap_alone(entries: Sequence[Entry], spec: MetricSpec) -> Iterator[str]:
+    """Where the labels can't tell the runs' own values, they may still tell the gap."""
+    leader, gap = entries[0], entries[1].against_leader if entries[1:] else None
+    if gap is None or gap.delta is None:
+        band = leader.metrics.intervals.get(spec.name)
+        bounds = f": it is from {number(band[0])} to {number(band[1])}" if band else ""
+        yield f"The labels so far can't tell the {spec.title} of {listing(it.name for it in entries)}{bounds}."
+        return
+    how = "but that gap could be noise" if gap.verdict == "inconclusive" else "and the gap is real"
+    yield (
+        f"{leader.name} is {number(abs(gap.delta))} ahead of {entries[1].name} in {spec.title}, {how} "
+        f"({p_clause(gap.p_adjusted)})."
+    )
+    yield f"The labels can't tell either run's own {spec.title}."
+
+
 def about_runs(
     entries: Sequence[Entry], baseline: Entry, tests: PairTests, spec: MetricSpec, unit: str
 ) -> Iterator[str]:
     """`entries` are best first. The first sentence is the answer."""
     leader = entries[0]
+    if leader.value is None and leader.run.estimated:
+        yield from _by_gap_alone(entries, spec)
+        return
     if leader.value is None:
         names = listing(entry.name for entry in entries)
         yield f"{spec.title} is undefined for {names}. Choose another metric with --metric."
@@ -230,9 +250,15 @@ def about_groups(groups: Rows[Group], entries: Sequence[Entry], spec: MetricSpec
 def about_pair(baseline: str, run: str, item: RunComparison, spec: MetricSpec, pairs: int) -> Iterator[str]:
     """The verdict on one of a report's `pairs` pairs, and then what qualifies it."""
     if item.delta is None:
-        yield f"{run} and {baseline} can't be compared: {spec.title} is undefined for at least one of them."
+        why = (
+            f"{spec.title} is undefined for at least one of them"
+            if item.low is None
+            else "their labels can't tell the gap"
+        )
+        yield f"{run} and {baseline} can't be compared: {why}."
         return
     values = f"{spec.title} is {number(item.value)} against {number(item.baseline_value)}"
+    values = f"{spec.title} differs by {signed(item.delta)}" if item.value is None else values
     if item.verdict == "inconclusive":
         yield f"{run} can't be told apart from {baseline}: {values}."
         if item.p_value is not None and item.p_value < ALPHA:

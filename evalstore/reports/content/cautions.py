@@ -25,7 +25,9 @@ def _hidden_classes(entry: Entry) -> str | None:
     accuracy = entry.metrics.metrics.get("accuracy") or 0
     limit = min(_FAILING_RECALL, accuracy - _HIDDEN_BY)
     failing = [
-        row for row in entry.metrics.classes if row.support and row.recall < limit and entry.focus in (None, row.label)
+        row
+        for row in entry.metrics.classes
+        if row.support and row.recall is not None and row.recall < limit and entry.focus in (None, row.label)
     ]
     if not failing:
         return None
@@ -59,7 +61,7 @@ def _like_a_guess(entry: Entry) -> str | None:
 
 
 def _strays(entry: Entry) -> str | None:
-    labels = [row.label for row in entry.metrics.classes if row.fp and not row.support]
+    labels = [row.label for row in entry.metrics.classes if row.fp and row.support == 0]
     if not labels:
         return None
     return (
@@ -83,9 +85,16 @@ def cautions(entries: Sequence[Entry], baseline: Entry, spec: MetricSpec, *, by_
             f"{whose} is {judged[0].run.labelled_by}. These numbers show agreement with that model, which can be far "
             "from agreement with people."
         )
-    if partial := [entry for entry in entries if entry.run.pending]:
+    if estimated := [entry for entry in entries if entry.run.estimated]:
+        shares = listing((f"{entry.name} is {entry.run.rests_on}" for entry in estimated), 3)
+        found.append(
+            f"Some truth is still to come: {shares}. That takes labelled examples to be like others with the same "
+            "prediction."
+        )
+    if partial := [entry for entry in entries if entry.run.pending and not entry.run.estimated]:
         shares = listing(f"{entry.name} ({entry.run.scored_on})" for entry in partial)
         found.append(f"Some truth is still to come for {shares}. These numbers cover only the labelled examples.")
+    found += [f"{entry.name}: {entry.run.needs_labels}" for entry in entries if entry.run.needs_labels][:3]
     for check in (_like_a_guess, _hidden_classes, _strays) if _reads_predictions(spec) else ():
         if flagged := [(entry.name, text) for entry in entries if (text := check(entry))]:
             others = listing(name for name, _ in flagged[1:])

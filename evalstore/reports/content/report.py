@@ -7,9 +7,12 @@ from dataclasses import replace
 from evalstore.compare import notes
 from evalstore.compare.comparison import conclude
 from evalstore.compare.groups import read_groups
+from evalstore.compare.pairing import pair
 from evalstore.compare.results import Group
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
+from evalstore.db.tables import WHOLE_RUN
+from evalstore.estimates.rows import reweighted
 from evalstore.interface.results import Record, Rows
 from evalstore.interface.values import RunRef
 from evalstore.metrics.averages import Averaging
@@ -17,6 +20,7 @@ from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import merit
 from evalstore.reports.content import answer, cautions, findings, pairs, raters
 from evalstore.reports.content.calibration import calibration_of
+from evalstore.reports.content.limits import ALL_PAIRS_UP_TO
 from evalstore.reports.content.measures import tradeoffs, unmeasured
 from evalstore.reports.content.pairs import Contrasts, PairTests
 from evalstore.reports.content.runs import chosen_runs, names_of, opening_and_detailed
@@ -26,7 +30,9 @@ from evalstore.reports.content.subsets import GradedRuns
 from evalstore.reports.options import ReportOptions
 from evalstore.reports.results import Entry, Report
 from evalstore.scoring import evaluation, intervals
-from evalstore.scoring.datasets import resolve_metric
+from evalstore.scoring.datasets import dataset_of, resolve_metric, whole, whole_of
+from evalstore.scoring.parts import summaries_of
+from evalstore.scoring.values import values
 from evalstore.tasks import TASKS
 from evalstore.text.notes import Note
 from evalstore.text.spelling import key_of
@@ -61,6 +67,30 @@ def _leaderboard_row(rank: int, entry: Entry, metric: str) -> Record:
     return Record(row | {key: getattr(entry.against_baseline, key, None) for key in keys})
 
 
+def _estimated_together(
+    session: Session, runs: Sequence[StoredRun], spec: MetricSpec, averaging: Averaging
+) -> dict[int, tuple[float | None, float | None]]:
+    """For a few estimated runs of the same examples, each one's value and the best guess at it, as their tests have
+    them.
+    """
+    if not (1 < len(runs) <= ALL_PAIRS_UP_TO and all(run.run.estimated for run in runs)):
+        return {}
+    datasets = [dataset_of(session, run) for run in runs]
+    if not all(
+        pair(session, (runs[0], run), (datasets[0], it)).paired for run, it in zip(runs[1:], datasets[1:], strict=True)
+    ):
+        return {}
+    found = {}
+    for run, dataset in zip(runs, whole(session, *datasets), strict=True):
+        source = summaries_of(session, dataset, run, [spec], None, averaging)
+        value, guess = (
+            values(session, it, [spec], averaging, [run])[run.id, WHOLE_RUN][1][spec.name]
+            for it in (source, replace(source, unknown_values=None))
+        )
+        found[run.id] = value, guess
+    return found
+
+
 def _ranked_entries(
     session: Session, runs: Sequence[StoredRun], names: Mapping[int, str], spec: MetricSpec, beta: float | None
 ) -> list[Entry]:
@@ -69,20 +99,23 @@ def _ranked_entries(
         metrics = found[run.id]
         value = metrics.metrics[spec.name]
         # Runs are set against each other by the interval of their gap. Only a lone run shows its own.
-        if len(runs) == 1 and value is not None and not spec.metric.takes_beta:
-            band = intervals.bands(session, runs, spec, {run.id: value}).get(run.id)
+        if len(runs) == 1 and (value is not None or run.run.estimated) and not spec.metric.takes_beta:
+            band = intervals.bands(session, runs, spec, {run.id: value}, of_future=False).get(run.id)
             metrics = replace(metrics, intervals=Record({spec.name: band} if band else {}))
         label = run.run.positive if spec.scope == "positive" else spec.name.partition("[")[2][:-1]
         focus = next((row.label for row in metrics.classes if key_of(row.label) == key_of(label or "")), label)
         entries.append(Entry(names[run.id], metrics, value, focus if spec.of_one_class else None))
-    return sorted(entries, key=lambda entry: -merit(spec.metric, entry.value))
+    joint = _estimated_together(session, runs, spec, Averaging(beta or 1.0, truth_only=True))
+    entries = [replace(entry, value=joint[entry.run.id][0]) for entry in entries] if joint else entries
+    return sorted(entries, key=lambda entry: -merit(spec.metric, joint[entry.run.id][1] if joint else entry.value))
 
 
 def _with_details(entry: Entry, graded: GradedRuns, *, page: bool) -> Entry:
     """Add what takes the run's rows to work out, if it is one of the `graded` runs."""
-    session, dataset = graded.session, graded.datasets.get(entry.run.id)
-    if dataset is None:
+    session, run = graded.session, graded.runs.get(entry.run.id)
+    if run is None or (run.run.estimated and run.run.needs_labels):
         return entry
+    dataset = reweighted(whole_of(session, run))
     return replace(
         entry,
         curves=curves_of(session, dataset, entry.metrics, graded.spec, graded.averaging.beta) if page else None,

@@ -40,7 +40,7 @@ class PageData:
         self.place = {entry.run.id: index for index, entry in enumerate(report.detailed)}
 
         rows = [row for entry in report.detailed for row in entry.metrics.classes]
-        labels = {key_of(row.label): row.label for row in sorted(rows, key=lambda row: -row.support)}
+        labels = {key_of(row.label): row.label for row in sorted(rows, key=lambda row: -(row.support or 0))}
         self.class_count = len(labels)
         self.classes = sorted(list(labels.values())[:MOST_CLASSES], key=sort_key)
         self._class_places = {key_of(label): index for index, label in enumerate(self.classes)}

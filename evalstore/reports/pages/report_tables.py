@@ -106,7 +106,7 @@ def matrix(entry: Entry, data: PageData) -> Matrix | None:
         return None
     labels = [row.label for row in classes]
     counts = {(cell.truth, cell.predicted): cell.count for cell in entry.confusions}
-    counts |= {(row.label, row.label): row.tp for row in classes}
+    counts |= {(row.label, row.label): row.tp or 0 for row in classes}
     unanswered = [None] if any(predicted is None for _, predicted in counts) else []
     kinds = {(found.side, found.kind, found.label): found.times for found in entry.mistakes if not found.other}
     more = {side: list(dict.fromkeys(kind for at, kind, _ in kinds if at == side)) for side in ("truth", "prediction")}
@@ -131,7 +131,7 @@ def matrix(entry: Entry, data: PageData) -> Matrix | None:
         if row.support
     ]
     for kind in more["prediction"]:
-        cells = [cell(kinds.get(("prediction", kind, row.label), 0), row.tp + row.fp) for row in classes]
+        cells = [cell(kinds.get(("prediction", kind, row.label), 0), (row.tp or 0) + (row.fp or 0)) for row in classes]
         rows.append((f"({kind})", cells + [cell(0, 0)] * (len(unanswered) + len(more["truth"]))))
     return Matrix([*labels, *("(unanswered)" for _ in unanswered), *(f"({kind})" for kind in more["truth"])], rows)
 

@@ -229,7 +229,7 @@ def _stored(
         texts.append(sa.select(found.c.position, text).group_by(found.c.position).subquery())
     matched = match_items(*coded).subquery()
     columns = {column: matched.c[column] for column in ("hits", "extras", "misses")} | {
-        "truth": f.coalesce(texts[0].c.text, "[]"),
+        "truth": when(rows.c.truth.is_not(None), f.coalesce(texts[0].c.text, "[]")),
         "prediction": when(sets["prediction"].is_not(None), f.coalesce(texts[1].c.text, "[]")),
     }
     return task_rows.item_rows(session, aligned, labels, [matched, *texts], columns, capabilities)

@@ -1,13 +1,13 @@
 """A set of labels per example. `truth` and `prediction` are stored as JSON lists in label order."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from evalstore.columns.shapes import Shape
-from evalstore.db.sql import Expr, Select, constant, f, integers, only
+from evalstore.db.sql import Expr, Relation, Select, constant, f, integers, only, when
 from evalstore.interface.runs import Piece
 from evalstore.metrics.registry import Capability
 from evalstore.tasks.base import ItemTask, Marked, RunDataset
@@ -16,6 +16,14 @@ from evalstore.tasks.base import ItemTask, Marked, RunDataset
 def reaching(scores: Expr, names: Expr, threshold: float) -> Expr:
     """The entries of the list `names` whose score is at or above the threshold."""
     return only(names, lambda name, index: f.list_extract(scores, index) >= constant(threshold))
+
+
+def _outcomes(true: Expr, chosen: Expr) -> dict[str, Expr]:
+    return {
+        "hits": only(chosen, lambda code: f.list_contains(true, code)),
+        "extras": only(chosen, lambda code: ~f.list_contains(true, code)),
+        "misses": only(true, lambda code: ~f.list_contains(chosen, code)),
+    }
 
 
 class MultiLabel(ItemTask):
@@ -32,6 +40,16 @@ class MultiLabel(ItemTask):
     }
     default_metric = "macro_f1"
     headline = ("macro_f1", "micro_f1", "samples_f1", "exact_match", "hamming_loss")
+    is_estimable = True
+
+    def predicted_classes(self, rows: Relation) -> Expr:
+        return when(rows.c.prediction.is_not(None), f.list_sort(f.list_concat(rows.c.hits, rows.c.extras)))
+
+    def with_truth(self, rows: Relation, codes: Expr) -> Mapping[str, Expr]:
+        return _outcomes(f.list_sort(codes), f.coalesce(self.predicted_classes(rows), integers([])))
+
+    def labels_in(self, truth: str) -> Sequence[str]:
+        return list(json.loads(truth))
 
     def rescored(self, dataset: RunDataset, threshold: float) -> Select | None:
         rows = dataset.rows
@@ -41,9 +59,7 @@ class MultiLabel(ItemTask):
         true = f.list_sort(f.list_concat(rows.c.hits, rows.c.misses))
         return sa.select(
             *(column for column in rows.c if column.name not in self.outcome_columns),
-            only(chosen, lambda code: f.list_contains(true, code)).label("hits"),
-            only(chosen, lambda code: ~f.list_contains(true, code)).label("extras"),
-            only(true, lambda code: ~f.list_contains(chosen, code)).label("misses"),
+            *(value.label(name) for name, value in _outcomes(true, chosen).items()),
         )
 
     def show(self, text: str, detail: str | None) -> str:

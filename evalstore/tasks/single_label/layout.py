@@ -128,7 +128,7 @@ def _encoded(rows: Relation, spellings: Relation) -> Select:
     return (
         sa.select(*columns, true.c.code.label("truth"), predicted.c.code.label("prediction"))
         .select_from(rows)
-        .join(true, true.c.spelling == rows.c.truth)
+        .outerjoin(true, true.c.spelling == rows.c.truth)
         .outerjoin(predicted, predicted.c.spelling == rows.c.prediction)
     )
 
@@ -184,7 +184,11 @@ def _counted(job: RunInput, aligned: Aligned, tally: Relation, labels: Labels) -
     spellings, slices = labels.upload(session), task_rows.number_slices(session, schema, tally)
     cells = session.stage(task_rows.with_slice_ids(_encoded(tally, spellings), schema, tally, slices))
     unanswered = f.sum(when(cells.c.prediction.is_(None), cells.c.n, constant(0)))
-    by_class = session.rows(sa.select(cells.c.truth, f.sum(cells.c.mark), unanswered).group_by(cells.c.truth))
+    by_class = session.rows(
+        sa.select(cells.c.truth, f.sum(cells.c.mark), unanswered)
+        .where(cells.c.truth.is_not(None))
+        .group_by(cells.c.truth)
+    )
     # Stored fingerprints have the sign of a truth such as +1 in them, and the same truth must give the same one.
     keys = [found.label if found.label.startswith("+") else found.key for found in labels.classes]
     # The marks say which examples are in each cell. Summed weights are left out, as they vary in their last bits.

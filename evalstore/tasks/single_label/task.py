@@ -1,7 +1,7 @@
 """One true class and at most one predicted class per example."""
 
 import operator
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from functools import partial
 from typing import Any
 
@@ -59,7 +59,7 @@ class SingleLabel(Task):
     default_metric = "macro_f1"
     headline = ("macro_f1", "macro_precision", "macro_recall", "accuracy", "majority_accuracy", "mcc")
     outcome_columns = ("truth", "prediction")
-    has_confusion = True
+    has_confusion = is_estimable = True
 
     def stored_rows(self, run: StoredRun) -> Relation:
         table = table_for(run.schema, run.capabilities)
@@ -86,7 +86,9 @@ class SingleLabel(Task):
             true.c.key.label("truth_key"),
             predicted.c.label.label("prediction_text"),
         ).select_from(
-            rows.join(true, true.c.code == rows.c.truth).outerjoin(predicted, predicted.c.code == rows.c.prediction)
+            rows.outerjoin(true, true.c.code == rows.c.truth).outerjoin(
+                predicted, predicted.c.code == rows.c.prediction
+            )
         )
 
     def holds(self, rows: Relation, code: Expr) -> Expr:
@@ -94,6 +96,15 @@ class SingleLabel(Task):
 
     def true_classes(self, rows: Relation) -> Expr:
         return f.list_value(rows.c.truth)  # type: ignore[no-any-return]
+
+    def predicted_classes(self, rows: Relation) -> Expr:
+        return when(rows.c.prediction.is_not(None), f.list_value(rows.c.prediction))
+
+    def with_truth(self, rows: Relation, codes: Expr) -> Mapping[str, Expr]:
+        return {"truth": f.list_extract(codes, constant(1))}
+
+    def labels_in(self, truth: str) -> Sequence[str]:
+        return [truth]
 
     def example(self, dataset: RunDataset, rows: Relation, picked: Sequence[int] | None = None) -> Terms:
         summary, codes = super().example(dataset, rows), dataset.schema.score_codes

@@ -1,7 +1,0 @@
-"""The array types that statistics work on."""
-
-import numpy as np
-from numpy.typing import NDArray
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
