@@ -15,7 +15,6 @@ from evalstore.batch.options import BatchOptions
 from evalstore.columns.options import IngestOptions
 from evalstore.compare.options import CompareOptions, GroupsOptions
 from evalstore.db.options import DeleteOptions, TagOptions
-from evalstore.db.session import Session
 from evalstore.diagnose.options import ExamplesOptions, SampleOptions, SlicesOptions, SuspectsOptions
 from evalstore.exchange.options import ExportOptions, PullOptions, PushOptions
 from evalstore.integrations.mlflow.options import MlflowExportOptions, MlflowImportOptions
@@ -37,7 +36,7 @@ Runs = RunRef | Sequence[RunRef]
 _OUTPUT = ("-o", "--output")
 
 
-def _estimate_partial_runs(session: Session) -> None:
+def _estimate_partial_runs(session: Any) -> None:
     from evalstore.testsets.rescore import estimate_partial_runs
 
     estimate_partial_runs(session)

@@ -24,7 +24,7 @@ from evalstore.diagnose.results import LabelSample
 from evalstore.errors import EvalstoreError
 from evalstore.estimates.arrays import Floats, Ints
 from evalstore.estimates.rows import Estimate, estimated
-from evalstore.estimates.strata import Examples
+from evalstore.estimates.strata import ExampleArrays
 from evalstore.interface.results import Rows
 from evalstore.interface.values import RunRef
 from evalstore.metrics import names
@@ -113,7 +113,7 @@ def _spec_of(datasets: Sequence[RunDataset], name: str | None) -> MetricSpec:
     return spec
 
 
-def _doubt(datasets: Sequence[RunDataset], examples: Examples) -> Floats | None:
+def _doubt(datasets: Sequence[RunDataset], examples: ExampleArrays) -> Floats | None:
     """Only a lone run's probabilities are gone by, since between runs it is their disagreement that tells."""
     first = datasets[0]
     if datasets[1:] or not (first.task.has_confusion and Capability.CONFIDENCE in first.capabilities):
@@ -137,7 +137,7 @@ def _by_neyman(session: Session, test_set: StoredTestSet, runs: Sequence[StoredR
     spec, keys = _spec_of(given, options.metric), class_keys(given)
     klass = keys.index(spec.key) if spec.key in keys else None
 
-    def groups_of(examples: Examples) -> Ints:
+    def groups_of(examples: ExampleArrays) -> Ints:
         return allocation.groups_of(examples, klass, _doubt(given, examples))
 
     datasets = estimated(session, given, groups_of)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evalstore.estimates.arrays import Floats, Ints, numbered
-from evalstore.estimates.strata import NO_ANSWER, NO_POOL, Examples, Strata
+from evalstore.estimates.strata import NO_ANSWER, NO_POOL, ExampleArrays, Strata
 
 # The labels that a pooled stratum borrows.
 BORROWED = 4.0
@@ -79,7 +79,7 @@ class Design:
         return np.asarray(is_taken * made.share * self.pending[made.stratum])
 
 
-def _weights(examples: Examples, strata: Strata) -> Floats:
+def _weights(examples: ExampleArrays, strata: Strata) -> Floats:
     """A pending example whose weight comes with its label has the mean of its stratum's labelled ones."""
     weight, stratum = examples.weight, strata.of_example
     if not (is_unknown := np.isnan(weight)).any():
@@ -96,7 +96,7 @@ def _weights(examples: Examples, strata: Strata) -> Floats:
     )
 
 
-def _templates(examples: Examples, strata: Strata, mass: Floats) -> Iterator[tuple[int, float]]:
+def _templates(examples: ExampleArrays, strata: Strata, mass: Floats) -> Iterator[tuple[int, float]]:
     """Examples that show what each stratum's pending ones are like, each with its share of the stratum."""
     stratum, is_few = strata.of_example, len(strata.labels) <= _MANY_STRATA
     candidates = np.flatnonzero(~examples.labelled | (strata.labels == strata.sizes)[stratum])
@@ -122,13 +122,13 @@ def _other_truths(
     return [truth for klass in ahead if (truth := tuple(sorted(base ^ {klass}))) not in named][:count]
 
 
-def _assumed_wrong(examples: Examples, template: int, shares: Floats) -> float:
+def _assumed_wrong(examples: ExampleArrays, template: int, shares: Floats) -> float:
     """A class that is nearly always predicted can't be wrong as often, or the others would be much larger."""
     share = float(shares[examples.named[template, 0] + 1])
     return _ASSUMED_WRONG * min(1.0, max(1 - share, 0.02) / share)
 
 
-def _mistaken_classes(examples: Examples, strata: Strata, classes: int) -> dict[int, list[int]]:
+def _mistaken_classes(examples: ExampleArrays, strata: Strata, classes: int) -> dict[int, list[int]]:
     """For each pool, classes as often as they are the truth behind its mistakes.
 
     A few mistakes would pile the borrowed misses on a few classes, so more are added in the predictions' shares.
@@ -145,7 +145,7 @@ def _mistaken_classes(examples: Examples, strata: Strata, classes: int) -> dict[
     return {pool: [examples.answers[answer][0] for answer in answers] for pool, answers in enumerate(shuffled)}
 
 
-def _imagine(examples: Examples, strata: Strata, mass: Floats, classes: int) -> Imagined:
+def _imagine(examples: ExampleArrays, strata: Strata, mass: Floats, classes: int) -> Imagined:
     patterns, other, rows = examples.patterns, examples.named.shape[1], []
     count = int(np.clip(_MOST_IMAGINED // len(strata.labels), 1, _OTHERS))
     mistaken = {} if examples.are_sets else _mistaken_classes(examples, strata, classes)
@@ -168,7 +168,7 @@ def _imagine(examples: Examples, strata: Strata, mass: Floats, classes: int) -> 
     )
 
 
-def design_of(examples: Examples, strata: Strata, classes: int, clusters: Ints | None, rounds: int) -> Design:
+def design_of(examples: ExampleArrays, strata: Strata, classes: int, clusters: Ints | None, rounds: int) -> Design:
     weight, stratum, roles = _weights(examples, strata), strata.of_example, examples.named.shape[1] + 1
     mass, is_pooled, pool = weight * examples.copies, strata.pool != NO_POOL, strata.pool + 1
     labelled, pending = (

@@ -12,7 +12,7 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, constant, double, each, f, integers, when
 from evalstore.estimates.arrays import Floats, Ints, numbered
 from evalstore.estimates.design import Design, design_of
-from evalstore.estimates.strata import NO_ANSWER, Examples, stratify
+from evalstore.estimates.strata import NO_ANSWER, ExampleArrays, stratify
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.examples import all_rows, identity
 from evalstore.text.spelling import clean, key_of, sort_key
@@ -29,7 +29,7 @@ class Estimate:
     """What an estimated dataset was made from. Its rows have `stratum`, `role`, `imagined` and `block`."""
 
     design: Design
-    examples: Examples
+    examples: ExampleArrays
     # The label of each class that the answers name.
     labels: Sequence[str]
     # Every real row, of which a measure needs no truth.
@@ -169,7 +169,7 @@ def _weighted(
     return replace(dataset, schema=schema, rows=staged, cells=cells, slice_cells=None, pending=None, estimate=estimate)
 
 
-def _weights(session: Session, design: Design, examples: Examples) -> Relation:
+def _weights(session: Session, design: Design, examples: ExampleArrays) -> Relation:
     """A row for each labelled example and each imagined one, with the `place` of the example that it is made from."""
     real, made = np.flatnonzero(examples.labelled), design.imagined
     stratum, mass, copies = (
@@ -202,7 +202,7 @@ def _weights(session: Session, design: Design, examples: Examples) -> Relation:
 
 
 def estimated(
-    session: Session, datasets: Sequence[RunDataset], groups_of: Callable[[Examples], Ints] | None = None
+    session: Session, datasets: Sequence[RunDataset], groups_of: Callable[[ExampleArrays], Ints] | None = None
 ) -> list[RunDataset]:
     """Runs with the same examples and truth, estimated together: their strata hold every run's answer.
 
@@ -218,7 +218,7 @@ def estimated(
 
     size, labelled = len(found["truth"]), found["truth"] != NO_ANSWER
     slices = {name: column for name, column in columns("slice").items() if _is_known(column, labelled)}
-    examples = Examples(
+    examples = ExampleArrays(
         answers=answers,
         are_sets=not datasets[0].task.has_confusion,
         named=np.column_stack(list(columns("named").values())),

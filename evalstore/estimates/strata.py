@@ -26,7 +26,7 @@ _SLICE_P_VALUE = 0.01
 
 
 @dataclass(frozen=True)
-class Examples:
+class ExampleArrays:
     """What is known of each example. An answer is a label or a set of labels, by its place in `answers`."""
 
     # Each answer's classes.
@@ -81,13 +81,13 @@ class Strata:
         return found
 
 
-def _counts(examples: Examples, groups: Ints) -> tuple[Floats, Floats]:
+def _counts(examples: ExampleArrays, groups: Ints) -> tuple[Floats, Floats]:
     """Each group's labels and examples."""
     labels, sizes = (np.bincount(groups, examples.copies * it) for it in (examples.labelled, 1.0))
     return labels.astype(np.float64), sizes.astype(np.float64)
 
 
-def _favoured_slices(examples: Examples, groups: Ints) -> Ints:
+def _favoured_slices(examples: ExampleArrays, groups: Ints) -> Ints:
     """Parts off each slice that has far more labels, or far fewer, than its examples' groups usually have."""
     labels, sizes = _counts(examples, groups)
     rate, parts = (labels / sizes)[groups], [np.zeros_like(groups)]
@@ -102,7 +102,7 @@ def _favoured_slices(examples: Examples, groups: Ints) -> Ints:
     return numbered(*parts)
 
 
-def _by_likeliest_label(examples: Examples, groups: Ints, kinds: Ints) -> Ints:
+def _by_likeliest_label(examples: ExampleArrays, groups: Ints, kinds: Ints) -> Ints:
     """Most sets of labels are rare. Thin ones are joined by their label that most often gets an example labelled."""
     sets = examples.named[:, 0]
     labels, sizes = _counts(examples, sets + 1)
@@ -130,7 +130,7 @@ def _cuts(scores: Floats, labelled: Flags, depth: int) -> list[int]:
     return [*below, cut, *(cut + place for place in above)]
 
 
-def _score_bins(examples: Examples, groups: Ints) -> Ints:
+def _score_bins(examples: ExampleArrays, groups: Ints) -> Ints:
     """0 in a group whose labels favour no range of scores, and otherwise a number for each group and range."""
     bins, labelled = np.zeros_like(groups), examples.labelled
     for scores in examples.scores:
@@ -142,7 +142,7 @@ def _score_bins(examples: Examples, groups: Ints) -> Ints:
     return bins
 
 
-def _pools(examples: Examples, strata: Ints, kinds: Ints) -> Ints:
+def _pools(examples: ExampleArrays, strata: Ints, kinds: Ints) -> Ints:
     labels, sizes = _counts(examples, strata)
     first = np.unique(strata, return_index=True)[1]
     is_stray = ~np.isin(examples.named[first, 0], [NO_ANSWER, *np.unique(examples.truth)]) & (labels >= _STRAY)
@@ -156,7 +156,7 @@ def _pools(examples: Examples, strata: Ints, kinds: Ints) -> Ints:
     return pool
 
 
-def stratify(examples: Examples) -> Strata:
+def stratify(examples: ExampleArrays) -> Strata:
     is_empty = np.array([*(not answer for answer in examples.answers), False])
     kinds = numbered(*examples.patterns.T, *is_empty[examples.named].T, examples.drawn)
     groups = numbered(*examples.named.T, examples.drawn)

@@ -10,7 +10,7 @@ from evalstore.db.session import Session
 from evalstore.estimates.arrays import Floats, Ints, numbered
 from evalstore.estimates.design import Design
 from evalstore.estimates.rows import REAL
-from evalstore.estimates.strata import Examples
+from evalstore.estimates.strata import ExampleArrays
 from evalstore.stats.cells import Sample
 from evalstore.stats.replicates import Replicates
 
@@ -25,13 +25,13 @@ _PRIOR_LABELS = 4
 _DRAWS, _NUDGE = 100, 1e-3
 
 
-def doubt_of(examples: Examples, *, is_lone: bool) -> Floats:
+def doubt_of(examples: ExampleArrays, *, is_lone: bool) -> Floats:
     """The chance that the first run gives of being wrong, from probabilities."""
     scores = np.clip(examples.scores[0], 0, 1)
     return np.minimum(scores, 1 - scores) if is_lone else 1 - scores
 
 
-def groups_of(examples: Examples, answer: int | None, doubt: Floats | None) -> Ints:
+def groups_of(examples: ExampleArrays, answer: int | None, doubt: Floats | None) -> Ints:
     """`answer` is the class that the metric is about, if any.
 
     No label has a say, so every round has the same groups.
