@@ -24,6 +24,7 @@ OF_A = {
     "mcc": 10 / 600**0.5,
     "informedness": F(5, 12),
     "markedness": F(2, 5),
+    "prevalence": F(3, 5),
 }
 
 

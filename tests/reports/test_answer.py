@@ -159,9 +159,9 @@ def test_the_page_names_the_test_set_and_the_share_that_is_labelled(store):
         store.ingest(id=ids, prediction=list("aabba"), test_set="tickets", partial=True, name=name)
     report = store.report(output="report.html")
     page = store.path.with_name("report.html").read_text()
-    assert "test set tickets version 1, 40% labelled" in page
+    assert "test set tickets version 1, estimated from 2 of 5" in page
     assert "<li>Left out, since no example has its truth yet: waiting.</li>" in page
-    assert "early (tickets version 1, 40% labelled)" in report.cautions[0]
+    assert "early is estimated from 2 of 5" in report.cautions[0]
     assert [note.code for note in report.notes] == ["awaiting_truth", "pending"]
     with refused("waiting"):
         store.report("waiting")

@@ -76,12 +76,12 @@ def test_rows_in_an_order_that_no_later_run_could_know_are_not_adopted(store):
         store.truth("t", adopt="shuffled")
 
 
-def test_pending_examples_show_in_sql_and_are_named_in_an_export(store, caplog):
+def test_pending_examples_show_in_sql_and_in_an_export(store):
     store.ingest(name="y", test_set="tickets", partial=True, id=[1, 8], prediction=list("aa"))
     (row,) = store.sql("SELECT truth_name, truth_version, pending, superseded FROM run_metrics WHERE name = 'y'")
     assert list(row.values()) == ["tickets", 1, 1, False]
-    store.export("y", "y.csv")
-    assert "leaves out 1 example" in caplog.text
+    assert "--partial" in store.export("y", "y.csv").ingest
+    assert pandas.read_csv("y.csv").fillna("").truth.tolist() == ["a", ""]
 
 
 def test_the_same_predictions_again_are_a_retry(store):

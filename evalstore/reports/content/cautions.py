@@ -87,9 +87,12 @@ def cautions(entries: Sequence[Entry], baseline: Entry, spec: MetricSpec, *, by_
         )
     if estimated := [entry for entry in entries if entry.run.estimated]:
         shares = listing((f"{entry.name} is {entry.run.rests_on}" for entry in estimated), 3)
+        if estimated[1:] and len({entry.run.rests_on for entry in entries}) == 1:
+            shares = f"each run is {estimated[0].run.rests_on}"
+        joint = " A comparison uses both runs' answers, so its values differ a little from each run's own."
         found.append(
             f"Some truth is still to come: {shares}. That takes labelled examples to be like others with the same "
-            "prediction."
+            f"prediction.{joint if estimated[1:] else ''}"
         )
     if partial := [entry for entry in entries if entry.run.pending and not entry.run.estimated]:
         shares = listing(f"{entry.name} ({entry.run.scored_on})" for entry in partial)
