@@ -50,7 +50,7 @@ def answers(store):
             entry["metrics"] = result.get("labelled_metrics") or result["metrics"]
             store.export(run.id, "rows.csv")
             with Path("rows.csv").open(newline="") as file:
-                entry["rows"] = list(csv.DictReader(file))
+                entry["rows"] = [row for row in csv.DictReader(file) if row["truth"]]
     for name in ("tickets", "live", "padded"):
         versions = store.truth(name).to_dict()["versions"]
         found["test_sets"][name] = sorted(version["uuid"] for version in versions)

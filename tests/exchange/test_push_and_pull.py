@@ -35,7 +35,7 @@ def test_a_remote_of_every_format_gives_the_answers_that_it_gave(new_store, vers
     # A second journey shows that today's code writes all that it reads.
     first.push("new")
     assert second.pull("new").errors == ()
-    assert frozen.answers(second) == close(json.loads((frozen.FOLDER / f"{version}.json").read_text()))
+    assert differences(json.loads((frozen.FOLDER / f"{version}.json").read_text()), frozen.answers(second)) == []
     assert differences(first.runs().to_dict(), second.runs().to_dict()) == []
 
 

@@ -257,7 +257,7 @@ def test_paired_runs_give_what_duckdb_gives_and_stay_paired_without_the_cluster(
     assert store.thresholds("spark1").best == store.thresholds("local1").best
     (colleague := Store("colleague.duckdb")).pull(store.path)
     pulled = colleague.metrics("spark1", by="region", intervals=True, resamples=100)
-    assert differences(theirs.to_dict(), pulled.to_dict()) == []
+    assert differences(theirs.to_dict(), pulled.to_dict()) == [("/run/pulled", False, True)]
 
     ours, theirs = (store.slices(name, metric="log_loss", resamples=100).slices for name in ("local1", "spark1"))
     assert differences([part | {"command": None} for part in ours.to_dict()], theirs.to_dict()) == []

@@ -106,7 +106,8 @@ def test_late_truth_fills_in_the_same_run(store):
 
     store.truth("live", id=[2, 9], truth=["ok", "ok"])
     result = store.metrics("x")
-    assert (result.metrics.accuracy, result.run.scored_on) == (0, "live version 1, 25% labelled")
+    assert (result.metrics.accuracy, result.labelled_metrics.accuracy) == (None, 0)
+    assert result.run.scored_on == "live version 1, estimated from 1 of 4"
     (rescored,) = store.truth("live", id=[1, 3, 4], truth=["fraud", "ok", "ok"]).rescored
     assert (rescored.id, rescored.pending, rescored.before, rescored.after) == (run.id, 0, 0, close(2 / 3))
     assert store.truth("live", id=[10], truth=["ok"]).rescored == []
