@@ -17,6 +17,13 @@ def shifts(series):
     return [find_shifts([Reading(value) for value in values]) for values in series.tolist()]
 
 
+def correlated(rng, trials, correlation):
+    series = rng.normal(size=(trials, NIGHTS))
+    for night in range(1, NIGHTS):
+        series[:, night] += correlation * series[:, night - 1]
+    return series
+
+
 def false_alarms(series):
     """The shares of series that are ever degraded, and that ever report a shift either way."""
     found = shifts(series)
@@ -42,14 +49,11 @@ def recovery(rng, trials, drop, before=30, lasting=20):
 
 def main(trials):
     rng, size = np.random.default_rng(18), (trials, NIGHTS)
-    drifting = rng.normal(size=size)
-    for night in range(1, NIGHTS):
-        drifting[:, night] += 0.3 * drifting[:, night - 1]
     healthy = {
         "normal": rng.normal(size=size),
         "accuracy 0.9 on 500 fresh examples": rng.binomial(500, 0.9, size) / 500,
         "heavy tails (Student, 5 degrees)": rng.standard_t(5, size),
-        "each night correlated 0.3 with the last": drifting,
+        **{f"each night correlated {it} with the last": correlated(rng, trials, it) for it in (0.3, 0.5)},
     }
     print(f"Healthy for {NIGHTS} nights, {trials:,} trials: ever degraded, ever any shift")
     for name, series in healthy.items():

@@ -279,8 +279,8 @@ class Examples(TypedDict, total=False):
     """The beta of fbeta: how many times as important recall is."""
     costs: PathLike | Values | None
     """A table of truth, prediction and cost, for expected_cost."""
-    only: Literal["wrong", "right", "fixed", "broken", "improved", "worsened"] | None
-    """wrong or right; with a baseline also fixed, broken, improved or worsened."""
+    only: Literal["wrong", "right", "pending", "changed", "fixed", "broken", "improved", "worsened"] | None
+    """wrong, right or pending; with a baseline also changed, fixed, broken, improved or worsened."""
     where: Pairs | None
     """truth, prediction, id, or a slice or kept column. Repeat for more."""
     search: str | None
@@ -388,6 +388,8 @@ class Check(TypedDict, total=False):
     """Fail if a metric is over a value."""
     max_drop: Pairs | None
     """Fail if a metric is worse than the baseline's by more than this."""
+    by: Texts | None
+    """Hold the limits in each slice of this column too, unless it is small. Repeat for more."""
     costs: PathLike | Values | None
     """A table of truth, prediction and cost, for expected_cost."""
     junit: PathLike | None

@@ -39,7 +39,9 @@ class _Checker:
         entry = entries[-1]
         if is_newest and (entry.settings != self.settings or entry.truth_version != truth_version(run.run)):
             return True
-        if self._is_overtaken(place, record):
+        # Whoever accepts a run and lowers a limit for it means the new limit to cover it.
+        is_accepted_in_vain = run.id in record.accepted and not record.passed(run.id)
+        if (is_accepted_in_vain and entry.settings != self.settings) or self._is_overtaken(place, record):
             return True
         baseline = None if entry.baseline_id is None else self.known.get(entry.baseline_id)
         if is_newest or (entry.settings == self.settings and baselines.is_relative(run, self.rules)):

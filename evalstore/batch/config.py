@@ -4,7 +4,7 @@ import json
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -63,6 +63,9 @@ class Config:
     remote: str | Path | None = None
     # As `report` takes it, for the site's pages.
     examples: int | None = None
+    # Apprise URLs, which may hold secrets, and where the site is published.
+    notify: tuple[str, ...] = field(default=(), repr=False)
+    site_url: str | None = None
 
 
 def explain(error: Exception) -> str:
@@ -78,6 +81,8 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
     notice: str | None = None
     remote: str | None = None
     examples: Any = None
+    notify: Any = None
+    site_url: str | None = None
     job: Any = None
 
 
@@ -117,7 +122,7 @@ def _rules(check: Mapping[str, Any], folder: Path) -> GateRules:
 
 
 def _job(given: Any, number: int, batch: Path) -> Job:
-    either = dict.fromkeys(Deadlines._fields, Any)
+    either = dict.fromkeys(("max_age", "max_wait"), Any)
     keys = _keys_of(IngestOptions, files=str | None, check=Any, retired=str | list[str] | None, **either)
     options = _read(given, keys, f"job {number}")
     files, check, retired = (options.pop(key, None) for key in ("files", "check", "retired"))
@@ -130,8 +135,8 @@ def _job(given: Any, number: int, batch: Path) -> Job:
     # With a test set, the truth file updates that, and is no option of the runs.
     checked_options({key: item for key, item in options.items() if key != "truth_file" or "test_set" not in options})
     rules = _rules(check, batch.parent) if check or (check is not None and not limits) else None
-    deadlines = Deadlines(**{key: parse_duration(limit) for key, limit in limits.items()})
-    return Job(files, options, rules, deadlines, texts(retired), batch.parent.resolve() / batch.name)
+    age, wait = (parse_duration(limits[key]) if key in limits else None for key in either)
+    return Job(files, options, rules, Deadlines(age, wait), texts(retired), batch.parent.resolve() / batch.name)
 
 
 def load(path: Path) -> Config:
@@ -144,7 +149,10 @@ def load(path: Path) -> Config:
         is_folder = top.remote and "://" not in top.remote
         remote = path.parent / Path(str(top.remote)).expanduser() if is_folder else top.remote
         examples = ReportOptions.parse({"examples": top.examples}).examples
-        return Config(path.parent, store, site, top.notice, jobs, remote, examples)
+        notify = [top.notify] if isinstance(top.notify, str) else top.notify or []
+        if not (isinstance(notify, list) and all(isinstance(url, str) for url in notify)):
+            raise EvalstoreError('notify must be a list of URLs in quotes, such as ["slack://${SLACK_TOKEN}"].')
+        return Config(path.parent, store, site, top.notice, jobs, remote, examples, tuple(notify), top.site_url)
     except OSError as error:
         raise EvalstoreError(f"Can't read {path}: {error.strerror}.") from error
     except RecursionError:

@@ -113,7 +113,7 @@ def _inherit(session: Session, old: StoredRun, new: StoredRun) -> None:
     series = catalog.select_runs(session, old.run.experiment, [old.run.name], superseded=True)
     for found in read_log(session, series).acceptances:
         if found.run_id == old.id:
-            write_acceptance(session, new.id, found.accepted_at, found.note)
+            write_acceptance(session, new.id, found.accepted_at, found.note, of_drift=found.of_drift)
     if (tags := {**new.run.tags, **old.run.tags}) != new.run.tags:
         edits.set_tags(session, new, tags)
 

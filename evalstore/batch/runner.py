@@ -6,10 +6,12 @@ from datetime import timedelta
 from pathlib import Path
 
 from evalstore.batch import config as batch_file
+from evalstore.batch.alerts import send_alerts
 from evalstore.batch.checking import check_series
 from evalstore.batch.config import Job, explain
 from evalstore.batch.intake import Intake
-from evalstore.batch.results import Batch, BatchFile, BatchSeries
+from evalstore.batch.recording import Fed, forgive_old_errors, record_deliveries, record_outages
+from evalstore.batch.results import Batch, BatchSeries
 from evalstore.batch.sharing import shared
 from evalstore.batch.site import build_site
 from evalstore.batch.work import Work
@@ -19,43 +21,13 @@ from evalstore.db.locks import locked
 from evalstore.errors import EvalstoreError
 from evalstore.interface.results import Rows
 from evalstore.monitor import deliveries
-from evalstore.monitor.deliveries import BatchError, Deadlines, SeriesKey
-from evalstore.monitor.history import Members, by_series, read_history, usual_pause
+from evalstore.monitor.deliveries import SeriesKey
+from evalstore.monitor.history import Members, by_series, read_history
+from evalstore.monitor.outages import usual_pause
 from evalstore.monitor.results import History, Series
 from evalstore.text.notes import Note
 from evalstore.text.times import now
 from evalstore.text.wording import quoted
-
-# Each job, with the names of the series that it feeds and has not retired.
-Fed = Sequence[tuple[Job, Sequence[str]]]
-
-
-def _record_deliveries(work: Work, fed: Fed, files: Sequence[BatchFile]) -> None:
-    """Put this batch's errors and each series' deadlines in the store, where the status is decided from."""
-    wanted = {(job.experiment, name): Deadlines() for job, names in fed for name in (*names, *job.retired)}
-    for job, names in fed:
-        for key in ((job.experiment, name) for name in names):
-            wanted[key] = wanted[key].tightened(job.deadlines)
-    errors, recorded = list[BatchError](), dict[SeriesKey, Deadlines]()
-    if work.database.exists():
-        with work.database.reading() as session:
-            errors, recorded = deliveries.open_errors(session), deliveries.deadlines(session)
-    jobs, paths = {job.key for job, _ in fed}, {file.path for file in files}
-    experiments = {job.experiment for job, _ in fed}
-
-    def is_ours(error: BatchError) -> bool:
-        """Another batch file may write to the same store, and its errors are for it to resolve."""
-        if error.path in paths or (error.job in jobs and (error.experiment, error.name) in wanted):
-            return True
-        return error.experiment in experiments and not (work.config.folder / error.path).exists()
-
-    new = [error for error in dict.fromkeys(work.failures) if error not in errors]
-    resolved = [error for error in errors if is_ours(error) and error not in work.failures]
-    changed = {key: limits for key, limits in wanted.items() if recorded.get(key, Deadlines()) != limits}
-    if new or resolved or changed:
-        with work.database.writing(create=True) as session:
-            deliveries.update_errors(session, new, resolved)
-            deliveries.set_deadlines(session, changed)
 
 
 def _groups(work: Work) -> dict[str, Members]:
@@ -87,10 +59,20 @@ def _histories(work: Work, groups: Mapping[str, Members]) -> dict[str, History]:
     return histories
 
 
+def _own_series(work: Work, fed: Fed, histories: Mapping[str, History]) -> dict[str, list[Series]]:
+    """Those that this batch feeds, or failed to. An experiment may hold others, which are not its to watch."""
+    keys = {(job.experiment, name) for job, names in fed for name in names}
+    keys |= {(error.experiment, error.name) for error in work.failures}
+    return {
+        group: [it for it in history.series if (it.experiment, it.name) in keys and not it.status.retired]
+        for group, history in histories.items()
+    }
+
+
 def _outcome(job: Job, series: Series) -> BatchSeries:
     """A degraded series is a warning, and fails no batch."""
     status, newest = series.status, series.points[-1]
-    is_judged = newest.passed is not None if job.rules else any(job.deadlines)
+    is_judged = newest.passed is not None if job.rules else bool(job.deadlines.max_age or job.deadlines.max_wait)
     passed = False if status.health == "failing" else True if is_judged else None
     reason = status.summary if status.reason else ""
     return BatchSeries(series.experiment, series.name, newest.run.id, passed, reason, status, newest.verdict)
@@ -98,7 +80,7 @@ def _outcome(job: Job, series: Series) -> BatchSeries:
 
 def _lax_max_age(job: Job, runs: Sequence[catalog.StoredRun]) -> list[Note]:
     """A dated run counts from midnight, so 36h lets a morning's batch miss a whole night."""
-    pause, age = timedelta(seconds=usual_pause(runs)), now() - runs[-1].run.evaluated_at
+    pause, age = usual_pause([run.run for run in runs]), now() - runs[-1].run.evaluated_at
     if (
         job.max_age is None
         or len(runs) < 3
@@ -122,6 +104,7 @@ def run_batch(database: Database, path: Path, *, dry_run: bool) -> Batch:
     if dry_run:
         with shared(work, dry_run=True):
             files = [file for job in config.jobs for file in Intake(work, job).run(dry_run=True)]
+        send_alerts(work, {})
         return Batch(not work.errors, Rows(files), Rows(), tuple(work.errors), None, tuple(work.notes))
 
     database.check_writable()
@@ -135,9 +118,13 @@ def run_batch(database: Database, path: Path, *, dry_run: bool) -> Batch:
                 fed.append((job, [name for name in intake.series() if name not in job.retired]))
             for job, names in fed:
                 check_series(work, job, names)
-            _record_deliveries(work, fed, files)
-        groups = _groups(work)
-        histories = _histories(work, groups)
+            known = record_deliveries(work, fed, files)
+            groups = _groups(work)
+            histories = _histories(work, groups)
+            forgive_old_errors(work, known, [it for history in histories.values() for it in history.series])
+            ours = _own_series(work, fed, histories)
+            record_outages(work, [it for members in ours.values() for it in members])
+            send_alerts(work, ours)
         site = build_site(work, histories, complete=len(histories) == len(groups)) if config.site else None
 
     runs = {key: found for members in groups.values() for key, found in members.items()}

@@ -10,7 +10,7 @@ from functools import partial
 
 from markupsafe import Markup
 
-from evalstore.batch.config import explain
+from evalstore.batch.config import Config, explain
 from evalstore.batch.pages import Pages
 from evalstore.batch.work import Work
 from evalstore.errors import EvalstoreError
@@ -40,6 +40,13 @@ def _slug(name: str) -> str:
     """A name that is safe in a path and a URL, and that no other name shares on any file system."""
     safe = re.sub(r"[^a-z0-9_-]+", "-", name.lower()).strip("-")[:40]
     return safe if safe == name != "runs" else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def history_url(config: Config, name: str) -> str | None:
+    """Where the published site has an experiment's history."""
+    if config.site_url is None or config.site is None:
+        return config.site_url
+    return f"{config.site_url.removesuffix('index.html').rstrip('/')}/{_slug(name)}/history.html"
 
 
 def _run_page(run: Run) -> str:
@@ -120,7 +127,9 @@ class _Site:
         up = [Link(link.text, f"../{link.href}") for link in [Link("All experiments", "index.html"), *links]]
         run_pages = {point.run.id: f"../{_run_page(point.run)}" for it in history.series for point in it.points}
         for series in history.series:
-            for point, banner in zip(series.points, site_pages.run_banners(series, run_pages), strict=True):
+            for point, banner in zip(
+                series.points, site_pages.run_banners(series, history.metric, run_pages), strict=True
+            ):
                 if point.run.examples:
                     self._write_report(_run_page(point.run), [point.run], up, banner)
                 else:

@@ -7,6 +7,7 @@ from pathlib import Path
 from evalstore.compare import changes
 from evalstore.compare.comparison import ContrastDetails, conclude, explain, paired_group, pairs_of
 from evalstore.compare.contrast import Reader
+from evalstore.compare.disagreement import untested, with_disagreement
 from evalstore.compare.members import hidden_runs
 from evalstore.compare.notes import averaging_notes, evidence_notes, pairing_notes, unknown_gaps, unreachable_note
 from evalstore.compare.options import CompareOptions
@@ -20,7 +21,9 @@ from evalstore.errors import EvalstoreError
 from evalstore.interface.results import Record, Rows
 from evalstore.interface.values import RunRef
 from evalstore.scoring.costs import requested_metric
-from evalstore.scoring.datasets import reading_runs
+from evalstore.scoring.datasets import reading_runs, same_task
+from evalstore.tasks.headline import default_metric
+from evalstore.text.notes import Note
 
 
 def compare(database: Database, names: Sequence[RunRef], options: CompareOptions) -> Comparison:
@@ -45,12 +48,38 @@ def compare(database: Database, names: Sequence[RunRef], options: CompareOptions
             return compare_runs(session, runs(), options, export)
 
 
+def _without_labels(
+    session: Session, baseline: StoredRun, runs: Sequence[StoredRun], options: CompareOptions
+) -> Comparison:
+    named = [baseline, *runs]
+    same_task(named)
+    if options.export is not None:
+        raise EvalstoreError(
+            f"With no labels, nothing is fixed or broken. To write the examples that differ, run `evalstore examples "
+            f"@{runs[0].id} --baseline @{baseline.id} --only changed -o FILE`."
+        )
+    comparisons = Rows(untested(session, baseline, run) for run in runs)
+    ids = " ".join(f"@{run.id}" for run in named)
+    text = f"Only labels can say which is better. `evalstore sample {ids} -o FILE` chooses the examples to label."
+    return Comparison(
+        metric=options.metric or default_metric(named),
+        baseline=baseline.run,
+        comparisons=comparisons,
+        always_wrong=None,
+        suspects=Rows(),
+        notes=(Note("awaiting_truth", text),),
+        names=Record((str(key), name) for key, name in catalog.display_names(run.run for run in named).items()),
+    )
+
+
 def compare_runs(
     session: Session, named: Sequence[StoredRun], options: CompareOptions, export: Path | None = None
 ) -> Comparison:
     if len(named) < 2:
         raise EvalstoreError("compare needs a baseline and at least one run to compare with it.")
     baseline, runs = named[0], list({run.id: run for run in named[1:]}.values())
+    if any(run.run.pending and not run.run.examples for run in named):
+        return _without_labels(session, baseline, runs, options)
     spec, averaging = requested_metric(session, named, options)
     reader = Reader(session, [baseline, *runs], spec, averaging, [spec.class_metric])
     contrasts, others = [reader.contrast((baseline, run)) for run in runs], []
@@ -83,7 +112,7 @@ def compare_runs(
     return Comparison(
         metric=spec.name,
         baseline=baseline.run,
-        comparisons=Rows(comparisons),
+        comparisons=Rows(with_disagreement(session, baseline, *both) for both in zip(runs, comparisons, strict=True)),
         always_wrong=wrong,
         suspects=Rows(suspects),
         notes=tuple(notes),

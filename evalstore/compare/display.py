@@ -19,7 +19,7 @@ from evalstore.interface.results import Rows
 from evalstore.interface.runs import Run
 from evalstore.stats.results import Difference
 from evalstore.tasks.headline import counted
-from evalstore.text.wording import amount, number, p_clause, p_value, plural, signed
+from evalstore.text.wording import amount, number, p_clause, p_value, percent, plural, signed
 
 _FEW = 5
 
@@ -130,12 +130,37 @@ def _details(item: RunComparison, everything: bool) -> list[Block]:
     return blocks
 
 
+def _disagreement(name: str, baseline: str, item: RunComparison, most: int | None) -> list[Block]:
+    if (found := item.disagreement) is None:
+        return []
+    share = f"{found.changed:,} of {counted(item.run, found.examples)} ({percent(found.share)})"
+    blocks: list[Block] = [Line(f"{name} disagrees with {baseline} on {share}.", item.is_unlabelled)]
+    # Once there are labels, the classes and slices that gained or lost say more.
+    if not item.is_unlabelled and most is not None:
+        return blocks
+    switches = [
+        [it.baseline_prediction or "(unanswered)", it.prediction or "(unanswered)", amount(it.examples)]
+        for it in found.switches[:most]
+    ]
+    slices = [
+        [f"{it.by} = {it.value or '(empty)'}", amount(it.examples), amount(it.changed), percent(it.share)]
+        for it in found.slices[:most]
+    ]
+    blocks += [Grid([baseline, name, "examples"], switches, "llr")] if switches else []
+    blocks += [Grid(["slice", "examples", "changed", "share"], slices, "lr")] if slices else []
+    return blocks
+
+
 @blocks_of.register
 def _comparison(result: Comparison, everything: bool) -> list[Block]:
     names = [result.names[str(item.run.id)] for item in result.comparisons]
+    baseline, most = result.names[str(result.baseline.id)], None if everything else _FEW
+    if all(item.is_unlabelled for item in result.comparisons):
+        both = zip(names, result.comparisons, strict=True)
+        return [block for name, item in both for block in _disagreement(name, baseline, item, most)]
     before = {number(item.baseline_value) for item in result.comparisons}
     # On shared examples or folds, the baseline has another value against each run.
-    varies, baseline = len(before) > 1, result.names[str(result.baseline.id)]
+    varies = len(before) > 1
     header = [result.groups[0].by if result.groups else "run", *["baseline"] * varies, "value", *TESTED]
     rows = [
         [name, *[number(item.baseline_value)] * varies, number(item.value), *tested_cells(item)]
@@ -156,6 +181,7 @@ def _comparison(result: Comparison, everything: bool) -> list[Block]:
     ]
     for name, item in zip(names, result.comparisons, strict=True):
         blocks.append(Line(f"{name}: {_summary(result, item)}"))
+        blocks += _disagreement(name, baseline, item, most)
         blocks += _details(item, everything) if everything or len(names) <= 3 else []
     if result.groups:
         blocks.append(group_grid(result.groups, 99 if everything else 1))

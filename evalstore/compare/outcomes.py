@@ -136,10 +136,14 @@ def assessed(run: StoredRun, dataset: RunDataset, spec: MetricSpec, averaging: A
     `quality`     rises where it is fixed, and falls where it is broken
     `merit`       rises where it improves, and falls where it worsens
     `confidence`  how sure the run was, where it has scores
+
+    A pending example has only the first and the last.
     """
     rows = dataset.task.readable(dataset.rows, run.id).subquery()
     added = {"id": example_name(dataset, rows), "confidence": _confidence(dataset, rows)}
-    added |= _assessment(dataset, rows, spec, averaging)
+    added |= {
+        name: when(rows.c.truth.is_not(None), it) for name, it in _assessment(dataset, rows, spec, averaging).items()
+    }
     return sa.select(rows, *(value.label(name) for name, value in added.items())).subquery()
 
 

@@ -118,6 +118,36 @@ class ConfusionChange(Result):
 
 
 @result
+class Switch(Result):
+    """How many examples the baseline gave one answer and the run another. Null is no answer."""
+
+    baseline_prediction: str | None
+    prediction: str | None
+    examples: int
+
+
+@result
+class SliceDisagreement(Result):
+    by: str
+    value: str
+    examples: int
+    changed: int
+    share: float
+
+
+@result
+class Disagreement(Result):
+    """Of the `examples` that two runs both have, labelled or not, those whose answer `changed`."""
+
+    examples: int
+    changed: int
+    share: float
+    # The commonest first, and the slices with the largest share first.
+    switches: Rows[Switch]
+    slices: Rows[SliceDisagreement]
+
+
+@result
 class RunComparison(Difference):
     """Where `pairing` is `shared`, everything but `whole` is about the shared examples.
 
@@ -146,6 +176,13 @@ class RunComparison(Difference):
     improved: int | None = None
     worsened: int | None = None
     group: str | None = None
+    # Where either run has pending examples.
+    disagreement: Disagreement | None = None
+
+    @property
+    def is_unlabelled(self) -> bool:
+        """Whether the disagreement is all that is known."""
+        return self.disagreement is not None and self.whole == Whole(None, None, None) and not self.resamples
 
 
 @result
@@ -171,9 +208,11 @@ class Comparison(Result):
             ]
         keys = ("paired baseline_value value delta low high p_value p_adjusted verdict fixed broken pairing").split()  # noqa: SIM905
         keys += ["within_margin"] * (self.margin is not None) + ["examples_needed"] * (self.detect is not None)
+        has_pending = any(item.disagreement for item in self.comparisons)
         return [
             {"baseline": self.names[str(self.baseline.id)], "run": self.names[str(item.run.id)], "metric": self.metric}
             | {key: getattr(item, key) for key in keys}
+            | ({"changed": item.disagreement and item.disagreement.changed} if has_pending else {})
             for item in self.comparisons
         ]
 

@@ -7,6 +7,7 @@ import re
 import tempfile
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -73,9 +74,14 @@ class Session:
             self._made[key] = make()
         return cast(T, self._made[key])
 
-    def keep_nothing(self) -> None:
-        """Store none of the summaries that this session works out, and use no spread that an earlier one kept."""
+    def shadow(self, *tables: sa.Table) -> None:
+        """Hide the store's tables behind temporary copies, which this session may change.
+
+        It then stores none of the summaries that it works out, and uses no cache that an earlier one kept.
+        """
         self.caching = False
+        for table in tables:
+            self.once(table, partial(self.run, f"CREATE TEMP TABLE {table.name} AS SELECT * FROM store.{table.name}"))
 
     def keep(self, table: sa.Table, rows: Relation) -> None:
         """Offer rows for a table of summaries. They may read temporary tables only, and may be offered twice."""

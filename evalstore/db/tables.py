@@ -262,6 +262,9 @@ spreads = _table(
     units=sa.Double,
 )
 
+# A cache: what a run predicted for all its examples, and the truths so far, as the JSON of a `Profile`.
+profiles = _table("profiles", run_id=sa.Integer, profile=sa.String)
+
 # One outcome of the gate. `settings` and `rules` are JSON. `test_sets` holds the fingerprints that the run and its
 # baseline then had, which tells a batch whether a new truth calls for a new check.
 checks = _table(
@@ -277,8 +280,8 @@ checks = _table(
     test_sets=sa.String,
 )
 
-# One decision that a run is the new normal.
-acceptances = _table("acceptances", run_id=sa.Integer, accepted_at=sa.DateTime, note=sa.String)
+# One decision that a run is the new normal. One `of_drift` is about its predictions, and not what its labels will show.
+acceptances = _table("acceptances", run_id=sa.Integer, accepted_at=sa.DateTime, note=sa.String, of_drift=sa.Boolean)
 
 # One tag that was set, or removed with a null value, after its run was stored. Between stores, the latest holds.
 tag_changes = _table("tag_changes", run_id=sa.Integer, key=sa.String, value=sa.String, changed_at=sa.DateTime)
@@ -303,9 +306,27 @@ batch_errors = _table(
 )
 
 # One setting of how old a series' newest run may be, and how long its runs may wait for their truth. The latest holds,
-# and null seconds are no limit.
+# and null seconds are no limit. A `retired` series expects no more runs.
+_SERIES = {"experiment": sa.String, "name": sa.String}
 max_ages = _table(
-    "max_ages", experiment=sa.String, name=sa.String, seconds=sa.Double, wait_seconds=sa.Double, set_at=sa.DateTime
+    "max_ages", **_SERIES, seconds=sa.Double, wait_seconds=sa.Double, set_at=sa.DateTime, retired=sa.Boolean
+)
+
+# One spell in which a batch found that a series had no run to judge. `back_at` is the time of the run that ended it.
+outages = _table(
+    "outages", **_SERIES, reason=sa.String, **dict.fromkeys(["since", "back_at", "noticed_at"], sa.DateTime)
+)
+
+# One attempt to tell a channel of a series' status. `channel` is too short a digest of its URL to give that away.
+alerts = _table(
+    "alerts",
+    **_SERIES,
+    channel=sa.String,
+    health=sa.String,
+    reason=sa.String,
+    since=sa.DateTime,
+    sent_at=sa.DateTime,
+    delivered=sa.Boolean,
 )
 
 # A cache: one metric of a run and of the run before it, on the examples that their two test sets share.
@@ -338,7 +359,8 @@ batch_files = _table(
 
 # The rows of runs that brought their own truth, and what follows from any run's rows and truth.
 OWN_ROWS = (label_cells, plain_examples, label_examples, item_examples)
-SUMMARIES = (classes, slices, confusion, class_counts, example_counts, stored_values, unknown_values, spreads)
+CACHES = (spreads, profiles)
+SUMMARIES = (classes, slices, confusion, class_counts, example_counts, stored_values, unknown_values, *CACHES)
 PER_TEST_SET = (truth_versions, truth_ids, truth_values)
 PER_RUN = tuple(table for table in metadata.tables.values() if "run_id" in table.c)
 

@@ -45,15 +45,19 @@ def _examples(result: Examples, everything: bool) -> list[Block]:
             return [_text(getattr(row, name), everything) or "(unanswered)" for row in rows]
 
         columns: list[tuple[str, str, Sequence[str]]] = [("id", "l", [row.id for row in rows])]
-        if result.baseline:
+        is_labelled = any(row.truth is not None for row in rows)
+        if result.baseline and is_labelled:
             columns.append(("change", "l", [row.change or "" for row in rows]))
-        columns.append(("truth", "l", answers("truth")))
+        if is_labelled:
+            columns.append(
+                ("truth", "l", ["(pending)" if it.truth is None else _text(it.truth, everything) for it in rows])
+            )
         if result.baseline:
             columns.append(("baseline", "l", answers("baseline_prediction")))
         columns.append(("prediction", "l", answers("prediction")))
-        if result.graded and result.baseline:
+        if result.graded and is_labelled and result.baseline:
             columns.append(("was", "r", [number(row.baseline_value) for row in rows]))
-        if result.graded:
+        if result.graded and is_labelled:
             columns.append(("value", "r", [number(row.value) for row in rows]))
         if any(row.confidence is not None for row in rows):
             columns.append(("confidence", "r", [number(row.confidence) for row in rows]))

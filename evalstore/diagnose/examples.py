@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from evalstore.columns.roles import plain_name
 from evalstore.compare import outcomes
+from evalstore.compare.disagreement import has_changed, in_common
 from evalstore.db.catalog import StoredRun
 from evalstore.db.database import Database
 from evalstore.db.outputs import output_path
@@ -26,7 +27,7 @@ from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability
 from evalstore.readers.writing import OutputColumns
 from evalstore.scoring.costs import requested_metric
-from evalstore.scoring.datasets import find_class, reading_runs
+from evalstore.scoring.datasets import find_class, reading_runs, same_task
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.columns import id_and_repeat, kept_columns, merged
 from evalstore.text.flags import flag
@@ -57,6 +58,10 @@ class _Question:
         return ({schema.cluster: rows.c.cluster} if schema.cluster and not schema.repeat else {}) | measures
 
     def outcome(self, only: str) -> Expr:
+        if only == "pending":
+            return self.rows.c.truth.is_(None)
+        if self.before is not None and only == "changed":
+            return has_changed(self.before, self.rows)
         if self.before is None or only in ("right", "wrong"):
             return self.rows.c.is_right if only == "right" else ~self.rows.c.is_right
         return outcomes.has_change(only, self.dataset, self.spec, self.before, self.rows)
@@ -137,7 +142,7 @@ def _listed(question: _Question, conditions: Sequence[Expr], options: ExamplesOp
         prediction, earlier = (None if text is None else dataset.task.show(text, row.detail) for text in texts)
         return ListedExample(
             id=row.id,
-            truth=dataset.task.show(row.truth_text, row.detail),
+            truth=None if row.truth_text is None else dataset.task.show(row.truth_text, row.detail),
             prediction=prediction,
             baseline_prediction=earlier,
             columns=Record(columns),
@@ -185,7 +190,12 @@ def _write(question: _Question, conditions: Sequence[Expr], only: str | None, pa
 
 def find_examples(session: Session, run: StoredRun, baseline: StoredRun | None, options: ExamplesOptions) -> Examples:
     runs = [run] if baseline is None else [baseline, run]
-    chosen = selection.select(session, runs, "`examples`")
+    is_unlabelled = any(it.run.pending and not it.run.examples for it in runs) and options.only is None
+    if is_unlabelled or (options.only in ("changed", "pending") and any(it.run.pending for it in runs)):
+        same_task(runs)
+        chosen = Selection(runs, in_common(session, runs))
+    else:
+        chosen = selection.select(session, runs, "`examples`")
     spec, averaging = requested_metric(session, runs, options)
     question = _Question(session, chosen, spec, averaging)
     conditions = [

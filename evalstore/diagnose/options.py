@@ -12,8 +12,8 @@ from evalstore.interface.values import RUN, SWITCH, TEXT, RunRef
 from evalstore.text.flags import flag
 
 SHOWN = 20
-OUTCOMES = ("wrong", "right")
-CHANGES = ("fixed", "broken", "improved", "worsened")
+OUTCOMES = ("wrong", "right", "pending")
+CHANGES = ("changed", "fixed", "broken", "improved", "worsened")
 
 
 def _conditions(value: values.Pairs, named_by: str) -> tuple[tuple[str, str], ...]:
@@ -37,7 +37,7 @@ class ExamplesOptions(AgainstTruth, NamesRuns):
     only: str | None = option(
         values.choice({name: name for name in OUTCOMES + CHANGES}),
         "OUTCOME",
-        "wrong or right; with a baseline also fixed, broken, improved or worsened.",
+        "wrong, right or pending; with a baseline also changed, fixed, broken, improved or worsened.",
     )
     where: tuple[tuple[str, str], ...] = option(
         _CONDITIONS, "COL=VALUE", "truth, prediction, id, or a slice or kept column. Repeat for more.", ()

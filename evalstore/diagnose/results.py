@@ -11,14 +11,17 @@ from evalstore.text.notes import Note
 
 @result
 class ListedExample(Result):
-    """`value` is the metric on this example alone, and `count` the number of examples that the row stands for."""
+    """`value` is the metric on this example alone, and `count` the number of examples that the row stands for.
+
+    A pending example has no `truth`, and is neither `right` nor wrong.
+    """
 
     id: str
-    truth: str
+    truth: str | None
     prediction: str | None
     baseline_prediction: str | None
     columns: Record = field()  # type: ignore[assignment]
-    right: bool
+    right: bool | None
     change: str | None
     value: float | None
     baseline_value: float | None

@@ -30,7 +30,7 @@ TRUTH, RUNS, ADOPTED, CHANGES = "truth", "runs", "adopted", "changes"
 OWN_TABLES = {
     table.name: table
     for table in (*tables.OWN_ROWS, tables.merged_examples, *tables.SUMMARIES)
-    if table is not tables.spreads
+    if table not in tables.CACHES
 }
 PREDICTIONS, VALUES = "predictions", "values"
 PREDICTION_COLUMNS = ("repeat", "prediction", "scores", "measures", "texts")

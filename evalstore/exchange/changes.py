@@ -19,7 +19,9 @@ from evalstore.db.sql import f
 from evalstore.db.upgrade_0001 import with_kinds
 from evalstore.exchange.bundles import CHANGES, Key, Manifest, Time, Uuid, utc
 from evalstore.exchange.inventory import Inventory, experiment_uuid
-from evalstore.monitor.results import Rule
+from evalstore.monitor.deliveries import RecordedOutage, write_outage
+from evalstore.monitor.log import write_acceptance
+from evalstore.monitor.results import Health, Reason, Rule
 
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 
@@ -118,12 +120,13 @@ class Checked(RunChange, frozen=True, tag="check"):
 
 class DropAccepted(RunChange, frozen=True, tag="acceptance"):
     note: str
+    of_drift: bool = False
 
     def about(self) -> tuple[object, ...]:
         return self.note, self.at
 
     def apply(self, session: Session, held: Inventory) -> None:
-        session.insert_row(tables.acceptances, run_id=held.ids[self.run], accepted_at=naive(self.at), note=self.note)
+        write_acceptance(session, held.ids[self.run], self.at, self.note, of_drift=self.of_drift)
 
 
 class Superseded(RunChange, frozen=True, tag="superseded"):
@@ -142,13 +145,48 @@ class MaxAge(JobChange, frozen=True, tag="max_age"):
     name: str
     seconds: _Seconds | None
     wait_seconds: _Seconds | None = None
+    retired: bool = False
 
     def about(self) -> tuple[object, ...]:
         return self.name, self.at
 
     def apply(self, session: Session, held: Inventory) -> None:
-        values = {name: getattr(self, name) for name in ("experiment", "name", "seconds", "wait_seconds")}
+        values = {name: getattr(self, name) for name in ("experiment", "name", "seconds", "wait_seconds", "retired")}
         session.insert_row(tables.max_ages, **values, set_at=naive(self.at))
+
+
+class HadOutage(JobChange, frozen=True, tag="outage"):
+    name: str
+    reason: Reason
+    since: Time
+    back_at: Time | None
+
+    def about(self) -> tuple[object, ...]:
+        return self.name, self.since
+
+    def apply(self, session: Session, held: Inventory) -> None:
+        outage = RecordedOutage(self.reason, self.since, self.back_at)
+        write_outage(session, (self.experiment, self.name), outage, self.at)
+
+
+class Alerted(JobChange, frozen=True, tag="alert"):
+    """With this, a job that starts on an empty disk doesn't repeat last night's message."""
+
+    name: str
+    channel: str
+    health: Health
+    reason: Reason | None
+    since: Time | None
+    delivered: bool
+
+    def about(self) -> tuple[object, ...]:
+        return self.name, self.channel, self.at
+
+    def apply(self, session: Session, held: Inventory) -> None:
+        values = {
+            name: getattr(self, name) for name in ("experiment", "name", "channel", "health", "reason", "delivered")
+        }
+        session.insert_row(tables.alerts, **values, since=self.since and naive(self.since), sent_at=naive(self.at))
 
 
 class FailedFile(JobChange, frozen=True, tag="batch_error"):
@@ -203,7 +241,7 @@ class SeenFile(JobChange, frozen=True, tag="batch_file"):
             session.insert_row(table, job=job, ingested_as=run_id, seen_at=naive(self.at), **values)
 
 
-ANY_CHANGE = Tagged | Checked | DropAccepted | Superseded | MaxAge | FailedFile | SeenFile
+ANY_CHANGE = Tagged | Checked | DropAccepted | Superseded | MaxAge | HadOutage | Alerted | FailedFile | SeenFile
 
 
 def _of_runs(session: Session, held: Inventory) -> Iterator[ChangeManifest]:
@@ -216,7 +254,7 @@ def _of_runs(session: Session, held: Inventory) -> Iterator[ChangeManifest]:
             outcome = row.passed, row.settings, row.rules
             yield Checked(utc(row.checked_at), run.uuid, baseline, *outcome, version, row.test_sets)
     for row in session.rows(sa.select(tables.acceptances)):
-        yield DropAccepted(utc(row.accepted_at), held.uuid_of(row.run_id), row.note)
+        yield DropAccepted(utc(row.accepted_at), held.uuid_of(row.run_id), row.note, row.of_drift)
     for row in held.runs.values():
         if row.superseded_at is not None:
             yield Superseded(utc(row.superseded_at), row.uuid, row.superseded_by)
@@ -224,7 +262,13 @@ def _of_runs(session: Session, held: Inventory) -> Iterator[ChangeManifest]:
 
 def _of_jobs(session: Session, held: Inventory) -> Iterator[ChangeManifest]:
     for row in session.rows(sa.select(tables.max_ages)):
-        yield MaxAge(utc(row.set_at), row.experiment, row.name, row.seconds, row.wait_seconds)
+        yield MaxAge(utc(row.set_at), row.experiment, row.name, row.seconds, row.wait_seconds, row.retired)
+    for row in session.rows(sa.select(tables.outages)):
+        back_at = row.back_at and utc(row.back_at)
+        yield HadOutage(utc(row.noticed_at), row.experiment, row.name, row.reason, utc(row.since), back_at)
+    for row in session.rows(sa.select(tables.alerts)):
+        told = row.channel, row.health, row.reason, row.since and utc(row.since), row.delivered
+        yield Alerted(utc(row.sent_at), row.experiment, row.name, *told)
     for row in session.rows(sa.select(tables.batch_errors)):
         at, times = utc(row.resolved_at or row.noticed_at), (utc(row.evaluated_at), utc(row.noticed_at))
         yield FailedFile(at, row.experiment, row.job, row.path, row.name, row.message, *times, bool(row.resolved_at))

@@ -50,8 +50,7 @@ class Remote:
         self._files: Any = LocalFileSystem()
         with self._reaching("open"):
             if is_url(place):
-                # Other writers are at work, so a listing from an earlier call in this process won't do.
-                self._files, root = fsspec.url_to_fs(place, skip_instance_cache=True, use_listings_cache=False)
+                self._files, root = fsspec.url_to_fs(place, skip_instance_cache=True)
             else:
                 root = Path(place).expanduser().absolute().as_posix()
         self._root = root.rstrip("/")
@@ -91,6 +90,7 @@ class Remote:
         log.info("Listing %s", self.name)
         found: list[str] = []
         with self._reaching("read"):
+            self._files.invalidate_cache()  # Other writers are at work, so an earlier listing won't do.
             if self._files.isfile(self._root):
                 raise EvalstoreError(f"{self.name} is a file, and a remote is a folder.")
             for kind in (bundles.CHANGES, bundles.ADOPTED, bundles.RUNS, bundles.TRUTH):

@@ -9,6 +9,7 @@ from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
 from evalstore.interface.results import Rows
 from evalstore.interface.values import RunRef
+from evalstore.monitor import drift
 from evalstore.monitor.baselines import LAST_PASS
 from evalstore.monitor.log import read_log, write_acceptance, write_check
 from evalstore.monitor.options import AcceptOptions, GateRules
@@ -27,14 +28,20 @@ def _accept(session: Session, run: StoredRun, note: str) -> Accepted:
     if run.run.superseded:
         raise EvalstoreError(f"The file of {run} was rewritten, so it is no part of the history. Accept the new run.")
     series = catalog.series_of(session, run.run)
-    if not run.run.examples and (sliver := read_log(session, series).volumes[run.id].rule()):
+    log = read_log(session, series)
+    is_waiting = run.run.pending and not log.is_decided(run.run)
+    if is_waiting and run.id in drift.find(series, drift.watched_profiles(session, series), log):
+        write_acceptance(session, run.id, at := now(), note, of_drift=True)
+        text = "This accepts the change in its predictions. A drop that its labels show later still fails."
+        return Accepted(run.run, at, note, (Note("drift_accepted", text),))
+    if not run.run.examples and (sliver := log.volumes[run.id].rule()):
         # The log must show that it was the size that was accepted, and not whatever the labels will bring.
         write_check(session, Check(False, True, Rows([sliver]), run.run, None, ()), GateRules())
     elif not run.run.examples:
         scored = [other for other in series if other.run.examples]
         remedy = f" The newest scored run is {scored[-1]}: `evalstore accept @{scored[-1].id}`." if scored else ""
         raise EvalstoreError(f"{run} has no truth yet, so there is nothing to accept in it.{remedy}")
-    write_acceptance(session, run.id, at := now(), note)
+    write_acceptance(session, run.id, at := now(), note, of_drift=False)
     log = read_log(session, series)
     outcome = log.outcomes[run.id]
     notes = [

@@ -53,7 +53,9 @@ def _named(session: Session, run: StoredRun, rules: GateRules, lenient: bool) ->
 
 def _last_pass(run: StoredRun, earlier: Sequence[StoredRun], log: Log) -> StoredRun | None:
     """A pass on fewer labels than usual may have missed a drop, and every later run would then pass against it."""
-    passed = [other for other in reversed(earlier) if log.passed(other.id) and not log.volumes[other.id].is_short]
+    passed = [
+        other for other in reversed(earlier) if log.may_be_baseline(other.id) and not log.volumes[other.id].is_short
+    ]
     # One small night that was accepted is no match for the large ones that follow it.
     return next(
         (other for other in passed if other.run.examples >= SLIVER * run.run.examples), next(iter(passed), None)

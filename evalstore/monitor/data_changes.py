@@ -21,6 +21,9 @@ from evalstore.scoring.datasets import dataset_of
 from evalstore.tasks import TASKS
 from evalstore.text.wording import number, plural, quoted_listing
 
+# After so many turnovers in a row, a series that had a test set is taken to run on fresh examples.
+_FRESH_AFTER = 3
+
 
 class _Shared(NamedTuple):
     """As `tables.shared_values` keeps it. Values that come with no counts are those of the shared classes."""
@@ -114,14 +117,16 @@ def find_changes(
     """The changes by their run's place among the scored `runs`, and whether the series runs on fresh examples.
 
     Fresh examples are no change of test set, unless the classes change. They show as one turnover after another: each
-    run has dropped examples and taken in others, as a sample of live traffic or a rolling window does.
+    run has dropped examples and taken in others, as a sample of live traffic or a rolling window does. Two in a row
+    may be a test set that was changed twice, and so may any that the next run stays with.
     """
     steps = [False, *itertools.starmap(differs, itertools.pairwise(runs))]
     overlaps = _Overlaps(session, runs, spec) if any(steps) else None
-    changes, turnovers, after_turnover = dict[int, DataChange](), 0, False
+    changes, turnovers, in_a_row = dict[int, DataChange](), 0, 0
     for index, differing in enumerate(steps):
         # One repeated night doesn't make a test set of fresh examples.
-        is_fresh = after_turnover or 2 * turnovers > index
+        is_fresh = 2 * turnovers > index or in_a_row >= (_FRESH_AFTER if changes else 1)
+        is_fresh &= turnovers >= _FRESH_AFTER or steps[index + 1 : index + 2] != [False]
         after_turnover = differing and is_fresh
         if overlaps and differing and (not is_fresh or _has_other_classes(classes, index)):
             change = _change(runs, index, overlaps.of(runs[index - 1], runs[index]), classes, spec.name)
@@ -129,5 +134,5 @@ def find_changes(
             # A second run that shares little with the first is fresh, unless the third stays with its examples.
             if (change.value is not None or index > 1 or steps[2:3] == [False]) and not _is_same(change, runs[index]):
                 changes[index] = change
-        turnovers += after_turnover
+        turnovers, in_a_row = turnovers + after_turnover, (in_a_row + 1) * after_turnover
     return changes, 2 * turnovers >= len(runs) > 0 and len(changes) < turnovers

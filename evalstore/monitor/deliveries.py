@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from evalstore.db import catalog, tables
 from evalstore.db.session import Session
-from evalstore.monitor.results import UnreadableFile
+from evalstore.monitor.results import Reason, UnreadableFile
 from evalstore.text.times import now
 
 # An experiment and a name.
@@ -34,26 +34,27 @@ class Deadlines(NamedTuple):
 
     max_age: timedelta | None = None
     max_wait: timedelta | None = None
+    retired: bool = False
 
     def tightened(self, other: "Deadlines") -> "Deadlines":
-        pairs = zip(self, other, strict=True)
-        return Deadlines(*(min((limit for limit in pair if limit is not None), default=None) for pair in pairs))
+        pairs = (self.max_age, other.max_age), (self.max_wait, other.max_wait)
+        age, wait = (min((limit for limit in pair if limit is not None), default=None) for pair in pairs)
+        return Deadlines(age, wait, self.retired and other.retired)
 
 
 def deadlines(session: Session) -> dict[SeriesKey, Deadlines]:
-    return {
-        (row.experiment, row.name): Deadlines(
-            *(None if seconds is None else timedelta(seconds=seconds) for seconds in (row.seconds, row.wait_seconds))
-        )
-        for row in session.rows(sa.select(tables.max_ages).order_by(tables.max_ages.c.set_at))
-    }
+    found = {}
+    for row in session.rows(sa.select(tables.max_ages).order_by(tables.max_ages.c.set_at)):
+        age, wait = (None if it is None else timedelta(seconds=it) for it in (row.seconds, row.wait_seconds))
+        found[row.experiment, row.name] = Deadlines(age, wait, row.retired)
+    return found
 
 
 def set_deadlines(session: Session, given: Mapping[SeriesKey, Deadlines]) -> None:
     for (experiment, name), limits in given.items():
-        age, wait = (None if limit is None else limit.total_seconds() for limit in limits)
+        age, wait = (None if limit is None else limit.total_seconds() for limit in (limits.max_age, limits.max_wait))
         values = {"experiment": experiment, "name": name, "seconds": age, "wait_seconds": wait}
-        session.insert_row(tables.max_ages, **values, set_at=catalog.naive(now()))
+        session.insert_row(tables.max_ages, **values, retired=limits.retired, set_at=catalog.naive(now()))
 
 
 def open_errors(session: Session) -> list[BatchError]:
@@ -82,3 +83,27 @@ def unreadable_files(session: Session) -> dict[SeriesKey, list[UnreadableFile]]:
     for error in open_errors(session):
         found[error.experiment, error.name].append(UnreadableFile(error.path, error.evaluated_at, error.message))
     return dict(found)
+
+
+class RecordedOutage(NamedTuple):
+    reason: Reason
+    since: datetime
+    # The time of the newest run when a batch found it over.
+    back_at: datetime | None = None
+
+
+def outages(session: Session) -> dict[SeriesKey, list[RecordedOutage]]:
+    """Oldest first."""
+    found: defaultdict[SeriesKey, list[RecordedOutage]] = defaultdict(list)
+    for row in session.rows(sa.select(tables.outages).order_by(tables.outages.c.noticed_at)):
+        times = row.since.replace(tzinfo=UTC), row.back_at and row.back_at.replace(tzinfo=UTC)
+        found[row.experiment, row.name].append(RecordedOutage(row.reason, *times))
+    return dict(found)
+
+
+def write_outage(session: Session, key: SeriesKey, outage: RecordedOutage, noticed_at: datetime) -> None:
+    """In the place of any that began at the same time."""
+    table, same = tables.outages, {"experiment": key[0], "name": key[1], "since": catalog.naive(outage.since)}
+    session.run(sa.delete(table).where(*(table.c[name] == value for name, value in same.items())))
+    back_at = outage.back_at and catalog.naive(outage.back_at)
+    session.insert_row(table, **same, reason=outage.reason, back_at=back_at, noticed_at=catalog.naive(noticed_at))

@@ -28,6 +28,8 @@ def _accepted(result: Accepted, everything: bool) -> list[Block]:
 
 
 def state_of(status: Status) -> str:
+    if status.retired:
+        return "retired"
     if not status.is_judged:
         return "awaiting truth" if status.reason == "awaiting_truth" else "not enough to tell"
     return status.health + (f" ({status.reason.replace('_', ' ')})" if status.reason else "")
@@ -36,12 +38,16 @@ def state_of(status: Status) -> str:
 def _status(series: Series) -> list[Block]:
     status = series.status
     since = f" since {day(status.since_time)}" if status.since_time and status.is_judged else ""
+    if status.retired:
+        since = ""
+    elif status.health == "healthy" and status.is_judged and status.waiting_runs and status.newest_decided:
+        since = f" as of {day(status.newest_decided.evaluated_at)}"
     good = ""
     if status.last_good and status.health != "healthy":
         good = (
             f" The last good run is {title_of(status.last_good)}, at {status.metric} {number(status.last_good_value)}."
         )
-    truth = series.points[-1].run.truth if series.points else None
+    truth = series.truth
     scored_on = f" The test set is {quoted(truth.name)}, at version {truth.version}." if truth else ""
     if judged := sum(bool(point.run.judge) for point in series.points):
         scored_on += f" The truth of {plural(judged, 'run')} is model-labelled."
@@ -56,6 +62,10 @@ def _events(series: Series) -> dict[int, list[str]]:
     """What happened at a run, by its id."""
     found = [(change.run.id, f"shift of {signed(change.delta)}") for change in series.changes]
     found += [(change.run.id, "test set changed") for change in series.test_set_changes]
+    found += [(point.run.id, "drift") for point in series.points if point.drift]
+    found += [
+        (it.back.id, f"ends an outage ({it.reason}) since {it.since:%Y-%m-%d}") for it in series.outages if it.back
+    ]
     found += [(point.run.id, "truth corrected") for point in series.points if point.new_truth]
     found += {it.run_id: f"accepted on {it.accepted_at:%Y-%m-%d}: {it.note}" for it in series.acceptances}.items()
     events: dict[int, list[str]] = {}
@@ -65,17 +75,14 @@ def _events(series: Series) -> dict[int, list[str]]:
 
 
 def _row(point: Point, events: list[str]) -> list[str]:
-    run, gate = point.run, VERDICTS[point.verdict]
+    run, gate = point.run, "accepted" if point.accepted and point.passed else VERDICTS[point.verdict]
     labelled = run.rests_on if run.examples else "no truth yet"
+    value, band = number(point.value), span(point.low, point.high)
+    if point.value is None and point.estimate:
+        value, band = f"~{number(point.estimate.value)}", span(point.estimate.low, point.estimate.high)
+        labelled += ", so estimated from earlier runs"
     remarks = "; ".join([*events, labelled] if run.pending or not run.examples else events)
-    return [
-        f"@{run.id}",
-        f"{run.evaluated_at:%Y-%m-%d}",
-        number(point.value),
-        span(point.low, point.high),
-        gate,
-        remarks,
-    ]
+    return [f"@{run.id}", f"{run.evaluated_at:%Y-%m-%d}", value, band, gate, remarks]
 
 
 @blocks_of.register

@@ -2,7 +2,6 @@
 
 import bisect
 import itertools
-import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -18,14 +17,17 @@ from evalstore.errors import EvalstoreError
 from evalstore.interface.results import Rows
 from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.names import MetricSpec
-from evalstore.monitor import data_changes, deliveries, shifts
+from evalstore.monitor import data_changes, deliveries, drift, shifts
 from evalstore.monitor.class_history import MOST_TRACKS, class_tracks, read_classes
 from evalstore.monitor.corrections import find_corrections
 from evalstore.monitor.deliveries import Deadlines, SeriesKey
+from evalstore.monitor.estimation import estimates_of
+from evalstore.monitor.evidence import Evidence
 from evalstore.monitor.log import Log, read_logs
 from evalstore.monitor.options import HistoryOptions
-from evalstore.monitor.results import DataChange, History, Point, Series, Track, TruthChange
-from evalstore.monitor.status import Evidence, status_of
+from evalstore.monitor.outages import longest_pause, outages_of
+from evalstore.monitor.results import DataChange, Drift, History, PerformanceEstimate, Point, Series, Track, TruthChange
+from evalstore.monitor.status import status_of
 from evalstore.scoring import intervals
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import resolve_metric
@@ -38,9 +40,6 @@ from evalstore.text.spelling import sort_key
 from evalstore.text.times import now
 from evalstore.text.wording import listing, quoted
 
-# A pause this many times the usual one between runs is a gap.
-_GAP = 1.9
-
 # Each series' runs, oldest first. One whose every file was unreadable has none.
 Members = Mapping[SeriesKey, Sequence[StoredRun]]
 
@@ -50,12 +49,6 @@ def by_series(runs: Sequence[StoredRun]) -> dict[SeriesKey, list[StoredRun]]:
     for run in runs:
         members.setdefault((run.run.experiment, run.run.name), []).append(run)
     return members
-
-
-def usual_pause(runs: Sequence[StoredRun]) -> float:
-    """In seconds."""
-    pauses = ((b.run.evaluated_at - a.run.evaluated_at).total_seconds() for a, b in itertools.pairwise(runs))
-    return statistics.median([pause for pause in pauses if pause] or [0])
 
 
 def _scored(runs: Sequence[StoredRun]) -> list[StoredRun]:
@@ -91,9 +84,10 @@ class _Reader:
     """What all the series need from the store, read once."""
 
     def __init__(self, session: Session, members: Members, metric: str | None, detailed: bool) -> None:
-        self.session, self.is_default = session, metric is None
+        self.session, self.is_default, self.detailed = session, metric is None, detailed
         self.spec, self.runs = _shown_spec(session, members, metric), _scored([*itertools.chain(*members.values())])
         self.unreadable, self.deadlines = deliveries.unreadable_files(session), deliveries.deadlines(session)
+        self.outages = deliveries.outages(session)
         # With nothing scored yet, it is the task that says what the metric will be.
         task = next((runs[-1].run.task for runs in members.values() if runs), IngestOptions().task)
         self.metric = self.spec.name if self.spec else metric or TASKS[task].default_metric
@@ -112,9 +106,16 @@ class _Reader:
         if detailed:
             self.bands = intervals.bands(session, self.runs, self.spec, self.values)
 
-    def _points(self, runs: Sequence[StoredRun], log: Log, corrections: Sequence[TruthChange]) -> list[Point]:
+    def _points(
+        self,
+        runs: Sequence[StoredRun],
+        log: Log,
+        corrections: Sequence[TruthChange],
+        drifts: Mapping[int, Drift],
+        estimates: Mapping[int, PerformanceEstimate],
+    ) -> list[Point]:
         corrected = {change.run.id for change in corrections if change.run}
-        scored, longest = _scored(runs), max(_GAP * usual_pause(runs), 3600)
+        scored, longest = _scored(runs), longest_pause([run.run for run in runs])
         changed = {run.id for earlier, run in itertools.pairwise(scored) if data_changes.differs(earlier, run)}
         return [
             Point(
@@ -123,11 +124,14 @@ class _Reader:
                 low=(band := self.bands.get(run.id) or (None, None))[0],
                 high=band[1],
                 passed=log.passed(run.id),
-                after_gap=(run.run.evaluated_at - earlier.run.evaluated_at).total_seconds() > longest,
+                after_gap=run.run.evaluated_at - earlier.run.evaluated_at > longest,
                 new_test_set=run.id in changed,
                 accepted=run.id in log.accepted,
                 new_truth=run.id in corrected,
                 verdict=log.outcomes[run.id].verdict if run.id in log.outcomes else None,
+                # A model that answers quite otherwise is not right as often as it was.
+                estimate=None if run.id in drifts and drifts[run.id].gross else estimates.get(run.id),
+                drift=drifts.get(run.id),
             )
             for earlier, run in itertools.pairwise([*runs[:1], *runs])
         ]
@@ -146,7 +150,10 @@ class _Reader:
     def series(self, key: SeriesKey, runs: Sequence[StoredRun], log: Log) -> Series:
         session, scored = self.session, _scored(runs)
         classes, corrections = read_classes(session, scored), find_corrections(session, runs)
-
+        profiles = drift.watched_profiles(session, runs)
+        drifts, estimates = drift.find(runs, profiles, log), {}
+        if self.detailed and self.spec:
+            estimates = estimates_of(session, runs, profiles, self.spec, self.values)
         places = [place for place, run in enumerate(scored) if log.is_typical(run.run)]
         typical, their_classes = [scored[place] for place in places], classes.of_runs(places)
 
@@ -163,7 +170,9 @@ class _Reader:
                 log=log,
                 shifts=found,
                 data_changes={change.run.id: change for change in changed.values()},
+                drifts=drifts,
                 unreadable=self.unreadable.get(key, ()),
+                outages=self.outages.get(key, ()),
                 deadlines=self.deadlines.get(key, Deadlines()),
                 now=now(),
             ), is_fresh
@@ -185,13 +194,14 @@ class _Reader:
             name=key[1],
             experiment=key[0],
             status=status_of(judged),
-            points=Rows(self._points(runs, log, corrections)),
+            points=Rows(self._points(runs, log, corrections, drifts, estimates)),
             changes=Rows(shown.shifts.changes),
             checks=Rows(log.checks),
             acceptances=Rows(log.acceptances),
             test_set_changes=Rows(shown.data_changes.values()),
             truth_changes=Rows(corrections),
             unreadable=Rows(shown.unreadable),
+            outages=Rows(outages_of(shown)),
             verdicts={
                 run_id: outcome.unmet or [rule for entry in outcome.checks for rule in entry.rules]
                 for run_id, outcome in log.outcomes.items()
@@ -231,6 +241,7 @@ def _window(series: Series, since: datetime) -> Series:
         acceptances=Rows(found for found in series.acceptances if found.run_id in shown),
         test_set_changes=Rows(change for change in series.test_set_changes if change.run.id in shown),
         truth_changes=Rows(it for it in series.truth_changes if it.run is None or it.run.id in shown),
+        outages=Rows(it for it in series.outages if it.back is None or it.back.id in shown),
         recall=recall,
         mix=mix,
         slices=slices,
@@ -263,7 +274,7 @@ def history_of(session: Session, options: HistoryOptions) -> History:
     watched = deliveries.unreadable_files(session).keys() | deliveries.deadlines(session).keys()
     for key in sorted(watched & members.keys() - recent.keys()):
         status = read_history(session, {key: members[key]}, None, detailed=False).series[0].status
-        if status.health == "failing":
+        if status.health == "failing" and not status.retired:
             text = f"{quoted(key[1])} has no run in this window, and is failing. {status.summary}"
             notes.append(Note("failing_outside_window", text))
     return replace(history, series=Rows(_window(it, since) for it in history.series), notes=(*history.notes, *notes))

@@ -16,16 +16,14 @@ from evalstore.metrics.averages import ACROSS_RUNS
 from evalstore.metrics.names import Costs, MetricSpec
 from evalstore.monitor.options import GateRules
 from evalstore.monitor.results import Rule
+from evalstore.monitor.slice_limits import SLACK, SliceLimits
 from evalstore.monitor.volume import Volume
 from evalstore.scoring import intervals
 from evalstore.scoring import values as metric_values
-from evalstore.scoring.datasets import UnknownClassError, resolve_metric
+from evalstore.scoring.datasets import UnknownClassError, resolve_metric, slice_names
 from evalstore.stats.inference import Interval, Z, normal_quantile
 from evalstore.tasks import TASKS
 from evalstore.text.wording import number, plural, quoted, signed
-
-# A value that meets its limit but for the rounding of floats meets it.
-_SLACK = 1e-12
 
 
 def _undecided(rule: str, why: str, labels: int) -> Rule:
@@ -45,7 +43,7 @@ class Limits:
     costs: Costs | None
 
     def check(self, against: tuple[Runs, Pairing] | None) -> tuple[list[Rule], list[MetricSpec]]:
-        results, specs = [], []
+        results, specs, columns = [], [], slice_names(self.run, self.rules.by)
         for flag, name, bound in self.rules.limits:
             runs = list(against[0]) if against and flag == "max-drop" else [self.run]
             words = {"min": ">=", "max": "<=", "max-drop": "worsens by at most"}[flag] + f" {bound:g}"
@@ -59,10 +57,13 @@ class Limits:
                 results.append(_undecided(f"{name} {words}", why, self._labels_to_come))
                 continue
             specs.append(spec)
+            rule, slices = f"{spec.name} {words}", SliceLimits(self.session, self.run, self.volume, spec, columns)
             if flag != "max-drop":
-                results.append(self._plain(f"{spec.name} {words}", spec, bound, 1 if flag == "min" else -1))
+                sign = 1 if flag == "min" else -1
+                results += [self._plain(rule, spec, bound, sign), *slices.plain(rule, bound, sign)]
             elif against:
-                results.append(self._drop(f"{spec.name} {words}", spec, bound, *against))
+                in_slices = (unless_early(it, self.volume) for it in slices.drops(rule, bound, runs[0]))
+                results += [self._drop(rule, spec, bound, *against), *in_slices]
         return results, specs
 
     @property
@@ -103,15 +104,15 @@ class Limits:
             reason = f"{spec.name} is undefined, and an undefined value passes no limit."
             return self._undefined(Rule(rule, False, reason, "limit"))
         room, stated = sign * (value - bound), f"{spec.name} is {number(value)}"
-        run, is_met = self.run.run, room >= -_SLACK
+        run, is_met = self.run.run, room >= -SLACK
         must_recover = is_met and self.volume.is_short and any(it.rule == rule for it in self.failures)
         # A series that always has this many labels is judged on them.
         if must_recover or (run.pending and not (is_met and self.volume.usual_labels)):
             # The less that is pending, the less it can move the run's value.
             share = 1.0 if must_recover or run.estimated else run.pending / (run.examples + run.pending)
             doubt = self._doubt(spec, upwards=(sign > 0) != is_met, of_future=must_recover) * math.sqrt(share)
-            if doubt > abs(room) + _SLACK:
-                times = min((doubt / max(abs(room), _SLACK)) ** 2 - 1, 1e6)
+            if doubt > abs(room) + SLACK:
+                times = min((doubt / max(abs(room), SLACK)) ** 2 - 1, 1e6)
                 most = self.volume.labels_short if must_recover else run.pending
                 why = f"{stated} on {plural(run.examples, 'label')}, too few to tell which side of {bound:g} it is on."
                 return _undecided(rule, why, max(min(math.ceil(run.examples * times), most), 1))
@@ -154,7 +155,7 @@ class Limits:
         moved = (
             f"{part}{spec.name} went from {number(before)} in {runs[0]} to {number(value)} ({signed(value - before)})"
         )
-        if not spec.is_worse(value - before) or abs(value - before) <= bound + _SLACK:
+        if not spec.is_worse(value - before) or abs(value - before) <= bound + SLACK:
             return Rule(rule, True, f"{moved}.")
         return unless_early(Rule(rule, False, f"{moved}, and may worsen by at most {bound:g}."), self.volume)
 

@@ -118,8 +118,10 @@ class Log:
         for entry in checks:
             self.by_run[entry.run_id].append(entry)
         # Someone's own note says more than a tolerance does.
-        self.accepted = {found.run_id: found for found in sorted(self.acceptances, key=lambda found: found.explicit)}
-        self.volumes = volumes(runs, {found.run_id for found in accepted})
+        of_runs = sorted((it for it in self.acceptances if not it.of_drift), key=lambda found: found.explicit)
+        self.accepted = {found.run_id: found for found in of_runs}
+        self.accepted_drift = {found.run_id: found for found in accepted if found.of_drift}
+        self.volumes = volumes(runs, {found.run_id for found in of_runs if found.explicit})
         self.outcomes = {run.id: found for run in runs if (found := self._outcome(run)).checks or found.acceptance}
 
     def _outcome(self, run: Run) -> Outcome:
@@ -162,6 +164,11 @@ class Log:
                     return failures
         return []
 
+    def may_be_baseline(self, run_id: int) -> bool:
+        """Whether a run passed, or was accepted. A limit that it still breaks doesn't undo that decision."""
+        outcome = self.outcomes.get(run_id)
+        return bool(outcome and (outcome.passed or (outcome.acceptance and outcome.unmet == outcome.failures("limit"))))
+
     def passed(self, run_id: int) -> bool | None:
         return self.outcomes[run_id].passed if run_id in self.outcomes else None
 
@@ -179,7 +186,8 @@ def read_logs(session: Session, all_series: Sequence[Sequence[StoredRun]]) -> li
         )
         checks[place[row.run_id]].append(entry)
     for row in session.rows(sa.select(tables.acceptances).where(among(tables.acceptances.c.run_id, place))):
-        accepted[place[row.run_id]].append(Acceptance(row.run_id, row.accepted_at.replace(tzinfo=UTC), row.note))
+        when = row.accepted_at.replace(tzinfo=UTC)
+        accepted[place[row.run_id]].append(Acceptance(row.run_id, when, row.note, of_drift=row.of_drift))
     runs = ([run.run for run in series] for series in all_series)
     return [Log(*parts) for parts in zip(runs, checks, accepted, strict=True)]
 
@@ -217,5 +225,5 @@ def truth_version(run: Run) -> int | None:
     return run.truth.version if run.truth else None
 
 
-def write_acceptance(session: Session, run_id: int, at: datetime, note: str) -> None:
-    session.insert_row(tables.acceptances, run_id=run_id, accepted_at=catalog.naive(at), note=note)
+def write_acceptance(session: Session, run_id: int, at: datetime, note: str, *, of_drift: bool) -> None:
+    session.insert_row(tables.acceptances, run_id=run_id, accepted_at=catalog.naive(at), note=note, of_drift=of_drift)

@@ -40,6 +40,9 @@ class GateRules(Options):
     max_drop: Limits = option(
         values.limits(0), "M=V", "Fail if a metric is worse than the baseline's by more than this.", ()
     )
+    by: tuple[str, ...] = option(
+        TEXTS, "SLICE", "Hold the limits in each slice of this column too, unless it is small. Repeat for more.", ()
+    )
     costs: Any = shared.costs()
 
     @property
@@ -53,6 +56,11 @@ class GateRules(Options):
             raise EvalstoreError(
                 f"There is nothing to check. Give {flag('--baseline')}, or a limit such as "
                 f"{flag('--min', 'macro_f1=0.8')}."
+            )
+        if self.by and not self.limits:
+            raise EvalstoreError(
+                f"{flag('--by')} needs a limit, such as {flag('--min', 'recall=0.8')}. A baseline is tested in every "
+                "slice without it."
             )
         if self.baseline is None and self.max_drop:
             raise EvalstoreError(f"{flag('--max-drop')} needs a run to drop from. Give {flag('--baseline')}.")
@@ -71,6 +79,7 @@ class GateRules(Options):
         settings = {name: getattr(self, name) for name in ("baseline", "metric", "alpha", "tolerance", "limits")}
         # Left out where unused, so that checks recorded without it still count as the same settings.
         settings |= {} if self.margin is None else {"margin": self.margin}
+        settings |= {"by": self.by} if self.by else {}
         if self.costs is not None:
             # By content, so that a batch checks again when the table changes.
             is_file = isinstance(self.costs, str | Path) and Path(self.costs).is_file()

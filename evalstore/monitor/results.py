@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Any, Literal, get_args
 
 from evalstore.interface.results import Result, Rows, plain, result
-from evalstore.interface.runs import Run
+from evalstore.interface.runs import Run, Truth
 from evalstore.text.notes import Note
+from evalstore.text.wording import day
 
 Health = Literal["healthy", "degraded", "failing"]
 Reason = Literal[
@@ -16,6 +17,7 @@ Reason = Literal[
     "incomplete",
     "regression",
     "limit",
+    "drift",
     "shift",
     "accepted",
     "test_set_changed",
@@ -76,6 +78,33 @@ class Check(Result):
 
 
 @result
+class DriftedShare(Result):
+    """`of` says what it is the share of, such as "examples predicted as 'fraud'"."""
+
+    of: str
+    usual: float
+    share: float
+
+
+@result
+class Drift(Result):
+    """How a run's predictions stand apart from its series'."""
+
+    gross: bool
+    moved: Rows[DriftedShare]
+    summary: str
+
+
+@result
+class PerformanceEstimate(Result):
+    """A run's metric as earlier runs' labels foretell it, with a 95% band."""
+
+    value: float
+    low: float
+    high: float
+
+
+@result
 class Point(Result):
     run: Run
     value: float | None
@@ -89,16 +118,26 @@ class Point(Result):
     new_truth: bool
     # Null where the run was not checked. `passed` is then null, as it is where the check was undecided.
     verdict: Verdict | None
+    estimate: PerformanceEstimate | None
+    drift: Drift | None
+
+    @property
+    def is_measured(self) -> bool:
+        return self.value is not None and not self.run.pending
 
 
 @result
 class Acceptance(Result):
-    """A decision that a run is the new normal: by `accept`, or else by a check with a wider tolerance."""
+    """A decision that a run is the new normal: by `accept`, or else by a check with a wider tolerance.
+
+    One `of_drift` is about the run's predictions alone, and covers no drop that its labels show.
+    """
 
     run_id: int
     accepted_at: datetime
     note: str
     explicit: bool = True
+    of_drift: bool = False
 
 
 @result
@@ -150,6 +189,21 @@ class UnreadableFile(Result):
 
 
 @result
+class Outage(Result):
+    """A spell with no run to judge. `back` is the first run after it, and null while it lasts."""
+
+    reason: Reason
+    since: datetime
+    back: Run | None
+
+    @property
+    def summary(self) -> str:
+        what = {"unreadable": "A file could not be used", "incomplete": "A run was cut short"}
+        until = f" until the run of {day(self.back.evaluated_at)}" if self.back else ""
+        return f"{what.get(self.reason, 'Runs or labels were overdue')}, so nothing was known{until}."
+
+
+@result
 class Move(Result):
     """A class's metric, as a mean over the runs before and after a change."""
 
@@ -185,7 +239,12 @@ class Status(Result):
     value: float | None
     since_value: float | None
     last_good_value: float | None
-    newest_decided: Run | None = field(repr=False)
+    newest_decided: Run | None
+    # The runs after that one which wait for labels, and their pending examples.
+    waiting_runs: int
+    waiting_examples: int
+    # Whether a batch expects no more runs of the series.
+    retired: bool
 
     @property
     def is_judged(self) -> bool:
@@ -193,9 +252,10 @@ class Status(Result):
         return self.reason != "too_few_runs" and self.since_time is not None
 
     @property
-    def urgency(self) -> int:
-        """Sorts the worst series first. One that can't be judged yet comes last."""
-        return [*(it for it in get_args(Reason) if it != "too_few_runs"), None, "too_few_runs"].index(self.reason)
+    def urgency(self) -> tuple[bool, int, int]:
+        """Sorts the worst series first. One that can't be judged yet comes after the rest, and a retired one last."""
+        reasons = [*(it for it in get_args(Reason) if it != "too_few_runs"), None, "too_few_runs"]
+        return self.retired, -get_args(Health).index(self.health), reasons.index(self.reason)
 
 
 @result
@@ -234,6 +294,7 @@ class Series(Result):
     test_set_changes: Rows[DataChange]
     truth_changes: Rows[TruthChange]
     unreadable: Rows[UnreadableFile]
+    outages: Rows[Outage]
     # For each checked run, the rules that it still fails or, if it passed, those that it was held to.
     verdicts: Mapping[int, Sequence[Rule]] = field(repr=False)
     fresh_examples: bool = field(repr=False)
@@ -243,8 +304,28 @@ class Series(Result):
     slices: tuple[Track, ...] = field(repr=False)
 
     @property
-    def urgency(self) -> int:
+    def urgency(self) -> tuple[bool, int, int]:
         return self.status.urgency
+
+    @property
+    def truth(self) -> Truth | None:
+        """The stored test set of the newest run that has labels."""
+        truth = next((it.run.truth for it in reversed(self.points) if it.run.examples), None)
+        return truth if truth and truth.version else None
+
+    def waits(self, point: Point) -> bool:
+        """Whether a run has too few labels of its own to speak for it."""
+        decided = self.status.newest_decided
+        return point.value is None or decided is None or point.run.evaluated_at > decided.evaluated_at
+
+    @property
+    def estimate_errors(self) -> list[tuple[float, bool]]:
+        """For each run that has all its labels by now: how far off its estimate was, and whether the band held."""
+        return [
+            (abs(it.estimate.value - it.value), it.estimate.low <= it.value <= it.estimate.high)
+            for it in self.points
+            if it.estimate and it.value is not None and it.is_measured
+        ]
 
 
 @result
@@ -265,6 +346,8 @@ class History(Result):
                 "low": point.low,
                 "high": point.high,
                 "change": next((change.delta for change in series.changes if change.run.id == point.run.id), None),
+                "estimate": point.estimate and point.estimate.value,
+                "drift": point.drift and point.drift.summary,
             }
             for series in self.series
             for point in series.points

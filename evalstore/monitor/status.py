@@ -2,94 +2,17 @@
 
 import bisect
 import itertools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
-from functools import cached_property
+from dataclasses import replace
 
-from evalstore.interface.runs import Run
-from evalstore.monitor.deliveries import Deadlines
-from evalstore.monitor.log import Log, Outcome, allowance, truth_version
-from evalstore.monitor.results import Change, DataChange, Health, Reason, Status, UnreadableFile
-from evalstore.monitor.shifts import Shifts
+from evalstore.monitor import outages
+from evalstore.monitor.evidence import Evidence, awaits_truth
+from evalstore.monitor.log import allowance, truth_version
+from evalstore.monitor.outages import Missing
+from evalstore.monitor.results import Change, Reason, Status
 from evalstore.text.wording import day, number, plural
 
 # With fewer runs at its level than this, the alarm finds only a very large shift.
 _ENOUGH_RUNS = 8
-# No time zone, nor a file named after the day to come, puts a run further ahead of the clock than this.
-_FAR_AHEAD = timedelta(days=2)
-
-# Why there is no run to judge, since when, and a summary.
-_Missing = tuple[Reason, datetime, str]
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """What the store records of one series. Runs are oldest first, and a place counts those in `decided`."""
-
-    metric: str
-    higher_is_better: bool
-    runs: Sequence[Run]
-    # By run id, as are the changes of test set.
-    values: Mapping[int, float | None]
-    log: Log
-    shifts: Shifts
-    data_changes: Mapping[int, DataChange]
-    unreadable: Sequence[UnreadableFile]
-    deadlines: Deadlines
-    now: datetime
-
-    @cached_property
-    def decided(self) -> list[Run]:
-        return [run for run in self.runs if self.log.is_decided(run)]
-
-    @cached_property
-    def waiting(self) -> list[Run]:
-        """The runs after the last decided one that have no truth, or too little."""
-        since = itertools.takewhile(lambda run: not self.log.is_decided(run), reversed(self.runs))
-        return [run for run in since if not self.log.volumes[run.id].is_sliver][::-1]
-
-    @property
-    def newest(self) -> Run | None:
-        return next(reversed(self.runs), None)
-
-    def value(self, place: int) -> float | None:
-        return self.values[self.decided[place].id]
-
-    def data_change(self, place: int) -> DataChange | None:
-        return self.data_changes.get(self.decided[place].id)
-
-    @property
-    def last(self) -> int:
-        return len(self.decided) - 1
-
-    def outcome(self, place: int) -> Outcome | None:
-        return self.log.outcomes.get(self.decided[place].id)
-
-    def place_of(self, run_id: int | None) -> int | None:
-        return next((place for place in range(self.last, -1, -1) if self.decided[place].id == run_id), None)
-
-    def status(
-        self, health: Health, reason: Reason | None, since: int | None, good: int | None, *sentences: str
-    ) -> Status:
-        (began, since_value), (last_good, good_value), (newest, value) = (
-            (None, None) if place is None or place < 0 else (self.decided[place], self.value(place))
-            for place in (since, good, self.last)
-        )
-        summary, time = " ".join(filter(None, sentences)), began.evaluated_at if began else None
-        return Status(
-            health=health,
-            since=began,
-            last_good=last_good,
-            summary=summary,
-            reason=reason,
-            since_time=time,
-            metric=self.metric,
-            value=value,
-            since_value=since_value,
-            last_good_value=good_value,
-            newest_decided=newest,
-        )
 
 
 def _good_before(found: Evidence, end: int) -> int | None:
@@ -226,55 +149,6 @@ def _healthy(found: Evidence) -> Status:
     return status(None, passed, steady if shifts.watched >= _ENOUGH_RUNS else "", decision)
 
 
-def _awaits_truth(run: Run) -> bool:
-    return bool(run.pending or run.judge or not run.examples)
-
-
-def _unreadable(found: Evidence) -> _Missing | None:
-    newest = found.newest
-    # A bad file of an earlier night says nothing about the newest run.
-    if files := [file for file in found.unreadable if newest is None or file.evaluated_at >= newest.evaluated_at]:
-        return "unreadable", files[0].evaluated_at, files[-1].error
-    if newest is None:
-        return None
-    # A new truth can leave a run unscorable, which more labels won't mend.
-    if warning := next((warning for warning in newest.warnings if warning.code == "not_scored"), None):
-        return "unreadable", newest.evaluated_at, warning
-    # A slip in one date would make that run the newest for years, and no real night would count.
-    later = [run for run in found.runs if run.ingested_at > newest.ingested_at]
-    if later and later[0].evaluated_at < found.now < newest.evaluated_at - _FAR_AHEAD:
-        hides = f"The run of {day(newest.evaluated_at)} is dated in the future, and hides the runs that came after it."
-        return "unreadable", later[0].evaluated_at, f"{hides} Remove it with `evalstore delete @{newest.id}`."
-    return None
-
-
-def _overdue(found: Evidence) -> _Missing | None:
-    unlabelled = next(filter(_awaits_truth, found.waiting), None)
-    what_came = "Too little" if any(run.examples for run in found.waiting) else "No"
-    for run, key, limit, what in (
-        (found.newest, "max_age", found.deadlines.max_age, "No new run"),
-        (unlabelled, "max_wait", found.deadlines.max_wait, f"{what_came} truth has come for the runs"),
-    ):
-        if run and limit is not None and found.now - run.evaluated_at > limit:
-            hours = limit / timedelta(hours=1)
-            late = f"{what} since {day(run.evaluated_at)}, which is longer ago than {key} ({hours:g} hours)."
-            return "overdue", run.evaluated_at + limit, late
-    return None
-
-
-def _slivers(found: Evidence) -> list[Run]:
-    """The newest runs, so far as each has only a sliver of the usual examples."""
-    return list(itertools.takewhile(lambda run: found.log.volumes[run.id].is_sliver, reversed(found.runs)))[::-1]
-
-
-def _incomplete(found: Evidence) -> _Missing | None:
-    if not (slivers := _slivers(found)):
-        return None
-    rule = found.log.volumes[slivers[-1].id].rule()
-    assert rule is not None
-    return "incomplete", slivers[0].evaluated_at, rule.reason
-
-
 def _why_waiting(found: Evidence) -> str:
     unlabelled = list(itertools.takewhile(lambda run: not run.examples, reversed(found.waiting)))[::-1]
     sentences = []
@@ -286,6 +160,9 @@ def _why_waiting(found: Evidence) -> str:
         first, count = day(unlabelled[0].evaluated_at), len(unlabelled)
         runs = f"The run of {first} has" if count == 1 else f"The {count:,} runs since {first} have"
         sentences.append(f"{runs} no truth yet.")
+    for accepted in [run for run in found.waiting if run.id in found.log.accepted_drift][-1:]:
+        note = _sentence(found.log.accepted_drift[accepted.id].note)
+        sentences.append(f"The drift of {day(accepted.evaluated_at)} was accepted as the new normal: {note}")
     return " ".join(sentences)
 
 
@@ -299,27 +176,69 @@ def _awaiting(found: Evidence, status: Status) -> Status:
     if status.reason == "too_few_runs":
         status = replace(status, since=None, since_time=None, since_value=None)
     return replace(
-        status, reason="awaiting_truth" if _awaits_truth(found.waiting[-1]) else "too_few_runs", summary=waits
+        status, reason="awaiting_truth" if awaits_truth(found.waiting[-1]) else "too_few_runs", summary=waits
     )
+
+
+def _drifting(found: Evidence, status: Status) -> Status:
+    """`status` is that of the newest decided run, and the runs that wait may have drifted from it."""
+    spell = list(itertools.takewhile(lambda run: run.id in found.drifts, reversed(found.waiting)))
+    if not spell:
+        return status
+    drift = found.drifts[spell[0].id]
+    if status.health == "failing":
+        return replace(status, summary=f"{status.summary} {drift.summary}")
+    since = list(itertools.takewhile(lambda run: found.drifts[run.id].gross >= drift.gross, spell))[-1]
+    if status.health == "degraded" and not drift.gross and status.since:
+        since = status.since
+    rest = status.summary if status.health == "degraded" else "No labels can say yet whether that does harm."
+    return replace(
+        status,
+        health="failing" if drift.gross else "degraded",
+        reason="drift",
+        since=since,
+        since_time=since.evaluated_at,
+        since_value=status.since_value if since is status.since else None,
+        summary=f"{drift.summary} {rest}",
+    )
+
+
+def _since_the_last_trouble(found: Evidence, status: Status) -> Status:
+    """A series has been healthy only since its last outage or drift, whatever its checks said before those."""
+    ends = [it.back for it in outages.outages_of(found) if it.back]
+    ends += [run for before, run in itertools.pairwise(found.runs) if before.id in found.drifts]
+    ends += [run for run in found.waiting if run.id in found.log.accepted_drift]
+    if status.health != "healthy" or status.since is None:
+        return status
+    since = max([status.since, *ends], key=found.runs.index)
+    value = found.values.get(since.id) if since in found.decided else None
+    return replace(status, since=since, since_time=since.evaluated_at, since_value=value)
+
+
+def _missing(found: Evidence, status: Status, missing: Missing) -> Status:
+    """`status` is that of the runs that did come. If they were failing already, the series has been since then."""
+    reason, time, summary = missing
+    good = found.place_of(status.last_good.id) if status.last_good else None
+    if good is not None and found.decided[good].evaluated_at >= time:
+        good = _good_before(found, bisect.bisect_left(found.decided, time, key=lambda run: run.evaluated_at))
+    if status.health != "healthy":
+        summary += f" The newest {'whole ' * (reason == 'incomplete')}run is {status.health} too: {status.summary}"
+    result = found.status("failing", reason, None, good, summary)
+    if status.health == "failing" and status.since_time and status.since_time < time:
+        return replace(result, since=status.since, since_time=status.since_time, since_value=status.since_value)
+    since = next((run for run in outages.slivers(found) if run.evaluated_at == time), None)
+    return replace(result, since=since, since_time=time)
 
 
 def status_of(found: Evidence) -> Status:
     status = _failed_check(found) or _shift(found) or _healthy(found)
     if found.decided and (run := found.decided[-1]).pending:
-        share = (
-            f"{run.examples:,} of its {run.examples + run.pending:,} examples"
-            + ", and is estimated from those" * run.estimated
-        )
+        share = f"{run.examples:,} of its {run.examples + run.pending:,} examples"
+        share += ", and is estimated from those" * run.estimated
         status = replace(
             status, summary=f"{status.summary} The run of {day(run.evaluated_at)} has a truth for {share}."
         )
-    if missing := _unreadable(found) or _overdue(found) or _incomplete(found):
-        reason, time, summary = missing
-        good = found.place_of(status.last_good.id) if status.last_good else None
-        if good is not None and found.decided[good].evaluated_at >= time:
-            good = _good_before(found, bisect.bisect_left(found.decided, time, key=lambda run: run.evaluated_at))
-        if status.health != "healthy":
-            summary += f" The newest {'whole ' * (reason == 'incomplete')}run is {status.health} too: {status.summary}"
-        since = _slivers(found)[0] if reason == "incomplete" else None
-        return replace(found.status("failing", reason, None, good, summary), since=since, since_time=time)
-    return _awaiting(found, status) if found.waiting else status
+    status = _drifting(found, status)
+    if missing := outages.current(found):
+        return _missing(found, status, missing)
+    return _since_the_last_trouble(found, _awaiting(found, status) if found.waiting else status)

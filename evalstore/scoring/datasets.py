@@ -21,6 +21,7 @@ from evalstore.metrics.names import Costs, MetricSpec
 from evalstore.metrics.registry import METRICS, WHAT_IT_TAKES, Capability
 from evalstore.tasks import TASKS
 from evalstore.tasks.base import RunDataset, with_sums
+from evalstore.tasks.examples import all_rows
 from evalstore.tasks.headline import default_metric, share_positive
 from evalstore.text.flags import flag
 from evalstore.text.spelling import find_key, sort_key
@@ -41,6 +42,18 @@ def dataset_of(session: Session, run: StoredRun) -> RunDataset:
 
         rows = runs.rows_of(session, run)
     return RunDataset.of(session, task, run, rows)
+
+
+def with_pending(session: Session, run: StoredRun, *, text: bool = True) -> tuple[RunDataset, Relation]:
+    """All of a run's examples, the pending ones with a null truth, and the `slices` that they name."""
+    if not (run.run.pending and run.run.truth):
+        dataset = dataset_of(session, run)
+        return dataset.with_rows(all_rows(dataset)), tables.rows_of(tables.slices, run.id)
+    from evalstore.tasks.rows import dataset_from  # It loads the layouts, which other runs don't need.
+    from evalstore.testsets import runs
+
+    parsed = runs.with_pending(session, run, text=text)
+    return dataset_from(TASKS[run.run.task], parsed).with_rows(parsed.rows), parsed.slices
 
 
 def whole(session: Session, *datasets: RunDataset) -> Sequence[RunDataset]:
@@ -178,3 +191,15 @@ def resolve_metric(
             f"{spec.name} needs a {flag('--beta')}, where the command takes it. Or use f1, f2 or f0_5."
         )
     return spec
+
+
+def slice_names(run: StoredRun, wanted: Sequence[str]) -> list[str]:
+    known = {name.casefold().strip(): name for name in run.schema.slices}
+    for name in wanted:
+        if name.casefold().strip() not in known:
+            has = f" Its slices are {quoted_listing(known.values())}." if known else ""
+            raise EvalstoreError(
+                f"{run} has no slice {quoted(name)}.{nearest(name, known.values()) or has} A column becomes a slice "
+                f"when the run is ingested with {flag('--slice')}."
+            )
+    return list(dict.fromkeys(known[name.casefold().strip()] for name in wanted))

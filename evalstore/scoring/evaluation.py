@@ -22,7 +22,7 @@ from evalstore.scoring import caveats, chosen, parts
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.chosen import ChosenClasses
 from evalstore.scoring.costs import cost_notes, read_costs
-from evalstore.scoring.datasets import dataset_of, reading_runs, whole, whole_of
+from evalstore.scoring.datasets import dataset_of, reading_runs, slice_names, whole, whole_of
 from evalstore.scoring.options import MetricsOptions
 from evalstore.scoring.parts import at_threshold
 from evalstore.scoring.results import Confusion, Metrics, Slice
@@ -33,7 +33,7 @@ from evalstore.tasks.summaries import with_caveats
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.spelling import sort_key
-from evalstore.text.wording import amount, listing, nearest, plural, quoted, quoted_listing
+from evalstore.text.wording import amount, listing, plural, quoted, quoted_listing
 
 
 def _is_listed(spec: MetricSpec, run: StoredRun) -> bool:
@@ -48,18 +48,6 @@ def _is_listed(spec: MetricSpec, run: StoredRun) -> bool:
     if Capability.SCORES in run.capabilities:
         excused |= {Capability.PROBABILITIES, Capability.CONFIDENCE}
     return spec.needs <= run.capabilities | excused
-
-
-def _slice_names(run: StoredRun, wanted: Sequence[str]) -> list[str]:
-    known = {name.casefold().strip(): name for name in run.schema.slices}
-    for name in wanted:
-        if name.casefold().strip() not in known:
-            has = f" Its slices are {quoted_listing(known.values())}." if known else ""
-            raise EvalstoreError(
-                f"{run} has no slice {quoted(name)}.{nearest(name, known.values()) or has} A column becomes a slice "
-                f"when the run is ingested with {flag('--slice')}."
-            )
-    return list(dict.fromkeys(known[name.casefold().strip()] for name in wanted))
 
 
 def _count(value: float | None, run: StoredRun) -> float | None:
@@ -209,7 +197,7 @@ def _metrics(
     picked: ChosenClasses | None = None,
     costs: Costs | None = None,
 ) -> Metrics:
-    capabilities, task, by = run.capabilities, TASKS[run.run.task], _slice_names(run, options.by)
+    capabilities, task, by = run.capabilities, TASKS[run.run.task], slice_names(run, options.by)
     source, specs, truth_only = read.source, read.specs, read.averaging.truth_only
 
     def record(numbers: Mapping[str, float | None]) -> Record:
@@ -336,7 +324,7 @@ def metrics_of(session: Session, run: StoredRun, options: MetricsOptions) -> Met
 
     from evalstore.scoring import intervals  # NumPy is slow to import, and plain metrics don't need it.
 
-    names, rows, found, by = _class_metrics(run), read.classes, read.values, _slice_names(run, options.by)
+    names, rows, found, by = _class_metrics(run), read.classes, read.values, slice_names(run, options.by)
     values, first, notes = result.metrics, result.headline, [*result.notes]
     usual = [name for name, metric in PER_CLASS.items() if metric.usual or (metric.takes_beta and options.beta)]
     wanted = [

@@ -7,9 +7,13 @@ variation from day to day on fresh examples.
 
 In a young series, a large fall widens that yardstick before the CUSUM can fill. So a strict t-test of the latest
 values against the earlier ones stands beside it. The same test finds rises, and places the start of every shift.
+
+Good and bad nights often come in spells, and a bad spell is no fall. So both allow for the correlation of each value
+with the one before, which the series' own past gives.
 """
 
 import math
+import operator
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,8 +22,10 @@ from scipy import special
 
 # Each value adds its normal score less the slack, and a sum over the limit is an alarm. Real noise has heavy tails, so
 # a score is capped, and one run is a step by itself only at so many deviations.
-_SLACK, _LIMIT, _CAP = 0.75, 4.25, 2.75
+_SLACK, _LIMIT, _CAP = 0.75, 4.0, 2.75
 _STEP_P_VALUE, _LONE_STEP = 1e-5, 8.0
+# The correlation that is assumed at first, how many values that guess is worth, and the most that is allowed for.
+_CORRELATION, _GUESS_WORTH, _MOST_CORRELATION = 0.2, 20, 0.7
 # How many values the level rests on at most, and how far back a step is looked for.
 _MEMORY, _LOOK_BACK = 90, 15
 # A rise that has lasted for so many values is the new level. A shorter one may be a leak.
@@ -61,20 +67,23 @@ class _Level:
         self.origin = origin
         self.indices: list[int] = []
         self.sums = [(0.0, 0.0, 0.0)]
+        # Each reading's normal score, as it was when it came.
+        self.scores: list[float] = []
         # The first reading that is still remembered, and the degrees of freedom of those that are.
         self.first, self.freedom = 0, -1
 
     def __len__(self) -> int:
         return len(self.indices)
 
-    def add(self, index: int, reading: Reading) -> None:
+    def add(self, index: int, reading: Reading, score: float = 0.0) -> None:
         (weight, total, squares), value = self.sums[-1], reading.value - self.origin
         self.indices.append(index)
+        self.scores.append(score)
         self.sums.append((weight + reading.weight, total + reading.weight * value, squares + reading.weight * value**2))
         self.cut(len(self))
 
     def cut(self, size: int) -> None:
-        del self.indices[size:], self.sums[size + 1 :]
+        del self.indices[size:], self.scores[size:], self.sums[size + 1 :]
         self.first, self.freedom = max(size - _MEMORY, 0), min(size, _MEMORY) - 1
 
     def moments(self, start: int, end: int) -> tuple[float, float, float]:
@@ -88,6 +97,13 @@ class _Level:
         weight, mean, squares = self.moments(self.first, len(self))
         deviation = max(math.sqrt(squares / self.freedom), reading.least_deviation)
         return (reading.value - mean) / (deviation * math.sqrt(1 / reading.weight + 1 / weight))
+
+    def correlation(self, end: int) -> float:
+        """Of each reading with the one before, among those before `end`."""
+        scores = self.scores[self.first : end]
+        products, squares = sum(map(operator.mul, scores, scores[1:])), sum(map(operator.mul, scores, scores))
+        found = (products + _GUESS_WORTH * _CORRELATION) / (squares + _GUESS_WORTH)
+        return min(max(found, 0), _MOST_CORRELATION)
 
     def step(self, place: int, least_deviation: float) -> float:
         """Student's t of the readings from `place` on, against those before."""
@@ -119,14 +135,16 @@ class _Watch:
             return
         distance = level.distance(reading)
         score = math.copysign(min(-float(special.ndtri(_tail(distance, level.freedom))), _CAP), distance)
-        self.cusum = max(self.cusum - score - _SLACK, 0)
+        correlation = level.correlation(len(level) - self.building)
+        self.cusum = max(self.cusum - score / (1 + correlation) - _SLACK, 0)
         self.building = self.building + 1 if self.cusum else 0
-        level.add(index, reading)
+        level.add(index, reading, score)
 
         places = range(max(len(level) - max(self.building, _LOOK_BACK), level.first + 2), len(level))
         steps = [(level.step(place, reading.least_deviation), place) for place in places]
         t, place = min(steps) if self.cusum > _LIMIT else max(steps, key=lambda step: abs(step[0]))
-        tail = _tail(t, level.freedom - 1)
+        # The mean of values that are correlated varies more than that of independent ones.
+        tail = _tail(t / math.sqrt(1 + 2 * correlation * (1 - 1 / (len(level) - place))), level.freedom - 1)
         if self.cusum > _LIMIT or (tail < _STEP_P_VALUE and self._is_step(place, t)):
             # Two-sided, and corrected for every place at which the level could have been split.
             p_value = min(2 * (level.freedom - 1) * tail, 1.0)

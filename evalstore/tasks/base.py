@@ -104,7 +104,7 @@ class Task(ABC):
     has_confusion = False
     # Whether an example counts at most once towards each class, which exact tests assume.
     counts_once = True
-    # Whether a run with pending examples can be estimated as a whole, which takes the three methods for that below.
+    # Whether a run with pending examples can be estimated as a whole, which takes the methods for that below.
     is_estimable = False
     # The kinds that `mistakes` tells apart.
     mistake_kinds: tuple[str, ...] = ()
@@ -148,7 +148,7 @@ class Task(ABC):
 
     @abstractmethod
     def readable(self, rows: Relation, run_id: int) -> Select:
-        """The rows with `truth_text`, `prediction_text`, and a `truth_key` that is equal for equal truths."""
+        """The rows with `truth_text`, `prediction_text`, and for each a key that is equal for equal ones."""
 
     @abstractmethod
     def holds(self, rows: Relation, code: Expr) -> Expr:
@@ -159,7 +159,7 @@ class Task(ABC):
         """The codes of the classes that an example truly has, each once."""
 
     def predicted_classes(self, rows: Relation) -> Expr:
-        """For estimates, the codes of the classes that an example was given. Null where it is unanswered."""
+        """The codes of the classes that an example was given, each once. Null where it is unanswered."""
         raise NotImplementedError
 
     def with_truth(self, rows: Relation, codes: Expr) -> Mapping[str, Expr]:
@@ -281,14 +281,17 @@ class ItemTask(Task):
     def true_classes(self, rows: Relation) -> Expr:
         return f.list_distinct(f.list_concat(rows.c.hits, rows.c.misses))  # type: ignore[no-any-return]
 
+    def predicted_classes(self, rows: Relation) -> Expr:
+        return when(
+            rows.c.prediction.is_not(None), f.list_sort(f.list_distinct(f.list_concat(rows.c.hits, rows.c.extras)))
+        )
+
     def quality(self, rows: Relation) -> Expr:
         return double((f.len(rows.c.extras) + f.len(rows.c.misses) == constant(0)) & rows.c.prediction.is_not(None))
 
     def readable(self, rows: Relation, run_id: int) -> Select:
-        truth = rows.c.truth
-        return sa.select(
-            *rows.c, truth.label("truth_text"), truth.label("truth_key"), rows.c.prediction.label("prediction_text")
-        )
+        sides = ("truth", "prediction")
+        return sa.select(*rows.c, *(rows.c[side].label(f"{side}_{form}") for side in sides for form in ("text", "key")))
 
     def example(self, dataset: RunDataset, rows: Relation, picked: Sequence[int] | None = None) -> Terms:
         def count(items: Expr) -> Expr:

@@ -184,6 +184,9 @@ def parse_predictions(
         fields["example_id"] = truths.c.example_id
     if options.repeat:
         fields["repeat"] = predictions.c.repeat
+    if needs_pending and not task.is_estimable:
+        # Such a task's layout takes no example without a truth, so the prediction stands in for one.
+        fields |= {TRUTH: predictions.c.prediction} | {f"true_{name}": text for name, text in texts.items()}
     covered = truths.c.retired.is_not(True) if options.partial else examples.any_label.is_not(None)
     rows = sa.select(*(value.label(name) for name, value in fields.items())).select_from(joined).where(covered)
 
@@ -219,6 +222,9 @@ def parse_predictions(
         )
         columns = (value.label(name) for name, value in known.items())
         parsed = replace(parsed, rows=sa.select(scored, *columns).join_from(scored, truths, same).subquery())
+    if needs_pending and not task.is_estimable and parsed.digested:
+        rest = (column for column in parsed.rows.c if column.name != TRUTH)
+        parsed = replace(parsed, rows=sa.select(*rest, sa.cast(sa.null(), sa.String).label(TRUTH)).subquery())
     return replace(parsed, judge=examples.judge)
 
 

@@ -147,9 +147,7 @@ def show_truth(session: Session, runs: Sequence[StoredRun], asked: AgainstTruth)
         )
     test_set = with_rater(versions.find(session, named.pop(), asked.truth_version), asked.rater)
     if other := [run for run in runs if run.run.truth and (asked.rater or run.run.truth.version != test_set.version)]:
-        session.keep_nothing()
-        for table in (tables.runs, *tables.SUMMARIES):
-            session.run(f"CREATE TEMP TABLE {table.name} AS SELECT * FROM store.{table.name}")
+        session.shadow(tables.runs, *tables.SUMMARIES)
         rescore(session, test_set, other)
 
 

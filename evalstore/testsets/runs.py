@@ -8,6 +8,7 @@ from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import Relation, Select
+from evalstore.errors import EvalstoreError
 from evalstore.tasks.rows import ParsedRun
 from evalstore.testsets import versions
 from evalstore.testsets.examples import TruthRows, majority_of, rater_field
@@ -40,17 +41,30 @@ def parse_raters(session: Session, test_set: StoredTestSet, run: StoredRun) -> P
     return parse_predictions(session, examples, as_rows(session, rows, {}, [], rows.c.number), layout)
 
 
+def _in_all_columns(rows: Relation) -> Select:
+    absent = (column for column in tables.item_examples.c if column.name not in rows.c)
+    return sa.select(rows, *(sa.cast(sa.null(), column.type).label(column.name) for column in absent))
+
+
+def _test_set_of(session: Session, run: StoredRun) -> StoredTestSet:
+    assert run.run.truth is not None
+    return replace(versions.find(session, run.run.truth.name, run.run.truth.version), rater=run.run.rater)
+
+
+def with_pending(session: Session, run: StoredRun, *, text: bool) -> ParsedRun:
+    """A pending example has a null truth. So has every example of a task that can't be estimated."""
+    parsed = parse_stored(session, _test_set_of(session, run), run, text=text, needs_pending=True)
+    if not parsed.digested:
+        raise EvalstoreError(f"{run} has neither a truth nor an answer for any example.")
+    return replace(parsed, rows=_in_all_columns(parsed.rows).subquery())
+
+
 def rows_of(session: Session, run: StoredRun) -> Relation:
     """As a task's stored rows, with their sums."""
     run.require_truth()
-    truth = run.run.truth
-    assert truth is not None
 
     def make() -> Select:
-        test_set = replace(versions.find(session, truth.name, truth.version), rater=run.run.rater)
-        rows = parse_stored(session, test_set, run, text=True).rows
-        absent = (column for column in tables.item_examples.c if column.name not in rows.c)
-        return sa.select(rows, *(sa.cast(sa.null(), column.type).label(column.name) for column in absent))
+        return _in_all_columns(parse_stored(session, _test_set_of(session, run), run, text=True).rows)
 
     # A relation of its own each time, so that a run can be joined with itself.
-    return session.once(("rows", run.id, truth, run.run.rater), make).subquery()
+    return session.once(("rows", run.id, run.run.truth, run.run.rater), make).subquery()

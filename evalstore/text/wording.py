@@ -1,6 +1,7 @@
 """Numbers, lists and users' text as they appear in messages and pages."""
 
 import difflib
+import math
 import re
 from collections.abc import Iterable
 from datetime import datetime
@@ -103,6 +104,13 @@ def amount(value: float | None) -> str:
     if float(value).is_integer():
         return f"{value:,.0f}"
     return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
+
+
+def percent(share: float) -> str:
+    """One that is near 0% or 100% has the digits that tell it from those."""
+    nearest_end = 100 * min(share, 1 - share)
+    digits = 0 if nearest_end < 1e-9 else max(1, 1 - math.floor(math.log10(nearest_end)))
+    return f"{100 * share:z.{digits}f}%"
 
 
 def p_value(value: float | None) -> str:

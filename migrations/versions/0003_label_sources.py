@@ -1,4 +1,4 @@
-"""Labels' sources, test sets' identities, and estimates. `evalstore/db/tables.py` says what the columns mean."""
+"""Labels' sources, estimates, drift and alerts. `evalstore/db/tables.py` says what the columns mean."""
 
 from alembic import op
 
@@ -25,6 +25,16 @@ COLUMNS = {
     "truth_values": ["source VARCHAR", "depth INTEGER DEFAULT 0"],
     "deleted_versions": ["test_set VARCHAR"],
     "batch_files": ["batch VARCHAR"],
+    "acceptances": ["of_drift BOOLEAN DEFAULT false"],
+    "max_ages": ["retired BOOLEAN DEFAULT false"],
+}
+SERIES = "experiment VARCHAR NOT NULL, name VARCHAR NOT NULL"
+TABLES = {
+    "unknown_values": "run_id INTEGER NOT NULL, slice_id INTEGER NOT NULL, metrics VARCHAR[]",
+    "profiles": "run_id INTEGER NOT NULL, profile VARCHAR",
+    "outages": f"{SERIES}, reason VARCHAR, since TIMESTAMP, back_at TIMESTAMP, noticed_at TIMESTAMP",
+    "alerts": f"{SERIES}, channel VARCHAR, health VARCHAR, reason VARCHAR, since TIMESTAMP, sent_at TIMESTAMP, "
+    "delivered BOOLEAN",
 }
 # Caches that were filled by rules that have since been corrected.
 STALE = ["shared_values", "spreads"]
@@ -34,7 +44,8 @@ def upgrade() -> None:
     for table, columns in COLUMNS.items():
         for column in columns:
             op.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
-    op.execute("CREATE TABLE unknown_values (run_id INTEGER NOT NULL, slice_id INTEGER NOT NULL, metrics VARCHAR[])")
+    for table, definition in TABLES.items():
+        op.execute(f"CREATE TABLE {table} ({definition})")
     op.execute("UPDATE truth_versions SET given_name = test_set, replaces = [], awaited = [], raters = []")
     for table in STALE:
         op.execute(f"DELETE FROM {table}")

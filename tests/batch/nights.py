@@ -1,8 +1,12 @@
-"""Nightly files and a clock, for tests that run a batch night after night."""
+"""Nightly files, a clock and an inbox, for tests that run a batch night after night."""
 
 import itertools
+import json
 import sys
+import threading
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from evalstore.text import times
 from tests.helpers import write
@@ -34,3 +38,24 @@ class Clock:
         for name, module in list(sys.modules.items()):
             if name.startswith("evalstore.") and getattr(module, "now", None) is real:
                 monkeypatch.setattr(module, "now", now)
+
+
+@contextmanager
+def inbox():
+    """A server on loopback for Apprise's json:// URLs. It keeps the `messages` while its `status` is 200."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.messages += [message | {"path": self.path}] * (server.status == 200)
+            self.send_response(server.status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.messages, server.status, server.url = [], 200, f"json://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()

@@ -41,7 +41,11 @@ def answers(store):
     if "late" in [test_set.name for test_set in store.truth()]:
         for version in (1, 2):
             result = store.metrics("late", by="part", truth_version=version)
-            numbers = {**(result.labelled_metrics or result.metrics), "pending": result.run.pending, "slices": len(result.slices)}
+            numbers = {
+                **(result.labelled_metrics or result.metrics),
+                "pending": result.run.pending,
+                "slices": len(result.slices),
+            }
             numbers["estimated accuracy"] = result.metrics.accuracy
             found |= {f"late {version} {name}": value for name, value in numbers.items() if value is not None}
         found["late accepted"] = store.history(name="late").series[0].acceptances[0].note

@@ -41,7 +41,7 @@ def test_a_remote_of_every_format_gives_the_answers_that_it_gave(new_store, vers
 
 def test_every_table_of_a_run_travels_or_is_known_not_to():
     as_changes = {"runs", "predictions", "checks", "acceptances", "tag_changes"}
-    caches = {"spreads", "shared_values", "joint_runs", "joint_cells"}
+    caches = {"spreads", "profiles", "shared_values", "joint_runs", "joint_cells"}
     assert {table.name for table in tables.PER_RUN} - bundles.OWN_TABLES.keys() == as_changes | caches
 
 

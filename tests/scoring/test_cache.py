@@ -60,7 +60,7 @@ def test_a_session_that_keeps_nothing_uses_no_kept_spread_either(store, run):
     band(store)
     change(store, "update spreads set deviation = 99")
     with store._database.reading() as session:
-        session.keep_nothing()
+        session.shadow()
         runs = [catalog.find_run(session, run)]
         assert spreads.spreads_of(session, runs, names.parse("macro_f1"))[run.id].deviation < 1
         spreads.spreads_of(session, runs, names.parse("kappa"))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.alarm import false_alarms, found_soon
+from benchmarks.alarm import correlated, false_alarms, found_soon
 from evalstore.stats.alarm import Reading, find_shifts
 
 NOISE = np.random.default_rng(0).normal(size=60)
@@ -53,4 +53,5 @@ def test_later_nights_take_back_no_alarm():
 def test_false_alarms_are_rare_and_drops_are_found():
     rng = np.random.default_rng(1)
     assert max(false_alarms(rng.normal(size=(300, 90)))) <= 0.06
+    assert false_alarms(correlated(rng, 300, 0.3))[0] <= 0.06
     assert found_soon(rng, 200, 30, 3) >= 0.9

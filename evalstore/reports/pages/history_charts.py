@@ -8,9 +8,9 @@ from datetime import UTC, datetime, timedelta
 from evalstore.interface.runs import Run
 from evalstore.monitor.results import Point, Series
 from evalstore.reports.pages.plot import DASHES, Axis, Plot, PlotLine, axis
-from evalstore.text.wording import signed
+from evalstore.text.wording import day, number, signed
 
-_MOST_DOTS = 120
+_MOST_DOTS, _MOST_NIGHTS = 120, 400
 _SPARK_RUNS = 30
 # As many dates as fit side by side on a phone.
 _MOST_TICKS = 5
@@ -59,6 +59,11 @@ class Trend:
     bands: Sequence[str]
     dots: Sequence[tuple[float, float, Point]]
     gaps: Sequence[tuple[float, float]]
+    # Across, then the heights of the value and of the band's ends.
+    estimates: Sequence[tuple[float, float, float, float]]
+    drifts: Sequence[float]
+    # The runs that a reader can pick out, each with what is known of it.
+    nights: Sequence[tuple[float, Run, str]] = ()
     marks: Sequence[Mark] = ()
     # The run that the gate last tested against, and its height.
     baseline: tuple[Point, float] | None = None
@@ -88,12 +93,25 @@ def _marks(series: Series, x: Axis) -> list[Mark]:
     return marks
 
 
-def _trend(points: Sequence[Point], description: str, title: str) -> Trend | None:
+def _words(point: Point) -> str:
+    value = "no labels yet" if point.value is None else number(point.value)
+    if point.value is None and point.estimate:
+        value = f"about {number(point.estimate.value, 3)}, estimated"
+    outcome = "accepted" if point.accepted and point.passed else point.verdict
+    return f"{day(point.run.evaluated_at)}: {', '.join(filter(None, [value, outcome, 'drift' if point.drift else '']))}"
+
+
+def _trend(series: Series, points: Sequence[Point], description: str, title: str) -> Trend | None:
     if not (stretches := _stretches(points)):
         return None
     known = [point for stretch in stretches for point in stretch]
-    heights = (value for it in known for value in (it.value, it.low, it.high))
+    foretold = [(it.run, it.estimate) for it in points if it.estimate and series.waits(it)]
+    heights = [value for it in known for value in (it.value, it.low, it.high)]
+    heights += [value for _, it in foretold for value in (it.low, it.high)]
     plot = Plot(description, _dates(points), axis(title, (value for value in heights if value is not None)))
+
+    def down(value: float) -> float:
+        return round(100 - plot.y.at(value), 2)
 
     def path(line: Sequence[tuple[Point, float | None]]) -> str:
         return plot.path(PlotLine([(_time(point.run), value) for point, value in line if value is not None]))
@@ -107,19 +125,24 @@ def _trend(points: Sequence[Point], description: str, title: str) -> Trend | Non
         bands=[f"{outline}Z" for band in bands if (outline := path(band))],
         dots=[(plot.x.at(_time(it.run)), 100 - plot.y.at(it.value or 0), it) for it in dotted[-_MOST_DOTS:]],
         gaps=[(plot.x.at(_time(a.run)), plot.x.at(_time(b.run))) for a, b in itertools.pairwise(points) if b.after_gap],
+        estimates=[
+            (plot.x.at(_time(run)), down(it.value), down(it.high), down(it.low)) for run, it in foretold[-_MOST_DOTS:]
+        ],
+        drifts=[plot.x.at(_time(it.run)) for it in points if it.drift],
     )
 
 
 def trend(series: Series, metric: str, latest: int = 0) -> Trend | None:
     """Of every run, or of so many `latest` ones."""
     points = series.points[-latest:]
-    found = _trend(points, f"{metric} of {series.name} over time, with its 95% interval", metric)
+    found = _trend(series, points, f"{metric} of {series.name} over time, with its 95% interval", metric)
     if found is None:
         return None
     wanted = next((entry.baseline_id for entry in reversed(series.checks) if entry.baseline_id), None)
     levels = [(it, 100 - found.plot.y.at(it.value)) for it in points if it.run.id == wanted and it.value]
     return replace(
         found,
+        nights=[(found.plot.x.at(_time(it.run)), it.run, _words(it)) for it in points[-_MOST_NIGHTS:]],
         marks=[mark for mark in _marks(series, found.plot.x) if mark.x >= found.plot.x.at(_time(points[0].run))],
         baseline=next(iter(levels), None),
     )
@@ -128,7 +151,7 @@ def trend(series: Series, metric: str, latest: int = 0) -> Trend | None:
 def sparkline(series: Series, metric: str) -> Trend | None:
     points = [replace(point, after_gap=False) for point in series.points[-_SPARK_RUNS:]]
     description = f"{metric} over the last {len(points)} runs"
-    return _trend(points, description, metric) if len(points) > 1 else None
+    return _trend(series, points, description, metric) if len(points) > 1 else None
 
 
 def volume(series: Series) -> Plot:

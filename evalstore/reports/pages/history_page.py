@@ -3,9 +3,11 @@
 import itertools
 import math
 import statistics
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from evalstore.interface.runs import Run
 from evalstore.monitor.results import GateEntry, History, Point, Series, Track
@@ -14,13 +16,12 @@ from evalstore.reports.pages.history_charts import Trend
 from evalstore.reports.pages.plot import DASHES, Plot
 from evalstore.reports.pages.report_page import Link
 from evalstore.text import templating
-from evalstore.text.wording import day
+from evalstore.text.wording import day, plural
 
 _DETAILED_SERIES = 8
 _COLUMNS, _LATEST_COLUMNS = 29, 7
 # A longer series is drawn twice: its latest runs, and all of them.
 _LONG, _LATEST_RUNS = 90, 45
-_LOG_ENTRIES = 15
 # A cell this far from its row's usual level gets the full colour.
 _FULL_SHADE = 0.3
 
@@ -66,6 +67,30 @@ class Built:
     lasts: timedelta
 
 
+class _Event(NamedTuple):
+    time: datetime
+    run: Run | None
+    kind: str
+    text: str
+
+
+def _events(series: Series) -> list[_Event]:
+    runs = {point.run.id: point.run for point in series.points}
+    found = [
+        (runs[it.run_id], "accepted", f"{it.note} (Decided on {day(it.accepted_at)}.)") for it in series.acceptances
+    ]
+    found += [(change.run, "test set", change.summary) for change in series.test_set_changes]
+    found += [(change.run or series.points[-1].run, "truth", change.summary) for change in series.truth_changes]
+    for _, spell in itertools.groupby(series.points, lambda point: point.drift and point.drift.gross):
+        first, *rest = spell
+        if first.drift:
+            more = f" So did the {plural(len(rest), 'run')} after it." if rest else ""
+            found.append((first.run, "drift", first.drift.summary + more))
+    events = [_Event(run.evaluated_at, run, kind, text) for run, kind, text in found]
+    events += [_Event(outage.since, None, "outage", outage.summary) for outage in series.outages]
+    return sorted(events, key=lambda event: event.time, reverse=True)
+
+
 @dataclass(frozen=True)
 class _Section:
     series: Series
@@ -75,21 +100,15 @@ class _Section:
     slices: _Heat
     volume: Plot
     mix: Plot
-    # Newest first: a run, the kind of event, and its text.
-    events: Sequence[tuple[Run, str, str]]
-    log: Sequence[tuple[Run, GateEntry]]
+    # Both are newest first. The log has each run once, with all its checks.
+    events: Sequence[_Event]
+    log: Sequence[tuple[Point, Sequence[GateEntry]]]
 
 
 def _section(history: History, series: Series) -> _Section:
-    runs = {point.run.id: point.run for point in series.points}
-    log = sorted(
-        ((runs[entry.run_id], entry) for entry in series.checks), key=lambda pair: (pair[0].evaluated_at, pair[0].id)
-    )
-    events = [
-        (runs[it.run_id], "accepted", f"{it.note} (Decided on {day(it.accepted_at)}.)") for it in series.acceptances
-    ]
-    events += [(change.run, "test set", change.summary) for change in series.test_set_changes]
-    events += [(change.run or series.points[-1].run, "truth", change.summary) for change in series.truth_changes]
+    checks = defaultdict[int, list[GateEntry]](list)
+    for entry in series.checks:
+        checks[entry.run_id].append(entry)
     return _Section(
         series=series,
         trend=history_charts.trend(series, history.metric),
@@ -98,8 +117,8 @@ def _section(history: History, series: Series) -> _Section:
         slices=_heat(series, series.slices, history.higher_is_better),
         volume=history_charts.volume(series),
         mix=history_charts.label_mix(series),
-        events=sorted(events, key=lambda event: event[0].evaluated_at, reverse=True),
-        log=log[::-1][:_LOG_ENTRIES],
+        events=_events(series),
+        log=[(point, checks[point.run.id]) for point in reversed(series.points) if point.run.id in checks],
     )
 
 

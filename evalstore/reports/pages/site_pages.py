@@ -1,7 +1,7 @@
 """The pages that tie a site together: its index, each experiment's list of runs, and the head of a run's page."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from markupsafe import Markup
 
@@ -54,7 +54,7 @@ def run_list(name: str, history: History, links: Sequence[Link], run_pages: Mapp
     )
 
 
-def run_banners(series: Series, run_pages: Mapping[int, str]) -> Iterator[Markup]:
+def run_banners(series: Series, metric: str, run_pages: Mapping[int, str]) -> Iterator[Markup]:
     """For each run, its gate outcome and the links to its neighbours."""
     runs = [None, *(point.run for point in series.points), None]
     known = {point.run.id: point.run for point in series.points}
@@ -65,7 +65,8 @@ def run_banners(series: Series, run_pages: Mapping[int, str]) -> Iterator[Markup
         run_id = point.run.id
         banner = templating.render(
             "run_banner.html",
-            point=point,
+            point=point if series.waits(point) else replace(point, estimate=None),
+            metric=metric,
             before=runs[place],
             after=runs[place + 2],
             baseline=known.get(baselines.get(run_id, 0)),

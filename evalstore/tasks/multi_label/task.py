@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from evalstore.columns.shapes import Shape
-from evalstore.db.sql import Expr, Relation, Select, constant, f, integers, only, when
+from evalstore.db.sql import Expr, Relation, Select, constant, f, integers, only
 from evalstore.interface.runs import Piece
 from evalstore.metrics.registry import Capability
 from evalstore.tasks.base import ItemTask, Marked, RunDataset
@@ -41,9 +41,6 @@ class MultiLabel(ItemTask):
     default_metric = "macro_f1"
     headline = ("macro_f1", "micro_f1", "samples_f1", "exact_match", "hamming_loss")
     is_estimable = True
-
-    def predicted_classes(self, rows: Relation) -> Expr:
-        return when(rows.c.prediction.is_not(None), f.list_sort(f.list_concat(rows.c.hits, rows.c.extras)))
 
     def with_truth(self, rows: Relation, codes: Expr) -> Mapping[str, Expr]:
         return _outcomes(f.list_sort(codes), f.coalesce(self.predicted_classes(rows), integers([])))

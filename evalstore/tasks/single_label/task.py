@@ -85,6 +85,7 @@ class SingleLabel(Task):
             true.c.label.label("truth_text"),
             true.c.key.label("truth_key"),
             predicted.c.label.label("prediction_text"),
+            predicted.c.key.label("prediction_key"),
         ).select_from(
             rows.outerjoin(true, true.c.code == rows.c.truth).outerjoin(
                 predicted, predicted.c.code == rows.c.prediction
