@@ -259,9 +259,13 @@ def power(rng, trials):
 
 def false_alarms(rng, trials):
     for metric, classes in (("accuracy", 2), ("macro_f1", 10)):
-        tests = [gap(metric, *rivals(rng, 0, classes), pick(rng, 500, np.ones(20_000))) for _ in range(2 * trials)]
+        tests = [gap(metric, *rivals(rng, 0, classes), pick(rng, 500, np.ones(20_000))) for _ in range(5 * trials)]
         print(f"equal runs, {metric}, 500 random labels: alarms in {found_share(tests)}", flush=True)
-        looks = [list(rounds_of_sampling(rng, metric, *rivals(rng, 0, classes), 100, 5)) for _ in range(2 * trials)]
+
+
+def rounds(rng, trials):
+    for metric, classes in (("accuracy", 2), ("macro_f1", 10)):
+        looks = [list(rounds_of_sampling(rng, metric, *rivals(rng, 0, classes), 100, 5)) for _ in range(trials)]
         least = [min(tests, key=lambda it: it.p_value or 1) for tests in looks]
         first = [tests[0] for tests in looks]
         print(
@@ -365,7 +369,19 @@ def timing(rng, trials):
 
 PARTS = {
     it.__name__: it
-    for it in (audits, many_classes, high_scores_first, clusters, judges, power, false_alarms, gate, timing, real)
+    for it in (
+        audits,
+        many_classes,
+        high_scores_first,
+        clusters,
+        judges,
+        power,
+        false_alarms,
+        rounds,
+        gate,
+        timing,
+        real,
+    )
 }
 
 if __name__ == "__main__":
