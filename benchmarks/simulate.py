@@ -166,6 +166,7 @@ PARTS = {
         simulated_units.clusters,
         simulated_units.shared_examples,
         simulated_units.seeds,
+        simulated_units.sweeps,
         simulated_units.folds,
         simulated_gate.nightly_gate,
         score_metrics,

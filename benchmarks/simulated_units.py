@@ -1,17 +1,18 @@
 """Simulations where the example is not the unit, or not every example is shared. `benchmarks.simulate` runs them."""
 
+import itertools
 from types import SimpleNamespace
 
 import numpy as np
 from scipy import special, stats
 
 from benchmarks.worlds import RESAMPLES, Cells, joint, model, outcome, share, value_of
-from evalstore.compare.groups import GroupValues, between, interval_of
 from evalstore.compare.pairing import decide
 from evalstore.db.catalog import RunSchema
 from evalstore.metrics.names import parse
 from evalstore.scoring.intervals import of_sample
 from evalstore.stats.significance import GapTest, within_margin
+from evalstore.stats.sweeps import GroupValues, between, corrected_in_sweep, interval_of, lending, of_seeds
 from evalstore.tasks.examples import Overlap
 
 ACCURACY, THREE = parse("accuracy"), [0.5, 0.3, 0.2]
@@ -131,6 +132,43 @@ def seeds(session, scale):
         ):
             found = seeded(count, shifts, round(4000 * scale), **options)
             yield f"accuracy, {count} seeds that shift by {shifts} {options or ''}", 4000, found
+
+
+def swept(trials, *, lead=0.0, size=2000, shift=0.005, noisy=1.0, own=0.5, groups=10, count=3):
+    """Configurations at an accuracy of 0.8, of which the first is `lead` ahead, and `noisy` times as unsteady.
+
+    A seed's accuracy shifts by `shift`. An example's fate is the seed's `own` luck for that share of its variance.
+    """
+    rng, found = np.random.default_rng(size), []
+    weights = rng.multinomial(size, np.full(size, 1 / size), 200).T.astype(np.float32) / size
+    plain = np.hypot(shift, np.sqrt(own * 0.18 / size))
+    shifts = np.sqrt(np.r_[noisy**2 - 1, np.zeros(groups - 1)] * plain**2 + shift**2)
+    for _ in range(trials):
+        means = 0.8 + lead * (np.arange(groups) == 0) + rng.normal(0, shifts, (count, groups))
+        luck = np.sqrt(1 - own) * rng.normal(size=size) + np.sqrt(own) * rng.normal(size=(groups, count, size))
+        right = (luck < special.ndtri(np.clip(means.T, 0, 1))[..., None]).astype(np.float32)
+        scores = lending({n: of_seeds(it.mean(axis=1).tolist(), it @ weights, size) for n, it in enumerate(right)})
+        order = sorted(scores, key=lambda n: -scores[n].mean)
+        tests = [between(ACCURACY, scores[a], scores[b], 0) for a, b in itertools.combinations(order, 2)]
+        is_split = [it.verdict != "inconclusive" for it in corrected_in_sweep(ACCURACY, tests, groups - 1, groups)]
+        found.append((all(is_split[: groups - 1]) and not (lead and order[0]), any(is_split)))
+    alone, split = zip(*found, strict=True)
+    return {"leads alone": share(alone)} | ({} if lead else {"some pair is split": share(split)})
+
+
+def sweeps(session, scale):
+    for options in (
+        {"lead": 0.04},
+        {"lead": 0.04, "size": 1000},
+        {"lead": 0.04, "size": 5000, "shift": 0.01},
+        {},
+        {"own": 1.0, "shift": 0.0},
+        {"own": 0.1, "shift": 0.02},
+        {"noisy": 5},
+        {"noisy": 5, "own": 0.1, "shift": 0.01},
+        {"noisy": 5, "groups": 4},
+    ):
+        yield f"accuracy, a sweep with {options or 'equal groups'}", 2000, swept(round(2000 * scale), **options)
 
 
 def _fold_accuracies(x, truth, fold):

@@ -181,6 +181,8 @@ class Runs(TypedDict, total=False):
     """Only runs evaluated since a date, or within a span such as 30d."""
     sort: str | None
     """Best first by this metric. Default: oldest first."""
+    costs: PathLike | Values | None
+    """A table of truth, prediction and cost, for expected_cost."""
 
 
 class Metrics(TypedDict, total=False):
@@ -283,6 +285,10 @@ class Examples(TypedDict, total=False):
     """wrong, right or pending; with a baseline also changed, fixed, broken, improved or worsened."""
     where: Pairs | None
     """truth, prediction, id, or a slice or kept column. Repeat for more."""
+    label: str | None
+    """Count only the mistakes in this class, for --only and --mistake."""
+    mistake: str | None
+    """Only examples with a false-negative or false-positive. For spans also missed, spurious..."""
     search: str | None
     """Only examples whose kept text holds this, in any case."""
     limit: int | None
@@ -363,6 +369,10 @@ class Report(TypedDict, total=False):
     """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
     beta: float | None
     """The beta of fbeta: how many times as important recall is."""
+    costs: PathLike | Values | None
+    """A table of truth, prediction and cost, for expected_cost."""
+    margin: float | None
+    """A run that is at most this much worse is as good. Default: 0.01."""
     examples: int | None
     """Examples in the page for each class, confusion and slice. 0 leaves out all their text. Default: up to 5."""
     output: PathLike | None
@@ -418,6 +428,8 @@ class History(TypedDict, total=False):
     """Only this series. Repeat for more."""
     metric: str | None
     """Such as macro_f1, accuracy or recall[fraud]. Default: the task's."""
+    costs: PathLike | Values | None
+    """A table of truth, prediction and cost, for expected_cost."""
     since: Moment | None
     """Only runs evaluated since a date, or within a span such as 30d."""
     output: PathLike | None

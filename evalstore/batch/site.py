@@ -140,7 +140,7 @@ class _Site:
             with self.work.database.reading() as session:
                 report = report_of(session, newest[-MOST_RUNS:], self.options)
             self.pages.write(latest, partial(report_page.render, report, up))
-            answer = report.answer[0] if len(newest) > 1 else None
+            answer = report.decision.headline if len(newest) > 1 else None
         below = {name: Link(link.text, f"../{link.href}") for name, link in comparisons.items()}
         self.pages.write(
             f"{folder}/history.html", partial(history_page.render, history, up, run_pages, below, self.built)

@@ -44,12 +44,15 @@ def _spelt_twice(runs: Sequence[StoredRun], tag: str) -> list[Note]:
     return [Note("tag_spelt_twice", text)]
 
 
-def _of_seeds(members: Members) -> list[Note]:
+def _of_seeds(members: Members, tests_lone_runs: bool) -> list[Note]:
     if not (lone := [shown(value) for value, group in members.items() if len(group) == 1]):
         return []
-    text = (
-        f"{listing(lone)} {'has' if len(lone) == 1 else 'each have'} only one run, which can't show how much training "
-        f"varies, so there is no interval and no test. Add seeds, or compare single runs without {flag('--group-by')}."
+    text = f"{listing(lone)} {'has' if len(lone) == 1 else 'each have'} only one run, which "
+    if tests_lone_runs:
+        return [Note("group_of_one", f"{text}is tested as if its training varied as much as that of the others.")]
+    text += (
+        "can't show how much training varies, so there is no interval and no test. Add seeds, or compare single runs "
+        f"without {flag('--group-by')}."
     )
     return [Note("group_of_one", text)]
 
@@ -80,10 +83,10 @@ def _of_folds(members: Members, tag: str) -> list[Note]:
     return notes
 
 
-def of_members(members: Members, options: Grouping) -> list[Note]:
+def of_members(members: Members, options: Grouping, tests_lone_runs: bool) -> list[Note]:
     runs = [run for group in members.values() for run in group]
     tags = [*options.group_by, *filter(None, [options.fold])]
-    notes = _of_folds(members, options.fold) if options.fold else _of_seeds(members)
+    notes = _of_folds(members, options.fold) if options.fold else _of_seeds(members, tests_lone_runs)
     return [*notes, *_mixed(members, options), *(note for tag in tags for note in _spelt_twice(runs, tag))]
 
 

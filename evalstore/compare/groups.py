@@ -1,10 +1,11 @@
 """Groups of seeds or folds: their means, and the tests between them."""
 
-import math
+import itertools
 import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,6 @@ from evalstore.db.catalog import StoredRun, display_names
 from evalstore.db.session import Session
 from evalstore.db.tables import WHOLE_RUN
 from evalstore.errors import EvalstoreError
-from evalstore.estimates.arrays import Floats
 from evalstore.estimates.rows import reweighted
 from evalstore.interface.results import Record, Rows
 from evalstore.metrics.averages import Averaging
@@ -29,13 +29,12 @@ from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import whole_of
 from evalstore.scoring.intervals import cluster_notes
 from evalstore.scoring.parts import values_on
-from evalstore.stats import inference, training
+from evalstore.stats import sweeps
 from evalstore.stats.bootstrap import on_common_blocks
 from evalstore.stats.cells import Population, Sample
-from evalstore.stats.inference import Interval
 from evalstore.stats.scorers import scorers_for
-from evalstore.stats.significance import GapResult, concluded, corrected, difference, untested
-from evalstore.stats.training import Uncertainty
+from evalstore.stats.significance import GapResult, corrected, difference
+from evalstore.stats.sweeps import GroupValues, between, interval_of
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.headline import headline
 from evalstore.text.notes import Note
@@ -50,79 +49,14 @@ _MOST_RESAMPLED = 10
 Numbers = Mapping[str, float | None]
 # Two groups by their values, the baseline first.
 GroupPair = tuple[str | None, str | None]
+Scores = Mapping[str | None, GroupValues]
 
 
-@dataclass(frozen=True)
-class GroupValues:
-    """One group's values: one for each run, or for each split the mean of its runs."""
+class Ranking(NamedTuple):
+    """The groups, best first, and the tests between them, which are corrected together."""
 
-    values: Sequence[float]
-    folds: Sequence[Hashable] | None = None
-    # For seeds, the mean over them on each of the test sets that a bootstrap draws for all groups alike.
-    resampled: Floats | None = None
-    units: float = math.inf
-
-    @property
-    def mean(self) -> float | None:
-        return statistics.fmean(self.values) if self.values else None
-
-
-def _variance(draws: Floats) -> float:
-    defined = draws[~np.isnan(draws)]
-    return float(defined.var(ddof=1)) if len(defined) > 1 else math.nan
-
-
-def _half_width(spec: MetricSpec, found: Uncertainty, units: float) -> float:
-    """Runs that all agree still leave what so many examples could have missed."""
-    return max(inference.student(found.freedom) * math.sqrt(found.variance), spec.metric.span * inference.unseen(units))
-
-
-def interval_of(spec: MetricSpec, scores: GroupValues, folds: float) -> Interval | None:
-    if len(scores.values) < 2 or scores.mean is None:
-        return None
-    if scores.resampled is None:
-        found = training.over_folds(scores.values, folds)
-    else:
-        found = training.over_seeds([scores.values], _variance(scores.resampled), scores.units)
-    if not math.isfinite(found.variance):
-        return None
-    half = _half_width(spec, found, scores.units)
-    return max(scores.mean - half, spec.metric.low), min(scores.mean + half, spec.metric.high)
-
-
-def between(spec: MetricSpec, before: GroupValues, after: GroupValues, folds: float) -> GapResult:
-    """The second group's mean minus the first's. Folds are compared on those that both groups have."""
-    if before.folds is not None and after.folds is not None:
-        first, second = (dict(zip(it.folds or (), it.values, strict=True)) for it in (before, after))
-        if len(common := [fold for fold in first if fold in second]) < 2:
-            return untested((before.mean, after.mean))
-        before, after = (replace(it, values=[own[f] for f in common]) for it, own in ((before, first), (after, second)))
-    values, units = (before.mean, after.mean), min(before.units, after.units)
-    if min(len(before.values), len(after.values)) < 2 or values[0] is None or values[1] is None:
-        return untested(values)
-    if before.resampled is None or after.resampled is None:
-        gaps = [b - a for a, b in zip(before.values, after.values, strict=True)]
-        test, found, least = "corrected resampled t", training.over_folds(gaps, folds), inference.all_one_way(len(gaps))
-    else:
-        test_set = _variance(after.resampled - before.resampled)
-        found = training.over_seeds([before.values, after.values], test_set, units)
-        test, least = "Welch over seeds", inference.all_one_way(units)
-    if not math.isfinite(found.variance):
-        return untested(values)
-    delta, error = values[1] - values[0], math.sqrt(found.variance)
-    # Gaps that are all the same have no spread to measure them by, and only their signs are left.
-    p_value = inference.student_p(delta / error, found.freedom) if error > 1e-12 else least
-    if before.resampled is not None:
-        # Seeds that agree are one run, and a gap of so many examples' worth needs that many to have changed.
-        p_value = max(p_value, inference.all_one_way(_fewest_changed(delta, found.variance - found.training)))
-    half = _half_width(spec, found, units)
-    tested = concluded(spec.metric, values, (delta - half, delta + half), p_value, test, error)
-    return replace(tested, training=math.sqrt(found.training), freedom=found.freedom)
-
-
-def _fewest_changed(delta: float, test_set: float) -> float:
-    """The number of equal changes, all one way, that would give this gap and this variance over test sets."""
-    return delta**2 / test_set if test_set > 0 else math.inf
+    groups: Rows[Group]
+    tests: Mapping[GroupPair, GapResult]
 
 
 @dataclass(frozen=True)
@@ -143,6 +77,8 @@ class GroupedRuns:
     # By run id, the number of examples that are left, where a run was cut down.
     examples: Mapping[int, int] = field(default_factory=dict)
     notes: Sequence[Note] = ()
+    # Whether a group of one run is tested, as if it varied like the others.
+    tests_lone_runs: bool = False
 
     def fold_of(self, run: StoredRun) -> str | None:
         return None if self.options.fold is None else tag_of(run, self.options.fold)
@@ -170,15 +106,15 @@ class GroupedRuns:
             found[self.splits.get(run.id, run.id)].append(value)
         return {key: statistics.fmean(values) for key, values in found.items()}
 
-    def leader_pairs(self) -> list[GroupPair]:
-        """The group with the best mean, and each of the others from the best down."""
+    def leader_pairs(self, among_best: int = 0) -> list[GroupPair]:
+        """The group with the best mean and each other, from the best down. Then every other pair of the best few."""
 
         def rank(value: str | None) -> tuple[object, ...]:
             mean = GroupValues(list(self._column(self.members[value], self.spec.name).values())).mean
             return -merit(self.spec.metric, mean), sort_key(value or "")
 
         leader, *others = sorted(self.members, key=rank)
-        return [(leader, other) for other in others]
+        return [(leader, other) for other in others] + list(itertools.combinations(others[: max(among_best - 1, 0)], 2))
 
     def scores(self, session: Session, resamples: int, seed: int) -> dict[str | None, GroupValues]:
         resampled, found = on_common_blocks(session, self.samples, BLOCKS, min(resamples, RESAMPLES), seed), {}
@@ -189,14 +125,12 @@ class GroupedRuns:
                 found[value] = GroupValues(values, list(column), units=self.size(value))
             elif drawn := [run.id for run in runs if run.id in resampled]:
                 units = min(self.samples[run_id].effective_units for run_id in drawn)
-                found[value] = GroupValues(
-                    values, None, np.mean([resampled[run_id] for run_id in drawn], axis=0), units
-                )
+                found[value] = sweeps.of_seeds(values, np.array([resampled[run_id] for run_id in drawn]), units)
             else:
                 found[value] = GroupValues(values)
         return found
 
-    def groups(self, scores: Mapping[str | None, GroupValues]) -> list[Group]:
+    def groups(self, scores: Scores) -> list[Group]:
         """In the order of the members."""
         found = []
         for value, runs in self.members.items():
@@ -214,28 +148,37 @@ class GroupedRuns:
             found.append(Group(by, value, len(runs), means, spread, self.spec.name, mean, low, high, Rows(members)))
         return found
 
-    def tested(
-        self, session: Session, pairs: Sequence[GroupPair], resamples: int, seed: int, among: int | None = None
-    ) -> tuple[dict[str | None, Group], list[GapResult]]:
-        """Each group by its value, and the test of each pair, corrected over those or over `among`."""
-        whole, tests = self.scores(session, resamples, seed), []
-        for first, second in pairs:
-            part = self.shared.get((first, second))
-            scores = part.scores(session, resamples, seed) if part else whole
-            tests.append(between(self.spec, scores[first], scores[second], self.folds))
-        return {group.value: group for group in self.groups(whole)}, corrected(tests, self.spec.metric, among)
+    def _tests(
+        self, session: Session, whole: Scores, pairs: Sequence[GroupPair], resamples: int, seed: int
+    ) -> list[GapResult]:
+        tests = []
+        for pair in pairs:
+            part = self.shared.get(pair)
+            own = part.scores(session, resamples, seed) if part else whole
+            # A lone run has no variance of its own on the shared examples either.
+            sides = (own[it] if own[it].values[1:] else replace(own[it], lent=whole[it].lent) for it in pair)
+            tests.append(between(self.spec, next(sides), next(sides), self.folds))
+        return tests
 
-    def ranked(self, session: Session, resamples: int, seed: int) -> Rows[Group]:
-        """Best first, each tested against the leader."""
-        # The leader was picked for being ahead, so the correction is over every pair that could have been tested.
-        testable = sum(len(self._column(runs, self.spec.name)) > 1 for runs in self.members.values())
-        pairs = self.leader_pairs()
-        found, tests = self.tested(session, pairs, resamples, seed, math.comb(testable, 2))
-        behind = [
-            replace(found.pop(value), against_leader=difference(test))
-            for (_, value), test in zip(pairs, tests, strict=True)
-        ]
-        return Rows([*found.values(), *behind], self.notes)
+    def tested(
+        self, session: Session, pairs: Sequence[GroupPair], resamples: int, seed: int
+    ) -> tuple[dict[str | None, Group], list[GapResult]]:
+        """Each group by its value, and the test of each pair, corrected over those."""
+        scores = self.scores(session, resamples, seed)
+        tests = corrected(self._tests(session, scores, pairs, resamples, seed), self.spec.metric)
+        return {group.value: group for group in self.groups(scores)}, tests
+
+    def ranked(self, session: Session, resamples: int, seed: int, among_best: int = 0) -> Ranking:
+        scores, pairs = sweeps.lending(self.scores(session, resamples, seed)), self.leader_pairs(among_best)
+        testable, rivals = sum(bool(it.values and it.seeds.freedom) for it in scores.values()), len(scores) - 1
+        tests = self._tests(session, scores, pairs, resamples, seed)
+        tests = sweeps.corrected_in_sweep(self.spec, tests, rivals, testable)
+        found, behind = {group.value: group for group in self.groups(scores)}, []
+        for (leader, value), test in zip(pairs[:rivals], tests, strict=False):
+            is_open = test.verdict == "inconclusive" and test.p_value is not None
+            needed = sweeps.seeds_needed(scores[leader], scores[value], testable) if is_open else None
+            behind.append(replace(found.pop(value), against_leader=difference(test), seeds_needed=needed))
+        return Ranking(Rows([*found.values(), *behind], self.notes), dict(zip(pairs, tests, strict=True)))
 
 
 def _sampled(
@@ -244,7 +187,9 @@ def _sampled(
     """With the cells of the seeds. `datasets` stand in for the runs that were cut down."""
     samples, spec = {}, groups.spec
     for group in () if groups.options.fold else groups.members.values():
-        if len(group) < 2 or any(groups.numbers[run.id].get(spec.name) is None for run in group):
+        if len(group) < 2 - groups.tests_lone_runs or any(
+            groups.numbers[run.id].get(spec.name) is None for run in group
+        ):
             continue
         # Runs that are only counts have no examples to draw in common, so one stands for them all.
         dealt = all(run.schema.has_rows and not run.schema.counted for run in group)
@@ -294,10 +239,13 @@ def read_groups(
     averaging: Averaging,
     numbers: Mapping[int, Numbers] | None = None,
     pairs: Sequence[GroupPair] | None = None,
+    *,
+    among_best: int = 0,
+    tests_lone_runs: bool = False,
 ) -> GroupedRuns:
     """`numbers` are each run's metrics to average, by default `spec` and the task's headline.
 
-    `pairs` are the groups that will be tested, by default each against the leader.
+    `pairs` are the groups that will be tested, by default the `leader_pairs`.
     """
     membership.grouped(runs, options)
     runs, notes = membership.distinct(session, runs, options)
@@ -313,8 +261,9 @@ def read_groups(
         specs = {spec.name: spec} | {name: known[name] for name in headline(runs[-1]) if name != spec.name}
         numbers = metric_values.whole_runs(session, runs, list(specs.values()), averaging)
     splits = splits_of(session, members, options.fold) if options.fold else {}
-    groups = _sampled(session, GroupedRuns(spec, options, members, numbers, splits), averaging, {})
-    notes += [*group_notes.of_members(members, options), *cluster_notes(list(groups.samples.values()))]
+    groups = GroupedRuns(spec, options, members, numbers, splits, tests_lone_runs=tests_lone_runs)
+    groups = _sampled(session, groups, averaging, {})
+    notes += [*group_notes.of_members(members, options, tests_lone_runs), *cluster_notes(list(groups.samples.values()))]
     if options.fold:
         groups = replace(groups, folds=parts_of(session, runs, options.fold))
         notes += group_notes.repeated_folds(members, splits, groups.folds)
@@ -323,4 +272,5 @@ def read_groups(
         which = listing(map(group_notes.shown, undefined))
         text = f"{spec.name} is undefined in some runs of {which}, which leaves no mean to rank or test."
         notes.append(Note("undefined_in_group", text))
-    return _paired(session, replace(groups, notes=notes), averaging, groups.leader_pairs() if pairs is None else pairs)
+    pairs = groups.leader_pairs(among_best) if pairs is None else pairs
+    return _paired(session, replace(groups, notes=notes), averaging, pairs)

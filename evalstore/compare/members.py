@@ -56,6 +56,26 @@ def settings_that_differ(runs: Sequence[StoredRun], fold: str | None = None) -> 
     return [tag for tag in differing if tag == "experiment" or len({tag_of(run, tag) for run in runs}) < len(runs)]
 
 
+def evident_grouping(runs: Sequence[StoredRun]) -> Grouping | None:
+    """The grouping under which some of the runs differ only in a seed or a fold, if there is one."""
+    varying = [
+        tag for tag in sorted({tag for run in runs for tag, _ in replicate_tags(run)}) if _kinds(runs, [tag]) > 1
+    ]
+    folds = [tag for tag in varying if FOLD_TAG.fullmatch(tag) and all(tag_of(run, tag) for run in runs)]
+    # Runs that were named after their files each have a name of their own, which says nothing.
+    is_named = _kinds(runs, ["name"]) < len(runs)
+    tags = list[str]()
+    for tag in ["name"] * is_named + settings_that_differ(runs):
+        tags += [tag] if _kinds(runs, [*tags, tag]) > _kinds(runs, tags) else []
+    if not (tags or is_named) or _kinds(runs, [*tags, *varying]) == _kinds(runs, tags):
+        return None
+    return Grouping(group_by=tuple(tags or ["name"]), fold=next(iter(folds), None))
+
+
+def _kinds(runs: Sequence[StoredRun], tags: Sequence[str]) -> int:
+    return len({tuple(tag_of(run, tag) for tag in tags) for run in runs})
+
+
 def distinct(session: Session, runs: Sequence[StoredRun], options: Grouping) -> tuple[list[StoredRun], list[Note]]:
     """`runs` without those that a later one repeats or replaces, which would count twice and narrow the spread."""
     table = tables.runs.c
@@ -140,8 +160,8 @@ def hidden_runs(session: Session, runs: Sequence[StoredRun]) -> list[Note]:
         )
         text = (
             f"{quoted(run.run.name)} names {count} runs that differ in "
-            f"{listing([*settings, *varying]) or 'their tags'}, and only the newest is used ({which}); compare and "
-            f"report use them all with {flag('--group-by', ','.join(['name', *settings]))}{fold}."
+            f"{listing([*settings, *varying]) or 'their tags'}, and only the newest is used ({which}); compare "
+            f"uses them all with {flag('--group-by', ','.join(['name', *settings]))}{fold}."
         )
         notes.append(Note("newest_of_several", text))
     return notes

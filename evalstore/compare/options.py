@@ -49,6 +49,7 @@ class RunsOptions(AgainstTruth):
     tag: Mapping[str, str] = option(PAIRS, "KEY=VALUE", "Only runs with this tag. Repeat for more.", {})
     since: datetime | None = shared.since()
     sort: str | None = option(TEXT, "METRIC", "Best first by this metric. Default: oldest first.")
+    costs: Any = shared.costs()
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from evalstore.metrics.averages import ACROSS_RUNS, Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import merit
 from evalstore.scoring import values as metric_values
+from evalstore.scoring.costs import cost_notes, read_costs, require_use
 from evalstore.scoring.datasets import reading_runs, resolve_metric
 from evalstore.tasks.headline import default_metric, headline
 from evalstore.text.notes import Note
@@ -50,7 +51,7 @@ def list_runs(database: Database, options: GroupsOptions) -> Rows[ScoredRun] | R
     if not database.exists():
         return Rows[ScoredRun](notes=[Note("no_store", f"There is no store at {database.path} yet.")])
     # A superseded run is listed, but neither ranked nor averaged.
-    listed = not (options.sort or options.group_by)
+    listed = not (options.sort or options.group_by) and options.costs is None
     filters: dict[str, Any] = {"since": options.since, "tags": options.tag.items(), "superseded": listed}
     with reading_runs(database, (), options.experiment, options, **filters) as session:
         return _listed(session, catalog.select_runs(session, options.experiment, **filters), options)
@@ -59,24 +60,26 @@ def list_runs(database: Database, options: GroupsOptions) -> Rows[ScoredRun] | R
 def _listed(session: Session, runs: Sequence[StoredRun], options: GroupsOptions) -> Rows[ScoredRun] | Rows[Group]:
     if not runs:
         return Rows[ScoredRun](notes=[Note("no_runs", "No run matches.")])
-    if not (options.sort or options.group_by):
+    costs = read_costs(session, options.costs)
+    if not (options.sort or options.group_by or costs):
         numbers = _numbers(session, runs, [], Averaging())
         return Rows(ScoredRun(**vars(run.run), metrics=numbers[run.id]) for run in runs)
-    order = (
-        resolve_metric(session, runs, options.sort, every=False) if options.sort else names.parse(default_metric(runs))
-    )
+    order = names.parse(default_metric(runs))
+    if options.sort or costs:
+        order = resolve_metric(session, runs, options.sort, every=False, costs=costs)
+        require_use(costs, [order])
+    notes = cost_notes(session, runs, costs) if costs else []
     if options.group_by:
         from evalstore.compare import groups  # NumPy is slow to import, and a plain list doesn't need it.
 
         numbers = _numbers(session, runs, [order], ACROSS_RUNS)
-        return groups.read_groups(session, runs, options, order, ACROSS_RUNS, numbers).ranked(
-            session, groups.RESAMPLES, 0
-        )
+        grouped = groups.read_groups(session, runs, options, order, ACROSS_RUNS, numbers)
+        ranked = grouped.ranked(session, groups.RESAMPLES, 0).groups
+        return Rows(ranked, [*ranked.notes, *notes])
 
     numbers = _numbers(session, runs, [order], Averaging())
     values = metric_values.whole_runs(session, runs, [order], ACROSS_RUNS)
     scored = [ScoredRun(**vars(run.run), metrics=numbers[run.id], value=values[run.id][order.name]) for run in runs]
-    notes = []
     if len({run.test_set for run in scored}) > 1:
         text = "These runs were not all scored on the same test set, so their order may say more about the data."
         notes.append(Note("different_test_sets", text))

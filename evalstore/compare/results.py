@@ -37,7 +37,8 @@ class Group(Result):
     """The runs that share one value of a tag. `spread` is each metric's standard deviation over them.
 
     `mean`, its 95% interval and the members' values are those of `metric`, which groups are ranked by.
-    `against_leader` is this group minus the best one, corrected over every pair of groups.
+    `against_leader` is this group minus the best one, corrected for the choice of that. Where it is inconclusive,
+    `seeds_needed` is how many runs of both would settle it, if some number would.
     """
 
     by: str
@@ -51,6 +52,7 @@ class Group(Result):
     high: float | None = None
     members: Rows[Member] = Rows()
     against_leader: Difference | None = None
+    seeds_needed: int | None = None
 
     @property
     def name(self) -> str:

@@ -1,9 +1,10 @@
 """The examples that match a question, the most telling first."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 
@@ -15,6 +16,7 @@ from evalstore.db.database import Database
 from evalstore.db.outputs import output_path
 from evalstore.db.session import Row, Session
 from evalstore.db.sql import Expr, Relation, Select, constant, double, f, integers
+from evalstore.db.sql import only as list_of
 from evalstore.diagnose import selection
 from evalstore.diagnose.options import ExamplesOptions
 from evalstore.diagnose.results import Examples, ListedExample
@@ -35,6 +37,7 @@ from evalstore.text.notes import Note
 from evalstore.text.wording import nearest, quoted, quoted_listing
 
 _HINTED = 200
+FALSE_KINDS = ("false-negative", "false-positive")
 
 
 class _Question:
@@ -57,11 +60,41 @@ class _Question:
         # Where ids repeat, they are the clusters.
         return ({schema.cluster: rows.c.cluster} if schema.cluster and not schema.repeat else {}) | measures
 
-    def outcome(self, only: str) -> Expr:
+    def _wrong(self, side: int, label: str | None) -> list[Expr]:
+        """How many false negatives and false positives an example has, in one class or in all."""
+        dataset = self.chosen.datasets[side]
+        lists = dataset.task.wrong_classes(self.sides[side])
+        if label is None:
+            return [f.len(codes) for codes in lists]
+        picked = integers(dataset.picked([find_class(self.session, self.chosen.runs, label)[1]]) or ())
+        return [f.len(list_of(codes, lambda code: f.list_contains(picked, code))) for codes in lists]
+
+    def mistake(self, kind: str, label: str | None) -> Expr:
+        task = self.dataset.task
+        kinds = [*FALSE_KINDS, *task.mistake_kinds]
+        wanted = next((it for it in kinds if plain_name(it) == plain_name(kind)), None)
+        if wanted is None:
+            raise EvalstoreError(f"{flag('--mistake')} takes {quoted_listing(kinds, 8)}, not {quoted(kind)}.")
+        if wanted in FALSE_KINDS or (query := task.mistakes(self.dataset.rows)) is None:
+            return self._wrong(-1, label)[kinds.index(wanted)] > constant(0)
+        found = query.subquery().c
+        of_class = [] if label is None else [found.type == find_class(self.session, self.chosen.runs, label)[0]]
+        return self.rows.c.position.in_(sa.select(found.position).where(found.kind == wanted, found.counts, *of_class))
+
+    def _outcome_in(self, only: str, label: str) -> Expr:
+        before, after = (operator.add(*self._wrong(side, label)) for side in (0, -1))
+        none, holds = constant(0), self._holds(-1, True, label)
+        outcomes = {"wrong": after > none, "right": holds & (after == none), "improved": after < before}
+        outcomes |= {"worsened": after > before, "fixed": (before > none) & (after == none)}
+        return cast(Expr, outcomes.get(only, (before == none) & (after > none)))
+
+    def outcome(self, only: str, label: str | None) -> Expr:
         if only == "pending":
             return self.rows.c.truth.is_(None)
         if self.before is not None and only == "changed":
             return has_changed(self.before, self.rows)
+        if label is not None:
+            return self._outcome_in(only, label)
         if self.before is None or only in ("right", "wrong"):
             return self.rows.c.is_right if only == "right" else ~self.rows.c.is_right
         return outcomes.has_change(only, self.dataset, self.spec, self.before, self.rows)
@@ -201,7 +234,8 @@ def find_examples(session: Session, run: StoredRun, baseline: StoredRun | None, 
     conditions = [
         question.where(name, values) for name, values in selection.by_column(options.where, question.columns).items()
     ]
-    conditions += [] if options.only is None else [question.outcome(options.only)]
+    conditions += [] if options.only is None else [question.outcome(options.only, options.label)]
+    conditions += [] if options.mistake is None else [question.mistake(options.mistake, options.label)]
     conditions += [] if options.search is None else [question.search(options.search)]
     total = session.one(sa.select(f.sum(question.rows.c.n)).select_from(question.source).where(*conditions))[0]
     if options.output is not None:

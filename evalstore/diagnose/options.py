@@ -42,6 +42,10 @@ class ExamplesOptions(AgainstTruth, NamesRuns):
     where: tuple[tuple[str, str], ...] = option(
         _CONDITIONS, "COL=VALUE", "truth, prediction, id, or a slice or kept column. Repeat for more.", ()
     )
+    label: str | None = option(TEXT, "LABEL", "Count only the mistakes in this class, for --only and --mistake.")
+    mistake: str | None = option(
+        TEXT, "KIND", "Only examples with a false-negative or false-positive. For spans also missed, spurious..."
+    )
     search: str | None = option(TEXT, "TEXT", "Only examples whose kept text holds this, in any case.")
     limit: int = option(values.integer(0), "N", f"How many to show. Default: {SHOWN}.", SHOWN)
     output: Path | None = shared.output("Write every example that matches, as .csv or .parquet.")
@@ -50,6 +54,11 @@ class ExamplesOptions(AgainstTruth, NamesRuns):
         if self.only in CHANGES and self.baseline is None:
             raise EvalstoreError(
                 f"{flag('--only', self.only)} needs a {flag('--baseline')}, the run that an example changed from."
+            )
+        if self.label is not None and self.mistake is None and self.only in (None, "pending", "changed"):
+            raise EvalstoreError(
+                f"{flag('--label')} says which class counts for {flag('--only', 'wrong')} and the like. For the "
+                f"examples that have a class, give {flag('--where', 'truth=LABEL')}."
             )
 
 

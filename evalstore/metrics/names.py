@@ -1,5 +1,6 @@
 """Names such as `macro_f1`, `recall[fraud]` and `ndcg_at_10`, and what each stands for."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass, replace
@@ -65,6 +66,11 @@ class MetricSpec:
         if self.metric.on_request:
             return "accuracy"
         return f"{self.metric.name}[{self.key}]" if self.scope == "class" else self.name
+
+    @property
+    def cache_key(self) -> str:
+        """The name, with whatever else its values depend on."""
+        return self.name + ("" if self.costs is None else hashlib.sha256(repr(self.costs).encode()).hexdigest()[:16])
 
     @property
     def class_metric(self) -> str:

@@ -49,12 +49,14 @@ class _Overlaps:
 
     def __init__(self, session: Session, runs: Sequence[StoredRun], spec: MetricSpec) -> None:
         self.session, self.spec, table = session, spec, tables.shared_values
-        query = sa.select(table).where(among(table.c.run_id, (run.id for run in runs)), table.c.metric == spec.name)
+        query = sa.select(table).where(
+            among(table.c.run_id, (run.id for run in runs)), table.c.metric == spec.cache_key
+        )
         rows = session.rows(query) if session.caching else ()
         self.known = {tuple(row[:4]): _Shared(*row[4:]) for row in rows}
 
     def of(self, earlier: StoredRun, run: StoredRun) -> _Shared:
-        key = (run.id, earlier.id, fingerprints(run.run, earlier.run), self.spec.name)
+        key = (run.id, earlier.id, fingerprints(run.run, earlier.run), self.spec.cache_key)
         if earlier.run.task != run.run.task or not all(self.spec.applies(it.capabilities) for it in (earlier, run)):
             return _Shared(None, None, None, None)
         if key not in self.known:

@@ -16,7 +16,7 @@ from evalstore.db.tables import WHOLE_RUN
 from evalstore.errors import EvalstoreError
 from evalstore.interface.results import Rows
 from evalstore.metrics.averages import ACROSS_RUNS
-from evalstore.metrics.names import MetricSpec
+from evalstore.metrics.names import Costs, MetricSpec
 from evalstore.monitor import data_changes, deliveries, drift, shifts
 from evalstore.monitor.class_history import MOST_TRACKS, class_tracks, read_classes
 from evalstore.monitor.corrections import find_corrections
@@ -30,6 +30,7 @@ from evalstore.monitor.results import DataChange, Drift, History, PerformanceEst
 from evalstore.monitor.status import status_of
 from evalstore.scoring import intervals
 from evalstore.scoring import values as metric_values
+from evalstore.scoring.costs import read_costs, require_use
 from evalstore.scoring.datasets import resolve_metric
 from evalstore.stats.inference import Interval
 from evalstore.tasks import TASKS
@@ -60,19 +61,20 @@ def _default_spec(session: Session, runs: Sequence[StoredRun]) -> MetricSpec:
     return resolve_metric(session, alike, default_metric(alike), every=False)
 
 
-def _shown_spec(session: Session, members: Members, metric: str | None) -> MetricSpec | None:
+def _shown_spec(session: Session, members: Members, metric: str | None, costs: Costs | None) -> MetricSpec | None:
     all_series = [scored for series in members.values() if (scored := _scored(series))]
     runs = [run for series in all_series for run in series]
     if not runs:
         return None
-    if metric is None:
+    if metric is None and costs is None:
         if len(tasks := sorted({series[-1].run.task for series in all_series})) > 1:
             raise EvalstoreError(
                 f"These series are of different tasks ({listing(tasks)}), so they can't be compared. Choose those of "
                 f"one task with {flag('--experiment')} or {flag('--name')}."
             )
         return _default_spec(session, runs)
-    spec = resolve_metric(session, runs, metric, every=False)
+    spec = resolve_metric(session, runs, metric, every=False, costs=costs)
+    require_use(costs, [spec])
     for series in all_series if spec.scope == "positive" else ():
         # A series whose positive class changed has no one line to draw.
         if named := [run for run in series if run.run.positive is not None and spec.applies(run.capabilities)]:
@@ -83,9 +85,14 @@ def _shown_spec(session: Session, members: Members, metric: str | None) -> Metri
 class _Reader:
     """What all the series need from the store, read once."""
 
-    def __init__(self, session: Session, members: Members, metric: str | None, detailed: bool) -> None:
-        self.session, self.is_default, self.detailed = session, metric is None, detailed
-        self.spec, self.runs = _shown_spec(session, members, metric), _scored([*itertools.chain(*members.values())])
+    def __init__(
+        self, session: Session, members: Members, metric: str | None, costs: Costs | None, detailed: bool
+    ) -> None:
+        self.session, self.is_default, self.detailed = session, metric is None and costs is None, detailed
+        self.spec, self.runs = (
+            _shown_spec(session, members, metric, costs),
+            _scored([*itertools.chain(*members.values())]),
+        )
         self.unreadable, self.deadlines = deliveries.unreadable_files(session), deliveries.deadlines(session)
         self.outages = deliveries.outages(session)
         # With nothing scored yet, it is the task that says what the metric will be.
@@ -214,9 +221,11 @@ class _Reader:
         )
 
 
-def read_history(session: Session, members: Members, metric: str | None, *, detailed: bool = True) -> History:
+def read_history(
+    session: Session, members: Members, metric: str | None, costs: Costs | None = None, *, detailed: bool = True
+) -> History:
     """A status needs no bands or slices, which only a `detailed` history has."""
-    reader, keys = _Reader(session, members, metric, detailed), sorted(members)
+    reader, keys = _Reader(session, members, metric, costs, detailed), sorted(members)
     logs = read_logs(session, [members[key] for key in keys])
     series = Rows(reader.series(key, members[key], log) for key, log in zip(keys, logs, strict=True))
     spec, runs = reader.spec, reader.runs
@@ -263,13 +272,14 @@ def history_of(session: Session, options: HistoryOptions) -> History:
         raise catalog.unknown(session, "name", name, experiment)
     if not members:
         raise EvalstoreError("The store has no runs.")
+    costs = read_costs(session, options.costs)
     if since is None:
-        return read_history(session, members, options.metric)
+        return read_history(session, members, options.metric, costs)
 
     recent = {key: runs for key, runs in members.items() if not runs or runs[-1].run.evaluated_at >= since}
     if not recent:
         raise EvalstoreError(f"There are no runs since {since:%Y-%m-%d %H:%M} UTC.")
-    history, notes = read_history(session, recent, options.metric), []
+    history, notes = read_history(session, recent, options.metric, costs), []
     # A series that has stopped must not drop out of sight for that very reason.
     watched = deliveries.unreadable_files(session).keys() | deliveries.deadlines(session).keys()
     for key in sorted(watched & members.keys() - recent.keys()):

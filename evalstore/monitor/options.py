@@ -113,5 +113,6 @@ class HistoryOptions(AgainstTruth):
     experiment: str | None = option(TEXT, "E", "Only this experiment's series.")
     name: tuple[str, ...] = option(TEXTS, "N", "Only this series. Repeat for more.", ())
     metric: str | None = shared.metric()
+    costs: Any = shared.costs()
     since: datetime | None = shared.since()
     output: Path | None = shared.output("The HTML page to write, or Markdown for .md.")

@@ -40,10 +40,13 @@ def _renderer(path: Path, page: Render, others: Mapping[str, Render]) -> Render:
 def report(database: Database, names: Sequence[RunRef], options: ReportOptions) -> Report:
     from evalstore.reports import latex
     from evalstore.reports.content.report import report_of
+    from evalstore.reports.content.runs import chosen_runs
     from evalstore.reports.pages import report_page
+    from evalstore.testsets.rescore import show_truth
 
-    named = [] if options.group_by or not names else [*names, options.baseline]
-    with reading_runs(database, named, options.experiment, options) as session:
+    with database.reading() as session:
+        if options.truth_flags:
+            show_truth(session, chosen_runs(session, names, options)[0], options)
         if options.output is None:
             return report_of(session, names, options, page=False)
         path = output_path(database, session, options.output)

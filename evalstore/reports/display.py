@@ -6,8 +6,6 @@ from evalstore.interface.runs import Run
 from evalstore.reports.results import Entry, Report
 from evalstore.text.wording import number
 
-_RUNS_UNDER_GROUPS = 12
-
 
 def _row(entry: Entry, baseline: Run) -> list[str]:
     untested = ["", "", "", "baseline" if entry.run.id == baseline.id else ""]
@@ -17,11 +15,18 @@ def _row(entry: Entry, baseline: Run) -> list[str]:
 
 @blocks_of.register
 def _report(result: Report, everything: bool) -> list[Block]:
-    blocks: list[Block] = [Line(result.answer[0], True)]
-    blocks += [Line(" ".join(result.answer[1:]))] if result.answer[1:] else []
+    decision = result.decision
+    paragraphs = [
+        [decision.size, *decision.drawbacks, decision.advice],
+        [sentence for sentence in result.answer if sentence != decision.headline],
+        [result.corrections.summary] if result.corrections else [],
+    ]
+    blocks: list[Block] = [Line(decision.headline, True)]
+    blocks += [Line(text) for sentences in paragraphs if (text := " ".join(filter(None, sentences)))]
     blocks += [group_grid(result.groups, 3)] if result.groups else []
-    # Under their groups, many single runs would bury the answer.
-    if len(result.entries) > 1 and (everything or not result.groups or len(result.entries) <= _RUNS_UNDER_GROUPS):
+    if result.groups and everything:
+        blocks.append(Grid(["run", result.metric], [[it.name, number(it.value)] for it in result.singles]))
+    elif result.entries[1:] and not result.groups:
         rows = [_row(entry, result.baseline) for entry in result.entries]
         blocks.append(Grid(["run", result.metric, *TESTED], rows, "lrrrrl"))
     if result.raters:

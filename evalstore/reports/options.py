@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from evalstore.compare.options import Grouping
 from evalstore.interface import shared
 from evalstore.interface.options import option
 from evalstore.interface.shared import AgainstTruth, NamesRuns, Resampling
-from evalstore.interface.values import RUN, RunRef, integer
+from evalstore.interface.values import RUN, RunRef, integer, number
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class ReportOptions(AgainstTruth, Resampling, Grouping, NamesRuns):
     baseline: RunRef | None = option(RUN, "RUN", "The run that differences are from. Default: the first.")
     metric: str | None = shared.metric()
     beta: float | None = shared.beta()
+    costs: Any = shared.costs()
+    margin: float | None = option(number(0), "V", "A run that is at most this much worse is as good. Default: 0.01.")
     examples: int | None = option(
         integer(0, 1000),
         "N",

@@ -1,6 +1,7 @@
 """What a report shows."""
 
-from collections.abc import Mapping
+import statistics
+from collections.abc import Callable, Mapping
 from dataclasses import field
 from typing import Any, NamedTuple
 
@@ -8,7 +9,9 @@ from evalstore.compare.results import Group, RunComparison
 from evalstore.diagnose.results import Slices, Suspects
 from evalstore.interface.results import Record, Result, Rows, result
 from evalstore.interface.runs import Piece, Run
+from evalstore.metrics.names import MetricSpec
 from evalstore.scoring.results import Confusion, Metrics, OperatingPoint
+from evalstore.stats.results import WithinMargin
 from evalstore.testsets.results import Agreement
 from evalstore.text.notes import Note
 
@@ -41,11 +44,18 @@ class Bin(NamedTuple):
     off: bool
 
 
-class Calibration(NamedTuple):
+@result
+class Calibration(Result):
+    """A `slope` under 1 means that the run's log odds are too extreme. It is null where the data hardly tells it."""
+
+    run: str
     verdict: str
+    reason: str
+    slope: float | None
+    p_value: float
     # Whether a forecast is the confidence in the top class, and not the probability of a given one.
-    of_winner: bool
-    bins: tuple[Bin, ...]
+    of_winner: bool = field(repr=False)
+    bins: tuple[Bin, ...] = field(repr=False)
 
 
 class Mistake(NamedTuple):
@@ -60,7 +70,7 @@ class Mistake(NamedTuple):
 
 @result
 class Entry(Result):
-    """Everything that a report shows of one run."""
+    """Everything that a report shows of one run, or of one group, whose details are those of its median run."""
 
     name: str
     metrics: Metrics
@@ -74,6 +84,13 @@ class Entry(Result):
     curves: Curves | None = None
     calibration: Calibration | None = None
     mistakes: tuple[Mistake, ...] = ()
+    group: Group | None = None
+    members: tuple["Entry", ...] = ()
+
+    def mean_of(self, value: Callable[[Metrics], float | None]) -> float | None:
+        """Over a group's runs. None if one of them lacks it."""
+        values = [found for it in self.members or [self] if (found := value(it.metrics)) is not None]
+        return statistics.fmean(values) if len(values) == len(self.members or [self]) else None
 
     @property
     def run(self) -> Run:
@@ -94,11 +111,62 @@ class TradeoffPoint(NamedTuple):
     cost: float
     # A run or group that is at least as good in both, and better in one.
     beaten_by: str | None
+    # Whether it is shown to be as good as the leader, within the margin, and the most that it may be worse by.
+    as_good: WithinMargin
+    most_lost: float | None
 
 
-class Tradeoff(NamedTuple):
-    title: str
-    points: tuple[TradeoffPoint, ...]
+@result
+class Tradeoff(Result):
+    """`cheapest` has the least `measure` among those that are shown to be within `margin` of the leader."""
+
+    measure: str
+    cheapest: str
+    margin: float
+    title: str = field(repr=False)
+    # Best first.
+    points: tuple[TradeoffPoint, ...] = field(repr=False)
+
+
+@result
+class Decision(Result):
+    """The answer without statistics. `choice` is the run or group to use, and null where the evidence names none."""
+
+    headline: str
+    choice: str | None = None
+    size: str = ""
+    certainty: str = ""
+    drawbacks: tuple[str, ...] = ()
+    advice: str = ""
+
+
+@result
+class Relabelling(Result):
+    before: str
+    after: str
+    examples: int
+
+
+@result
+class Rescored(Result):
+    run: str
+    before: float | None
+    after: float | None
+    rank_before: int
+    rank: int
+
+
+@result
+class Corrections(Result):
+    """What all the corrections of a test set have changed, against each example's first label."""
+
+    test_set: str
+    versions: tuple[int, ...]
+    changed: int
+    labels: Rows[Relabelling]
+    runs: Rows[Rescored]
+    order_changed: bool
+    summary: str
 
 
 class Subset(NamedTuple):
@@ -109,6 +177,9 @@ class Subset(NamedTuple):
     # A label for `truth`, `prediction` or both. An empty prediction is no answer.
     classes: tuple[tuple[str, str], ...] = ()
     slice: tuple[str, str] | None = None
+    # The class that the mistakes are in, and their kind.
+    label: str | None = None
+    mistake: str | None = None
     # A discovered slice, by its place among all of the report's.
     finding: int | None = None
 
@@ -150,6 +221,7 @@ class Report(Result):
     metric: str
     baseline: Run
     leader: Run
+    decision: Decision
     answer: tuple[str, ...]
     cautions: tuple[str, ...]
     leaderboard: Rows[Record]
@@ -157,20 +229,24 @@ class Report(Result):
     notes: tuple[Note, ...]
     agreement: Agreement | None
     raters: Rows[RaterScores]
-    # Every run, best first, and those of them that the page shows in detail.
+    tradeoffs: Rows[Tradeoff]
+    calibration: Rows[Calibration]
+    corrections: Corrections | None
+    spec: MetricSpec = field(repr=False)
+    # What is set against each other, which is runs or groups, and every single run. Both are best first.
     entries: tuple[Entry, ...] = field(repr=False)
-    detailed: tuple[Entry, ...] = field(repr=False)
+    singles: tuple[Entry, ...] = field(repr=False)
     # By the ids of a baseline and a run. A pair's test is there one way round, and its sentences both ways.
     pairs: Mapping[tuple[int, int], RunComparison] = field(repr=False)
     pair_answers: Mapping[tuple[int, int], tuple[str, ...]] = field(repr=False)
     # The baseline, if any, and the run that the page opens on.
     opening: tuple[int | None, int] = field(repr=False)
-    tradeoffs: tuple[Tradeoff, ...] = field(repr=False)
     discoveries: tuple[Slices, ...] = field(repr=False)
     suspects: Suspects | None = field(repr=False)
     examples: Mapping[Subset, ExampleList] = field(repr=False)
     # The options that make another command ask this report's question.
     flags: tuple[str, ...] = field(repr=False)
+    truth_flags: tuple[str, ...] = field(repr=False)
     unit: str = field(repr=False)
     beta: float = field(repr=False)
     output: str | None = None

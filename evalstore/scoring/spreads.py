@@ -61,7 +61,7 @@ def _codes(session: Session, runs: Sequence[StoredRun], spec: MetricSpec) -> dic
 def spreads_of(session: Session, runs: Sequence[StoredRun], spec: MetricSpec) -> dict[int, KeptSpread]:
     """By run id, over the truth's classes. The spec must apply to all the runs."""
     table, codes = tables.spreads, _codes(session, runs, spec)
-    name = spec.metric.name if spec.of_one_class else spec.name
+    name = spec.metric.name if spec.of_one_class else spec.cache_key
     kept = sa.select(table).where(among(table.c.run_id, codes), table.c.metric == name)
     found = {
         row.run_id: KeptSpread(row.mean, row.deviation, row.units)

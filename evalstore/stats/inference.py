@@ -72,7 +72,7 @@ def is_too_few(units: int, tests: int) -> bool:
     return all_one_way(units) * tests >= ALPHA
 
 
-def power_factor(tests: int, freedom: float = math.inf) -> float:
+def power_factor(tests: float, freedom: float = math.inf) -> float:
     """The gap, in standard errors, that comes out significant four times in five at 5% corrected over `tests`."""
     return float(scipy.special.stdtrit(freedom, [1 - ALPHA / 2 / tests, 0.8]).sum())
 

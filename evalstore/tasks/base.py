@@ -247,6 +247,17 @@ class Task(ABC):
     def show_prediction(self, text: str, detail: str | None, quality: float) -> str:
         return self.show(text, detail)
 
+    def wrong_classes(self, rows: Relation) -> tuple[Expr, Expr]:
+        """The codes of an example's false negatives and of its false positives, each as often as it occurs."""
+        if not self.has_confusion:
+            return rows.c.misses, rows.c.extras
+        is_wrong = rows.c.truth.is_distinct_from(rows.c.prediction)
+        misses, extras = (
+            when(is_wrong & side.is_not(None), f.list_value(side), integers(()))
+            for side in (rows.c.truth, rows.c.prediction)
+        )
+        return misses, extras
+
     def mistakes(self, rows: Relation) -> Select | None:
         """Each mistake with its `position`, `w` and `kind`, where a task tells kinds apart.
 

@@ -53,6 +53,17 @@ def _breakable(name: str) -> Markup:
     return Markup("<wbr>").join(re.split(r"(?<=[_/.])(?=\D)", wording.inert(name)))
 
 
+def _commands(text: str) -> Markup:
+    """A sentence whose commands stand in backticks."""
+    parts = re.split(r"`(evalstore [^`]*)`", wording.inert(text))
+    return Markup().join(Markup("<code>{}</code>").format(it) if n % 2 else it for n, it in enumerate(parts))
+
+
+def _abridged(name: str, width: int) -> str:
+    """Cut in the middle, since names that start alike differ at their ends."""
+    return name if len(name) <= width else f"{name[: width // 3]}…{name[width // 3 + 1 - width :]}"
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -63,9 +74,9 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name in ("amount", "day", "listing", "number", "p_clause", "p_value", "plural", "shorten", "signed"):
+    for name in ("amount", "day", "listing", "number", "p_clause", "p_value", "percent", "plural", "shorten", "signed"):
         environment.filters[name] = getattr(wording, name)
-    environment.filters |= {"prose": _prose, "breakable": _breakable}
+    environment.filters |= {"prose": _prose, "commands": _commands, "abridged": _abridged, "breakable": _breakable}
     environment.globals |= {"styles": _styles, "script": _script}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False, "allow_nan": False}
     return environment

@@ -1,5 +1,5 @@
 // The run and the baseline that the reader has chosen, by their places in the page's data.
-import { choose, chosen, follow } from "./address.js";
+import { choose, chosen, follow, gone } from "./address.js";
 
 export const data = JSON.parse(document.getElementById("data").textContent);
 export const choice = { run: 0, baseline: null };
@@ -20,6 +20,7 @@ function readAddress() {
   const place = (name) => data.runs.findIndex((run) => run.name === name);
   const [firstBaseline, firstRun] = data.opening;
   const run = place(chosen("run"));
+  for (const name of [chosen("run"), chosen("baseline")]) if (name && place(name) < 0) gone(`“${name}”`);
   choice.run = run < 0 ? firstRun : run;
   const wanted = chosen("baseline") === "" ? [] : [place(chosen("baseline")), firstBaseline, firstRun];
   choice.baseline = wanted.find((baseline) => isTested(baseline, choice.run)) ?? null;
@@ -35,12 +36,12 @@ function readAddress() {
   for (const show of views) show();
 }
 
-function select(baseline, run) {
+export function select(baseline, run) {
   choose({ run: data.runs[run].name, baseline: data.runs[baseline]?.name ?? "" });
   readAddress();
 }
 
-follow(readAddress);
+follow(["run", "baseline"], readAddress);
 
 if (runMenu) {
   runMenu.closest(".chooser").hidden = false;

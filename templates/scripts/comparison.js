@@ -2,8 +2,8 @@
 // report_rows.html writes the same rows for the pair that the page opens on.
 import { choice, data, onChoice } from "./choice.js";
 import { element } from "./dom.js";
-import { opener } from "./examples.js";
 import { setRows } from "./tables.js";
+import { opener } from "./topics.js";
 
 const VERDICTS = { 1: ["better", "▲ better"], 0: ["quiet", "inconclusive"], "-1": ["worse", "▼ worse"] };
 const UNTESTED = ["–", "–", "–", "–", "–", "–", null];
@@ -39,11 +39,11 @@ function nameCell(text, topic) {
 function testCells([before, after, change, low, high, p, verdict]) {
   const [kind, word] = verdictOf(verdict);
   return [
-    cell(before, "versus split"),
+    cell(before, "versus split wide"),
     cell(after),
     cell(change, `versus ${verdict ? kind : ""}`),
-    cell(range(low, high), "versus quiet"),
-    cell(p, "versus"),
+    cell(range(low, high), "versus quiet wide"),
+    cell(p, "versus wide"),
     cell(word, `versus text ${kind}`),
   ];
 }
@@ -59,7 +59,7 @@ function classRows(run, pair) {
       const [support, value, ...rest] = own.get(place);
       const test = testCells(tests.get(place) ?? untested(value));
       const others = rest.map((text, index) => cell(text, index ? null : "split"));
-      return element("tr", {}, nameCell(data.classes[place], `t${place}`), cell(support), ...test, ...others);
+      return element("tr", {}, nameCell(data.classes[place], `t${place}`), cell(support, "wide"), ...test, ...others);
     });
 }
 
@@ -69,7 +69,7 @@ function sliceRows(run, pair) {
     .filter(([place]) => !tested.has(place))
     .map(([place, size, value]) => [place, size, ...untested(value)]);
   return [...(pair?.slices ?? []), ...own].map(([place, size, ...test]) =>
-    element("tr", {}, nameCell(data.slices[place], `s${place}`), cell(size), ...testCells(test)),
+    element("tr", {}, nameCell(data.slices[place], `s${place}`), cell(size, "wide"), ...testCells(test)),
   );
 }
 
@@ -93,7 +93,7 @@ onChoice(() => {
   const pair = chosenPair();
   const key = `${choice.baseline},${choice.run}`;
   const [answer, ...details] = data.answers[key] ?? [];
-  const [, , change, low, high, p, verdict] = pair?.gap ?? UNTESTED;
+  const [, , change, low, high, p] = pair?.gap ?? UNTESTED;
   const [fixed, broken] = pair?.changed ?? [];
   const names = { run: run.name, baseline: data.runs[choice.baseline]?.name };
   fill({
@@ -107,9 +107,7 @@ onChoice(() => {
     p,
     fixed,
     broken,
-    verdict: verdictOf(verdict)[1],
   });
-  document.querySelector("[data-slot=verdict]")?.setAttribute("class", verdictOf(verdict)[0]);
   document.getElementById("chosen").classList.toggle("alone", !pair);
 
   for (const part of document.querySelectorAll("[data-run]")) {

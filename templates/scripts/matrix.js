@@ -1,5 +1,5 @@
 // A confusion matrix is one Tab stop, and the arrow keys move within it.
-import "./examples.js";
+import "./topics.js";
 
 const STEPS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 

@@ -2,11 +2,13 @@
 //
 // A table with an id keeps its order and filter in the address. data-rows folds it after so many rows,
 // data-filter-from gives it a filter from so many, and data-noun names them. A heading with data-first="descending"
-// sorts that way first. A cell's data-sort stands for its text.
-import { choose, chosen, follow } from "./address.js";
+// sorts that way first. A cell's data-sort stands for its text, and a heading's data-key for its name in the address.
+import { choose, chosen, follow, gone } from "./address.js";
 import { amount, element } from "./dom.js";
 
 const FILTER_FROM = 9;
+// On paper, a table that the reader has not unfolded stops after so many rows.
+const PRINTED = 50;
 const collator = new Intl.Collator(undefined, { numeric: true });
 const controllers = new Map();
 let printing = false;
@@ -61,10 +63,12 @@ class Table {
         this.change();
       };
     });
-    follow(() => {
+    this.keys = this.headings.map((heading) => heading.dataset.key ?? heading.textContent.trim());
+    follow([`${table.id}.sort`, `${table.id}.filter`], () => {
+      const [, descends, key] = (chosen(`${table.id}.sort`) ?? "").match(/^(-?)(.*)/s);
       // The column from 1, negative where it descends, or 0 for the page's own order.
-      const order = Number(chosen(`${table.id}.sort`));
-      this.order = this.headings[Math.abs(order) - 1] ? order : 0;
+      this.order = key ? (this.keys.indexOf(key) + 1) * (descends ? -1 : 1) : 0;
+      if (key && !this.order) gone(`the column “${key}”`);
       this.filter.value = chosen(`${table.id}.filter`) ?? "";
       this.show();
     });
@@ -72,7 +76,8 @@ class Table {
 
   change() {
     const { id } = this.table;
-    if (id) choose({ [`${id}.sort`]: this.order || null, [`${id}.filter`]: this.filter.value || null });
+    const sort = this.order ? (this.order < 0 ? "-" : "") + this.keys[Math.abs(this.order) - 1] : null;
+    if (id) choose({ [`${id}.sort`]: sort, [`${id}.filter`]: this.filter.value || null });
     this.show();
   }
 
@@ -82,7 +87,7 @@ class Table {
     const ordered = this.order ? sorted(this.rows, column, Math.sign(this.order)) : this.rows;
     const found = text ? matching(ordered, text) : ordered;
     const limit = Number(this.table.dataset.rows ?? Infinity);
-    const shown = this.unfolded || printing ? found : found.slice(0, limit);
+    const shown = this.unfolded ? found : found.slice(0, printing ? Math.max(limit, PRINTED) : limit);
     this.table.tBodies[0].replaceChildren(...shown);
 
     this.headings.forEach((heading, index) => {
@@ -99,7 +104,7 @@ class Table {
     const all = `${amount(this.rows.length)} ${this.noun}`;
     if (!text) return shown < found ? `The first ${shown} of ${all}` : all;
     if (!found) return `No match for “${this.filter.value.trim()}” in ${all}`;
-    return `${amount(found)} of ${all} ${found === 1 ? "matches" : "match"}${shown < found ? `; the first ${shown} are shown` : ""}`;
+    return `${amount(found)} of ${all} ${found === 1 ? "matches" : "match"} “${this.filter.value.trim()}”${shown < found ? `; the first ${shown} are shown` : ""}`;
   }
 }
 

@@ -39,7 +39,11 @@ def test_groups_lead_and_not_the_luckiest_seed(store):
     assert "could be noise" in report.answer[0]
     assert "The best single run, erratic seed=0 at 0.9750" in report.answer[1]
     assert (report.leader.name, report.leader.tags["seed"]) == ("steady", "1")
-    assert "newest_of_several" in [note.code for note in store.report(**FEW).notes]
+    assert (
+        store.report(metric="accuracy", **FEW).answer
+        == store.report("steady", "erratic", metric="accuracy", **FEW).answer
+        == report.answer
+    )
 
 
 @pytest.mark.slow
@@ -50,8 +54,9 @@ def test_a_harder_fold_is_not_quietly_called_a_worse_run(store):
             examples = {"id": np.arange(200) + 200 * fold, "truth": truth}
             store.ingest(**examples, prediction=wrong_at(truth, range(mistakes)), name=name, tag={"fold": fold})
     report = store.report(group_by="name", fold="fold", **FEW)
-    assert "worse" in [row.verdict for row in report.leaderboard]
-    assert "runs_of_different_folds" in [note.code for note in report.notes]
+    assert {row.verdict for row in report.leaderboard} == {None}
+    assert [(it.delta, it.verdict) for it in report.pairs.values()] == [(0, "inconclusive")]
+    assert store.report(**FEW).answer == report.answer
 
 
 @pytest.mark.slow
@@ -66,7 +71,9 @@ def test_groups_have_no_cap_on_runs(store, monkeypatch):
     store.ingest(pandas.DataFrame(rows), name_from="model", tag_from="seed")
     report = store.report(group_by="name", output="report.html", **FEW)
     assert ([group.runs for group in report.groups], len(report.leaderboard)) == ([3, 3], 6)
-    assert len(report.detailed) <= 3
+    assert len(report.entries) == 2
+    for run in range(1, 7):
+        store.tag(run, remove="seed")
     with refused("up to 5 runs", "--group-by"):
         store.report(*range(1, 7))
 
@@ -121,7 +128,7 @@ def test_with_many_runs_the_page_says_which_pairs_it_has(store, monkeypatch):
     report = store.report(metric="accuracy", output="report.html", examples=0, **FEW)
     assert len(report.pairs) == 5
     assert all({report.baseline.id, report.leader.id} & {*pair} for pair in report.pairs)
-    assert "this page has only some pairs" in store.path.with_name("report.html").read_text()
+    assert "has the details of only some pairs" in store.path.with_name("report.html").read_text()
 
 
 def test_a_run_that_ranks_well_is_not_called_a_guess(store):

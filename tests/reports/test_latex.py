@@ -35,7 +35,7 @@ def row(text, name):
 
 @pytest.mark.slow
 def test_the_best_is_bold_and_its_ties_are_marked(runs):
-    runs.report(metric="accuracy", output="table.tex")
+    runs.report(2, 4, 6, metric="accuracy", output="table.tex")
     compared = table(runs, "compare", ODD, "close", "best", "--metric", "accuracy", "--all-pairs")
     for text in (Path("table.tex").read_text(encoding="utf-8"), compared):
         assert r"& \textbf{0.9500} &" in row(text, "best")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from evalstore.reports.content import limits
+from evalstore.reports.results import Subset
 from tests.helpers import noisy
 
 SIZE = 40
@@ -40,12 +41,20 @@ def test_totals_and_samples_are_those_of_the_examples_command(store, task):
         store.ingest(**sides(task, seed), task=task, name=f"r{seed}", slice=part if seed == 1 else None)
     report = store.report(**FEW)
     # One subset of each form.
-    forms = {(it.baseline_id, tuple(side for side, _ in it.classes), bool(it.slice)): it for it in report.examples}
+    forms = {
+        (it.baseline_id, tuple(side for side, _ in it.classes), bool(it.slice), it.mistake, it.label): it
+        for it in report.examples
+    }
     assert len(forms) >= 6
     for subset in (it for it in forms.values() if it.finding is None):
         where = dict([*subset.classes, *([subset.slice] if subset.slice else [])])
         only = "worsened" if subset.baseline_id else "wrong"
-        listed = store.examples(subset.run_id, baseline=subset.baseline_id, only=only, where=where, limit=SIZE)
+        asked = {"where": where, "label": subset.label, "mistake": subset.mistake}
+        if task != "single-label" and len(subset.classes) == 1:
+            ((side, label),) = subset.classes
+            kind = {"truth": "false-negative", "prediction": "false-positive"}[side]
+            asked = {"label": label, "mistake": None if subset.baseline_id else kind}
+        listed = store.examples(subset.run_id, baseline=subset.baseline_id, only=only, limit=SIZE, **asked)
         found, ids = report.examples[subset], [example.id for example in listed.examples]
         shown = [answers[-1].id for answers in found.examples]
         assert found.total == listed.total
@@ -78,6 +87,22 @@ def test_each_task_marks_what_differs(store):
     ]
     ranked = marks(store, truth=[["a", "b"]], prediction=[["x", "a"]], task="ranking")[1]
     assert ranked == "1. x[2. a:relevant]Not retrieved: 1 relevant item"
+    judged = marks(store, truth=[{"a": 1, "x": 0}], prediction=[["x", "y", "a"]], task="ranking")[1]
+    assert judged == "1. x2. y (not judged)[3. a:relevant]"
+
+
+def test_a_label_s_examples_are_those_that_are_wrong_in_it(store):
+    truth = [["a", "b"], ["a"], ["b"], ["a", "b"]]
+    store.ingest(truth=truth, prediction=[["a", "b"], ["a"], ["b"], ["a"]], name="old", task="multi-label")
+    store.ingest(truth=truth, prediction=[["a"], [], ["a", "b"], ["b"]], name="new", task="multi-label")
+
+    def ids(**asked):
+        return sorted(example.id for example in store.examples("new", label="a", **asked).examples)
+
+    assert (ids(only="wrong"), ids(only="right"), ids(mistake="false-positive")) == (["2", "3", "4"], ["1"], ["3"])
+    assert (ids(only="worsened", baseline="old"), ids(only="fixed", baseline="old")) == (["2", "3", "4"], [])
+    missed = store.report(**FEW).examples[Subset(2, classes=(("truth", "a"),))]
+    assert sorted(answer.id for (answer,) in missed.examples) == ["2", "4"]
 
 
 @pytest.mark.slow

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from scipy import special
+from sklearn.linear_model import LogisticRegression
 
 from tests.helpers import close
 
@@ -40,26 +42,38 @@ def sharpened(power):
 @pytest.mark.parametrize(
     ("scores", "verdict"),
     [
-        (CHANCE, "It is well calibrated"),
-        (sharpened(3), "It is overconfident"),
-        (sharpened(0.4), "It is underconfident"),
-        (CHANCE**0.5, "Its probabilities are too high"),
-        (np.where(CHANCE < 0.1, 0.19, CHANCE), "Its probabilities are too high in 1 of 9 bins"),
-        (CHANCE[:40], "There are too few examples"),
+        (CHANCE, "well calibrated"),
+        (sharpened(3), "overconfident"),
+        (sharpened(0.4), "underconfident"),
+        (CHANCE**0.5, "too high"),
+        (np.where(CHANCE < 0.1, 0.19, CHANCE), "off in places"),
+        (CHANCE[:40], "too little to tell"),
     ],
 )
 def test_calibration_in_words(store, scores, verdict):
     found = entry_of(store, truth=TRUTH[: len(scores)], score=scores).calibration
-    assert found.verdict.startswith(verdict)
+    assert found.verdict == verdict
     assert sum(part.cases for part in found.bins) == len(scores)
+
+
+def test_a_rare_class_is_judged_on_its_odds_and_the_slope_is_the_logistic_regression_s(store):
+    rng = np.random.default_rng(1)
+    logits = rng.normal(-5.6, 1.5, 5000)
+    truth = rng.random(5000) < special.expit(logits)
+    for name, scores in {"tripled": special.expit(3 * logits), "rounded": special.expit(logits).round(2)}.items():
+        store.ingest(truth=truth, score=scores, name=name)
+    found = {it.run: it for it in store.report(metric="roc_auc", resamples=100).calibration}
+    assert (found["tripled"].verdict, found["rounded"].verdict) == ("overconfident", "too little to tell")
+    fitted = LogisticRegression(C=1e9).fit(3 * logits[:, None], truth)
+    assert found["tripled"].slope == pytest.approx(fitted.coef_[0, 0], abs=0.005)
 
 
 def test_a_cluster_counts_once_towards_miscalibration(store):
     # Six customers, each wholly right or wrong.
     customer = np.arange(600) % 6
     data = {"truth": np.where(customer < 4, "a", "b"), "prediction": ["a"] * 600, "confidence": [0.85] * 600}
-    assert entry_of(store, **data).calibration.verdict.startswith("It is overconfident")
-    assert not entry_of(store, **data, cluster=customer).calibration.bins[0].off
+    assert entry_of(store, **data).calibration.verdict == "overconfident"
+    assert entry_of(store, **data, cluster=customer).calibration.verdict == "too little to tell"
 
 
 def test_a_lone_run_with_one_class_s_score_of_three_has_a_report_and_no_suspects(store):

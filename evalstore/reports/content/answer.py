@@ -3,9 +3,8 @@
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from evalstore.compare.results import ClassDifference, Group, RunComparison, SliceDifference
+from evalstore.compare.results import ClassDifference, RunComparison, SliceDifference
 from evalstore.diagnose.results import Slices
-from evalstore.interface.results import Rows
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import PER_CLASS, merit
 from evalstore.reports.content.pairs import PairTests
@@ -35,7 +34,7 @@ def _worst(rows: Iterable[D], picked_from: int) -> D | None:
     return max(worse, key=lambda row: abs(row.delta or 0), default=None)
 
 
-def _explained_by_classes(spec: MetricSpec) -> bool:
+def explained_by_classes(spec: MetricSpec) -> bool:
     """No other class can be to blame for a metric of one class, and none for a cost."""
     return not spec.of_one_class and spec.measure is None
 
@@ -46,7 +45,7 @@ def _worse_parts(item: RunComparison, spec: MetricSpec, picked_from: int = 1) ->
     if part := _worst(item.slices, picked_from):
         change = f"{spec.title} goes from {number(part.baseline_value)} to {number(part.run_value)}"
         parts.append(f"the slice {_slice_name(part.by, part.value)}, whose {change}")
-    if _explained_by_classes(spec) and len(item.classes) > 1 and (row := _worst(item.classes, picked_from)):
+    if explained_by_classes(spec) and len(item.classes) > 1 and (row := _worst(item.classes, picked_from)):
         change = f"{PER_CLASS[row.metric].title} goes from {number(row.baseline_value)} to {number(row.value)}"
         parts.append(f"class {quoted(row.label)}, whose {change}")
     return ", and in ".join(parts)
@@ -59,7 +58,7 @@ def _lone_class(entry: Entry, spec: MetricSpec) -> Iterator[str]:
             f"It finds {amount(own.tp)} of the {amount(own.support)} that are {quoted(own.label)}, with "
             f"{plural(own.fp, 'false positive')}."
         )
-    elif _explained_by_classes(spec) and len(classes) > 1:
+    elif explained_by_classes(spec) and len(classes) > 1:
         metric = PER_CLASS[spec.class_metric]
         weakest = min(classes, key=lambda row: merit(metric, row.get(metric.name)))
         value = number(weakest.get(metric.name))
@@ -126,7 +125,7 @@ def _leader_against_baseline(entries: Sequence[Entry], baseline: Entry, spec: Me
         gain = f"{number(abs(item.delta))} {'behind' if spec.is_worse(item.delta) else 'ahead of'}"
         how = "but that gap could be noise" if item.verdict == "inconclusive" else "and that gap is significant"
         yield f"{leader.name} is {gain} the baseline, {baseline.name}, {how}."
-    classes = _explained_by_classes(spec) and len(item.classes) > 1
+    classes = explained_by_classes(spec) and len(item.classes) > 1
     than = baseline.name if baseline is second else "the baseline"
     if parts := _worse_parts(item, spec):
         yield f"{leader.name} is worse than {than} in {parts}."
@@ -146,7 +145,7 @@ def _regressions(entries: Sequence[Entry], baseline: Entry, tests: PairTests, sp
         elif parts:
             yield f"{entry.name} loses most in {parts}."
     if (
-        leader is baseline
+        second is not baseline
         and (item := tests.get((second.run.id, leader.run.id)))
         and (parts := _worse_parts(item, spec))
     ):
@@ -205,45 +204,29 @@ def about_runs(
     yield from _regressions(entries, baseline, tests, spec)
 
 
-def _pairing(first: Group, second: Group, gap: Difference, entries: Sequence[Entry], unmatched: bool) -> str:
-    """If the tested gap differs from the gap between the means, it was measured on what the groups share."""
-    if abs((gap.delta or 0) - (second.mean or 0) + (first.mean or 0)) > 1e-9:
-        return "shared"
-    test_set = {entry.run.id: entry.run.test_set for entry in entries}
-    own, other = ({test_set[member.run_id] for member in group.members} for group in (first, second))
-    return "none" if unmatched and own != other else "full"
-
-
-def about_groups(groups: Rows[Group], entries: Sequence[Entry], spec: MetricSpec) -> Iterator[str]:
-    """`groups` and `entries` are best first, and the first group has a mean."""
-
-    def name(group: Group) -> str:
-        """A value such as 0.001 or `true` means nothing without its tag."""
-        is_word = group.name[:1].isalpha() and group.name.casefold() not in ("true", "false", "yes", "no", "none")
-        return group.name if is_word or group.by in ("name", "experiment") else f"{group.by}={group.name}"
-
-    leader, best_run = groups[0], entries[0]
-    folds = len({member.fold for member in leader.members} - {None})
+def about_groups(entries: Sequence[Entry], best_run: Entry, spec: MetricSpec) -> Iterator[str]:
+    """`entries` are groups, best first, and the first has a mean."""
+    leader, group = entries[0], entries[0].group
+    assert group is not None
+    folds = len({member.fold for member in group.members} - {None})
     over = plural(folds, "fold") if folds else ""
-    over = over if folds == leader.runs else " on ".join(filter(None, (plural(leader.runs, "run"), over)))
-    value = f"{'an average' if spec.measure else 'a mean'} {spec.title} of {number(leader.mean)} over {over}"
-    rivals = [(group, gap) for group in groups[1:] if (gap := group.against_leader) and gap.delta is not None]
+    over = over if folds == group.runs else " on ".join(filter(None, (plural(group.runs, "run"), over)))
+    value = f"{'an average' if spec.measure else 'a mean'} {spec.title} of {number(leader.value)} over {over}"
+    rivals = [(entry, gap) for entry in entries[1:] if (gap := entry.against_leader) and gap.delta is not None]
     if not rivals:
-        interval = "" if leader.low is None else f" (95% interval {number(leader.low)} to {number(leader.high)})"
-        yield f"{name(leader)} has {value}{interval}."
+        interval = "" if group.low is None else f" (95% interval {number(group.low)} to {number(group.high)})"
+        yield f"{leader.name} has {value}{interval}."
         return
     second, gap = rivals[0]
-    unmatched = any(note.code == "different_test_sets" for note in groups.notes)
-    yield _lead(name(leader), name(second), value, gap, spec, _pairing(leader, second, gap, entries, unmatched))
-    yield from _about_rivals([(name(group), gap) for group, gap in rivals], "group")
-    if single := [group for group in groups if group.runs == 1]:
-        has = "each have" if single[1:] else "has"
-        yield f"A group needs two runs to be tested, and {listing(map(name, single))} {has} one."
-    home = next(group for group in groups if any(member.run_id == best_run.run.id for member in group.members))
+    yield _lead(leader.name, second.name, value, gap, spec, gap.pairing)
+    yield from _about_rivals([(entry.name, gap) for entry, gap in rivals], "group")
+    if single := [it.name for it in entries if it.group and it.group.runs == 1 and it.group.low is None]:
+        yield f"A group needs two runs to be tested, and {listing(single)} {'each have' if single[1:] else 'has'} one."
+    home = next((it for it in entries if any(member.run == best_run.run for member in it.members)), leader)
     if home is not leader:
         yield (
-            f"The best single run, {best_run.name} at {number(best_run.value)}, belongs to {name(home)}, whose mean "
-            f"is {number(home.mean)}."
+            f"The best single run, {best_run.name} at {number(best_run.value)}, belongs to {home.name}, whose mean "
+            f"is {number(home.value)}."
         )
 
 

@@ -70,10 +70,10 @@ def _strays(entry: Entry) -> str | None:
     )
 
 
-def cautions(entries: Sequence[Entry], baseline: Entry, spec: MetricSpec, *, by_fold: bool) -> list[str]:
+def cautions(entries: Sequence[Entry], baseline: Entry, spec: MetricSpec) -> list[str]:
     """The cautions that the report works out itself. None of them quotes an example."""
     found = []
-    tested = [(entry.name, item) for entry in entries if (item := entry.against_baseline) and not by_fold]
+    tested = [(entry.name, item) for entry in entries if (item := entry.against_baseline) and not entry.group]
     if differing := [name for name, item in tested if not item.paired and item.shared is not None]:
         found.append(
             f"The runs were scored on different test sets: the examples or the truth of {listing(differing)} differ "

@@ -26,7 +26,8 @@ _RANGE = re.compile(r"[-+.\de]+ to [-+.\de]+")
 def _search(session: Session, run: StoredRun, baseline: StoredRun | None, options: ReportOptions) -> Slices | None:
     """None where there is nothing to search, or the metric is one that can't be searched by."""
     shared = {
-        name: getattr(options, name) for name in ("metric", "beta", "resamples", "seed", "truth_version", "rater")
+        name: getattr(options, name)
+        for name in ("metric", "beta", "costs", "resamples", "seed", "truth_version", "rater")
     }
     asked = SlicesOptions(**shared, discover=True)
     try:
@@ -51,11 +52,10 @@ def _without_text(search: Slices, declared: Set[str]) -> Slices:
     return replace(search, slices=Rows(hidden))
 
 
-def weak_slices(graded: GradedRuns, opening: tuple[int | None, int], options: ReportOptions) -> list[Slices]:
-    """A search is slow, so only the pair that the page opens on and the leader get one."""
+def weak_slices(graded: GradedRuns, wanted: Sequence[tuple[int | None, int]], options: ReportOptions) -> list[Slices]:
+    """`wanted` are the ids of a baseline, if any, and a run."""
     runs, searches = graded.runs, []
-    leader = [] if options.group_by else [(None, run_id) for run_id in list(runs)[:1]]
-    for baseline_id, run_id in dict.fromkeys([opening, *leader, (None, opening[1])]):
+    for baseline_id, run_id in dict.fromkeys(wanted):
         if run_id in runs and (baseline_id is None or (baseline_id, run_id) in graded.pairs):
             run, baseline = runs[run_id], None if baseline_id is None else runs[baseline_id]
             has_columns = any(it.schema.slices or it.schema.kept for it in (run, baseline) if it)
@@ -73,7 +73,9 @@ def examples_of(graded: GradedRuns, searches: Sequence[Slices], options: ReportO
     for place, (search, finding) in enumerate((it, found) for it in searches for found in it.slices):
         baseline = graded.runs[search.baseline.id] if search.baseline else None
         only, where = "worsened" if baseline else "wrong", tuple(finding.where.items())
-        asked = ExamplesOptions(metric=options.metric, beta=options.beta, only=only, where=where, limit=limit)
+        asked = ExamplesOptions(
+            metric=options.metric, beta=options.beta, costs=options.costs, only=only, where=where, limit=limit
+        )
         found = find_examples(graded.session, graded.runs[search.run.id], baseline, asked)
         subset = Subset(search.run.id, baseline.id if baseline else None, finding=place)
         examples[subset] = SubsetRows(found.total, [example.id for example in found.examples])

@@ -47,13 +47,13 @@ def contrasts_of(
 
 
 def explain(
-    session: Session, contrasts: Contrasts, changes: Mapping[tuple[int, int], Counter[str]], *, with_confusions: bool
+    session: Session, contrasts: Contrasts, changes: Mapping[tuple[int, int], Counter[str]]
 ) -> list[ContrastDetails]:
     """Each contrast with its counts of changed examples, and the confusions that changed most."""
     explained = []
     for ids, contrast in contrasts.items():
         confusions = []
-        if with_confusions and contrast.datasets[0].task.has_confusion:
+        if contrast.datasets[0].task.has_confusion:
             confusions = confusion_changes(*(confusions_of(session, dataset) for dataset in contrast.datasets))
         explained.append(ContrastDetails(contrast, changes.get(ids), confusions=confusions))
     return explained

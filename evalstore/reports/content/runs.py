@@ -1,17 +1,17 @@
-"""Which runs a report covers, and which of them it opens on and shows in detail."""
+"""Which runs a report covers, how they are grouped, and what they are called."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 from evalstore.compare import members
-from evalstore.compare.results import Group, Member
+from evalstore.compare.options import Grouping
 from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
 from evalstore.interface.runs import Run
 from evalstore.interface.values import RunRef
-from evalstore.reports.content.limits import ALL_PAIRS_UP_TO, MOST_RUNS
+from evalstore.reports.content.limits import MOST_RUNS
 from evalstore.reports.options import ReportOptions
 from evalstore.scoring.datasets import same_task
 from evalstore.text.flags import flag
@@ -19,12 +19,6 @@ from evalstore.text.notes import Note
 from evalstore.text.wording import listing, quoted
 
 _TAG_WIDTH = 30
-
-
-def _newest_runs(runs: Sequence[StoredRun]) -> list[StoredRun]:
-    """The newest run of each series in the order ingested, or the last two of a lone series."""
-    newest = {run.run.name: run for run in runs}
-    return list(runs[-2:]) if len(newest) == 1 else sorted(newest.values(), key=lambda run: run.id)
 
 
 def _of_experiment(
@@ -45,60 +39,63 @@ def _of_experiment(
         runs = [run for run in runs if run.run.examples] or waiting[-1:]
         names = listing(catalog.display_names(run.run for run in waiting).values())
         notes.append(Note("awaiting_truth", f"Left out, since no example has its truth yet: {names}."))
-    if options.group_by:
-        return runs, notes
-    runs, room = _newest_runs(runs), MOST_RUNS - len(first)
-    if len(runs) > room:
-        text = (
-            f"This covers the newest {room} of {len(runs):,} runs. Name runs to choose others, or use "
-            f"{flag('--group-by')}."
-        )
-        notes.append(Note("runs_left_out", text))
-    return runs[-room:], notes
+    return runs, notes
+
+
+def _seeds_of(session: Session, name: RunRef, experiment: str | None) -> list[StoredRun]:
+    """The run that is named, or all of them where a series' name stands for several seeds or folds."""
+    run = catalog.find_run(session, name, experiment)
+    series = [it for it in catalog.series_of(session, run.run) if it.run.examples] if name == run.run.name else []
+    return series if _grouping(series) else [run]
+
+
+def _grouping(runs: Sequence[StoredRun]) -> Grouping | None:
+    found = members.evident_grouping(runs)
+    is_one_model = found and len(members.grouped(runs, found)) == 1
+    # One model on other examples each time is a nightly job that happens to record its seed.
+    is_nightly = found and is_one_model and not found.fold and len({run.run.test_set for run in runs}) > 1
+    return None if is_nightly else found
+
+
+def _newest(runs: Sequence[StoredRun], room: int) -> tuple[list[StoredRun], list[Note]]:
+    """The newest run of each series in the order ingested, or the last two of a lone series."""
+    newest = {run.run.name: run for run in runs}
+    runs = runs[-2:] if len(newest) == 1 else sorted(newest.values(), key=lambda run: run.id)
+    text = f"This covers the newest {room} of {len(runs):,} runs. Name others, or use {flag('--group-by')}."
+    return list(runs[-room:]), [Note("runs_left_out", text)] * (len(runs) > room)
 
 
 def chosen_runs(
     session: Session, named: Sequence[RunRef], options: ReportOptions
-) -> tuple[list[StoredRun], list[Note]]:
+) -> tuple[list[StoredRun], Grouping | None, list[Note]]:
     """The baseline comes first."""
-    runs, notes = [catalog.find_run(session, name, options.experiment) for name in named], list[Note]()
-    first = [] if options.baseline is None else [catalog.find_run(session, options.baseline, options.experiment)]
-    if not runs:
+    runs, notes = [run for name in named for run in _seeds_of(session, name, options.experiment)], list[Note]()
+    first = [] if options.baseline is None else _seeds_of(session, options.baseline, options.experiment)
+    if not named:
         runs, notes = _of_experiment(session, first, options)
-    runs = list({run.id: run for run in [*first, *runs]}.values())
-    if len(runs) > MOST_RUNS and not options.group_by:
+    every = list({run.id: run for run in [*first, *runs]}.values())
+    grouping = options if options.group_by else _grouping(every)
+    # Whoever picks seeds of one model one by one wants them set against each other.
+    is_picked = not options.group_by and len(every) <= len(named) + (options.baseline is not None) and named
+    if grouping and is_picked and len(members.grouped(every, grouping)) == 1:
+        grouping = None
+    if not (named or grouping):
+        runs, left_out = _newest(runs, MOST_RUNS - len(first))
+        every, notes = list({run.id: run for run in [*first, *runs]}.values()), notes + left_out
+    if len(every) > MOST_RUNS and not grouping:
         raise EvalstoreError(
-            f"A report holds up to {MOST_RUNS} runs, not {len(runs):,}. Name fewer, or use {flag('--group-by')} or "
+            f"A report holds up to {MOST_RUNS} runs, not {len(every):,}. Name fewer, or use {flag('--group-by')} or "
             "`history`."
         )
-    same_task(runs)
-    for run in runs:
+    same_task(every)
+    for run in every:
         run.require_truth()
-    return runs, notes + ([] if options.group_by else members.hidden_runs(session, runs))
-
-
-def _median_runs(groups: Sequence[Group]) -> list[int]:
-    """A typical run of each of the best groups, and never their luckiest. Folds are matched to the leader's."""
-
-    def median(group: Group, fold: str | None = None) -> Member:
-        alike = [member for member in group.members if member.fold == fold] or list(group.members)
-        return sorted(alike, key=lambda member: member.value or 0)[(len(alike) - 1) // 2]
-
-    fold = median(groups[0]).fold
-    return [median(group, fold).run_id for group in groups[: ALL_PAIRS_UP_TO - 1]]
-
-
-def opening_and_detailed(
-    runs: Sequence[StoredRun], ranked: Sequence[int], groups: Sequence[Group]
-) -> tuple[tuple[int | None, int], list[StoredRun]]:
-    """The ids of the pair that the page opens on, and the runs that it shows in detail, best first."""
-    by_id, baseline = {run.id: run for run in runs}, runs[0].id
-    medians = _median_runs(groups) if groups else []
-    detailed = [by_id[it] for it in ranked if len(runs) <= MOST_RUNS or it in (baseline, *medians)]
-    if medians:
-        return (medians[1] if medians[1:] else None, medians[0]), detailed
-    best_other = next((it for it in ranked if it != baseline), None)
-    return ((None, baseline) if best_other is None else (baseline, best_other)), detailed
+    if grouping and grouping is not options:
+        how = flag("--group-by", ",".join(grouping.group_by)) + (
+            f" {flag('--fold', grouping.fold)}" if grouping.fold else ""
+        )
+        notes.append(Note("grouped", f"Runs that differ only in a seed or fold are grouped, as by {how}."))
+    return every, grouping, notes + ([] if grouping else members.hidden_runs(session, every))
 
 
 def names_of(runs: Sequence[StoredRun]) -> dict[int, str]:

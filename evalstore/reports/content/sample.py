@@ -106,7 +106,7 @@ class _Plan(NamedTuple):
     only_pair: Set[int | None] | None = None
 
     def depth(self, subset: Subset) -> int:
-        if subset.finding is not None or not (subset.classes or subset.slice):
+        if subset.finding is not None or not (subset.classes or subset.slice or subset.label):
             return 2 * self.size
         if subset.baseline_id is None or self.only_pair in (None, {subset.baseline_id, subset.run_id}):
             return self.size

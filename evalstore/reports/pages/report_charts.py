@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from evalstore.compare.results import RunComparison
 from evalstore.metrics.names import MetricSpec
 from evalstore.reports.pages.plot import DASHES, Axis, Dot, Plot, PlotLine, axis, unit_axis, wide_axis
-from evalstore.reports.results import Curves, Entry, Report, Tradeoff
-from evalstore.text.wording import amount, listing, number, quoted, shorten
+from evalstore.reports.results import Curves, Entry, Tradeoff, TradeoffPoint
+from evalstore.text.wording import amount, listing, number, quoted
 
 _DIAGONAL = PlotLine([(0, 0), (1, 1)])
 _F1_LEVELS = (0.2, 0.4, 0.6, 0.8)
@@ -28,15 +29,13 @@ def series_of(place: int) -> int | None:
     return place if place < len(DASHES) else None
 
 
-def difference_axis(report: Report, spec: MetricSpec) -> Axis:
-    items = [entry.against_baseline for entry in report.entries if entry.against_baseline]
-    ends = [end for item in items for end in (item.low, item.delta, item.high) if end is not None]
-    return axis(f"Difference in {spec.title} from the baseline", [0, *ends], ticks=3)
-
-
-def group_axis(report: Report, spec: MetricSpec) -> Axis:
-    values = [[group.low, group.high, *(member.value for member in group.members)] for group in report.groups]
-    return axis(f"Each run's {spec.title}", [x for found in values for x in found if x is not None], ticks=3)
+def leaderboard_axis(entries: Sequence[Entry], gaps: Sequence[RunComparison | None], spec: MetricSpec) -> Axis:
+    """Of the groups' runs, or else of the runs' gaps."""
+    if groups := [entry.group for entry in entries if entry.group]:
+        values = (x for it in groups for x in (it.low, it.high, *(member.value for member in it.members)))
+        return axis(f"Each run's {spec.title}", [x for x in values if x is not None], ticks=3)
+    ends = [end for item in gaps if item for end in (item.low, item.delta, item.high) if end is not None]
+    return axis(f"Difference in {spec.title}", [0, *ends], ticks=3)
 
 
 def _of(curves: Curves) -> str:
@@ -143,27 +142,48 @@ def threshold_figure(place: int, entry: Entry, beta: float) -> Figure | None:
     )
 
 
-def tradeoff_figure(tradeoff: Tradeoff, spec: MetricSpec, *, coloured: bool) -> Figure:
-    """Groups are not `coloured`, since the colours are those of runs."""
+def _numbered(points: Sequence[TradeoffPoint], x: Axis, y: Axis) -> dict[int, str]:
+    """By rank. Dots so close that their numbers would overlap are labelled together, at the first of them."""
+    crowds: list[list[TradeoffPoint]] = []
+    for point in points:
+        near = (
+            crowd
+            for crowd in crowds
+            if abs(y.at(crowd[0].value) - y.at(point.value)) < 6
+            and abs(x.at(crowd[0].cost) - x.at(point.cost)) < 8 + 7 * min(len(crowd), 4)
+        )
+        crowd = next(near, [])
+        crowds += [] if crowd else [crowd]
+        crowd.append(point)
+    return {crowd[0].rank: ", ".join(str(it.rank + 1) for it in crowd[:3]) + "…" * bool(crowd[3:]) for crowd in crowds}
+
+
+def tradeoff_figure(tradeoff: Tradeoff, spec: MetricSpec) -> Figure:
     points = tradeoff.points
-    best = sorted((point for point in points if point.beaten_by is None), key=lambda point: point.cost)
+    x = wide_axis(tradeoff.title, [point.cost for point in points])
+    y = axis(spec.title, [point.value for point in points], margin=0.1)
+    labels = _numbered(points, x, y)
     dots = [
         Dot(
             point.cost,
             point.value,
-            series_of(point.rank) if coloured else None,
+            series_of(point.rank),
             radius=5 if point.beaten_by else 7,
-            label=str(point.rank + 1) if point.beaten_by else f"{point.rank + 1}. {shorten(point.name, 18)}",
+            label=labels.get(point.rank, ""),
             title=f"{point.name}: {number(point.value)} at {point.cost:,.4g}",
             hollow=point.beaten_by is not None,
         )
         for point in points
     ]
-    x = wide_axis(tradeoff.title, [point.cost for point in points])
-    y = axis(spec.title, [point.value for point in points], margin=0.1)
-    frontier = PlotLine([(point.cost, point.value) for point in best], dashes="4 3")
+    best = sorted((point for point in points if point.beaten_by is None), key=lambda point: point.cost)
     return Figure(
         f"{spec.title[0].upper()}{spec.title[1:]} against {tradeoff.title}",
-        "No other beats a filled dot on both. This compares the values as measured, and tests nothing.",
-        Plot(f"{spec.title} against {tradeoff.title}", x, y, [frontier], dots),
+        "The numbers are those of the table. No other beats a filled dot on both, as measured.",
+        Plot(
+            f"{spec.title} against {tradeoff.title}",
+            x,
+            y,
+            [PlotLine([(it.cost, it.value) for it in best], dashes="4 3")],
+            dots,
+        ),
     )

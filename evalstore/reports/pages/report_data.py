@@ -4,14 +4,16 @@ Classes and slices are listed once, and rows name them by their place in that li
 and, for a pair chosen the other way round, swaps their columns and signs.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from evalstore.compare.results import RunComparison, SliceDifference
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import PER_CLASS, merit
-from evalstore.reports.content.limits import LISTED_CONFUSIONS, MOST_CLASSES
+from evalstore.reports.content.limits import CONFUSIONS_OF_CLASS, LISTED_CONFUSIONS, MOST_CLASSES
 from evalstore.reports.results import Entry, Report
+from evalstore.scoring.results import Confusion
 from evalstore.stats.results import Difference
 from evalstore.text.spelling import key_of, sort_key
 from evalstore.text.wording import amount, inert, number, p_value, signed, threshold
@@ -33,28 +35,49 @@ def _by_change(rows: Iterable[Any]) -> list[Any]:
     return sorted(rows, key=lambda row: (row.verdict == "inconclusive", -abs(row.delta or 0)))
 
 
+def _changed(at_all: int | None, wholly: int | None) -> str:
+    return amount(at_all) + ("" if at_all == wholly else f" ({amount(wholly)} wholly)")
+
+
+def _listed_confusions(entry: Entry) -> list[Confusion]:
+    """The commonest of all, and of each class."""
+    seen, listed = Counter[tuple[bool, str | None]](), []
+    for place, cell in enumerate(entry.confusions):
+        seen.update(sides := [(True, cell.truth), (False, cell.predicted)])
+        if place < LISTED_CONFUSIONS or min(seen[side] for side in sides) <= CONFUSIONS_OF_CLASS:
+            listed.append(cell)
+    return listed
+
+
 class PageData:
     def __init__(self, report: Report, spec: MetricSpec) -> None:
         self.report, self.spec, self.class_metric = report, spec, PER_CLASS[spec.class_metric]
         self.class_columns = [PER_CLASS[name] for name in ("precision", "recall", "f1") if name != spec.class_metric]
-        self.place = {entry.run.id: index for index, entry in enumerate(report.detailed)}
+        self.place = {entry.run.id: index for index, entry in enumerate(report.entries)}
 
-        rows = [row for entry in report.detailed for row in entry.metrics.classes]
+        rows = [row for entry in report.entries for row in entry.metrics.classes]
         labels = {key_of(row.label): row.label for row in sorted(rows, key=lambda row: -(row.support or 0))}
         self.class_count = len(labels)
         self.classes = sorted(list(labels.values())[:MOST_CLASSES], key=sort_key)
         self._class_places = {key_of(label): index for index, label in enumerate(self.classes)}
-        parts = [part for entry in report.detailed for part in entry.metrics.slices]
+        parts = [part for entry in report.entries for part in entry.metrics.slices]
         self.slices = list({(part.by.casefold(), part.value): (part.by, part.value) for part in parts}.values())
         self._slice_places = {(by.casefold(), value): index for index, (by, value) in enumerate(self.slices)}
+        # Gaps are shown from the baseline where the page opens on it, and otherwise from the leader.
+        self.reference = report.entries[
+            self.place[report.baseline.id] if report.opening[0] == report.baseline.id else 0
+        ]
 
         # Long names would make the heading of a column of numbers many lines high.
-        self.short_names = all(len(entry.name) <= _HEADING_WIDTH for entry in report.detailed)
-        self.runs = [self._run(entry) for entry in report.detailed]
+        self.short_names = all(len(entry.name) <= _HEADING_WIDTH for entry in report.entries)
+        self.runs = [self._run(entry) for entry in report.entries]
         self.pairs = {self.key(*ids): self._pair(item) for ids, item in report.pairs.items()}
 
     def key(self, baseline: int, run: int) -> str:
         return f"{self.place[baseline]},{self.place[run]}"
+
+    def against_reference(self, entry: Entry) -> RunComparison | None:
+        return entry.against_baseline if self.reference.run == self.report.baseline else entry.against_leader
 
     def heading(self, run_id: int | None, role: str) -> str:
         return "" if run_id is None else self.runs[self.place[run_id]]["name"] if self.short_names else role
@@ -72,7 +95,7 @@ class PageData:
 
     def _classes(self, rows: Iterable[Any]) -> list[tuple[int, Any]]:
         """The metric's own class goes first."""
-        focus = self.report.detailed[0].focus
+        focus = self.report.entries[0].focus
         ordered = sorted(rows, key=lambda row: row.label != focus)
         return [(place, row) for row in ordered if (place := self.class_place(row.label)) is not None]
 
@@ -104,7 +127,7 @@ class PageData:
             ],
             "confusions": [
                 [truth, predicted, amount(cell.count)]
-                for truth, predicted, cell in self._confused(entry.confusions[:LISTED_CONFUSIONS])
+                for truth, predicted, cell in self._confused(_listed_confusions(entry))
             ],
             "curve": [
                 [threshold(p.threshold), *(number(value, 3) for value in (p.precision, p.recall, p.fbeta, p.fpr))]
@@ -115,7 +138,7 @@ class PageData:
     def _pair(self, item: RunComparison) -> Json:
         return {
             "gap": _tested(item, 4),
-            "changed": [amount(item.fixed), amount(item.broken)],
+            "changed": [_changed(item.improved, item.fixed), _changed(item.worsened, item.broken)],
             "classes": [[place, *_tested(row)] for place, row in self._classes(_by_change(item.classes))],
             "slices": [
                 [place, amount(row.examples), *_tested(row)]

@@ -31,6 +31,8 @@ def _topic(subset: Subset, data: PageData) -> str | None:
     if subset.finding is not None:
         return f"d{subset.finding}"
     places = [("s", data.slice_place(*subset.slice))] if subset.slice else []
+    places += [("m", TASKS[data.report.baseline.task].mistake_kinds.index(subset.mistake))] if subset.mistake else []
+    places += [] if subset.label is None else [("t", data.class_place(subset.label))]
     places += [(side[0], data.class_place(label) if label else -1) for side, label in subset.classes]
     if any(place is None for _, place in places):
         return None
@@ -60,7 +62,7 @@ class OpeningList(NamedTuple):
 
 def opening_lists(report: Report) -> list[OpeningList]:
     baseline, run = report.opening
-    names = {entry.run.id: entry.name for entry in report.detailed}
+    names = {entry.run.id: entry.name for entry in report.entries}
     lists = [(f"Wrong in {names[run]}", Subset(run), "--only wrong", [run], 1)]
     if baseline is not None:
         both, against = f"in {names[run]} than in {names[baseline]}", f"--baseline @{baseline} --only"
@@ -113,6 +115,7 @@ def examples_json(report: Report, data: PageData) -> Json | None:
     return {
         "unit": report.unit,
         "setAs": task.set_as,
+        "kinds": task.mistake_kinds,
         "oneClassEach": task.has_confusion,
         "flags": " ".join(map(shell_word, report.flags)),
         "quoted": {place: word for place, label in enumerate(data.classes) if (word := shell_word(label)) != label},

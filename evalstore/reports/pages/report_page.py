@@ -11,7 +11,7 @@ from evalstore.metrics import names
 from evalstore.reports.content import limits
 from evalstore.reports.pages import report_charts, report_tables
 from evalstore.reports.pages.report_data import VERDICTS, PageData
-from evalstore.reports.pages.report_examples import examples_json, opening_lists
+from evalstore.reports.pages.report_examples import examples_json, opening_lists, shell_word
 from evalstore.reports.results import Report
 from evalstore.tasks import TASKS
 from evalstore.text import templating
@@ -30,30 +30,23 @@ class Link:
     href: str
 
 
-def _sections(report: Report, data: PageData) -> dict[str, str]:
-    """The id and title of each section that has something to show."""
-    entries = report.detailed
+def _sections(report: Report, data: PageData) -> list[str]:
+    """Those that have something to show, in order."""
+    entries = report.entries
     candidates = {
-        "groups": ("Groups", report.groups),
-        "leaderboard": (
-            "Metrics" if len(report.entries) == 1 else "Single runs" if report.groups else "Leaderboard",
-            True,
-        ),
-        "measures": ("Trade-offs", report.tradeoffs),
-        "raters": ("Raters", report.raters or (report.agreement and report.agreement.judges)),
-        "compare": ("Compare", len(entries) > 1),
-        "classes": ("Classes", data.classes and not report_tables.has_one_class(entries)),
-        "confusions": ("Confusions", any(entry.metrics.confusion or entry.mistakes for entry in entries)),
-        "slices": ("Slices", data.slices or report.discoveries),
-        "scores": ("Scores", any(entry.curves or entry.calibration for entry in entries)),
-        "examples": ("Examples", report.examples),
-        "suspects": ("Suspect labels", report.suspects),
-        "runs": ("Run" if len(report.entries) == 1 else "Runs", True),
-        "method": ("Method", True),
+        "leaderboard": True,
+        "measures": report.tradeoffs,
+        "corrections": report.corrections,
+        "pair": len(entries) > 1,
+        "classes": data.classes and not report_tables.has_one_class(entries),
+        "confusions": any(entry.metrics.confusion or entry.mistakes for entry in entries),
+        "slices": data.slices or report.discoveries,
+        "scores": any(entry.curves or entry.calibration for entry in entries),
+        "examples": report.examples,
+        "suspects": report.suspects,
+        "raters": report.raters or (report.agreement and report.agreement.judges),
     }
-    # Where the trade-offs are those of groups, they stay beside the groups.
-    order = dict.fromkeys([*(("groups", "measures") if report.groups else ()), *candidates])
-    return {key: candidates[key][0] for key in order if candidates[key][1]}
+    return [key for key, content in candidates.items() if content]
 
 
 def _opening_view(report: Report, data: PageData) -> dict[str, Any]:
@@ -63,7 +56,7 @@ def _opening_view(report: Report, data: PageData) -> dict[str, Any]:
     own = {row[0]: row for row in run["classes"]}
     tests = {row[0]: row[1:] for row in pair["classes"]} if pair else {}
     tested_slices = {row[0] for row in pair["slices"]} if pair else set()
-    names_ = {entry.run.id: entry.name for entry in report.detailed}
+    names_ = {entry.run.id: entry.name for entry in report.entries}
     return {
         "run": run,
         "pair": pair,
@@ -77,7 +70,7 @@ def _opening_view(report: Report, data: PageData) -> dict[str, Any]:
 
 def render(report: Report, links: Sequence[Link] = (), banner: Markup | None = None) -> str:
     """`banner` goes under the answer."""
-    entries, detailed, spec = report.entries, report.detailed, report_tables.spec_of(report.metric)
+    entries, spec = report.entries, report.spec
     data, tables = PageData(report, spec), report_tables.metric_tables(entries, spec)
     shown = [found for table in tables for found in table.specs]
     gaps = {ids: (item.delta, item.verdict) for ids, item in report.pairs.items()}
@@ -98,24 +91,21 @@ def render(report: Report, links: Sequence[Link] = (), banner: Markup | None = N
         limits=limits,
         verdicts=VERDICTS,
         units=plural(2, report.unit).partition(" ")[2],
-        baseline=next(entry for entry in entries if entry.run.id == report.baseline.id),
+        truth_flags="".join(f" {shell_word(word)}" for word in report.truth_flags),
+        shell_word=shell_word,
         scored_apart=len({entry.run.scored_on for entry in entries}) > 1,
-        pair_count=math.comb(len(entries), 2),
+        pair_count=math.comb(len(report.groups or entries), 2),
         gaps=gaps | {(b, a): (delta and -delta, opposite[verdict]) for (a, b), (delta, verdict) in gaps.items()},
         series_of=report_charts.series_of,
-        difference_axis=report_charts.difference_axis(report, spec),
-        group_axis=report_charts.group_axis(report, spec),
-        tradeoffs=[
-            (found, report_charts.tradeoff_figure(found, spec, coloured=not report.groups))
-            for found in report.tradeoffs
-        ],
-        figures=report_charts.score_figures(detailed),
-        threshold_figures=[report_charts.threshold_figure(*placed, report.beta) for placed in enumerate(detailed)],
+        axis=report_charts.leaderboard_axis(entries, list(map(data.against_reference, entries)), spec),
+        tradeoffs=[(found, report_charts.tradeoff_figure(found, spec)) for found in report.tradeoffs],
+        figures=report_charts.score_figures(entries),
+        threshold_figures=[report_charts.threshold_figure(*placed, report.beta) for placed in enumerate(entries)],
         metric_tables=tables,
         class_grid=report_tables.class_grid(report, data),
-        matrices=[report_tables.matrix(entry, data) for entry in detailed],
+        matrices=[report_tables.matrix(entry, data) for entry in entries],
         mistake_kinds=TASKS[report.baseline.task].mistake_kinds,
-        tags=report_tables.differing_tags(entries),
+        tags=report_tables.differing_tags(report.singles),
         glossary=report_tables.glossary([found.metric for found in shown] + [data.class_metric] * bool(data.classes)),
         averages={
             scope: meaning for scope, meaning in names.AVERAGES.items() if any(it.scope == scope for it in shown)

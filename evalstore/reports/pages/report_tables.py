@@ -10,6 +10,7 @@ from evalstore.metrics.registry import METRICS, Metric, merit
 from evalstore.reports.content.limits import ALL_PAIRS_UP_TO, MATRIX_CLASSES
 from evalstore.reports.pages.report_data import VERDICTS, PageData
 from evalstore.reports.results import Entry, Report
+from evalstore.tasks import TASKS
 from evalstore.text.spelling import key_of
 from evalstore.text.wording import listing, number
 
@@ -26,6 +27,10 @@ class MetricTable:
     specs: Sequence[MetricSpec]
     entries: Sequence[Entry]
 
+    @staticmethod
+    def value(entry: Entry, spec: MetricSpec) -> float | None:
+        return entry.mean_of(lambda metrics: metrics.metrics.get(spec.name))
+
     @property
     def best(self) -> list[set[float]]:
         """The values to stress in each column. None where all the runs are equal, or on different test sets."""
@@ -33,7 +38,7 @@ class MetricTable:
             return [set() for _ in self.specs]
         found = []
         for spec in self.specs:
-            values = (entry.metrics.metrics.get(spec.name) for entry in self.entries)
+            values = (self.value(entry, spec) for entry in self.entries)
             merits = {value: merit(spec.metric, value) for value in values if value is not None}
             levels = sorted(set(merits.values()))
             found.append({value for value, level in merits.items() if levels[1:] and level == levels[-1]})
@@ -74,11 +79,11 @@ def glossary(shown: Sequence[Metric]) -> list[Metric]:
 
 
 def class_grid(report: Report, data: PageData) -> list[tuple[str, list[tuple[str, int]]]]:
-    """For each class, the best runs' values, each with its verdict against the baseline's."""
+    """For each class, the best runs' values, each with its verdict against the reference's."""
     columns = []
-    for entry in report.detailed[:ALL_PAIRS_UP_TO] if len(report.detailed) > 2 else ():
+    for entry in report.entries[:ALL_PAIRS_UP_TO] if len(report.entries) > 2 else ():
         values = {key_of(row.label): row.get(data.class_metric.name) for row in entry.metrics.classes}
-        tests = entry.against_baseline.classes if entry.against_baseline else ()
+        tests = test.classes if (test := data.against_reference(entry)) else ()
         columns.append((values, {key_of(row.label): VERDICTS[row.verdict] for row in tests}))
     return [
         (label, [(number(values.get(key), 3), verdicts.get(key, 0)) for values, verdicts in columns])
@@ -118,6 +123,10 @@ def matrix(entry: Entry, data: PageData) -> Matrix | None:
         second = "" if predicted is None else data.class_place(predicted)
         return None if truth == predicted else f"t{data.class_place(truth)}p{second}"
 
+    def of_kind(side: str, kind: str, label: str, total: float) -> MatrixCell:
+        opens = f"m{TASKS[entry.run.task].mistake_kinds.index(kind)}t{data.class_place(label)}"
+        return cell(kinds.get((side, kind, label), 0), total, topic=opens)
+
     rows = [
         (
             row.label,
@@ -125,13 +134,13 @@ def matrix(entry: Entry, data: PageData) -> Matrix | None:
                 cell(counts.get((row.label, it), 0), row.support, it == row.label, topic(row.label, it))
                 for it in (*labels, *unanswered)
             ]
-            + [cell(kinds.get(("truth", kind, row.label), 0), row.support) for kind in more["truth"]],
+            + [of_kind("truth", kind, row.label, row.support) for kind in more["truth"]],
         )
         for row in classes
         if row.support
     ]
     for kind in more["prediction"]:
-        cells = [cell(kinds.get(("prediction", kind, row.label), 0), (row.tp or 0) + (row.fp or 0)) for row in classes]
+        cells = [of_kind("prediction", kind, row.label, (row.tp or 0) + (row.fp or 0)) for row in classes]
         rows.append((f"({kind})", cells + [cell(0, 0)] * (len(unanswered) + len(more["truth"]))))
     return Matrix([*labels, *("(unanswered)" for _ in unanswered), *(f"({kind})" for kind in more["truth"])], rows)
 

@@ -17,7 +17,7 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, collect, constant, each, f, is_finite, only, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.tasks import rows as task_rows
-from evalstore.tasks.ranking.task import RELEVANT, ranked_outcomes
+from evalstore.tasks.ranking.task import RELEVANT, SHOWN_ITEMS, ranked_outcomes
 from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
@@ -299,6 +299,13 @@ def _items(session: Session, rows: Relation) -> tuple[Relation, Relation, Expr]:
     return session.stage(relevant), retrieved.subquery(), found
 
 
+def _not_relevant(rows: Relation, found: Expr) -> Expr:
+    """The first items that were judged and found wanting, as JSON. Null for a query with no such judgement at all."""
+    wanting = f.list_where(rows.c.truth_items, each(rows.c.truth_numbers, lambda it: _number(it) <= constant(0)))
+    shown = f.list_intersect(f.list_slice(found, constant(1), constant(SHOWN_ITEMS)), wanting)
+    return when(f.len(wanting) > constant(0), lists.as_json(f.list_sort(shown)))
+
+
 def read(job: RunInput) -> FoundColumns:
     session, options = job.session, job.options
     if job.run.lines and job.truths is None:
@@ -326,6 +333,7 @@ def to_rows(job: RunInput, sides: FoundColumns, aligned: Aligned) -> ParsedRun:
     )
     columns: dict[str, Expr] = {column.name: column for column in outcomes.c if column.name != "position"}
     columns |= {"truth": f.coalesce(texts.c.text, "{}"), "prediction": lists.as_json(found)}
+    columns["detail"] = _not_relevant(aligned.rows, found)
     if not session.count(relevant):
         aligned.warnings.append(Note("nothing_relevant", "No item is judged relevant, so every query scores 0."))
     elif not session.first(sa.select(outcomes).where(f.len(outcomes.c.ranks) > constant(0))):

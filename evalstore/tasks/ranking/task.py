@@ -20,7 +20,7 @@ from evalstore.text.wording import listing, number, plural
 RELEVANT = "relevant"
 # A query with nothing relevant was judged and counts, unlike one with no judgement at all, so a file has to say so.
 NOTHING_RELEVANT = '{"(nothing relevant)": 0}'
-_SHOWN_ITEMS = 10
+SHOWN_ITEMS = 10
 
 
 def ranked_outcomes(queries: Relation, relevant: Relation, retrieved: Relation) -> Select:
@@ -111,12 +111,16 @@ class Ranking(ItemTask):
         def relevance(item: str) -> str | None:
             return None if item not in grades else f"grade {grades[item]:g}" if graded else RELEVANT
 
-        best = sorted(grades, key=lambda item: -grades[item])[:_SHOWN_ITEMS]
+        best = sorted(grades, key=lambda item: -grades[item])[:SHOWN_ITEMS]
         true = [Piece(item, relevance(item)) for item in best] or [Piece("(nothing relevant)")]
         if rest := len(grades) - len(best):
             true.append(Piece(f"and {plural(rest, 'more relevant item')}"))
-        listed = [Piece(f"{rank}. {item}", relevance(item)) for rank, item in enumerate(ranked[:_SHOWN_ITEMS], 1)]
-        if later := [f"{rank:,}" for rank, item in enumerate(ranked, 1) if rank > _SHOWN_ITEMS and item in grades]:
+        judged = {*grades, *(ranked if row.detail is None else json.loads(row.detail))}
+        listed = [
+            Piece(f"{rank}. {item}{'' if item in judged else ' (not judged)'}", relevance(item))
+            for rank, item in enumerate(ranked[:SHOWN_ITEMS], 1)
+        ]
+        if later := [f"{rank:,}" for rank, item in enumerate(ranked, 1) if rank > SHOWN_ITEMS and item in grades]:
             listed.append(Piece(f"Relevant further down: at {listing(later, 4)}"))
         if lacking := len(grades.keys() - ranked):
             listed.append(Piece(f"Not retrieved: {plural(lacking, 'relevant item')}"))
