@@ -92,14 +92,20 @@ def scored(empty_store, tmp_path):
 
 @pytest.fixture(scope="session")
 def browser():
-    path = os.environ.get("CHROMIUM") or next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    firefox = os.environ.get("FIREFOX")
+    path = (
+        firefox
+        or os.environ.get("CHROMIUM")
+        or next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     )
     need(path, "Chromium is not on PATH; install it or set CHROMIUM")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
+        if firefox:
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=path)
+        else:
+            yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
 
 
 @pytest.fixture

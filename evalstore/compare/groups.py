@@ -52,7 +52,7 @@ GroupPair = tuple[str | None, str | None]
 Scores = Mapping[str | None, GroupValues]
 
 
-class Ranking(NamedTuple):
+class RankedGroups(NamedTuple):
     """The groups, best first, and the tests between them, which are corrected together."""
 
     groups: Rows[Group]
@@ -168,7 +168,7 @@ class GroupedRuns:
         tests = corrected(self._tests(session, scores, pairs, resamples, seed), self.spec.metric)
         return {group.value: group for group in self.groups(scores)}, tests
 
-    def ranked(self, session: Session, resamples: int, seed: int, among_best: int = 0) -> Ranking:
+    def ranked(self, session: Session, resamples: int, seed: int, among_best: int = 0) -> RankedGroups:
         scores, pairs = sweeps.lending(self.scores(session, resamples, seed)), self.leader_pairs(among_best)
         testable, rivals = sum(bool(it.values and it.seeds.freedom) for it in scores.values()), len(scores) - 1
         tests = self._tests(session, scores, pairs, resamples, seed)
@@ -178,7 +178,7 @@ class GroupedRuns:
             is_open = test.verdict == "inconclusive" and test.p_value is not None
             needed = sweeps.seeds_needed(scores[leader], scores[value], testable) if is_open else None
             behind.append(replace(found.pop(value), against_leader=difference(test), seeds_needed=needed))
-        return Ranking(Rows([*found.values(), *behind], self.notes), dict(zip(pairs, tests, strict=True)))
+        return RankedGroups(Rows([*found.values(), *behind], self.notes), dict(zip(pairs, tests, strict=True)))
 
 
 def _sampled(

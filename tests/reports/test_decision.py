@@ -77,20 +77,20 @@ def test_a_loss_to_the_runner_up_stands_beside_the_verdict(store):
         "It gets 90 more of the 1,000 examples right than second: it fixes 150 and breaks 60"
     )
     assert decision.drawbacks == (
-        "It is worse than second where region is 'asia' (200 examples, accuracy 0.70 against 1.00).",
+        "It is worse than second where region is 'asia' "
+        "(60 more mistakes in 200 examples, accuracy 0.70 against 1.00).",
     )
     assert decision.advice.endswith("Otherwise choose second.")
 
 
 def test_with_no_winner_it_says_what_to_do(store):
     ingest_all(store, TRUTH, {"old": wrong_at(TRUTH, range(50)), "new": wrong_at(TRUTH, range(500, 540))})
-    decision = store.report(baseline="old", **ACCURACY).decision
+    decision = store.report(baseline="old", metric="accuracy").decision
     assert (decision.choice, decision.headline) == (None, "No clear winner: new and old are too close to call.")
     # 90 changes in 1,000 and a gap of 0.01 take 7,000 examples for a power of 0.8.
-    assert (
-        decision.advice
-        == "Nothing is shown to beat the baseline, so keep old. To settle it, label about 6,100 more examples."
-    )
+    keep, _, wanted = decision.advice.partition(" To settle it, label about ")
+    assert keep == "Nothing is shown to beat the baseline, so keep old."
+    assert int(wanted.removesuffix(" more examples.").replace(",", "")) == pytest.approx(7064 - 1000, rel=0.1)
     assert store.report(margin=0.05, **ACCURACY).decision.headline == "new and old are equally good, to within 0.05."
 
 

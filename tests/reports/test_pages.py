@@ -12,7 +12,7 @@ def opened(browser, path, **settings):
     context, events = browser.new_context(**settings), []
     page, url = context.new_page(), Path(path).resolve().as_uri()
     for event in ("console", "pageerror"):
-        page.on(event, events.append)
+        page.on(event, lambda it: events.append(it))
     page.on("request", lambda request: request.url.partition("#")[0] == url or events.append(request.url))
     page.goto(url)
     yield page

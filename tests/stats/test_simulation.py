@@ -35,6 +35,12 @@ def test_a_model_that_is_worse_by_the_margin_is_rarely_within_it(session):
 
 
 @pytest.mark.slow
+def test_a_sweep_finds_its_winner_and_names_none_among_equals():
+    assert simulated_units.swept(40, lead=0.04)["leads alone"] >= 0.8
+    assert max(simulated_units.swept(60, noisy=5).values()) <= 0.1
+
+
+@pytest.mark.slow
 def test_clusters_seeds_and_folds_hold_their_false_alarms(session):
     assert simulated_units.clustered(session, "accuracy", 40, 100)["significant"] <= 0.1
     seeds = simulated_units.seeded(3, (0.08, 0.08), 300)

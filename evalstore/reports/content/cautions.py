@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Capability
 from evalstore.reports.results import Entry
-from evalstore.text.wording import amount, listing, number, plural, quoted, quoted_listing
+from evalstore.text.wording import amount, listing, number, percent, plural, quoted, quoted_listing
 
 # Accuracy hides a class whose recall is under 0.5, and more than 0.25 below the accuracy.
 _FAILING_RECALL, _HIDDEN_BY = 0.5, 0.25
@@ -34,9 +34,9 @@ def _hidden_classes(entry: Entry) -> str | None:
     worst = min(failing, key=lambda row: (row.recall, -row.support))
     more = f" {plural(len(failing) - 1, 'more class')} {'are' if failing[2:] else 'is'} far behind too."
     return (
-        f"Accuracy hides a failing class in {entry.name}: it is {number(accuracy)}, but the recall of "
-        f"{quoted(worst.label)} is {number(worst.recall)} (support "
-        f"{amount(worst.support)}).{more if failing[1:] else ''}"
+        f"Accuracy hides a failing class in {entry.name}: it gets {percent(accuracy)} of all examples right, but finds "
+        f"only {percent(worst.recall or 0)} of the {amount(worst.support)} that are {quoted(worst.label)}."
+        f"{more if failing[1:] else ''}"
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from evalstore.compare.groups import Ranking, read_groups
+from evalstore.compare.groups import RankedGroups, read_groups
 from evalstore.compare.members import group_of
 from evalstore.compare.options import Grouping
 from evalstore.compare.pairing import pair
@@ -76,7 +76,7 @@ class Contenders(NamedTuple):
     entries: list[Entry]
     singles: list[Entry]
     baseline: Entry
-    ranking: Ranking | None
+    ranking: RankedGroups | None
 
 
 def contenders_of(

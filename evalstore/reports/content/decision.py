@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from evalstore.compare.results import RunComparison
+from evalstore.compare.results import RunComparison, SliceDifference
 from evalstore.diagnose.results import Slices
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import PER_CLASS
@@ -48,6 +48,15 @@ def _accuracy(entry: Entry) -> float | None:
     return entry.mean_of(lambda it: it.metrics.get("accuracy")) if TASKS[entry.run.task].has_confusion else None
 
 
+def _more_mistakes(entry: Entry, rival: Entry, part: SliceDifference) -> int:
+    own, other = (
+        next((it.metrics.get("accuracy") for it in who.metrics.slices if (it.by, it.value) == (part.by, part.value)), 0)
+        for who in (entry, rival)
+    )
+    is_counted = _accuracy(entry) is not None and not entry.run.pending
+    return round((other - own) * part.examples) if is_counted and own is not None and other is not None else 0
+
+
 def _certainty(test: RunComparison) -> str:
     if (p_value := test.p_adjusted) is None:
         return "Not known, since the gap can't be tested."
@@ -59,7 +68,7 @@ def _certainty(test: RunComparison) -> str:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Contest:
     """`entries` are best first. `incumbent` is the baseline, if the user named one."""
 
     entries: Sequence[Entry]
@@ -132,7 +141,9 @@ class Findings:
         for part in test.slices:
             if part.verdict == "worse" and (part.p_adjusted or 0) <= alpha:
                 where = f"where {part.by} is {quoted(part.value)}"
-                yield loss(where, f"{self.units(part.examples)}, {spec.title}", part.baseline_value, part.run_value)
+                more = _more_mistakes(entry, rival, part) if test.paired else 0
+                size = f"{plural(more, 'more mistake')} in " * (more > 0) + self.units(part.examples)
+                yield loss(where, f"{size}, {spec.title}", part.baseline_value, part.run_value)
         for row in test.classes if explained_by_classes(spec) and test.classes[1:] else ():
             if row.verdict == "worse" and (row.p_adjusted or 0) <= alpha:
                 yield loss(
@@ -172,10 +183,10 @@ class Findings:
         tested = " or ".join(
             ["class"] * (explained_by_classes(self.spec) and len(test.classes) > 1) + ["slice"] * bool(test.slices)
         )
-        return (f"{entry.name} is not shown to be worse in any {tested}.",) if tested else ()
+        return (f"No {tested} is found to suffer by the choice.",) if tested else ()
 
 
-def _alone(found: Findings, otherwise: str) -> Decision:
+def _alone(found: Contest, otherwise: str) -> Decision:
     entry, about = found.entries[0], "about " * found.entries[0].run.estimated
     if entry.value is not None and (counts := _finds(entry)):
         hits = f"{about}{amount(counts[0])} of the {amount(counts[0] + counts[1])} that are {quoted(entry.focus)}"
@@ -194,7 +205,7 @@ def _share(tradeoff: Tradeoff, point: TradeoffPoint) -> str:
     )
 
 
-def _cheaper_option(found: Findings, choice: Entry) -> str:
+def _cheaper_option(found: Contest, choice: Entry) -> str:
     """The cheapest that is not shown to be too much worse, where that is not the choice."""
     for tradeoff in found.tradeoffs[:1]:
         own = next(it.cost for it in tradeoff.points if it.name == choice.name)
@@ -205,7 +216,7 @@ def _cheaper_option(found: Findings, choice: Entry) -> str:
     return ""
 
 
-def _cheapest(found: Findings) -> Decision | None:
+def _cheapest(found: Contest) -> Decision | None:
     """With no margin given, a run that is really worse is only offered, however slightly worse it is."""
     leader = found.entries[0]
     for tradeoff in found.tradeoffs[:1]:
@@ -215,14 +226,16 @@ def _cheapest(found: Findings) -> Decision | None:
             return None
         losses = found.losses(entry, leader, to_any=False)
         but = f", but is worse {losses[0].where}" if losses else ""
+        own, best = (number(it.cost) for it in (point, tradeoff.points[0]))
+        price = f"The mean {tradeoff.measure} of {entry.name} is {own}, against {best} for {leader.name}."
         return Decision(
             headline=f"{entry.name} is about as good as the best, for {_share(tradeoff, point)}{but}.",
             choice=entry.name,
             size=found.size(entry, leader),
-            certainty=f"Fairly sure. It is at most {number(max(point.most_lost or 0, 0), 3)} behind {leader.name}, "
-            f"and up to {tradeoff.margin:g} counts as equally good.",
+            certainty=f"Fairly sure. Its {found.spec.title} is at most {number(max(point.most_lost or 0, 0), 3)} "
+            f"behind that of {leader.name}, and up to {tradeoff.margin:g} counts as equally good.",
             drawbacks=tuple(found.drawbacks(entry, leader, losses)) or found.no_drawback(entry, leader),
-            advice=f"Choose {entry.name}{_unless(losses)}.{_cheaper_option(found, entry)}",
+            advice=f"Choose {entry.name}{_unless(losses)}. {price}{_cheaper_option(found, entry)}",
         )
     return None
 
@@ -231,7 +244,7 @@ def _unless(losses: Sequence[_Loss]) -> str:
     return f" only if you can accept that loss. Otherwise choose {losses[0].rival}" if losses else ""
 
 
-def _winner(found: Findings, second: Entry) -> Decision:
+def _winner(found: Contest, second: Entry) -> Decision:
     leader, losses = found.entries[0], found.losses(found.entries[0], second)
     noun = "configurations" if leader.group else "runs"
     what = f"better than {second.name}" if len(found.entries) == 2 else f"the best of the {len(found.entries)} {noun}"
@@ -246,7 +259,7 @@ def _winner(found: Findings, second: Entry) -> Decision:
     )
 
 
-def _what_would_settle(found: Findings, rival: Entry) -> str:
+def _what_would_settle(found: Contest, rival: Entry) -> str:
     leader, test = found.entries[0], found.test(found.entries[0], rival)
     if leader.run.estimated:
         return f"To settle it, label the examples that `evalstore sample @{leader.run.id} @{rival.run.id}` chooses."
@@ -266,7 +279,7 @@ def _what_would_settle(found: Findings, rival: Entry) -> str:
     return f"To settle it, label about {found.units(wanted).replace(' ', ' more ', 1)}."
 
 
-def _no_winner(found: Findings, tied: Sequence[Entry]) -> Decision:
+def _no_winner(found: Contest, tied: Sequence[Entry]) -> Decision:
     leader, rival = found.entries[0], tied[0]
     names, test = listing((it.name for it in (leader, *tied)), 4), found.test(leader, rival)
     lost, won = found.losses(leader, rival), found.losses(rival, leader, to_any=False)
@@ -295,7 +308,7 @@ def _no_winner(found: Findings, tied: Sequence[Entry]) -> Decision:
     return replace(decision, advice=f"{advice}{_cheaper_option(found, leader)} {_what_would_settle(found, rival)}")
 
 
-def decide(found: Findings, otherwise: str) -> Decision:
+def decide(found: Contest, otherwise: str) -> Decision:
     """`otherwise` is the headline where there is nothing to decide, and nothing plainer to say."""
     rivals = [(entry, test) for entry in found.entries[1:] if (test := entry.against_leader) and test.delta is not None]
     if not rivals:

@@ -18,7 +18,7 @@ from evalstore.reports.content import answer, cautions, findings, pairs, raters,
 from evalstore.reports.content.calibration import calibration_of
 from evalstore.reports.content.contenders import Contenders, contenders_of
 from evalstore.reports.content.corrections import corrections_of
-from evalstore.reports.content.decision import Findings, decide
+from evalstore.reports.content.decision import Contest, decide
 from evalstore.reports.content.measures import margin_of, tradeoffs, unmeasured
 from evalstore.reports.content.pairs import Contrasts, PairTests
 from evalstore.reports.content.runs import chosen_runs
@@ -149,7 +149,7 @@ def report_of(
     agreement, by_rater = raters.about_raters(session, entries, shown, spec, averaging)
     words += raters.in_words(agreement, by_rater, spec) if options.rater is None and not groups else []
     words += answer.about_discoveries(discoveries, by_id, spec, unit, grouped=bool(groups))
-    found = Findings(
+    found = Contest(
         entries=entries,
         tests=tests,
         spec=spec,

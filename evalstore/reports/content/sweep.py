@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from evalstore.compare.comparison import fields_of
-from evalstore.compare.groups import Ranking
+from evalstore.compare.groups import RankedGroups
 from evalstore.compare.results import ClassDifference, Group, Member, PairingKind, RunComparison, SliceDifference, Whole
 from evalstore.interface.results import Rows
 from evalstore.reports.content.pairs import PairTests
@@ -93,7 +93,9 @@ def _of_slice(row: SliceDifference, metric: str) -> Callable[[Metrics], float | 
     return lambda metrics: next((it.metrics.get(metric) for it in metrics.slices if (it.by, it.value) == key), None)
 
 
-def tests_of(ranking: Ranking, entries: Sequence[Entry], details: PairTests) -> Mapping[tuple[int, int], RunComparison]:
+def tests_of(
+    ranking: RankedGroups, entries: Sequence[Entry], details: PairTests
+) -> Mapping[tuple[int, int], RunComparison]:
     """The groups' tests by the ids of their median runs, with those runs' `details` where there are any."""
     by_value, found = {entry.group.value: entry for entry in entries if entry.group}, {}
     is_unmatched = any(note.code == "different_test_sets" for note in ranking.groups.notes)

@@ -301,7 +301,8 @@ def _items(session: Session, rows: Relation) -> tuple[Relation, Relation, Expr]:
 
 def _not_relevant(rows: Relation, found: Expr) -> Expr:
     """The first items that were judged and found wanting, as JSON. Null for a query with no such judgement at all."""
-    wanting = f.list_where(rows.c.truth_items, each(rows.c.truth_numbers, lambda it: _number(it) <= constant(0)))
+    is_wanting = each(rows.c.truth_numbers, lambda it: f.coalesce(_number(it) <= constant(0), sa.false()))
+    wanting = f.list_where(rows.c.truth_items, is_wanting)
     shown = f.list_intersect(f.list_slice(found, constant(1), constant(SHOWN_ITEMS)), wanting)
     return when(f.len(wanting) > constant(0), lists.as_json(f.list_sort(shown)))
 
