@@ -6,7 +6,7 @@ install = $(if $(UV),$(UV) pip install --python $(1),$(1)/bin/pip install) --qui
 OLD_DUCKDB := $(VENV)/duckdb-1.5
 BENCHMARKS ?= large_csv overhead scores report truth nightly pull reading tool_formats speed growth
 
-.PHONY: demo test test-slow test-old-duckdb test-all lint wheel bench simulate generate screenshot
+.PHONY: demo test test-slow test-old-duckdb test-firefox test-all lint wheel bench simulate generate screenshot
 
 demo: $(VENV)/.base
 	$(BIN)/evalstore demo
@@ -23,6 +23,11 @@ test-slow: $(VENV)/.test $(VENV)/.spark $(OLD_DUCKDB) node_modules/.installed
 
 test-old-duckdb: $(VENV)/.test $(OLD_DUCKDB)
 	PYTHONPATH=$(abspath $(OLD_DUCKDB)) $(PYTEST) -m "not slow" $(ARGS)
+
+# Newer versions of Playwright send commands that Mozilla's own builds don't know yet.
+test-firefox: $(VENV)/.test $(VENV)/playwright-1.62 node_modules/.installed
+	FIREFOX=$$(command -v firefox-esr || command -v firefox) PYTHONPATH=$(abspath $(VENV)/playwright-1.62) \
+		$(PYTEST) -m "browser and not chromium" $(ARGS)
 
 test-all: test test-slow test-old-duckdb
 
@@ -62,6 +67,9 @@ node_modules/.installed: package.json
 
 $(OLD_DUCKDB): | $(BIN)/pip
 	$(call install,$(VENV)) --target $@ 'duckdb>=1.5.6,<2'
+
+$(VENV)/playwright-1.62: | $(BIN)/pip
+	$(call install,$(VENV)) --target $@ 'playwright==1.62.*'
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -64,6 +64,8 @@ def pytest_collection_modifyitems(items):
         parameters = getattr(item, "callspec", None) and item.callspec.params
         if {"browser", "s3_endpoint"} & set(item.fixturenames) or (parameters or {}).get("remote") == "s3":
             item.add_marker(pytest.mark.slow)
+        if "browser" in item.fixturenames:
+            item.add_marker(pytest.mark.browser)
 
 
 @pytest.fixture(autouse=True)

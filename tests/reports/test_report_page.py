@@ -80,6 +80,7 @@ def test_any_two_runs_either_way_round(browser, report):
         assert page.locator("#compare dd").all_inner_texts()[3:] == [tiles[4], tiles[3]]
 
 
+@pytest.mark.chromium
 def test_the_script_shows_what_the_page_shows_without_it(browser, report):
     parts = ["#compare", "#class-list tbody", "#slice-list tbody", "#confusion-changes tbody", "#examples .lists"]
     seen = []
@@ -238,6 +239,7 @@ def test_on_a_phone_the_verdicts_and_the_first_column_stay_in_view(browser, repo
         assert before["width"] < 180
 
 
+@pytest.mark.chromium
 def test_print_cuts_no_column_and_stops_a_long_list(browser, report):
     with unfolded(browser, report.output, viewport={"width": 700, "height": 900}) as page:
         page.emulate_media(media="print")
