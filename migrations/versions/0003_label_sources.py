@@ -41,9 +41,14 @@ STALE = ["shared_values", "spreads"]
 
 
 def upgrade() -> None:
+    # DuckDB 1.5 can't alter a table that the transaction has changed, as revision 0002 may have. It can make it anew.
+    made = "SELECT sql FROM duckdb_tables() WHERE table_name = 'runs' AND database_name = current_database()"
+    runs = op.get_bind().exec_driver_sql(made).scalar_one()
+    op.execute(f"CREATE TABLE earlier_runs AS FROM runs; DROP TABLE runs; {runs}")
     for table, columns in COLUMNS.items():
         for column in columns:
             op.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
+    op.execute("INSERT INTO runs BY NAME FROM earlier_runs; DROP TABLE earlier_runs")
     for table, definition in TABLES.items():
         op.execute(f"CREATE TABLE {table} ({definition})")
     op.execute("UPDATE truth_versions SET given_name = test_set, replaces = [], awaited = [], raters = []")
