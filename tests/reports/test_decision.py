@@ -83,6 +83,14 @@ def test_a_loss_to_the_runner_up_stands_beside_the_verdict(store):
     assert decision.advice.endswith("Otherwise choose second.")
 
 
+def test_mistakes_are_not_counted_in_a_slice_that_one_run_lacks(store):
+    region = {"region": np.where(np.arange(1000) < 200, "asia", "rest")}
+    store.ingest(truth=TRUTH, prediction=wrong_at(TRUTH, range(200, 350)), slice=region, name="second")
+    store.ingest(truth=TRUTH, prediction=wrong_at(TRUTH, range(60)), name="leader")
+    (loss,) = store.report(**ACCURACY).decision.drawbacks
+    assert loss.endswith("(200 examples, accuracy 0.70 against 1.00).")
+
+
 def test_with_no_winner_it_says_what_to_do(store):
     ingest_all(store, TRUTH, {"old": wrong_at(TRUTH, range(50)), "new": wrong_at(TRUTH, range(500, 540))})
     decision = store.report(baseline="old", metric="accuracy").decision

@@ -12,6 +12,7 @@ from evalstore.metrics.registry import PER_CLASS
 from evalstore.reports.content.answer import explained_by_classes
 from evalstore.reports.content.measures import as_good
 from evalstore.reports.content.pairs import PairTests
+from evalstore.reports.content.sweep import value_in
 from evalstore.reports.results import Decision, Entry, Tradeoff, TradeoffPoint
 from evalstore.stats.inference import ALPHA
 from evalstore.tasks import TASKS
@@ -49,10 +50,8 @@ def _accuracy(entry: Entry) -> float | None:
 
 
 def _more_mistakes(entry: Entry, rival: Entry, part: SliceDifference) -> int:
-    own, other = (
-        next((it.metrics.get("accuracy") for it in who.metrics.slices if (it.by, it.value) == (part.by, part.value)), 0)
-        for who in (entry, rival)
-    )
+    """0 where they can't be counted, as in a slice that only one of the runs has."""
+    own, other = (value_in(part, "accuracy")(who.metrics) for who in (entry, rival))
     is_counted = _accuracy(entry) is not None and not entry.run.pending
     return round((other - own) * part.examples) if is_counted and own is not None and other is not None else 0
 

@@ -88,7 +88,7 @@ def _of_class(row: ClassDifference) -> Callable[[Metrics], float | None]:
     return lambda metrics: next((it.get(row.metric) for it in metrics.classes if it.label == row.label), None)
 
 
-def _of_slice(row: SliceDifference, metric: str) -> Callable[[Metrics], float | None]:
+def value_in(row: SliceDifference, metric: str) -> Callable[[Metrics], float | None]:
     key = row.by, row.value
     return lambda metrics: next((it.metrics.get(metric) for it in metrics.slices if (it.by, it.value) == key), None)
 
@@ -119,7 +119,7 @@ def tests_of(
             detectable=None,
             resamples=own.resamples if own else 0,
             classes=Rows(_borne_out(row, pair, _of_class(row)) for row in (own.classes if own else ())),
-            slices=Rows(_borne_out(row, pair, _of_slice(row, metric)) for row in (own.slices if own else ())),
+            slices=Rows(_borne_out(row, pair, value_in(row, metric)) for row in (own.slices if own else ())),
             confusions=own.confusions if own else Rows(),
             examples=Rows(),
             whole=Whole(first.value, second.value, gap_of((first.value, second.value))),
