@@ -122,6 +122,8 @@ class Truth(TypedDict, total=False):
     """Remove the test set and all its versions, if no run uses it."""
     purge: str | None
     """Remove a kept column's text from every version, for good."""
+    changes: int | None
+    """List the truths that this version changed, up to 1,000."""
     output: PathLike | None
     """Write the disputed examples as a review file."""
     task: str | None
@@ -179,8 +181,14 @@ class Runs(TypedDict, total=False):
     """Only runs with this tag. Repeat for more."""
     since: Moment | None
     """Only runs evaluated since a date, or within a span such as 30d."""
+    where: Texts | None
+    """On a metric, a tag or `name`, as in 'macro_f1>0.8' or 'name~bert'. Repeat for more."""
+    metric: Texts | None
+    """Show this metric first. Repeat for more."""
     sort: str | None
-    """Best first by this metric. Default: oldest first."""
+    """Best first by a metric, or in a tag's order. Default: oldest first."""
+    reverse: bool | None
+    """List them in the opposite order."""
     costs: PathLike | Values | None
     """A table of truth, prediction and cost, for expected_cost."""
 
@@ -291,10 +299,27 @@ class Examples(TypedDict, total=False):
     """Only examples with a false-negative or false-positive. For spans also missed, spurious..."""
     search: str | None
     """Only examples whose kept text holds this, in any case."""
+    threshold: float | None
+    """Rescore the stored scores at this threshold."""
     limit: int | None
     """How many to show. Default: 20."""
+    offset: int | None
+    """How many to pass over first."""
     output: PathLike | None
     """Write every example that matches, as .csv or .parquet."""
+
+
+class Example(TypedDict, total=False):
+    experiment: str | None
+    """The experiment, where a name is used in several."""
+    run: RunRef | None
+    """A run that has the example."""
+    test_set: str | None
+    """Or the test set that has it."""
+    limit: int | None
+    """How many runs' answers to show. Default: 20."""
+    offset: int | None
+    """How many of the newest runs to pass over first."""
 
 
 class Slices(TypedDict, total=False):
@@ -439,6 +464,19 @@ class History(TypedDict, total=False):
 class Batch(TypedDict, total=False):
     dry_run: bool | None
     """List the work, and do none of it."""
+
+
+class Serve(TypedDict, total=False):
+    port: int | None
+    """0 takes any free one. Default: 8765, if that is free."""
+    host: str | None
+    """The address to listen on. Default: 127.0.0.1, this machine alone."""
+    no_open: bool | None
+    """Don't open a browser."""
+    read_only: bool | None
+    """Refuse every change to the store."""
+    media: PathLike | None
+    """Show the images and audio in this folder that kept columns name."""
 
 
 class Push(TypedDict, total=False):

@@ -1,5 +1,6 @@
 """The names that `evalstore` offers: the store, and the types of its results."""
 
+from evalstore.app.results import Serving
 from evalstore.batch.results import Batch, BatchFile, BatchSeries
 from evalstore.compare.results import (
     ClassDifference,
@@ -18,7 +19,17 @@ from evalstore.compare.results import (
     Whole,
 )
 from evalstore.demo.results import Demo
-from evalstore.diagnose.results import Examples, LabelSample, ListedExample, SliceFinding, Slices, Suspect, Suspects
+from evalstore.diagnose.results import (
+    ExampleHistory,
+    Examples,
+    LabelSample,
+    ListedExample,
+    RunAnswer,
+    SliceFinding,
+    Slices,
+    Suspect,
+    Suspects,
+)
 from evalstore.exchange.results import ChangedLabel, MovedRun, MovedVersion, Transfer, TruthConflict
 from evalstore.ingest.results import IngestedRun
 from evalstore.integrations.mlflow.results import MlflowRun, MlflowTransfer
@@ -55,12 +66,15 @@ from evalstore.testsets.results import (
     Agreement,
     ClassAgreement,
     Dispute,
+    LabelChange,
+    Labelling,
     RaterPair,
     RescoredRun,
     TruthHistory,
     TruthSummary,
     TruthUpdate,
     TruthVersion,
+    VersionChanges,
 )
 from evalstore.text.notes import Note
 
@@ -87,13 +101,16 @@ __all__ = [
     "Drift",
     "DriftedShare",
     "Example",
+    "ExampleHistory",
     "Examples",
     "GateEntry",
     "Group",
     "Health",
     "History",
     "IngestedRun",
+    "LabelChange",
     "LabelSample",
+    "Labelling",
     "ListedExample",
     "Member",
     "Metrics",
@@ -119,9 +136,11 @@ __all__ = [
     "Rule",
     "RuleKind",
     "Run",
+    "RunAnswer",
     "RunComparison",
     "ScoredRun",
     "Series",
+    "Serving",
     "Slice",
     "SliceDifference",
     "SliceDisagreement",
@@ -143,6 +162,7 @@ __all__ = [
     "TruthVersion",
     "UnreadableFile",
     "Verdict",
+    "VersionChanges",
     "Whole",
     "Written",
 ]

@@ -5,17 +5,19 @@ A feature is imported where it is used, so that a command loads only its own, an
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
 import evalstore
+from evalstore.app.options import ServeOptions
 from evalstore.batch.options import BatchOptions
 from evalstore.columns.options import IngestOptions
 from evalstore.compare.options import CompareOptions, GroupsOptions
 from evalstore.db.options import DeleteOptions, TagOptions
-from evalstore.diagnose.options import ExamplesOptions, SampleOptions, SlicesOptions, SuspectsOptions
+from evalstore.diagnose.options import ExampleOptions, ExamplesOptions, SampleOptions, SlicesOptions, SuspectsOptions
 from evalstore.exchange.options import ExportOptions, PullOptions, PushOptions
 from evalstore.integrations.mlflow.options import MlflowExportOptions, MlflowImportOptions
 from evalstore.interface.commands import ANY_RUNS, RUN, RUNS, Argument, command
@@ -31,6 +33,8 @@ from evalstore.text.output import PathLike
 
 if TYPE_CHECKING:
     from evalstore import keywords
+    from evalstore.reports.content.overview import ExperimentOverview
+    from evalstore.review.reviews import Reviews
 
 Runs = RunRef | Sequence[RunRef]
 _OUTPUT = ("-o", "--output")
@@ -106,6 +110,8 @@ class Store:
     @overload
     def truth(self, name: str) -> evalstore.TruthHistory: ...
     @overload
+    def truth(self, name: str, *, changes: int) -> evalstore.VersionChanges: ...  # type: ignore[overload-overlap]
+    @overload
     def truth(
         self, name: str, file: PathLike | Values | None = None, **options: Unpack[keywords.Truth]
     ) -> evalstore.TruthUpdate: ...
@@ -122,7 +128,12 @@ class Store:
     )
     def truth(
         self, name: str | None = None, file: Any = None, **options: Any
-    ) -> evalstore.Rows[evalstore.TruthSummary] | evalstore.TruthHistory | evalstore.TruthUpdate:
+    ) -> (
+        evalstore.Rows[evalstore.TruthSummary]
+        | evalstore.TruthHistory
+        | evalstore.TruthUpdate
+        | evalstore.VersionChanges
+    ):
         """List, create or update test sets, and rescore their runs.
 
         `file` may be a data frame. With none, an option that names a column takes its values instead, as in `ingest`.
@@ -143,14 +154,14 @@ class Store:
         GroupsOptions,
         examples=[
             "runs --experiment tickets --sort macro_f1",
-            "runs --tag model=bert --since 30d",
+            "runs --tag model=bert --where 'recall[fraud]>0.8' --since 30d",
             "runs --group-by model",
         ],
     )
     def runs(self, **options: Any) -> evalstore.Rows[evalstore.ScoredRun] | evalstore.Rows[evalstore.Group]:
         """List the stored runs with their metrics.
 
-        They come oldest first, or best first by the metric `sort`, or as their means by the tags `group_by`.
+        They come oldest first, or in the order of `sort`, or as their means by the tags `group_by`.
         """
         from evalstore.compare.ranking import list_runs
 
@@ -216,6 +227,13 @@ class Store:
         from evalstore.diagnose.examples import examples
 
         return examples(self._database, run, ExamplesOptions.parse(options))
+
+    @command(ExampleOptions, Argument("ID"), examples=["example t1042 --run bert", "example t1042 --test-set tickets"])
+    def example(self, id: str | int, **options: Unpack[keywords.Example]) -> evalstore.ExampleHistory:
+        """Show what every run, rater and judge said of one example, and when that changed."""
+        from evalstore.diagnose.example import example
+
+        return example(self._database, str(id), ExampleOptions.parse(options))
 
     @command(
         SlicesOptions, RUN, examples=["slices bert", "slices bert --discover", "slices new --baseline old --discover"]
@@ -312,6 +330,19 @@ class Store:
         from evalstore.batch.runner import run_batch
 
         return run_batch(self._database, Path(config), dry_run=BatchOptions.parse(options).dry_run)
+
+    @command(ServeOptions, examples=["serve", "serve --media images --read-only", "serve --port 8765 --no-open"])
+    def serve(self, **options: Unpack[keywords.Serve]) -> evalstore.Serving:
+        """Browse the whole store, and review labels, in a browser.
+
+        From Python it returns at once, and the app runs beside your program. The result's `wait()` blocks.
+        """
+        from evalstore.app.server import serve
+
+        asked, store = ServeOptions.parse(options), copy.copy(self)
+        if asked.read_only:
+            store._database = self._database.foreign(self.path)
+        return serve(store, asked)
 
     @command(
         PushOptions,
@@ -425,3 +456,38 @@ class Store:
     def compact(self) -> evalstore.Written:
         """Give back the disk space of deleted runs."""
         return self._database.compact()
+
+    # The app needs these beside the commands. They are no part of the documented API.
+
+    def revision(self) -> object:
+        """Differs after any write, and is None while there is no store."""
+        return self._database.state() if self._database.exists() else None
+
+    def find(self, *runs: Runs) -> list[evalstore.Run]:
+        """The runs that are named or else all, oldest first, without the cost of their metrics."""
+        from evalstore.db import catalog
+
+        if not (flat(runs) or self._database.exists()):
+            return []
+        with self._database.session(small=True) as session, self._database.reading(session):
+            found = [catalog.find_any_run(session, run) for run in flat(runs)] or catalog.select_runs(session)
+        return [stored.run for stored in found]
+
+    def overview(self) -> list[ExperimentOverview]:
+        from evalstore.reports.content.overview import overview_of
+
+        if not self._database.exists():
+            return []
+        with self._database.reading() as session:
+            return overview_of(session)
+
+    def live_report(self, *runs: Runs, **options: Unpack[keywords.Report]) -> evalstore.Report:
+        """As `report`, with all that its page shows apart from the examples."""
+        from evalstore.reports.commands import report
+
+        return report(self._database, flat(runs), ReportOptions.parse(options), live=True)
+
+    def reviews(self) -> Reviews:
+        from evalstore.review.reviews import Reviews
+
+        return Reviews(self._database)

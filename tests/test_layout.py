@@ -9,8 +9,8 @@ from tests.helpers import ROOT
 # Top first, as in docs/architecture.md. A part imports only from the lines below its own.
 LAYERS = """cli demo public
     store keywords
-    batch integrations plugins
-    reports exchange
+    app batch integrations plugins
+    reports exchange review
     monitor diagnose
     compare ingest
     scoring

@@ -11,6 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
+DARKNESS = "0123456789abcdefg"
 FOLDER = Path(__file__).parents[1] / "evalstore" / "demo" / "digits"
 MODELS = {
     "logistic_regression": LogisticRegression(max_iter=2000),
@@ -27,11 +28,15 @@ def main():
     test.sort()
     ink = pixels[test].sum(axis=1)
     thirds = np.array(["light", "medium", "heavy"])[np.digitize(ink, np.quantile(ink, [1 / 3, 2 / 3]))]
+    pictures = (f"{index} {''.join(DARKNESS[int(value)] for value in pixels[index])}\n" for index in test)
+    (FOLDER.parent / "digit_pixels.txt").write_text("".join(pictures))
     for name, model in MODELS.items():
         chances = model.fit(pixels[train] / 16, digits[train]).predict_proba(pixels[test] / 16)
-        lines = ["id,truth,prediction," + ",".join(f"p_{digit}" for digit in range(10)) + ",ink"]
+        lines = ["id,truth,prediction," + ",".join(f"p_{digit}" for digit in range(10)) + ",ink,image"]
         for index, row, third in zip(test, chances, thirds, strict=True):
-            lines.append(f"{index},{digits[index]},{row.argmax()},{','.join(f'{p:.4g}' for p in row)},{third}")
+            lines.append(
+                f"{index},{digits[index]},{row.argmax()},{','.join(f'{p:.4g}' for p in row)},{third},{index:04}.png"
+            )
         (FOLDER / f"{name}.csv").write_text("\n".join(lines) + "\n")
 
 

@@ -54,27 +54,6 @@ def _run_page(run: Run) -> str:
     return f"runs/{run.id}-{hashlib.sha256(run.ingested_at.isoformat().encode()).hexdigest()[:6]}.html"
 
 
-def _scored(series: Series) -> list[Run]:
-    """Up to the newest that was decided. Against a night with a few labels, every gap could be noise."""
-    runs, last = [point.run for point in series.points if point.run.examples], series.status.newest_decided
-    return runs if last is None else runs[: [run.id for run in runs].index(last.id) + 1]
-
-
-def _pair(series: Series) -> tuple[str, list[Run]] | None:
-    """The newest scored run after the one that it is best set against, and a link's text for that."""
-    runs = _scored(series)
-    earlier = {run.id: run for run in runs[:-1] if run.task == runs[-1].task}
-    if not earlier:
-        return None
-    newest, good = runs[-1], series.status.last_good
-    if good and good.id in earlier:
-        return "Compare with the last good run", [good, newest]
-    gated = next((entry.baseline_id for entry in reversed(series.checks) if entry.run_id == newest.id), None)
-    if gated in earlier:
-        return "Compare with its baseline", [earlier[gated], newest]
-    return "Compare with the run before", [next(reversed(earlier.values())), newest]
-
-
 class _Site:
     def __init__(self, work: Work, pages: Pages, built: Built) -> None:
         self.work, self.pages, self.built = work, pages, built
@@ -106,7 +85,7 @@ class _Site:
         """A lone series' comparison is also the experiment's latest one."""
         links = {}
         for series in history.series:
-            if pair := _pair(series):
+            if pair := site_pages.telling_pair(series):
                 page = f"{folder}/comparison{f'-{_slug(series.name)}' if len(history.series) > 1 else ''}.html"
                 try:
                     self._write_report(page, pair[1], up)
@@ -120,7 +99,9 @@ class _Site:
     def experiment(self, name: str, history: History) -> Experiment:
         log.info("Writing the pages of %s", name)
         folder = _slug(name)
-        newest = sorted((runs[-1] for it in history.series if (runs := _scored(it))), key=lambda run: run.id)
+        newest = sorted(
+            (runs[-1] for it in history.series if (runs := site_pages.scored_runs(it))), key=lambda run: run.id
+        )
         links = [Link("History", f"{folder}/history.html"), Link("Runs", f"{folder}/runs.html")]
         links[1:1] = [Link("Latest comparison", latest := f"{folder}/comparison.html")] if newest else []
         # Every page but the index is one folder down.

@@ -2,8 +2,8 @@
 
 import os
 import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 STOPPED = 2
 MESSAGE = "Interrupted. Each run is whole in the store or absent from it."
@@ -42,3 +42,10 @@ def unwinding() -> Iterator[None]:
         raise
     finally:
         signal.signal(signal.SIGINT, _leave)
+
+
+def wait_then_leave(wait: Callable[[], None]) -> None:
+    """For the app, which Ctrl-C is the normal end of. It doesn't wait for a page that is still being worked out."""
+    with suppress(KeyboardInterrupt), unwinding():
+        wait()
+    os._exit(0)

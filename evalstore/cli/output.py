@@ -10,6 +10,7 @@ from enum import StrEnum
 
 import typer
 
+from evalstore.app.results import Serving
 from evalstore.cli import interrupts
 from evalstore.cli.progress import reporting, say
 from evalstore.errors import EvalstoreError
@@ -28,7 +29,8 @@ class Format(StrEnum):
 
 def _print(result: Result, format: Format, everything: bool) -> None:
     if format is Format.json:
-        typer.echo(json.dumps(result.to_dict(), indent=2))
+        # A program that starts the app reads one line, since the output doesn't end.
+        typer.echo(json.dumps(result.to_dict(), indent=None if isinstance(result, Serving) else 2))
     elif format is Format.table:
         from rich.console import Console
 
@@ -65,6 +67,8 @@ def run_and_print(work: Callable[[], Result], format: Format, everything: bool) 
             result = work()
         _print(result, format, everything)
         sys.stdout.flush()
+        if isinstance(result, Serving):
+            interrupts.wait_then_leave(result.wait)
         return STOPPED if getattr(result, "errors", ()) else 0 if getattr(result, "passed", True) else FAILED
     except EvalstoreError as error:
         say("error", error.with_flags)

@@ -10,7 +10,7 @@ from evalstore.errors import EvalstoreError
 from evalstore.interface import shared, values
 from evalstore.interface.options import Options, ValueType, option
 from evalstore.interface.shared import AgainstTruth, NamesRuns, Resampling
-from evalstore.interface.values import PAIRS, PATH, SWITCH, TEXT
+from evalstore.interface.values import PAIRS, PATH, SWITCH, TEXT, TEXTS
 from evalstore.text.flags import flag
 
 
@@ -48,7 +48,12 @@ class RunsOptions(AgainstTruth):
     experiment: str | None = option(TEXT, "E", "Only this experiment's runs.")
     tag: Mapping[str, str] = option(PAIRS, "KEY=VALUE", "Only runs with this tag. Repeat for more.", {})
     since: datetime | None = shared.since()
-    sort: str | None = option(TEXT, "METRIC", "Best first by this metric. Default: oldest first.")
+    where: tuple[str, ...] = option(
+        TEXTS, "CONDITION", "On a metric, a tag or `name`, as in 'macro_f1>0.8' or 'name~bert'. Repeat for more.", ()
+    )
+    metric: tuple[str, ...] = option(TEXTS, "M", "Show this metric first. Repeat for more.", ())
+    sort: str | None = option(TEXT, "METRIC|TAG", "Best first by a metric, or in a tag's order. Default: oldest first.")
+    reverse: bool = option(SWITCH, "", "List them in the opposite order.", False)
     costs: Any = shared.costs()
 
 

@@ -71,7 +71,7 @@ class Database:
             session.to_keep.clear()
             with self._locked(shared=True):
                 with self._attached(session, self.file, READING):
-                    state = self._state()
+                    state = self.state()
                     revision = self._written.get(state) or formats.identify(session, self.path, self.file)
                     if revision == formats.current():
                         yield session
@@ -91,7 +91,7 @@ class Database:
         if offered and session.caching and self.is_writable():
             # The answer stands without the cache, as when others are reading or the disk is full.
             with suppress(EvalstoreError), self._locked(wait=False):
-                if self._state() == state:
+                if self.state() == state:
                     self._store_summaries(session, offered)
 
     def _store_summaries(self, session: Session, offered: Sequence[tuple[sa.Table, Relation]]) -> None:
@@ -111,9 +111,10 @@ class Database:
                 self.refresh_views(session, False)
                 yield session
             self._written.clear()
-            self._written[self._state()] = formats.current()
+            self._written[self.state()] = formats.current()
 
-    def _state(self) -> tuple[int, ...]:
+    def state(self) -> tuple[int, ...]:
+        """Differs after any write."""
         found = self.file.stat()
         return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns, self.beside(".wal").exists()
 
@@ -162,7 +163,7 @@ class Database:
             self._require()
         self.check_writable()
         with self._locked():
-            if self.exists() and self._written.get(self._state()) != formats.current():
+            if self.exists() and self._written.get(self.state()) != formats.current():
                 # Opening a database for writing can change its bytes, so look first.
                 with self._attached(session, self.file, READING):
                     revision = formats.identify(session, self.path, self.file)

@@ -1,9 +1,11 @@
 """A store, reports and a site to look around in: real runs on digits, and a simulated sweep and history."""
 
+import shlex
 from importlib import resources
 from pathlib import Path
 
 from evalstore.demo.nights import write_nights
+from evalstore.demo.pictures import write_pictures
 from evalstore.demo.results import Demo
 from evalstore.demo.sweep import write_sweep
 from evalstore.errors import EvalstoreError
@@ -21,6 +23,7 @@ experiment = "digits"
 files = "digits/{{name}}.csv"
 score = ["p_*"]
 slice = ["ink"]
+keep = ["image"]
 tag = {{ data = "UCI handwritten digits, by E. Alpaydin and C. Kaynak (CC BY 4.0)" }}
 
 [[job]]
@@ -33,7 +36,17 @@ tag = {{ data = "simulated" }}
 baseline = "last-pass"
 min = {{ accuracy = 0.8 }}
 """
-_WRITTEN = ("batch.toml", "evalstore.duckdb", "report.html", "digits.html", "site", "digits", "tickets", "sweep.csv")
+_WRITTEN = (
+    "batch.toml",
+    "evalstore.duckdb",
+    "report.html",
+    "digits.html",
+    "site",
+    "digits",
+    "pictures",
+    "tickets",
+    "sweep.csv",
+)
 _SWEEP = "routing-simulated"
 
 
@@ -45,8 +58,10 @@ def run_demo(folder: Path) -> Demo:
         raise EvalstoreError(f"{folder / taken[0]} exists, and the demo would change it. Name a new folder.")
     write_text(config, _BATCH)
     for file in resources.files(__name__).joinpath("digits").iterdir():
-        if not (copy := folder / "digits" / file.name).exists():
-            write_text(copy, file.read_text(encoding="utf-8"))
+        copy, text = folder / "digits" / file.name, file.read_text(encoding="utf-8")
+        if not copy.exists() or copy.read_text(encoding="utf-8") != text:
+            write_text(copy, text)
+    write_pictures(folder / "pictures")
     write_nights(folder / "tickets" / "prod")
     store = Store(folder / "evalstore.duckdb")
     batch = store.batch(config)
@@ -67,4 +82,5 @@ def run_demo(folder: Path) -> Demo:
         measure=["latency_ms"],
     )
     report = store.report(experiment=_SWEEP, group_by="name", output=folder / "report.html")
-    return Demo(report.answer[0], str(report.output), str(batch.site), str(store.path), str(digits.output))
+    serve = shlex.join(["evalstore", "serve", "--store", str(store.path), "--media", str(folder / "pictures")])
+    return Demo(report.answer[0], str(report.output), str(batch.site), str(store.path), str(digits.output), serve)

@@ -12,4 +12,9 @@ def _demo(result: Demo, everything: bool) -> list[Block]:
         ["the nightly site (simulated)", result.site],
         ["the store, for --store", result.store],
     ]
-    return [Line(result.answer, True), Grid(["to see", "open"], places, "l")]
+    return [
+        Line(result.answer, True),
+        Grid(["to see", "open"], places, "l"),
+        Line("To browse it all, with the digits as pictures:"),
+        Grid([], [[result.serve]], "l"),
+    ]

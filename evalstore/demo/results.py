@@ -10,3 +10,5 @@ class Demo(Result):
     site: str
     store: str
     digits_report: str
+    # The command that opens it all in the app.
+    serve: str

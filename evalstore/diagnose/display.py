@@ -1,9 +1,10 @@
 """Listed examples, weak slices and suspect labels as text."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Any
 
-from evalstore.diagnose.results import Examples, LabelSample, SliceFinding, Slices, Suspects
+from evalstore.diagnose.results import ExampleHistory, Examples, LabelSample, SliceFinding, Slices, Suspects
 from evalstore.interface.display import MARKS, Block, Grid, Line, blocks_of, span, title_of
 from evalstore.tasks.headline import counted
 from evalstore.text.wording import amount, listing, number, p_clause, p_value, plural, shorten, signed
@@ -144,3 +145,35 @@ def _sample(result: LabelSample, everything: bool) -> list[Block]:
         Line(f"{wrote}.", True),
         Line(f"With their labels, expect a 95% interval about {result.expected_width:.2g} wide for {what}."),
     ]
+
+
+@blocks_of.register
+def _example(result: ExampleHistory, everything: bool) -> list[Block]:
+    place = f" of {result.test_set.name}" if result.test_set else ""
+    blocks: list[Block] = [Line(f"{result.id}{place}: {result.truth or 'no truth yet'}", True)]
+    blocks += [Line(f"{name}: {value}") for name, value in result.columns.items()]
+    labels = [
+        [
+            it.kind,
+            PurePath(it.by or "").name,
+            it.label or "(none)",
+            str(it.version or "–"),
+            "" if it.holds else "replaced",
+        ]
+        for it in result.labels
+    ]
+    blocks += [Grid(["label", "by", "said", "version", ""], labels, "l")] if labels else []
+    outcomes = {True: "right", False: "wrong", None: ""}
+    answers = [
+        [
+            f"{it.run.name} @{it.run.id}",
+            f"{it.run.evaluated_at:%Y-%m-%d}",
+            it.prediction or "(unanswered)",
+            ", ".join(filter(None, [outcomes[it.right], it.shown.remark, "changed" * it.changed])),
+        ]
+        for it in result.answers
+    ]
+    blocks += [Grid(["run", "evaluated", "said", ""], answers, "l")] if answers else []
+    if (shown := len({it.run.id for it in result.answers})) < result.runs:
+        blocks.append(Line(f"These are {shown:,} of {plural(result.runs, 'run')}. --offset goes further back."))
+    return blocks

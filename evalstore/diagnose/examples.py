@@ -15,9 +15,10 @@ from evalstore.db.catalog import StoredRun
 from evalstore.db.database import Database
 from evalstore.db.outputs import output_path
 from evalstore.db.session import Row, Session
-from evalstore.db.sql import Expr, Relation, Select, constant, double, f, integers
+from evalstore.db.sql import Expr, Relation, Select, constant, f, integers
 from evalstore.db.sql import only as list_of
 from evalstore.diagnose import selection
+from evalstore.diagnose.cards import Card, cards, drawn_from
 from evalstore.diagnose.options import ExamplesOptions
 from evalstore.diagnose.results import Examples, ListedExample
 from evalstore.diagnose.selection import Selection
@@ -30,6 +31,7 @@ from evalstore.metrics.registry import Capability
 from evalstore.readers.writing import OutputColumns
 from evalstore.scoring.costs import requested_metric
 from evalstore.scoring.datasets import find_class, reading_runs, same_task
+from evalstore.scoring.parts import at_threshold
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.columns import id_and_repeat, kept_columns, merged
 from evalstore.text.flags import flag
@@ -136,11 +138,13 @@ class _Question:
             return f.list_contains(codes, rows.c.truth if is_truth else rows.c.prediction)  # type: ignore[no-any-return]
         return f.list_has_any(f.list_concat(rows.c.hits, rows.c.misses if is_truth else rows.c.extras), codes)  # type: ignore[no-any-return]
 
-    def search(self, text: str) -> Expr:
+    def texts(self) -> list[Expr]:
         sides = zip(self.chosen.datasets, self.sides, strict=True)
         kept = merged([kept_columns(*side) for side in sides])
-        searched = [*kept.values(), *self.dataset.task.texts(self.rows)]
-        if not searched:
+        return [*kept.values(), *self.dataset.task.texts(self.rows)]
+
+    def search(self, text: str) -> Expr:
+        if not (searched := self.texts()):
             raise EvalstoreError(
                 f"{self.chosen.runs[-1]} has no text to search. Ingest it with {flag('--keep', 'COL')}."
             )
@@ -159,36 +163,46 @@ class _Question:
 
 
 def _listed(question: _Question, conditions: Sequence[Expr], options: ExamplesOptions) -> list[ListedExample]:
-    rows, before, dataset = question.rows, question.before, question.dataset
-    fields: dict[str, Any] = {
-        name: rows.c[name] for name in ("id", "truth_text", "prediction_text", "is_right", "value", "n")
-    }
-    fields |= {"change": question.change(), "detail": rows.c.get("detail", sa.null())}
-    fields["confidence"] = rows.c.confidence if Capability.CONFIDENCE in dataset.capabilities else double(sa.null())
-    for name in ("prediction_text", "value"):
-        fields[f"baseline_{name}"] = sa.null() if before is None else before.c[name]
+    rows, before, task = question.rows, question.before, question.dataset.task
+    fields: dict[str, Any] = {"change": question.change(), "value": rows.c.value, "n": rows.c.n}
+    fields["baseline_value"] = sa.null() if before is None else before.c.value
+    fields |= {f"side{index}": drawn_from(side) for index, side in enumerate(question.sides)}
     fields |= {f"column{index}": value for index, value in enumerate(question.shown.values())}
+    query = question.selecting(fields, conditions, options.only).limit(options.limit).offset(options.offset)
+    found = question.session.rows(query)
+    columns = [{name: getattr(row, f"column{n}") for n, name in enumerate(question.shown)} for row in found]
+    # A sentence is drawn in its truth and its prediction, and so is no column of the card.
+    drawn = [{name: values[name] for name in question.columns} for values in columns]
+    sides = [
+        cards(
+            question.session,
+            dataset,
+            question.spec,
+            [(getattr(row, f"side{n}"), it) for row, it in zip(found, drawn, strict=True)],
+        )
+        for n, dataset in enumerate(question.chosen.datasets)
+    ]
 
-    def example(row: Row) -> ListedExample:
-        columns = {name: getattr(row, f"column{index}") for index, name in enumerate(question.shown)}
-        texts = (row.prediction_text, row.baseline_prediction_text)
-        prediction, earlier = (None if text is None else dataset.task.show(text, row.detail) for text in texts)
+    def example(row: Row, values: Mapping[str, Any], *answers: Card) -> ListedExample:
+        own = answers[-1]
+        texts = (own.truth, own.prediction, answers[0].prediction if answers[1:] else None)
+        truth, prediction, earlier = (None if text is None else task.show(text, own.detail) for text in texts)
         return ListedExample(
-            id=row.id,
-            truth=None if row.truth_text is None else dataset.task.show(row.truth_text, row.detail),
+            id=own.example,
+            truth=truth,
             prediction=prediction,
             baseline_prediction=earlier,
-            columns=Record(columns),
-            right=row.is_right,
+            columns=Record(values),
+            right=own.is_right,
             change=row.change,
             value=row.value,
             baseline_value=row.baseline_value,
-            confidence=row.confidence,
+            confidence=own.confidence,
             count=int(row.n),
+            shown=tuple(answer.shown for answer in answers),
         )
 
-    query = question.selecting(fields, conditions, options.only).limit(options.limit)
-    return [example(row) for row in question.session.rows(query)]
+    return list(map(example, found, columns, *sides))
 
 
 def _scores(dataset: RunDataset, rows: Relation, prefix: str) -> dict[str, Expr]:
@@ -229,6 +243,8 @@ def find_examples(session: Session, run: StoredRun, baseline: StoredRun | None, 
         chosen = Selection(runs, in_common(session, runs))
     else:
         chosen = selection.select(session, runs, "`examples`")
+    cut = [at_threshold(dataset, it, options.threshold) for dataset, it in zip(chosen.datasets, runs, strict=True)]
+    chosen = replace(chosen, datasets=cut)
     spec, averaging = requested_metric(session, runs, options)
     question = _Question(session, chosen, spec, averaging)
     conditions = [
@@ -237,7 +253,8 @@ def find_examples(session: Session, run: StoredRun, baseline: StoredRun | None, 
     conditions += [] if options.only is None else [question.outcome(options.only, options.label)]
     conditions += [] if options.mistake is None else [question.mistake(options.mistake, options.label)]
     conditions += [] if options.search is None else [question.search(options.search)]
-    total = session.one(sa.select(f.sum(question.rows.c.n)).select_from(question.source).where(*conditions))[0]
+    sizes = sa.select(f.sum(question.rows.c.n), f.count()).select_from(question.source)
+    total, listed = session.one(sizes.where(*conditions))
     if options.output is not None:
         _write(question, conditions, options.only, options.output)
     return Examples(
@@ -250,6 +267,9 @@ def find_examples(session: Session, run: StoredRun, baseline: StoredRun | None, 
         notes=tuple(question.notes),
         only=options.only,
         graded=not question.dataset.task.has_confusion or outcomes.has_own_values(question.dataset, spec),
+        column_names=tuple(question.shown),
+        searchable=bool(question.texts()),
+        listed=listed,
     )
 
 

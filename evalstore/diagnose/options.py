@@ -1,4 +1,4 @@
-"""The options of `examples`, `slices` and `suspects`."""
+"""The options of `examples`, `example`, `slices`, `suspects` and `sample`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,7 +47,9 @@ class ExamplesOptions(AgainstTruth, NamesRuns):
         TEXT, "KIND", "Only examples with a false-negative or false-positive. For spans also missed, spurious..."
     )
     search: str | None = option(TEXT, "TEXT", "Only examples whose kept text holds this, in any case.")
+    threshold: float | None = shared.threshold()
     limit: int = option(values.integer(0), "N", f"How many to show. Default: {SHOWN}.", SHOWN)
+    offset: int = option(values.integer(0), "N", "How many to pass over first.", 0)
     output: Path | None = shared.output("Write every example that matches, as .csv or .parquet.")
 
     def check(self) -> None:
@@ -60,6 +62,20 @@ class ExamplesOptions(AgainstTruth, NamesRuns):
                 f"{flag('--label')} says which class counts for {flag('--only', 'wrong')} and the like. For the "
                 f"examples that have a class, give {flag('--where', 'truth=LABEL')}."
             )
+
+
+@dataclass(frozen=True)
+class ExampleOptions(NamesRuns):
+    command = "example"
+
+    run: RunRef | None = option(RUN, "RUN", "A run that has the example.")
+    test_set: str | None = option(TEXT, "NAME", "Or the test set that has it.")
+    limit: int = option(values.integer(0), "N", f"How many runs' answers to show. Default: {SHOWN}.", SHOWN)
+    offset: int = option(values.integer(0), "N", "How many of the newest runs to pass over first.", 0)
+
+    def check(self) -> None:
+        if (self.run is None) == (self.test_set is None):
+            raise EvalstoreError(f"Say where the example is, with either {flag('--run')} or {flag('--test-set')}.")
 
 
 @dataclass(frozen=True)

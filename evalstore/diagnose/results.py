@@ -1,12 +1,26 @@
 """Listed examples, weak slices and suspect labels."""
 
+from collections.abc import Mapping
 from dataclasses import field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
-from evalstore.interface.results import Record, Result, Rows, result
-from evalstore.interface.runs import Run
+from evalstore.interface.results import Record, Result, Rows, plain, result
+from evalstore.interface.runs import Piece, Run, Truth
 from evalstore.stats.results import Verdict
+from evalstore.testsets.results import Labelling
 from evalstore.text.notes import Note
+
+
+class ShownExample(NamedTuple):
+    """One run's answer to one example, as a page draws it. `prediction` is None where it gave none."""
+
+    id: str
+    # Empty while the example is pending.
+    truth: tuple[Piece, ...]
+    prediction: tuple[Piece, ...] | None
+    # Such as its score, or the metric's value on this example.
+    remark: str
+    columns: Mapping[str, str]
 
 
 @result
@@ -27,6 +41,8 @@ class ListedExample(Result):
     baseline_value: float | None
     confidence: float | None
     count: int
+    # The baseline's answer, if there is one, and then the run's.
+    shown: tuple[ShownExample, ...] = field(repr=False)
 
 
 @result
@@ -43,12 +59,50 @@ class Examples(Result):
     only: str | None = field(repr=False)
     # Whether `value` says more than `right` does.
     graded: bool = field(repr=False)
+    # The slice and kept columns that `where` takes.
+    column_names: tuple[str, ...] = field(repr=False)
+    searchable: bool = field(repr=False)
+    # The rows that match, which are fewer than `total` where one stands for several examples.
+    listed: int = field(repr=False)
 
     def to_rows(self) -> list[dict[str, Any]]:
         return self.examples.to_rows()
 
     def columns(self) -> list[str]:
-        return super().columns() or [it.name for it in fields(ListedExample) if it.name != "columns"]
+        return super().columns() or [it.name for it in fields(ListedExample) if it.repr and it.name != "columns"]
+
+
+@result
+class RunAnswer(Result):
+    """`changed` says that the series' run before this one answered otherwise."""
+
+    run: Run
+    prediction: str | None
+    right: bool | None
+    confidence: float | None
+    changed: bool
+    shown: ShownExample = field(repr=False)
+
+
+@result
+class ExampleHistory(Result):
+    """Everything that was said of one example, newest first. `answers` holds some of the `runs` that have it."""
+
+    id: str
+    task: str
+    test_set: Truth | None
+    truth: str | None
+    columns: Record = field()  # type: ignore[assignment]
+    labels: Rows[Labelling]
+    runs: int
+    answers: Rows[RunAnswer]
+    notes: tuple[Note, ...]
+    marked: tuple[Piece, ...] = field(repr=False)
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        said: list[Any] = [(it.kind, it.by, it.at, it.label) for it in self.labels]
+        said += [("run", f"{it.run.name} @{it.run.id}", it.run.evaluated_at, it.prediction) for it in self.answers]
+        return [dict(zip(("kind", "by", "at", "label"), plain(row), strict=True)) for row in said]
 
 
 @result
@@ -116,6 +170,8 @@ class Suspect(Result):
     suggested: str
     score: float
     columns: Record = field()  # type: ignore[assignment]
+    # `suggested` as the task stores a truth.
+    proposal: str = field(repr=False)
 
 
 @result
@@ -133,7 +189,7 @@ class Suspects(Result):
         return self.suspects.to_rows()
 
     def columns(self) -> list[str]:
-        return super().columns() or [it.name for it in fields(Suspect) if it.name != "columns"]
+        return super().columns() or [it.name for it in fields(Suspect) if it.repr and it.name != "columns"]
 
 
 @result

@@ -55,7 +55,7 @@ _ALL_PAIRS = 4
 
 
 @dataclass(frozen=True)
-class _Draw:
+class Draw:
     """`chosen` has each example's `place` in the file and its `example_id`, and `groups` every example's `value`."""
 
     chosen: Relation
@@ -68,9 +68,9 @@ def _mark(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
-def _test_set_of(session: Session, runs: Sequence[StoredRun]) -> StoredTestSet:
+def test_set_of(session: Session, runs: Sequence[StoredRun]) -> StoredTestSet:
     if not runs:
-        raise EvalstoreError("sample needs a run, or several to compare.")
+        raise EvalstoreError("Name a run, or several to compare.")
     if own := next((run for run in runs if run.run.truth is None), None):
         raise EvalstoreError(
             f"{own} brought its own truth, and labels can only be added to a test set. Move it onto one with "
@@ -131,7 +131,7 @@ def _by_places(session: Session, test_set: StoredTestSet, estimate: Estimate, pl
         return session.stage(query.where(known.c.place == given.c.place))
 
 
-def _by_neyman(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun], options: SampleOptions) -> _Draw:
+def _by_neyman(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun], options: SampleOptions) -> Draw:
     parsed = (parse_stored(session, test_set, run, text=False, needs_pending=True) for run in runs)
     given = [dataset_from(TASKS[test_set.task], it) for it in parsed]
     spec, keys = _spec_of(given, options.metric), class_keys(given)
@@ -162,12 +162,12 @@ def _by_neyman(session: Session, test_set: StoredTestSet, runs: Sequence[StoredR
     z = inference.normal_quantile(1 - inference.ALPHA / 2 / looks_factor(estimate.design.rounds + 1))
     stage = partial(_by_places, session, test_set, estimate)
     width = min(2 * z * deviation, spec.metric.span if spec.metric.bounded else math.inf)
-    return _Draw(stage(chosen, np.arange(len(chosen))), stage(np.arange(len(groups)), groups), spec, width)
+    return Draw(stage(chosen, np.arange(len(chosen))), stage(np.arange(len(groups)), groups), spec, width)
 
 
-def _at_random(session: Session, pending: Relation, options: SampleOptions) -> _Draw:
+def _at_random(session: Session, pending: Relation, options: SampleOptions) -> Draw:
     order = f.md5(f.concat(pending.c.example_id, " ", options.seed))
-    return _Draw(session.stage_numbered(sa.select(pending).order_by(order).limit(options.size)))
+    return Draw(session.stage_numbered(sa.select(pending).order_by(order).limit(options.size)))
 
 
 def _write(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun], chosen: Relation, path: Path) -> None:
@@ -196,7 +196,7 @@ def _write(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun],
     file.write(session, query.select_from(source).order_by(chosen.c.place), path)
 
 
-def _remember(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun], draw: _Draw) -> None:
+def _remember(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun], draw: Draw) -> None:
     """As a version of the test set, so that whoever pulls the labels also learns how they were chosen."""
     chosen, parts = draw.chosen, []
     mark = _mark(session.rows(sa.select(chosen.c.example_id).order_by(chosen.c.place)))
@@ -218,18 +218,24 @@ def _remember(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRu
     rescore.follow(session, test_set, after)
 
 
+def draw_sample(session: Session, runs: Sequence[StoredRun], options: SampleOptions) -> tuple[StoredTestSet, Draw, int]:
+    """Choose examples and record how, inside a transaction. Also gives the number of pending ones."""
+    test_set = test_set_of(session, runs)
+    pending = _pending(session, test_set, runs)
+    is_estimable = TASKS[test_set.task].is_estimable and not any(run.schema.repeat for run in runs)
+    draw = _by_neyman(session, test_set, runs, options) if is_estimable else _at_random(session, pending, options)
+    _remember(session, test_set, runs, draw)
+    return test_set, draw, session.count(pending)
+
+
 def sample(database: Database, named: Sequence[RunRef], options: SampleOptions) -> LabelSample:
     assert options.output is not None
     with database.writing() as session:
         found = (catalog.find_run(session, name, options.experiment) for name in named)
-        runs = list({run.id: run for run in found}.values())
-        test_set, path = _test_set_of(session, runs), output_path(database, session, options.output)
-        pending = _pending(session, test_set, runs)
-        is_estimable = TASKS[test_set.task].is_estimable and not any(run.schema.repeat for run in runs)
-        draw = _by_neyman(session, test_set, runs, options) if is_estimable else _at_random(session, pending, options)
-        _remember(session, test_set, runs, draw)
+        runs, path = list({run.id: run for run in found}.values()), output_path(database, session, options.output)
+        test_set, draw, waiting = draw_sample(session, runs, options)
         _write(session, test_set, runs, draw.chosen, path)
-        size, waiting = session.count(draw.chosen), session.count(pending)
+        size = session.count(draw.chosen)
     command = shlex.join(["evalstore", "truth", test_set.name, str(path)])
     text = f"Fill in the truth column from the top, as far as you get, and then run `{command}`."
     metric = draw.metric.name if draw.metric else None

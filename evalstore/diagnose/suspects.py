@@ -102,7 +102,7 @@ class _Ranking:
         def suspect(row: Row) -> Suspect:
             values = Record((name, getattr(row, f"column{index}")) for index, name in enumerate(columns))
             suggested = task.show_suggestion(row.truth, row.suggested, row.detail)
-            return Suspect(row.id, task.show(row.truth, row.detail), suggested, row.score, values)
+            return Suspect(row.id, task.show(row.truth, row.detail), suggested, row.score, values, row.suggested)
 
         return [suspect(row) for row in self.session.rows(self.selecting(fields).limit(limit))]
 

@@ -21,6 +21,10 @@ def beta(default: float | None = None) -> Any:
     return option(number(1e-6, 1e6), "B", "The beta of fbeta: how many times as important recall is.", default)
 
 
+def threshold() -> Any:
+    return option(number(), "T", "Rescore the stored scores at this threshold.")
+
+
 def costs() -> Any:
     """In Python also a data frame, or a dict of `(truth, prediction): cost`."""
     return option(SOURCE, "FILE", "A table of truth, prediction and cost, for expected_cost.")

@@ -37,7 +37,8 @@ def _renderer(path: Path, page: Render, others: Mapping[str, Render]) -> Render:
     return others.get(ending, page)
 
 
-def report(database: Database, names: Sequence[RunRef], options: ReportOptions) -> Report:
+def report(database: Database, names: Sequence[RunRef], options: ReportOptions, *, live: bool = False) -> Report:
+    """A `live` one has all that the app's page shows."""
     from evalstore.reports import latex
     from evalstore.reports.content.report import report_of
     from evalstore.reports.content.runs import chosen_runs
@@ -48,7 +49,7 @@ def report(database: Database, names: Sequence[RunRef], options: ReportOptions) 
         if options.truth_flags:
             show_truth(session, chosen_runs(session, names, options)[0], options)
         if options.output is None:
-            return report_of(session, names, options, page=False)
+            return report_of(session, names, options, page=live, carry=False)
         path = output_path(database, session, options.output)
         render = _renderer(path, report_page.render, {**_MARKDOWN, ".tex": latex.render})
         result = report_of(session, names, options, page=render is report_page.render)

@@ -6,9 +6,9 @@ from dataclasses import field
 from typing import Any, NamedTuple
 
 from evalstore.compare.results import Group, RunComparison
-from evalstore.diagnose.results import Slices, Suspects
+from evalstore.diagnose.results import ShownExample, Slices, Suspects
 from evalstore.interface.results import Record, Result, Rows, result
-from evalstore.interface.runs import Piece, Run
+from evalstore.interface.runs import Run
 from evalstore.metrics.names import MetricSpec
 from evalstore.scoring.results import Confusion, Metrics, OperatingPoint
 from evalstore.stats.results import WithinMargin
@@ -182,17 +182,6 @@ class Subset(NamedTuple):
     mistake: str | None = None
     # A discovered slice, by its place among all of the report's.
     finding: int | None = None
-
-
-class ShownExample(NamedTuple):
-    """One run's answer to one example. `prediction` is None where it gave none."""
-
-    id: str
-    truth: tuple[Piece, ...]
-    prediction: tuple[Piece, ...] | None
-    # Such as its score, or the metric's value on this example.
-    remark: str
-    columns: Mapping[str, str]
 
 
 class ExampleList(NamedTuple):

@@ -25,7 +25,7 @@ class MetricsOptions(AgainstTruth, Resampling, NamesRuns):
     k: tuple[int, ...] = option(
         values.integers(1), "K", "A ranking's cutoff, or the K of top-K accuracy. Repeat for more.", ()
     )
-    threshold: float | None = option(values.number(), "T", "Rescore the stored scores at this threshold.")
+    threshold: float | None = shared.threshold()
     costs: Any = shared.costs()
     intervals: bool = option(SWITCH, "", "Add 95% intervals.", False)
 

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -111,6 +112,8 @@ class Task(ABC):
     # How a page sets out what `mark` gives: on one line, as lines under each other, as such lines with only
     # boundaries marked, or as lists side by side.
     set_as: Literal["inline", "lines", "boundaries", "lists"] = "inline"
+    # How a reviewer gives a truth: as one label, several, spans, a grade for each item, or the stored text itself.
+    edited_as: Literal["label", "labels", "spans", "grades", "text"] = "text"
 
     @property
     def layout(self) -> Any:
@@ -269,6 +272,32 @@ class Task(ABC):
     def mark(self, row: Any, mistakes: Sequence[Any]) -> Marked | None:
         """An example's true and predicted text with its `mistakes` marked, where the text is stored."""
         return None
+
+    def pieces(
+        self, truth: str | None, prediction: str | None, detail: str | None, mistakes: Sequence[Any] = ()
+    ) -> tuple[tuple[Piece, ...], tuple[Piece, ...] | None]:
+        """A truth and a prediction as a page draws them. No truth has no pieces, and no answer is None."""
+        if truth is None:
+            return (), None if prediction is None else self.alone(prediction, detail)
+        marked = self.mark(SimpleNamespace(truth=truth, prediction=prediction, detail=detail), mistakes)
+        true, given = marked or ((Piece(self.show(text, detail)),) for text in (truth, prediction or truth))
+        return true, None if prediction is None else given
+
+    def alone(self, answer: str, detail: str | None) -> tuple[Piece, ...]:
+        """A truth or a prediction that is set against nothing, so that no part of it is a mistake."""
+        return self.pieces(answer, answer, detail)[0]
+
+    def words(self, detail: str | None) -> tuple[Sequence[str], str] | None:
+        """For spans: the tokens or characters that they count in, and what stands between those."""
+        return None
+
+    def unlabelled(self, prediction: str) -> str:
+        """The text that a reviewer starts from where there is no truth. It must not give `prediction` away."""
+        return ""
+
+    def as_columns(self, truth: str, detail: str | None, scheme: str | None) -> Mapping[str, str | None]:
+        """A truth that a reviewer gave, as the columns of a file that `truth` reads."""
+        return {"truth": truth}
 
 
 class ItemTask(Task):

@@ -181,6 +181,12 @@ def _disputes(session: Session, test_set: StoredTestSet, labels: Relation) -> Re
     return session.stage(query.where(votes.c.number.not_in(sa.select(rulings.c.number))).group_by(*keys))
 
 
+def disputed_ids(session: Session, test_set: StoredTestSet, limit: int) -> list[str]:
+    labels = _labels_by(session, test_set, list(map(rater_field, test_set.settings.raters)))
+    disputes = _disputes(session, test_set, labels)
+    return [row.example_id for row in session.rows(sa.select(disputes).order_by(disputes.c.number).limit(limit))]
+
+
 def _write_disputes(session: Session, test_set: StoredTestSet, disputes: Relation, path: Path) -> None:
     """The truth is left empty, so that a ruling which agrees with the drawn lot is still an edit."""
     examples, settings = TruthRows(session, test_set, numbers=sa.select(disputes.c.number)), test_set.settings

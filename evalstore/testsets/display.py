@@ -6,7 +6,15 @@ from pathlib import PurePath
 
 from evalstore.interface.display import Block, Grid, Line, blocks_of, shortened
 from evalstore.tasks import TASKS
-from evalstore.testsets.results import Agreement, RaterPair, RescoredRun, TruthHistory, TruthUpdate, TruthVersion
+from evalstore.testsets.results import (
+    Agreement,
+    RaterPair,
+    RescoredRun,
+    TruthHistory,
+    TruthUpdate,
+    TruthVersion,
+    VersionChanges,
+)
 from evalstore.text.spelling import sort_key
 from evalstore.text.wording import amount, listing, number, plural, signed
 
@@ -127,3 +135,11 @@ def _update(result: TruthUpdate, everything: bool) -> list[Block]:
     what = listing(f"{count:,} {how}" for how, count in counts.items() if count) or "its columns have new uses"
     title = Line(f"{result.name} version {result.version} has {plural(result.examples, 'example')}: {what}.", True)
     return [title, *rescored_blocks(result.rescored, everything)]
+
+
+@blocks_of.register
+def _changes(result: VersionChanges, everything: bool) -> list[Block]:
+    first = f" These are the first {len(result.changes):,}." * (len(result.changes) < result.total)
+    title = f"{result.name} version {result.version.version} changed {plural(result.total, 'truth')}.{first}"
+    rows = [[it.id, it.before or "(none)", it.after or "(retired)"] for it in result.changes]
+    return [Line(title, True), *shortened(["id", "before", "after"], rows, everything)]

@@ -9,7 +9,7 @@ from evalstore.columns.options import IngestOptions
 from evalstore.errors import EvalstoreError
 from evalstore.interface import shared
 from evalstore.interface.options import Option, Options, option
-from evalstore.interface.values import RUN, SWITCH, TEXT, RunRef
+from evalstore.interface.values import RUN, SWITCH, TEXT, RunRef, integer
 from evalstore.text.spelling import clean
 from evalstore.text.wording import listing
 
@@ -36,6 +36,7 @@ class TruthOptions(Options):
     experiment: str | None = option(TEXT, "E", "The experiment of that run, where its name is used in several.")
     delete: bool = option(SWITCH, "", "Remove the test set and all its versions, if no run uses it.", False)
     purge: str | None = option(TEXT, "COL", "Remove a kept column's text from every version, for good.")
+    changes: int | None = option(integer(1), "VERSION", "List the truths that this version changed, up to 1,000.")
     output: Path | None = shared.output("Write the disputed examples as a review file.")
 
     @classmethod
@@ -49,7 +50,7 @@ class TruthOptions(Options):
         return cls.parse({key: value for key, value in given.items() if key not in READING}), reading
 
     def check(self) -> None:
-        for names in (("rater", "rater_from", "judge"), ("adopt", "delete", "purge", "output")):
+        for names in (("rater", "rater_from", "judge"), ("adopt", "delete", "purge", "changes", "output")):
             if len(given := [self.flag(name) for name in names if self.is_set(name)]) > 1:
                 raise EvalstoreError(f"Give only one of {listing(given)}.")
         for name in ("rater", "judge"):

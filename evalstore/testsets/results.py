@@ -1,11 +1,12 @@
 """Test sets, their versions, and what an update did."""
 
 from collections.abc import Sequence
+from dataclasses import field
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from evalstore.interface.results import Record, Result, Rows, plain, result
-from evalstore.interface.runs import Run
+from evalstore.interface.runs import Piece, Run
 from evalstore.text.notes import Note
 
 
@@ -28,6 +29,45 @@ class TruthVersion(Result):
     labelled: int
     source: str | None
     raters: tuple[str, ...]
+
+
+@result
+class Labelling(Result):
+    """One label that an example was given. `by` is a rater or a judge, or the source of a ruling or a confirmation.
+
+    A null `label` retired the example, or withdrew the rater's label. It `holds` unless a later one replaced it.
+    A confirmation makes no version of its own, so it has the next one, or none yet.
+    """
+
+    kind: Literal["ruling", "confirmation", "rater", "judge"]
+    by: str | None
+    label: str | None
+    version: int | None
+    at: datetime | None
+    holds: bool
+    # The label as the task stores it, and as a page draws it.
+    text: str | None = field(repr=False)
+    marked: tuple[Piece, ...] = field(repr=False)
+
+
+@result
+class LabelChange(Result):
+    id: str
+    before: str | None
+    after: str | None
+
+
+@result
+class VersionChanges(Result):
+    """The truths that one version of a test set added, corrected or retired. `changes` holds the first 1,000."""
+
+    name: str
+    version: TruthVersion
+    total: int
+    changes: Rows[LabelChange]
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        return self.changes.to_rows()
 
 
 @result

@@ -30,9 +30,10 @@ from evalstore.testsets.agreement import agreement_of
 from evalstore.testsets.columns import ColumnUses
 from evalstore.testsets.contradictions import refuse_wholesale
 from evalstore.testsets.examples import examples_of
+from evalstore.testsets.labellings import changes_in
 from evalstore.testsets.options import READING, TruthOptions
 from evalstore.testsets.raters import read_labels
-from evalstore.testsets.results import TruthHistory, TruthSummary, TruthUpdate
+from evalstore.testsets.results import TruthHistory, TruthSummary, TruthUpdate, VersionChanges
 from evalstore.testsets.sources import take_up_records
 from evalstore.testsets.truth_file import TruthFile
 from evalstore.testsets.versions import StoredTestSet
@@ -187,11 +188,12 @@ def update(
     options: TruthOptions,
     vet: Callable[[Session, TruthUpdate], None] = lambda session, made: None,
     known_as: str | None = None,
+    guard: Callable[[Session, StoredTestSet], None] = lambda session, test_set: None,
 ) -> TruthUpdate:
     """Create or update a test set. Of the `keywords` of an ingest, only those that read a truth are used.
 
-    `vet` sees the update inside its transaction, and undoes it by raising an error. The source is
-    remembered by its absolute path, unless it is `known_as` something else.
+    Inside its transaction, `guard` sees the test set before the update and `vet` sees the update. Either stops it by
+    raising an error. The source is remembered by its absolute path, unless it is `known_as` something else.
     """
     _require_name(name)
     database.check_writable()
@@ -223,6 +225,7 @@ def update(
     refuse_misreadings(file.name, file.warnings, insist=reading.insist)
     with database.writing(session, create=True):
         test_set = versions.lookup(session, name) or truth_update.create(session, name, file.task, has_ids=file.has_ids)
+        guard(session, test_set)
         runs = rescore.runs_on(session, name)
         made = _store(session, test_set, file, options, lambda after: rescore.follow(session, test_set, after), runs)
         vet(session, made)
@@ -252,12 +255,12 @@ def adopt(session: Session, name: str, run: StoredRun, options: TruthOptions) ->
 
 def truth(
     database: Database, name: str | None, file: Any, keywords: Mapping[str, Any]
-) -> Rows[TruthSummary] | TruthHistory | TruthUpdate:
+) -> Rows[TruthSummary] | TruthHistory | TruthUpdate | VersionChanges:
     options, reading = TruthOptions.split(keywords)
     if file is None:
         columns, reading = inline.as_table(reading)
         file = columns or None
-    action = next((key for key in ("adopt", "delete", "purge", "output") if options.is_set(key)), None)
+    action = next((key for key in ("adopt", "delete", "purge", "changes", "output") if options.is_set(key)), None)
     if name is None and (file is not None or action):
         raise EvalstoreError("Name the test set.")
     if file is not None and action:
@@ -277,4 +280,6 @@ def truth(
             return adopt(session, name, catalog.find_run(session, options.adopt, options.experiment), options)
         if options.delete:
             return delete(session, name)
+        if options.changes is not None:
+            return changes_in(session, name, options.changes)
         return describe(session, name, options.output and output_path(database, session, options.output))

@@ -4,6 +4,7 @@ import re
 from functools import cache
 from importlib import resources
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
 from markupsafe import Markup, escape
@@ -77,7 +78,9 @@ def _environment() -> jinja2.Environment:
     for name in ("amount", "day", "listing", "number", "p_clause", "p_value", "percent", "plural", "shorten", "signed"):
         environment.filters[name] = getattr(wording, name)
     environment.filters |= {"prose": _prose, "commands": _commands, "abridged": _abridged, "breakable": _breakable}
-    environment.globals |= {"styles": _styles, "script": _script}
+    environment.filters["coded"] = lambda text: quote(text or "", safe="")
+    # Only a page of the app has the last two.
+    environment.globals |= {"styles": _styles, "script": _script, "app": None, "nonce": None}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False, "allow_nan": False}
     return environment
 

@@ -2,10 +2,13 @@
 // report_rows.html writes the same rows for the pair that the page opens on.
 import { choice, data, onChoice } from "./choice.js";
 import { element } from "./dom.js";
+import { examplesAt, isMatched, linked, links } from "./links.js";
 import { setRows } from "./tables.js";
 import { opener } from "./topics.js";
 
 const VERDICTS = { 1: ["better", "▲ better"], 0: ["quiet", "inconclusive"], "-1": ["worse", "▼ worse"] };
+// What lists a class's true positives, false positives and false negatives.
+const COUNTS = [{ only: "right" }, { mistake: "false-positive" }, { mistake: "false-negative" }];
 const UNTESTED = ["–", "–", "–", "–", "–", "–", null];
 
 const negated = (text) => text.replace(/^[+−]/, (sign) => (sign === "+" ? "−" : "+"));
@@ -58,8 +61,11 @@ function classRows(run, pair) {
     .map((place) => {
       const [support, value, ...rest] = own.get(place);
       const test = testCells(tests.get(place) ?? untested(value));
+      const topic = `t${place}`;
+      const counts = rest.splice(-3).map((text, index) => cell(linked(topic, text, COUNTS[index])));
       const others = rest.map((text, index) => cell(text, index ? null : "split"));
-      return element("tr", {}, nameCell(data.classes[place], `t${place}`), cell(support, "wide"), ...test, ...others);
+      const size = cell(linked(topic, support), "wide");
+      return element("tr", {}, nameCell(data.classes[place], topic), size, ...test, ...others, ...counts);
     });
 }
 
@@ -76,8 +82,14 @@ function sliceRows(run, pair) {
 function confusionRows(confusions) {
   return confusions.map(([truth, predicted, ...counts]) => {
     const name = `${data.classes[truth]} → ${data.classes[predicted] ?? "(unanswered)"}`;
-    const cells = counts.map((text) => cell(text, { "+": "worse", "−": "better" }[text[0]]));
-    return element("tr", {}, nameCell(name, `t${truth}p${predicted ?? ""}`), ...cells);
+    const topic = `t${truth}p${predicted ?? ""}`;
+    const runs = counts.length > 1 ? [choice.baseline, choice.run] : [choice.run];
+    const cells = counts.map((text, index) =>
+      index in runs
+        ? cell(linked(topic, text, { run: runs[index] }))
+        : cell(text, { "+": "worse", "−": "better" }[text[0]]),
+    );
+    return element("tr", {}, nameCell(name, topic), ...cells);
   });
 }
 
@@ -109,6 +121,12 @@ onChoice(() => {
     broken,
   });
   document.getElementById("chosen").classList.toggle("alone", !pair);
+
+  for (const count of links ? document.querySelectorAll("[data-counts]") : []) {
+    const slot = count.querySelector("[data-slot]");
+    count.replaceChildren(isMatched() ? linked("", slot, { paired: true, only: count.dataset.counts }) : slot);
+  }
+  document.getElementById("examples-tab")?.setAttribute("href", examplesAt("", { paired: isMatched() }));
 
   for (const part of document.querySelectorAll("[data-run]")) {
     part.hidden = Number(part.dataset.run) !== choice.run;

@@ -3,6 +3,7 @@ import { choose, chosen, follow, gone } from "./address.js";
 import { choice, data, onChoice, select } from "./choice.js";
 import { element } from "./dom.js";
 import { exampleList, sample } from "./examples.js";
+import { isMatched, linked, links, placesOf } from "./links.js";
 
 const dialog = document.getElementById("example-dialog");
 // For each letter of a topic, its key in the address and the names that its places stand for.
@@ -14,13 +15,12 @@ const NAMED = sample && {
   d: ["found", sample.found.map(([name]) => name)],
 };
 
-// Makes `content` a button that opens a topic's examples, if the page has examples.
+// Makes `content` a button that opens a topic's examples, if the page has examples, or in the app a link to them.
 export function opener(topic, content) {
+  if (links) return linked(topic, content, { paired: isMatched() && !topic.includes("p") });
   const attributes = { type: "button", class: "opener", "data-topic": topic, "aria-haspopup": "dialog" };
   return sample ? element("button", attributes, content) : content;
 }
-
-const placesOf = (topic) => Object.fromEntries([...topic.matchAll(/(\D)(\d*)/g)].map((found) => found.slice(1)));
 
 function addressOf(topic) {
   const places = placesOf(topic);
@@ -110,11 +110,16 @@ function openTopic(topic) {
   showDialog();
 }
 
-if (sample) {
+if (sample || links) {
   for (const hint of document.querySelectorAll(".scripted")) hint.hidden = false;
   for (const holder of document.querySelectorAll("[data-opens]")) {
-    holder.append(opener(holder.dataset.opens, holder.firstChild));
+    const run = holder.dataset.of ?? holder.closest("[data-run]")?.dataset.run;
+    const [topic, content] = [holder.dataset.opens, holder.firstChild];
+    holder.append(links ? linked(topic, content, { run }) : opener(topic, content));
   }
+}
+
+if (sample) {
   addEventListener("click", (event) => {
     if (event.target === dialog) dialog.close();
     const button = event.target.closest?.("[data-topic]");

@@ -109,9 +109,18 @@ def _tests(
 
 
 def report_of(
-    session: Session, named: Sequence[RunRef], options: ReportOptions, *, page: bool = True, discover: bool = True
+    session: Session,
+    named: Sequence[RunRef],
+    options: ReportOptions,
+    *,
+    page: bool = True,
+    discover: bool = True,
+    carry: bool = True,
 ) -> Report:
-    """Without `page`, what only a page shows is left out. `discover` searches for weak slices and suspect labels."""
+    """Without `page`, what only a page shows is left out. `discover` searches for weak slices and suspect labels.
+
+    A page that can link to the examples need not `carry` any.
+    """
     chosen, grouping, said = chosen_runs(session, named, options)
     session.expect_bytes(sum(8 * run.run.examples * (2 + len(run.schema.score_codes)) for run in chosen))
     (spec, averaging), runs = requested_metric(session, chosen, options), {run.id: run for run in chosen}
@@ -130,8 +139,9 @@ def report_of(
     suspects, examples = None, {}
     if page and graded.runs and options.examples != 0:
         suspects = findings.suspect_labels(graded) if discover else None
-        discovered = findings.examples_of(graded, discoveries, options)
-        examples = sample(graded, by_id, tested, discovered, set(opening), options.examples)
+        if carry:
+            discovered = findings.examples_of(graded, discoveries, options)
+            examples = sample(graded, by_id, tested, discovered, set(opening), options.examples)
 
     groups = field.ranking.groups if field.ranking else Rows[Group]()
     names, margin = {it.run.id: it.name for it in singles}, margin_of(options.margin, spec, entries[0])

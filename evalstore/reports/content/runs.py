@@ -46,10 +46,10 @@ def _seeds_of(session: Session, name: RunRef, experiment: str | None) -> list[St
     """The run that is named, or all of them where a series' name stands for several seeds or folds."""
     run = catalog.find_run(session, name, experiment)
     series = [it for it in catalog.series_of(session, run.run) if it.run.examples] if name == run.run.name else []
-    return series if _grouping(series) else [run]
+    return series if grouping_of(series) else [run]
 
 
-def _grouping(runs: Sequence[StoredRun]) -> Grouping | None:
+def grouping_of(runs: Sequence[StoredRun]) -> Grouping | None:
     found = members.evident_grouping(runs)
     is_one_model = found and len(members.grouped(runs, found)) == 1
     # One model on other examples each time is a nightly job that happens to record its seed.
@@ -74,7 +74,7 @@ def chosen_runs(
     if not named:
         runs, notes = _of_experiment(session, first, options)
     every = list({run.id: run for run in [*first, *runs]}.values())
-    grouping = options if options.group_by else _grouping(every)
+    grouping = options if options.group_by else grouping_of(every)
     # Whoever picks seeds of one model one by one wants them set against each other.
     is_picked = not options.group_by and len(every) <= len(named) + (options.baseline is not None) and named
     if grouping and is_picked and len(members.grouped(every, grouping)) == 1:

@@ -1,25 +1,19 @@
 """The examples that a page carries: a few for each subset, within a size that can be sent."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Set
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from evalstore.compare import outcomes
 from evalstore.db.catalog import StoredRun
-from evalstore.db.session import Row
 from evalstore.db.sql import Relation, constant
-from evalstore.interface.runs import Piece
-from evalstore.metrics.names import MetricSpec
-from evalstore.metrics.registry import Capability
+from evalstore.diagnose.cards import cards_by_id
+from evalstore.diagnose.results import ShownExample
 from evalstore.reports.content import limits
 from evalstore.reports.content.pairs import PairTests
 from evalstore.reports.content.subsets import GradedRuns, SubsetRows
-from evalstore.reports.results import Entry, ExampleList, ShownExample, Subset
-from evalstore.tasks.base import RunDataset
-from evalstore.tasks.columns import text_columns
-from evalstore.text.wording import amount, number, shorten
+from evalstore.reports.results import Entry, ExampleList, Subset
+from evalstore.text.wording import shorten
 
 # What a page spends on a subset, on each run's answer to an example, and on a marked piece, apart from their text.
 _LIST_BYTES, _ANSWER_BYTES, _PIECE_BYTES = 24, 34, 16
@@ -27,50 +21,14 @@ _LIST_BYTES, _ANSWER_BYTES, _PIECE_BYTES = 24, 34, 16
 Answers = Mapping[tuple[int, str], ShownExample]
 
 
-def _remark(dataset: RunDataset, spec: MetricSpec, row: Row) -> str:
-    remarks = [f"{amount(row.n)} times"] if row.n > 1 else []
-    if outcomes.has_own_values(dataset, spec):
-        remarks.append(f"{spec.title} {number(row.example_value, 3)}")
-    elif dataset.task.has_confusion and Capability.CONFIDENCE in dataset.capabilities and row.confidence is not None:
-        remarks.append(f"confidence {number(row.confidence, 2)}")
-    return ", ".join(remarks)
-
-
 def _answers(graded: GradedRuns, run: StoredRun, wanted: Relation) -> dict[tuple[int, str], ShownExample]:
-    session, dataset, mistakes = graded.session, graded.datasets[run.id], graded.mistakes.get(run.id)
-    task, grades = dataset.task, graded.table
-    rows = task.readable(dataset.rows, run.id).subquery()
-    columns = text_columns(run, dataset, rows)
-    chosen = sa.and_(
-        grades.c.run_id == constant(run.id), wanted.c.run_id == grades.c.run_id, wanted.c.id == grades.c.id
-    )
-    source = grades.join(wanted, chosen).join(rows, outcomes.example_name(dataset, rows) == grades.c.id)
-    own = ("position", "n", "truth", "prediction", "truth_text", "prediction_text", "detail")
-    query = sa.select(
-        *columns.values(),
-        *(rows.c.get(name, sa.null()).label(name) for name in own),
-        grades.c.id.label("example"),
-        grades.c.value.label("example_value"),
-        grades.c.confidence,
-    )
-    wrong = defaultdict(list)
-    if mistakes is not None:
-        positions = sa.select(rows.c.position).select_from(source)
-        for mistake in session.rows(sa.select(mistakes).where(mistakes.c.position.in_(positions))):
-            wrong[mistake.position].append(mistake)
+    ids = sa.select(wanted.c.id).where(wanted.c.run_id == constant(run.id))
+    found = cards_by_id(graded.session, run, graded.datasets[run.id], graded.spec, graded.averaging, ids)
+    return {(run.id, card.example): _cut(card.shown, limits.TEXT_WIDTHS[0]) for card in found}
 
-    def shown(row: Row) -> ShownExample:
-        texts = (row.truth_text, row.prediction_text or row.truth_text)
-        truth, prediction = task.mark(row, wrong.get(row.position, ())) or (
-            (Piece(task.show(text, row.detail)),) for text in texts
-        )
-        values = {
-            name: shorten(value, limits.TEXT_WIDTHS[0]) for name, value in zip(columns, row, strict=False) if value
-        }
-        answer = None if row.prediction_text is None else prediction
-        return ShownExample(row.example, truth, answer, _remark(dataset, graded.spec, row), values)
 
-    return {(run.id, row.example): shown(row) for row in session.rows(query.select_from(source))}
+def _cut(example: ShownExample, width: int) -> ShownExample:
+    return example._replace(columns={name: shorten(text, width) for name, text in example.columns.items()})
 
 
 def _sides(subset: Subset) -> tuple[int, ...]:
@@ -152,9 +110,7 @@ def sample(
         if _bytes(answers, carried, plan.width) <= budget:
             break
     if plan.width < limits.TEXT_WIDTHS[0]:
-        for key, answer in answers.items():
-            columns = {name: shorten(text, plan.width) for name, text in answer.columns.items()}
-            answers[key] = answer._replace(columns=columns)
+        answers = {key: _cut(answer, plan.width) for key, answer in answers.items()}
     return {
         it: ExampleList(total, tuple(tuple(answers[run, id_] for run in _sides(it)) for id_ in ids[: plan.depth(it)]))
         for it, (total, ids) in found.items()

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from evalstore.interface.runs import Run
 from evalstore.monitor.results import GateEntry, History, Point, Series, Track
@@ -132,12 +132,15 @@ def render(
     run_pages: Mapping[int, str] | None = None,
     comparisons: Mapping[str, Link] | None = None,
     built: Built | None = None,
+    template: str = "history.html",
+    **context: Any,
 ) -> str:
-    """The arguments after the first are for a page of a site."""
+    """The arguments after the first are for a page of a site, or of the app."""
     ordered = worst_first(history)
     charted = [series for series in ordered if len(series.points) > 1]
     return templating.render(
-        "history.html",
+        template,
+        **context,
         history=history,
         ordered=ordered,
         sections=[_section(history, series) for series in charted[:_DETAILED_SERIES]],

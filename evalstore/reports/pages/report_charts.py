@@ -1,12 +1,13 @@
 """The charts of a report. A run has one colour in all of them: that of its place in the leaderboard."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evalstore.compare.results import RunComparison
 from evalstore.metrics.names import MetricSpec
 from evalstore.reports.pages.plot import DASHES, Axis, Dot, Plot, PlotLine, axis, unit_axis, wide_axis
 from evalstore.reports.results import Curves, Entry, Tradeoff, TradeoffPoint
+from evalstore.scoring.results import OperatingPoint
 from evalstore.text.wording import amount, listing, number, quoted
 
 _DIAGONAL = PlotLine([(0, 0), (1, 1)])
@@ -123,7 +124,11 @@ def score_figures(entries: Sequence[Entry]) -> list[Figure]:
 def threshold_figure(place: int, entry: Entry, beta: float) -> Figure | None:
     if entry.curves is None:
         return None
-    points, series = entry.curves.points, series_of(place)
+    return replace(by_threshold(entry.curves.points, place, beta, entry.name), caption=_of(entry.curves))
+
+
+def by_threshold(points: Sequence[OperatingPoint], place: int, beta: float, name: str) -> Figure:
+    series = series_of(place)
     styles = {"precision": ("precision", ""), "recall": ("recall", "7 3"), "fbeta": (f"F{beta:g}", "1.5 3")}
     lines = [
         PlotLine(
@@ -134,8 +139,8 @@ def threshold_figure(place: int, entry: Entry, beta: float) -> Figure | None:
     x = axis("threshold", [point.threshold for point in points], margin=0)
     return Figure(
         "By threshold",
-        _of(entry.curves),
-        Plot(f"Precision, recall and F against the threshold for {entry.name}", x, unit_axis(""), lines),
+        "",
+        Plot(f"Precision, recall and F against the threshold for {name}", x, unit_axis(""), lines),
         [(title, series, dashes) for title, dashes in styles.values()],
         runs=[place],
         reads="threshold fbeta",

@@ -4,9 +4,10 @@ import shlex
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from evalstore.diagnose.results import ShownExample
 from evalstore.interface.runs import Piece
 from evalstore.reports.pages.report_data import Json, PageData
-from evalstore.reports.results import Report, ShownExample, Subset
+from evalstore.reports.results import Report, Subset
 from evalstore.tasks import TASKS
 from evalstore.text.wording import inert
 
@@ -127,4 +128,26 @@ def examples_json(report: Report, data: PageData) -> Json | None:
         "lists": lists,
         "cards": cards,
         "texts": list(texts),
+    }
+
+
+def links_json(report: Report, data: PageData) -> Json:
+    """What the script needs to lead from a count to the app's list of its examples. It is users' text, unchanged."""
+    task = TASKS[report.baseline.task]
+    return {
+        "classes": data.classes,
+        "slices": [f"{by}={value}" for by, value in data.slices],
+        "found": [
+            [
+                [f"{column}={value}" for column, value in it.where.items()],
+                found.run.id,
+                found.baseline and found.baseline.id,
+            ]
+            for found in report.discoveries
+            for it in found.slices
+        ],
+        "kinds": task.mistake_kinds,
+        "matched": [
+            data.key(*it) for ids, item in report.pairs.items() if item.fixed is not None for it in (ids, ids[::-1])
+        ],
     }

@@ -11,7 +11,7 @@ from evalstore.metrics import names
 from evalstore.reports.content import limits
 from evalstore.reports.pages import report_charts, report_tables
 from evalstore.reports.pages.report_data import VERDICTS, PageData
-from evalstore.reports.pages.report_examples import examples_json, opening_lists, shell_word
+from evalstore.reports.pages.report_examples import examples_json, links_json, opening_lists, shell_word
 from evalstore.reports.results import Report
 from evalstore.tasks import TASKS
 from evalstore.text import templating
@@ -68,8 +68,14 @@ def _opening_view(report: Report, data: PageData) -> dict[str, Any]:
     }
 
 
-def render(report: Report, links: Sequence[Link] = (), banner: Markup | None = None) -> str:
-    """`banner` goes under the answer."""
+def render(
+    report: Report,
+    links: Sequence[Link] = (),
+    banner: Markup | None = None,
+    template: str = "report.html",
+    **context: Any,
+) -> str:
+    """`banner` goes under the answer. The app has a `template` that extends the report's."""
     entries, spec = report.entries, report.spec
     data, tables = PageData(report, spec), report_tables.metric_tables(entries, spec)
     shown = [found for table in tables for found in table.specs]
@@ -77,7 +83,8 @@ def render(report: Report, links: Sequence[Link] = (), banner: Markup | None = N
     opposite = {"better": "worse", "worse": "better", "inconclusive": "inconclusive"}
     notes = dict.fromkeys([*report.notes, *(entries[0].metrics.notes if len(entries) == 1 else ())])
     return templating.render(
-        "report.html",
+        template,
+        **context,
         **_opening_view(report, data),
         report=report,
         cautions=[*report.cautions, *(note for note in notes if note.code in _CAUTIONS)],
@@ -86,7 +93,8 @@ def render(report: Report, links: Sequence[Link] = (), banner: Markup | None = N
         banner=banner or "",
         spec=spec,
         data=data,
-        page_data=data.as_json() | {"examples": examples_json(report, data)},
+        page_data=data.as_json()
+        | {"examples": examples_json(report, data), "links": links_json(report, data) if "app" in context else None},
         sections=_sections(report, data),
         limits=limits,
         verdicts=VERDICTS,

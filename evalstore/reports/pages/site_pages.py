@@ -24,6 +24,27 @@ class Experiment:
     comparisons: Mapping[str, Link]
 
 
+def scored_runs(series: Series) -> list[Run]:
+    """Up to the newest that was decided. Against a night with a few labels, every gap could be noise."""
+    runs, last = [point.run for point in series.points if point.run.examples], series.status.newest_decided
+    return runs if last is None else runs[: [run.id for run in runs].index(last.id) + 1]
+
+
+def telling_pair(series: Series) -> tuple[str, list[Run]] | None:
+    """The newest scored run after the one that it is best set against, and a link's text for that."""
+    runs = scored_runs(series)
+    earlier = {run.id: run for run in runs[:-1] if run.task == runs[-1].task}
+    if not earlier:
+        return None
+    newest, good = runs[-1], series.status.last_good
+    if good and good.id in earlier:
+        return "Compare with the last good run", [good, newest]
+    gated = next((entry.baseline_id for entry in reversed(series.checks) if entry.run_id == newest.id), None)
+    if gated in earlier:
+        return "Compare with its baseline", [earlier[gated], newest]
+    return "Compare with the run before", [next(reversed(earlier.values())), newest]
+
+
 def index(
     experiments: Sequence[Experiment],
     errors: Sequence[str],

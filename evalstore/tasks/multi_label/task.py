@@ -6,8 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.columns import lists
 from evalstore.columns.shapes import Shape
-from evalstore.db.sql import Expr, Relation, Select, constant, f, integers, only
+from evalstore.db.sql import Expr, Relation, Select, constant, each, f, integers, only, when
 from evalstore.interface.runs import Piece
 from evalstore.metrics.registry import Capability
 from evalstore.tasks.base import ItemTask, Marked, RunDataset
@@ -41,6 +42,7 @@ class MultiLabel(ItemTask):
     default_metric = "macro_f1"
     headline = ("macro_f1", "micro_f1", "samples_f1", "exact_match", "hamming_loss")
     is_estimable = True
+    edited_as = "labels"
 
     def with_truth(self, rows: Relation, codes: Expr) -> Mapping[str, Expr]:
         return _outcomes(f.list_sort(codes), f.coalesce(self.predicted_classes(rows), integers([])))
@@ -54,10 +56,13 @@ class MultiLabel(ItemTask):
             return None
         chosen = f.list_sort(reaching(rows.c.scores, integers(dataset.schema.score_codes), threshold))
         true = f.list_sort(f.list_concat(rows.c.hits, rows.c.misses))
-        return sa.select(
-            *(column for column in rows.c if column.name not in self.outcome_columns),
-            *(value.label(name) for name, value in _outcomes(true, chosen).items()),
-        )
+        changed = _outcomes(true, chosen)
+        if "prediction" in rows.c:
+            labels = f.list_value(*(found.label for found in dataset.classes))
+            named = lists.as_json(f.list_select(labels, each(chosen, lambda code: code + constant(1))))
+            changed["prediction"] = when(rows.c.prediction.is_not(None), named)
+        kept = (column for column in rows.c if column.name not in changed)
+        return sa.select(*kept, *(value.label(name) for name, value in changed.items()))
 
     def show(self, text: str, detail: str | None) -> str:
         return ", ".join(json.loads(text)) or "(no labels)"

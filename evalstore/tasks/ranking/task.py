@@ -75,6 +75,7 @@ class Ranking(ItemTask):
     headline_at_k = ("ndcg_at_K", "precision_at_K", "recall_at_K", "f1_at_K")
     counts_once = False
     set_as = "lists"
+    edited_as = "grades"
 
     def quality(self, rows: Relation) -> Expr:
         return double(f.round(WHOLE_RUN["map"].expression(Terms.of(rows)), constant(12)))
@@ -102,6 +103,15 @@ class Ranking(ItemTask):
 
     def show_prediction(self, text: str, detail: str | None, quality: float) -> str:
         return f"AP {number(quality)}: {self.show(text, detail)}"
+
+    def alone(self, answer: str, detail: str | None) -> tuple[Piece, ...]:
+        if answer.startswith("{"):
+            return self.pieces(answer, None, detail)[0]
+        ranked = json.loads(answer)[:SHOWN_ITEMS]
+        return tuple(Piece(f"{rank}. {item}") for rank, item in enumerate(ranked, 1)) or (Piece("(no items)"),)
+
+    def as_columns(self, truth: str, detail: str | None, scheme: str | None) -> Mapping[str, str | None]:
+        return {"truth": truth if json.loads(truth) else NOTHING_RELEVANT}
 
     def mark(self, row: Any, mistakes: Sequence[Any]) -> Marked:
         """The most relevant items, and the first places of the run's list, each with a line on the rest."""

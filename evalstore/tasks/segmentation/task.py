@@ -51,6 +51,9 @@ class Segmentation(ItemTask):
     def texts(self, rows: Relation) -> list[Expr]:
         return [rows.c.truth, f.replace(rows.c.truth, " ", "")]
 
+    def unlabelled(self, prediction: str) -> str:
+        return prediction.replace(" ", "")
+
     def show(self, text: str, detail: str | None) -> str:
         return text.replace(" ", " | ")
 

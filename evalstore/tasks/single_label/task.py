@@ -60,6 +60,7 @@ class SingleLabel(Task):
     headline = ("macro_f1", "macro_precision", "macro_recall", "accuracy", "majority_accuracy", "mcc")
     outcome_columns = ("truth", "prediction")
     has_confusion = is_estimable = True
+    edited_as = "label"
 
     def stored_rows(self, run: StoredRun) -> Relation:
         table = table_for(run.schema, run.capabilities)

@@ -4,6 +4,7 @@
 object with whichever of `tokens`, `text`, `truth` (tags) and `prediction` (tags) the file had.
 """
 
+import itertools
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ import sqlalchemy as sa
 
 from evalstore.columns.shapes import Shape
 from evalstore.db.sql import Expr, Relation, Select, constant, f, when
+from evalstore.errors import EvalstoreError
 from evalstore.interface.runs import Piece
 from evalstore.metrics.registry import Capability
 from evalstore.tasks.base import ItemTask, Marked, RunDataset
@@ -83,10 +85,17 @@ def _classified(spans: Relation, others: Relation, side: str, alone: str) -> Sel
     )
 
 
-def _words(detail: Mapping[str, Any]) -> tuple[Sequence[str], str] | None:
-    if detail.get("tokens"):
-        return [str(token) for token in detail["tokens"]], " "
-    return (detail["text"], "") if detail.get("text") else None
+def _tags(spans: Sequence[tuple[int, int, str]], size: int, scheme: str | None) -> list[str]:
+    """Spans that don't overlap as one tag for each token. With no scheme they are written in IOB2."""
+    tags = ["O"] * size
+    for start, end, label in sorted(spans):
+        prefixes = ["I"] * (end - start)
+        if scheme in ("ioe", "bioes"):
+            prefixes[-1] = "E"
+        if scheme != "ioe" and (scheme != "iob1" or (start and tags[start - 1][2:] == label)):
+            prefixes[0] = "S" if prefixes[0] == "E" else "B"
+        tags[start:end] = (f"{prefix}-{label}" for prefix in prefixes)
+    return tags
 
 
 class Spans(ItemTask):
@@ -100,6 +109,21 @@ class Spans(ItemTask):
     counts_once = False
     mistake_kinds = ("wrong type", "wrong boundary", "missed", "spurious")
     set_as = "lines"
+    edited_as = "spans"
+
+    def words(self, detail: str | None) -> tuple[Sequence[str], str] | None:
+        held = json.loads(detail or "{}")
+        if held.get("tokens"):
+            return [str(token) for token in held["tokens"]], " "
+        return (held["text"], "") if held.get("text") else None
+
+    def as_columns(self, truth: str, detail: str | None, scheme: str | None) -> Mapping[str, str | None]:
+        held, spans = json.loads(detail or "{}"), json.loads(truth)
+        if tags := held.get("truth") or held.get("prediction"):
+            if any(after[0] < before[1] for before, after in itertools.pairwise(sorted(spans))):
+                raise EvalstoreError("This sentence has one tag for each token, so its spans can't overlap.")
+            truth = json.dumps(_tags(spans, len(tags), scheme))
+        return {"truth": truth, "tokens": held.get("tokens") and json.dumps(held["tokens"]), "text": held.get("text")}
 
     def exported(self, dataset: RunDataset, rows: Relation) -> Mapping[str, Expr]:
         def part(name: str) -> Expr:
@@ -121,7 +145,7 @@ class Spans(ItemTask):
         return f.coalesce(f.json_extract_string(rows.c.detail, "text"), joined)  # type: ignore[no-any-return]
 
     def show(self, text: str, detail: str | None) -> str:
-        words = _words(json.loads(detail or "{}"))
+        words = self.words(detail)
         spans = [
             f"{words[1].join(words[0][start:end]) if words else f'{start}–{end}'} ({label})"
             for start, end, label in json.loads(text)
@@ -137,7 +161,7 @@ class Spans(ItemTask):
         return sa.select(both.subquery())
 
     def mark(self, row: Any, mistakes: Sequence[Any]) -> Marked | None:
-        found = _words(json.loads(row.detail or "{}"))
+        found = self.words(row.detail)
         if found is None:
             return None
         words, gap = found

@@ -1,0 +1,1 @@
+"""A function for each page, and for each page's forms. `templates/app/` draws them."""
