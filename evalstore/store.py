@@ -8,11 +8,12 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
 import evalstore
-from evalstore.app.options import ServeOptions
+from evalstore.app.options import MEMORY_LIMIT, ServeOptions
 from evalstore.batch.options import BatchOptions
 from evalstore.columns.options import IngestOptions
 from evalstore.compare.options import CompareOptions, GroupsOptions
@@ -340,8 +341,8 @@ class Store:
         from evalstore.app.server import serve
 
         asked, store = ServeOptions.parse(options), copy.copy(self)
-        if asked.read_only:
-            store._database = self._database.foreign(self.path)
+        limit = self._database.memory_limit or MEMORY_LIMIT
+        store._database = replace(self._database, memory_limit=limit, is_foreign=asked.read_only)
         return serve(store, asked)
 
     @command(

@@ -32,6 +32,8 @@ def test_the_readme_s_commands():
         return re.sub(r"(?<=\d\.\d\d)\d+", "", " ".join(text.split()))
 
     for line in (blocks("README.md", "console")[0] + blocks("README.md", "sh")[1]).splitlines():
+        if line.startswith("evalstore serve"):  # It doesn't end, and has tests of its own.
+            continue
         if line.startswith(("$ ", "evalstore ")):
             words = shlex.split(line.removeprefix("$ "), comments=True)[1:]
             done = cli(*(found for word in words for found in sorted(Path().glob(word)) or [word]))

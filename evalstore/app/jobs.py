@@ -16,14 +16,14 @@ _FRESH_SECONDS = 10
 _OUTCOME_SECONDS = 3600
 
 
-class Job:
+class PageJob:
     def __init__(self) -> None:
         self.outcome = Future[Response]()
         self.stage, self.warnings = "", list[str]()
         self.started, self.expires = time.monotonic(), float("inf")
 
 
-CURRENT = contextvars.ContextVar[Job]("job")
+CURRENT = contextvars.ContextVar[PageJob]("job")
 
 
 class Jobs(logging.Handler):
@@ -31,7 +31,7 @@ class Jobs(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[str, PageJob] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
         if (job := CURRENT.get(None)) is None:
@@ -55,12 +55,12 @@ class Jobs(logging.Handler):
             log.removeHandler(self)
             log.setLevel(level)
 
-    def find(self, key: str) -> Job | None:
+    def find(self, key: str) -> PageJob | None:
         self._jobs = {name: job for name, job in self._jobs.items() if job.expires > time.monotonic()}
         return self._jobs.get(key)
 
-    def start(self, key: str, work: Callable[[], Response], *, is_change: bool) -> Job:
-        job = self._jobs[key] = Job()
+    def start(self, key: str, work: Callable[[], Response], *, is_change: bool) -> PageJob:
+        job = self._jobs[key] = PageJob()
         job.outcome.set_running_or_notify_cancel()
 
         def run() -> None:

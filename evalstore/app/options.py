@@ -8,6 +8,8 @@ from evalstore.interface.options import Options, option
 from evalstore.interface.values import PATH, SWITCH, TEXT, integer
 
 USUAL_PORT = 8765
+# The app stays open beside other work, so its engine spills to disk sooner than a command's.
+MEMORY_LIMIT = "400MB"
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from evalstore.app.jobs import Job
+from evalstore.app.jobs import PageJob
 from evalstore.app.media import type_of
 from evalstore.app.pages import examples, home, report, review, review_start, runs, test_sets
 from evalstore.app.visit import Site, Visit, go_to
@@ -59,12 +59,12 @@ def _work(visit: Visit, show: View, change: View | None) -> Response:
         return visit.page("error", 500, message=f"This is a fault in evalstore: {type(error).__name__}: {error}")
 
 
-async def _is_done(job: Job, seconds: float | None) -> bool:
+async def _is_done(job: PageJob, seconds: float | None) -> bool:
     done, _ = await asyncio.wait([asyncio.wrap_future(job.outcome)], timeout=seconds)
     return bool(done)
 
 
-async def _outcome(visit: Visit, request: Request, key: str, job: Job) -> Response:
+async def _outcome(visit: Visit, request: Request, key: str, job: PageJob) -> Response:
     """A program simply waits."""
     if await _is_done(job, _PATIENCE if "text/html" in request.headers.get("accept", "") else None):
         visit.site.jobs.forget(key)

@@ -81,8 +81,8 @@ def _metric(session: Session, runs: Sequence[StoredRun], key: str, costs: Costs 
         raise
 
 
-def _in_order_of(text: str | None) -> tuple[bool, bool, float, object]:
-    return text is None, as_number(text) is None, as_number(text) or 0, sort_key(text or "")
+def _in_order_of(text: str | None) -> tuple[bool, object]:
+    return text is None, sort_key(text or "")
 
 
 def _listed(session: Session, runs: Sequence[StoredRun], options: GroupsOptions) -> Rows[Any]:

@@ -37,8 +37,8 @@ class Database:
     is_foreign: bool = False
     # Scores again, after an upgrade, the runs whose stored summaries an earlier release worked out otherwise.
     after_upgrade: Callable[[Session], None] = lambda session: None
-    # The state that our last write left the file in, and its revision. While it is the same, it needs no looking over.
-    _written: dict[tuple[int, ...], str] = field(default_factory=dict, init=False, compare=False)
+    # The state in which we last wrote or checked the file, and its revision. It then needs no looking over.
+    _checked: dict[tuple[int, ...], str] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def file(self) -> Path:
@@ -72,8 +72,9 @@ class Database:
             with self._locked(shared=True):
                 with self._attached(session, self.file, READING):
                     state = self.state()
-                    revision = self._written.get(state) or formats.identify(session, self.path, self.file)
+                    revision = self._checked.get(state) or formats.identify(session, self.path, self.file)
                     if revision == formats.current():
+                        self._remember(state)
                         yield session
                 if revision != formats.current() and not self.is_writable():
                     with self._attached(session, self._upgraded(session, revision), READING):
@@ -110,8 +111,11 @@ class Database:
             with self._transaction(session, self.file):
                 self.refresh_views(session, False)
                 yield session
-            self._written.clear()
-            self._written[self.state()] = formats.current()
+            self._remember(self.state())
+
+    def _remember(self, state: tuple[int, ...]) -> None:
+        self._checked.clear()
+        self._checked[state] = formats.current()
 
     def state(self) -> tuple[int, ...]:
         """Differs after any write."""
@@ -163,7 +167,7 @@ class Database:
             self._require()
         self.check_writable()
         with self._locked():
-            if self.exists() and self._written.get(self.state()) != formats.current():
+            if self.exists() and self._checked.get(self.state()) != formats.current():
                 # Opening a database for writing can change its bytes, so look first.
                 with self._attached(session, self.file, READING):
                     revision = formats.identify(session, self.path, self.file)

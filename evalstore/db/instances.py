@@ -24,7 +24,7 @@ _spare: dict[int, duckdb.DuckDBPyConnection] = {}
 def private_connection(*, reuse: bool) -> Iterator[duckdb.DuckDBPyConnection]:
     """A connection to an instance that nothing else is using. Temporary tables and views end with the connection.
 
-    Work that changes the instance's settings, or runs SQL that is not ours, must not `reuse` one.
+    Work that changes other settings than `open_session` does, or runs SQL that is not ours, must not `reuse` one.
     """
     instance = (_spare.pop(os.getpid(), None) if reuse else None) or duckdb.connect(config=_SETTINGS)
     start, is_clean = time.monotonic(), False

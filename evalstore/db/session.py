@@ -210,14 +210,16 @@ def open_session(
     """
     with (
         tempfile.TemporaryDirectory(prefix="evalstore-", ignore_cleanup_errors=True) as scratch,
-        private_connection(reuse=memory_limit is None and not own_engine) as driver,
+        private_connection(reuse=not own_engine) as driver,
     ):
         session = Session(driver, Path(scratch))
         with session.connection:
             session.run(f"SET temp_directory = {text_literal(Path(scratch, 'spill'))}")
             session.run("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
             session.expect_bytes(0 if small else _SMALL_BYTES)
-            if memory_limit is not None:
+            if memory_limit is None:
+                session.run("RESET memory_limit")
+            else:
                 try:
                     session.run(f"SET memory_limit = {text_literal(memory_limit)}")
                 except QueryError:

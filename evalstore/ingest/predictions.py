@@ -93,6 +93,9 @@ def on_test_set(task: Task, job: RunInput, examples: TruthRows) -> tuple[ParsedR
     if "classes" in task.options and not task.has_confusion and not options.classes:
         options = replace(options, classes=settings.classes)
     theirs = {roles.plain_name(name) for name in settings.columns}
+    if options.partial:  # The test set may never get the text or the slice of an example that is pending.
+        named = {roles.plain_name(name) for name in (*options.slice, *options.keep) if roles.lookup(job.run, name)}
+        theirs -= named - set(map(roles.plain_name, settings.required))
     own = settings.plus(ColumnUses.of(options)).only(lambda name: roles.plain_name(name) not in theirs)
     truths = truth_table(examples)
     named_id = settings.id_column if settings.id_column and roles.find(job.run, roles.ID) is None else None

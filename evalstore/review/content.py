@@ -21,6 +21,7 @@ from evalstore.tasks.ranking.task import SHOWN_ITEMS
 from evalstore.testsets import rescore, versions
 from evalstore.testsets.examples import labels_of
 from evalstore.testsets.labellings import LabelledExample, labelled_examples
+from evalstore.testsets.predictions import PredictionLayout
 from evalstore.testsets.results import Labelling
 from evalstore.testsets.versions import StoredTestSet
 from evalstore.text.spelling import find_key, key_of, sort_key
@@ -78,6 +79,10 @@ def _classes(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun
     return sorted(labels.values(), key=sort_key)
 
 
+def _scheme(run: StoredRun) -> str | None:
+    return PredictionLayout.from_json(run.prediction_layout or "").options.get("scheme")
+
+
 def _example(task: Task, known: LabelledExample, answers: Sequence[tuple[str, Card]], is_blind: bool) -> ReviewExample:
     cards, truth = [card for _, card in answers], None if is_blind else known.truth
     columns = {name: text for card in cards for name, text in card.shown.columns.items() if name != RAW_COLUMN}
@@ -110,6 +115,6 @@ def content_of(session: Session, draft: Draft) -> ReviewContent:
         task=task,
         runs=[run.run for run in runs],
         classes=_classes(session, test_set, runs[:_MOST_RUNS]),
-        scheme=next(filter(None, (run.schema.scheme for run in stored.values())), None),
+        scheme=next(filter(None, (_scheme(run) for run in stored.values())), None),
         examples={it: _example(task, known.get(it, UNKNOWN), answers[it], draft.is_blind) for it in ids},
     )

@@ -82,7 +82,7 @@ def save(database: Database, draft: Draft) -> TruthUpdate:
     what = {"suspects": "suspects", "disputed": "disputed examples", "sample": "a blind sample"}[draft.kind]
     note = f"{draft.reviewer} reviewed {what}, and gave {plural(len(draft.labelled), 'label')}."
     options = TruthOptions(overwrite=True, rater=rater, note=note)
-    reading: dict[str, object] = dict(zip(("id", "truth"), table, strict=False))
+    reading: dict[str, object] = dict(zip(("id", "truth"), table, strict=False), insist=True)
     if content.task.edited_as == "label":
         reading["classes"] = sorted({str(item.label) for item in draft.labelled} - set(content.classes)) or None
     with database.session() as session:

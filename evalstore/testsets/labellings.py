@@ -111,7 +111,7 @@ def reviewed_ids(session: Session, test_set: StoredTestSet, field: str) -> set[s
 
 def changes_in(session: Session, name: str, version: int) -> VersionChanges:
     """Corrections come first, and then the examples that were retired."""
-    before, after = (versions.find(session, name, it) for it in (version - 1, version))
+    after, before = (versions.find(session, name, it) for it in (version, version - 1))
     stored, ids, task = tables.truth_values.c, ids_of(after), TASKS[after.task]
     own = sa.select(stored.number).where(stored.test_set == name, stored.version == constant(version)).correlate(None)
     old, new = (values_of(it, [TRUTH], own).subquery() for it in (before, after))

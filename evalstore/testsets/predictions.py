@@ -163,7 +163,10 @@ def parse_predictions(
     for index, name in enumerate(options.measure, 1):
         value = lists.item(predictions.c.measures, index)
         own[name] = Column(name, own[name].text if name in own else sa.cast(value, sa.String), value)
-    theirs = [Column(name, examples.field(column_field(name))) for name in settings.columns]
+    held = {name: examples.field(column_field(name)) for name in settings.columns}
+    for name in own.keys() & held.keys() if options.partial else ():
+        held[name] = f.coalesce(held[name], own[name].text)
+    theirs = [Column(name, text) for name, text in held.items()]
     run_table = Table(
         source.name if source else "the run",
         [Column("", sa.null()), *own.values()],

@@ -7,11 +7,14 @@ import sqlalchemy as sa
 
 from evalstore.columns.roles import plain_name
 from evalstore.db import catalog, tables
+from evalstore.db.catalog import StoredRun
 from evalstore.db.database import Database
 from evalstore.db.session import Session
+from evalstore.db.sql import f, integers
 from evalstore.errors import EvalstoreError
 from evalstore.testsets import rescore, versions
 from evalstore.testsets.examples import column_field
+from evalstore.testsets.predictions import PredictionLayout
 from evalstore.testsets.results import TruthUpdate
 from evalstore.testsets.versions import Settings
 from evalstore.text.notes import Note
@@ -37,6 +40,22 @@ def without(settings: Settings, columns: Collection[str]) -> Settings:
     return replace(settings, **vars(settings.only(lambda name: name not in columns)))
 
 
+def _remove_from_run(session: Session, run: StoredRun, column: str) -> None:
+    """A partial run has its own copy, for the examples that the test set had none for."""
+    layout, stored = PredictionLayout.from_json(run.prediction_layout or ""), tables.predictions
+    if column_field(column) not in layout.texts:
+        return
+    places = [place for place, name in enumerate(layout.texts, 1) if name != column_field(column)]
+    texts = f.list_select(stored.c.texts, integers(places))
+    session.run(sa.update(stored).where(stored.c.run_id == run.id).values(texts=texts))
+    uses = {
+        use: [name for name in layout.options[use] if plain_name(name) != plain_name(column)]
+        for use in layout.options.keys() & {"slice", "keep"}
+    }
+    layout = replace(layout, texts=[layout.texts[place - 1] for place in places], options={**layout.options, **uses})
+    session.run(sa.update(tables.runs).where(tables.runs.c.run_id == run.id).values(prediction_layout=layout.to_json()))
+
+
 def _remove(session: Session, name: str, typed: str) -> str:
     """Returns the column's name as the test set spells it."""
     test_set, values, table = versions.find(session, name), tables.truth_values, tables.truth_versions
@@ -49,6 +68,8 @@ def _remove(session: Session, name: str, typed: str) -> str:
     for row in versions.rows_of(session, name):
         if (settings := without(Settings.from_json(row.settings), [column]).to_json()) != row.settings:
             session.run(sa.update(table).where(table.c.uuid == row.uuid).values(settings=settings))
+    for run in rescore.runs_on(session, name):
+        _remove_from_run(session, run, column)
     set_purged(session, name, {*purged_from(session, name), column})
     rescore.rescore(session, versions.find(session, name), rescore.runs_on(session, name))
     return column

@@ -165,7 +165,8 @@ def _checked_truths(
     echoed = sa.select(*rest, rows.c.truth.label("prediction")).subquery()
     schema = replace(aligned.schema, weighted=False, counted=False, slices=(), kept=(), cluster=None)
     lists_of = {side: sides.label_lists["truth"] for side in ("truth", "prediction") if "truth" in sides.label_lists}
-    job = RunInput(session, session, aligned.run, None, options, known.labels if known.labels else None)
+    # A first truth with no label in it has mostly been misread.
+    job = RunInput(session, session, aligned.run, None, options, known.labels or (() if options.insist else None))
     matched = replace(aligned, rows=echoed, schema=schema, fixed_places=True)
     return parse_matched(task, job, replace(sides, label_lists=lists_of, warnings=(), hints=()), matched)
 

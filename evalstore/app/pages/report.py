@@ -5,7 +5,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from evalstore.app.visit import Visit
+from evalstore.app.visit import Visit, go_to
 from evalstore.errors import EvalstoreError
 from evalstore.interface.display import display
 from evalstore.interface.runs import Run
@@ -34,6 +34,8 @@ def report(visit: Visit) -> Response:
     runs, options = visit.runs(), visit.options("report", *names)
     if not (runs or "experiment" in options):
         raise EvalstoreError("Pick one run to see, or several to compare, in the list of runs.")
+    if "picked" in visit.query:  # Whichever way the list was sorted, the oldest is the baseline.
+        return go_to(visit.here(picked=None, run=sorted(runs, key=lambda run: (run.evaluated_at, run.id))))
     if any(not run.examples for run in runs) and "truth_version" not in options:
         baseline = visit.ask(visit.store.find, options["baseline"]) if "baseline" in options else []
         return _waiting(visit, [*baseline, *runs])

@@ -1,0 +1,130 @@
+"""What the app's pages say, as a program that follows their links sees it."""
+
+import csv
+import threading
+from collections import Counter
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from evalstore import Store
+from tests.reports.test_pages import HOSTILE
+
+
+@pytest.mark.slow
+def test_every_link_leads_to_a_page_on_which_users_text_is_text(shared):
+    todo, seen, kinds = ["/"], {"/"}, Counter()
+    for path in todo:
+        answer = shared.get(path)
+        assert answer.status == 200, path
+        assert "<img src=x" not in answer.html
+        for href in answer.find('<a [^>]*href="(/[^"]*)"'):
+            kind = urlsplit(href).path, *sorted(parse_qs(urlsplit(href).query))
+            if href not in seen and kinds[kind] < 2:
+                kinds[kind] += 1
+                seen.add(href)
+                todo.append(href)
+    paths = "/runs /runs.csv /report /threshold /examples /example /monitoring /history /reviews /test-set/version"
+    assert set(paths.split()) <= {kind[0] for kind in kinds}
+
+
+def test_home_names_leaders_trouble_and_what_waits(shared):
+    text = shared.get("/").text
+    assert "prod in mail ✕ failing regression" in text
+    assert "tomorrow @3 in pets 30 examples pending" in text
+    assert "Highest macro F1 good 0.9750 poor" in text
+
+
+def test_home_ranks_seeds_by_their_mean_and_only_on_the_same_examples(store, serve):
+    for name, seed, wrong in (("lucky", 1, 6), ("lucky", 2, 0), ("steady", 1, 1), ("steady", 2, 1)):
+        store.ingest(
+            truth=list("ab" * 5),
+            prediction=list("ba" * 5)[:wrong] + list("ab" * 5)[wrong:],
+            name=name,
+            tag={"seed": seed},
+        )
+    store.ingest(truth=list("ab"), prediction=list("ab"), name="easy")
+    text = serve().get("/").text
+    assert "steady mean of 2 0.8990 lucky mean of 2 0.7000 1 more can’t be ranked" in text
+
+
+@pytest.mark.parametrize(
+    ("query", "ids"),
+    [
+        ({}, [3, 2, 1, 6, 5, 4]),
+        ({"reverse": 1, "experiment": "mail"}, [4, 5, 6]),
+        ({"where": ["lr<0.05"]}, [1]),
+        ({"where": ["macro_f1>0.5", "name~O"], "sort": "recall[cat]", "experiment": "pets"}, [1, 2]),
+        ({"sort": "lr", "reverse": 1, "where": "lr>0"}, [2, 1]),
+    ],
+)
+def test_the_runs_are_those_of_the_command_and_of_the_download(shared, query, ids):
+    page = shared.get("/runs", **query)
+    assert page.find(r'name="run" value="@(\d+)"') == list(map(str, ids))
+    assert [run["id"] for run in page.from_command()] == ids
+    table = shared.get(page.find('href="(/runs.csv[^"]*)"')[0]).body.decode()
+    assert [int(row["id"]) for row in csv.DictReader(table.splitlines())] == ids
+
+
+def test_a_bad_filter_is_named_beside_the_form(shared):
+    page = shared.get("/runs", where="macro_f1>high")
+    assert page.status == 400 and "compares macro_f1 with a number" in page.text
+    assert page.find('aria-label="Remove ([^"]*)"') == ["macro_f1>high"]
+
+
+@pytest.mark.parametrize(
+    "query", [{"page": 3}, {"baseline": "@1", "only": "broken"}, {"where": f"home={HOSTILE}", "search": "NOTE 1"}]
+)
+def test_the_examples_are_those_of_the_command(shared, query):
+    page = shared.get("/examples", run="@2", **query)
+    listed = [example["id"] for example in page.from_command()["examples"]]
+    assert listed and page.find(r'href="/example\?id=(\w+)') == listed
+
+
+def test_a_comparison_reaches_the_report_s_conclusion(shared):
+    page = shared.get("/report", run=["@2", "@1"], metric="accuracy")
+    assert page.find("<h1>(.*?)</h1>") == [page.from_command()["decision"]["headline"]] == ["good is better than poor."]
+
+
+@pytest.mark.parametrize(
+    ("path", "words"),
+    [
+        ("/report?run=@99", "There is no run @99"),
+        ("/examples", "lacks its `run`"),
+        ("/examples?run=@1&page=0", "The page must be"),
+        ("/example?id=none&run=@1", "no example 'none'"),
+        ("/review?id=../evalstore", "no such review"),
+        ("/test-set/version?name=pets&version=9", "no version 9"),
+        ("/threshold?run=@4&threshold=nan", "needs a number"),
+    ],
+)
+def test_a_bad_address_gets_its_cause(shared, path, words):
+    answer = shared.get(path)
+    assert answer.status == 400 and words in answer.text
+
+
+def test_a_model_s_labels_are_called_so(store, serve):
+    store.truth("t", id=[1, 2], truth=["a", "b"], judge="gpt")
+    store.ingest(id=[1, 2], prediction=["a", "a"], test_set="t", name="run")
+    client = serve()
+    for path in ("/", "/runs", "/report?run=@1", "/examples?run=@1", "/examples?run=@1", "/example?id=1&run=@1"):
+        assert "model-labelled" in client.get(path).text
+
+
+def test_runs_with_no_labels_show_where_they_differ(pets, serve):
+    pets.ingest(id=["p120", "p121"], prediction=["cat", "cat"], name="other", test_set="pets", partial=True)
+    page = serve().get("/report", run=["@3", "@7"])
+    assert "awaiting its truth" in page.text and "dog cat 1" in page.text
+
+
+@pytest.mark.slow
+def test_slow_work_shows_its_progress_and_holds_up_no_other_page(pets, serve, monkeypatch):
+    go_on, overview = threading.Event(), Store.overview
+    monkeypatch.setattr(Store, "overview", lambda store: go_on.wait(60) and overview(store))
+    client = serve()
+    waiting = client.send("GET", "/", Accept="text/html")
+    assert waiting.status == 202 and "poor" in client.get("/runs").text
+    (progress,) = waiting.find('data-href="([^"]*)"')
+    assert b'"done":false' in client.get(progress).body
+    go_on.set()
+    assert "6 runs" in client.get("/").text
