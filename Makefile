@@ -6,7 +6,7 @@ install = $(if $(UV),$(UV) pip install --python $(1),$(1)/bin/pip install) --qui
 OLD_DUCKDB := $(VENV)/duckdb-1.5
 BENCHMARKS ?= large_csv overhead scores report truth nightly pull reading tool_formats speed growth app
 
-.PHONY: demo test test-slow test-old-duckdb test-firefox test-all lint wheel bench simulate generate screenshot
+.PHONY: demo test test-slow test-old-duckdb test-firefox test-transformers test-old-mlflow test-all lint wheel bench simulate generate screenshot
 
 demo: $(VENV)/.base
 	$(BIN)/evalstore demo
@@ -29,7 +29,14 @@ test-firefox: $(VENV)/.test $(VENV)/playwright-1.62 node_modules/.installed
 	FIREFOX=$$(command -v firefox-esr || command -v firefox) PYTHONPATH=$(abspath $(VENV)/playwright-1.62) \
 		$(PYTEST) -m "browser and not chromium" $(ARGS)
 
-test-all: test test-slow test-old-duckdb
+# It downloads PyTorch and two pretrained models.
+test-transformers: $(VENV)/.test $(VENV)/transformers
+	PYTHONPATH=$(abspath $(VENV)/transformers) $(BIN)/pytest tests/integrations/test_transformers.py $(ARGS)
+
+test-old-mlflow: $(VENV)/.test $(VENV)/mlflow-3.1
+	PYTHONPATH=$(abspath $(VENV)/mlflow-3.1) $(PYTEST) tests/integrations/test_mlflow.py $(ARGS)
+
+test-all: test test-slow test-old-duckdb test-old-mlflow test-transformers
 
 lint: $(VENV)/.lint node_modules/.installed
 	$(BIN)/ruff check .
@@ -67,6 +74,12 @@ node_modules/.installed: package.json
 
 $(OLD_DUCKDB): | $(BIN)/pip
 	$(call install,$(VENV)) --target $@ 'duckdb>=1.5.6,<2'
+
+$(VENV)/transformers: | $(BIN)/pip
+	$(BIN)/pip install --quiet --target $@ 'transformers[torch]'
+
+$(VENV)/mlflow-3.1: | $(BIN)/pip
+	$(call install,$(VENV)) --target $@ --no-deps mlflow==3.1.0 mlflow-skinny==3.1.0
 
 $(VENV)/playwright-1.62: | $(BIN)/pip
 	$(call install,$(VENV)) --target $@ 'playwright==1.62.*'

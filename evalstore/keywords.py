@@ -23,8 +23,12 @@ class Ingest(TypedDict, total=False):
     """Make a run of each date or time in this column."""
     tag_from: Texts | None
     """Make a run of each value of this column, tagged with it. Repeat for more."""
+    step: int | None
+    """Its step or epoch, if it is a checkpoint."""
+    step_from: str | None
+    """Make a checkpoint of each step in this column."""
     task: str | None
-    """single-label (the default), multi-label, spans, segmentation or ranking."""
+    """single-label (the default), multi-label, spans, segmentation, ranking or fields."""
     truth_file: PathLike | Values | None
     """The truth, matched by id or else by position."""
     test_set: str | None
@@ -85,6 +89,12 @@ class Ingest(TypedDict, total=False):
     """Look for the truth's labels in free-text answers."""
     ignore_label: Label | Iterable[Label] | None
     """Leave out the examples or tokens with this truth. Repeat for more."""
+    background: Label | Iterable[Label] | None
+    """A class such as no_relation, which is in no average. Repeat for more."""
+    relevant_from: float | None
+    """Ranking: the least grade that is relevant. nDCG takes all grades."""
+    match: Literal["exact", "overlap"] | None
+    """Spans: whether those of one type match where they only overlap."""
     separator: str | None
     """What parts the labels, or the ranked items, in a cell."""
     insist: bool | None
@@ -127,7 +137,7 @@ class Truth(TypedDict, total=False):
     output: PathLike | None
     """Write the disputed examples as a review file."""
     task: str | None
-    """single-label (the default), multi-label, spans, segmentation or ranking."""
+    """single-label (the default), multi-label, spans, segmentation, ranking or fields."""
     skip_unlabelled: bool | None
     """Leave out rows with an empty truth."""
     encoding: str | None
@@ -168,6 +178,8 @@ class Truth(TypedDict, total=False):
     """What parts the labels, or the ranked items, in a cell."""
     insist: bool | None
     """Store it as it is, although its labels or scores look misread."""
+    background: Label | Iterable[Label] | None
+    """A class such as no_relation, which is in no average. Repeat for more."""
 
 
 class Runs(TypedDict, total=False):
@@ -239,6 +251,10 @@ class Thresholds(TypedDict, total=False):
     """Find the most precision at this recall or more."""
     costs: PathLike | Values | None
     """A table of truth, prediction and cost, for expected_cost."""
+    apply: RunRef | None
+    """Store this other run again, cut at the chosen threshold."""
+    name: str | None
+    """The name of that new run. Default: its own, and -cut."""
 
 
 class Compare(TypedDict, total=False):
@@ -498,6 +514,8 @@ class MlflowExport(TypedDict, total=False):
     """The MLflow server. Default: $MLFLOW_TRACKING_URI."""
     experiment: str | None
     """Only the runs of this experiment."""
+    to_experiment: str | None
+    """The experiment in MLflow. Default: each run's own."""
     no_report: bool | None
     """Leave out each run's report, which quotes examples."""
 
@@ -521,8 +539,12 @@ class MlflowImport(TypedDict, total=False):
     """Make a run of each date or time in this column."""
     tag_from: Texts | None
     """Make a run of each value of this column, tagged with it. Repeat for more."""
+    step: int | None
+    """Its step or epoch, if it is a checkpoint."""
+    step_from: str | None
+    """Make a checkpoint of each step in this column."""
     task: str | None
-    """single-label (the default), multi-label, spans, segmentation or ranking."""
+    """single-label (the default), multi-label, spans, segmentation, ranking or fields."""
     truth_file: PathLike | Values | None
     """The truth, matched by id or else by position."""
     test_set: str | None
@@ -581,6 +603,12 @@ class MlflowImport(TypedDict, total=False):
     """Look for the truth's labels in free-text answers."""
     ignore_label: Label | Iterable[Label] | None
     """Leave out the examples or tokens with this truth. Repeat for more."""
+    background: Label | Iterable[Label] | None
+    """A class such as no_relation, which is in no average. Repeat for more."""
+    relevant_from: float | None
+    """Ranking: the least grade that is relevant. nDCG takes all grades."""
+    match: Literal["exact", "overlap"] | None
+    """Spans: whether those of one type match where they only overlap."""
     separator: str | None
     """What parts the labels, or the ranked items, in a cell."""
     insist: bool | None

@@ -59,7 +59,7 @@ from evalstore.monitor.results import (
     UnreadableFile,
 )
 from evalstore.reports.results import RaterScores, Report
-from evalstore.scoring.results import Confusion, Metrics, OperatingPoint, Slice, Thresholds
+from evalstore.scoring.results import Checkpoint, Confusion, LearningCurve, Metrics, OperatingPoint, Slice, Thresholds
 from evalstore.stats.results import Difference, Verdict
 from evalstore.store import Store
 from evalstore.testsets.results import (
@@ -88,6 +88,7 @@ __all__ = [
     "Change",
     "ChangedLabel",
     "Check",
+    "Checkpoint",
     "ClassAgreement",
     "ClassDifference",
     "Comparison",
@@ -111,6 +112,7 @@ __all__ = [
     "LabelChange",
     "LabelSample",
     "Labelling",
+    "LearningCurve",
     "ListedExample",
     "Member",
     "Metrics",

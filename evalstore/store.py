@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, overload
@@ -99,12 +99,18 @@ class Store:
         """Store prediction files as runs: all of them, or none.
 
         A source may be a data frame. With no source, an option that names a column takes its values instead, as a
-        list or an array, and `slice` and `keep` take dicts of them. With `name_from`, `at_from` or `tag_from`, the
-        result is a list of runs.
+        list or an array, and `slice` and `keep` take dicts of them. With `name_from` or the like, the result is a
+        list of runs.
         """
         from evalstore.ingest.load import ingest_sources
 
         return ingest_sources(self._database, sources, options)
+
+    def ingest_all(self, runs: Iterable[Mapping[str, Any]]) -> evalstore.Rows[evalstore.IngestedRun]:
+        """Store several runs, all or none. Each is a dict of `ingest`'s keywords, and any file or frame as `source`."""
+        from evalstore.ingest.load import ingest_all
+
+        return ingest_all(self._database, runs)
 
     @overload
     def truth(self) -> evalstore.Rows[evalstore.TruthSummary]: ...
@@ -182,7 +188,10 @@ class Store:
     @command(
         ThresholdsOptions,
         RUN,
-        examples=["thresholds model --beta 2", "thresholds model --min-precision 0.95 --label fraud"],
+        examples=[
+            "thresholds model --beta 2",
+            "thresholds validation --min-precision 0.95 --apply test --name shipped",
+        ],
     )
     def thresholds(self, run: RunRef, **options: Unpack[keywords.Thresholds]) -> evalstore.Thresholds:
         """Choose a threshold on a run's scores.
@@ -191,7 +200,12 @@ class Store:
         """
         from evalstore.scoring.curves import thresholds
 
-        return thresholds(self._database, run, ThresholdsOptions.parse(options))
+        found = thresholds(self._database, run, asked := ThresholdsOptions.parse(options))
+        if asked.apply is None:
+            return found
+        from evalstore.exchange.thresholded import apply_threshold
+
+        return apply_threshold(self._database, found, asked)
 
     @command(
         CompareOptions,

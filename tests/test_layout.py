@@ -7,7 +7,7 @@ from collections import Counter
 from tests.helpers import ROOT
 
 # Top first, as in docs/architecture.md. A part imports only from the lines below its own.
-LAYERS = """cli demo public
+LAYERS = """cli demo public sklearn transformers
     store keywords
     app batch integrations plugins
     reports exchange review

@@ -1,7 +1,7 @@
 """A running app as text."""
 
 from evalstore.app.results import Serving
-from evalstore.interface.display import Block, Grid, Line, blocks_of
+from evalstore.interface.blocks import Block, Grid, Line, blocks_of
 
 
 @blocks_of.register

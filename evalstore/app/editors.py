@@ -83,7 +83,7 @@ def label_in(form: QueryParams, content: ReviewContent, example: ReviewExample) 
         grades = (finite(grade or 0, "A grade", 0) for grade in form.getlist("grade"))
         label = json.dumps({item: grade for item, grade in zip(chosen, grades, strict=False) if grade})
     else:
-        label = next(iter(_typed(content, form)), "") if kind == "label" else " ".join(text.split())
+        label = next(iter(_typed(content, form)), "") if kind == "label" else text.strip()
     if not label:
         raise EvalstoreError("Give a label, or skip this example.")
     content.task.as_columns(label, example.detail, content.scheme)  # It refuses what the test set couldn't hold.

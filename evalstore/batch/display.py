@@ -1,7 +1,7 @@
 """A batch as text."""
 
 from evalstore.batch.results import Batch, BatchFile, BatchSeries
-from evalstore.interface.display import Block, Grid, Line, blocks_of
+from evalstore.interface.blocks import Block, Grid, Line, blocks_of
 from evalstore.monitor.display import VERDICTS, state_of
 from evalstore.text.wording import plural
 

@@ -53,7 +53,11 @@ class Intake:
             with work.database.reading() as session:
                 self.has_truth = truth.has_truth(session, job)
                 self.seen, self.anywhere = memory.recall(session, job), memory.seen_anywhere(session, job)
-                self.runs = {run.id: run for run in catalog.select_runs(session, job.experiment)}
+                self.runs = {
+                    run.id: run
+                    for run in catalog.select_runs(session, job.experiment, superseded=True)
+                    if not run.run.superseded
+                }
         # What has to be remembered although nothing was ingested, such as the stamp of a file that was only touched.
         self.noticed: dict[str, Seen] = {}
         self.results: list[BatchFile] = []

@@ -4,6 +4,7 @@ import glob
 import inspect
 import operator
 import sys
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -63,8 +64,18 @@ def _before(
     pass
 
 
-class _GroupedHelp(TyperCommand):
+class _Command(TyperCommand):
     """Lists options under their headings, which Typer does only in its boxed style."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Typer would take the last of an option's two values without a word."""
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for parameter, times in Counter(given).items():
+            if times > 1 and not (parameter.multiple or getattr(parameter, "is_flag", False)):
+                raise typer.BadParameter(
+                    f"it takes one value, and was given {times} times.", ctx, param_hint=parameter.opts[-1:]
+                )
+        return super().parse_args(ctx, args)
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
@@ -117,6 +128,12 @@ def _add(command: Command, call: Callable[..., Any], *extra: inspect.Parameter) 
 
     def run(context: typer.Context, everything: bool | None, **typed: Any) -> None:
         before = context.parent.params if context.parent else {}
+        for name in _SHARED:
+            if None not in (before.get(name), typed[name]) and before[name] != typed[name]:
+                parameter = next(it for it in context.command.params if it.name == name)
+                raise typer.BadParameter(
+                    "it was also given before the command, with another value.", context, param_hint=parameter.opts[-1:]
+                )
         shared = {name: before.get(name) if (after := typed.pop(name)) is None else after for name in _SHARED}
         format = Format(shared.pop("format") or Format.table)
 
@@ -140,7 +157,7 @@ def _add(command: Command, call: Callable[..., Any], *extra: inspect.Parameter) 
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     app.command(
         command.method.__name__.replace("_", "-"),
-        cls=_GroupedHelp,
+        cls=_Command,
         help=str(inspect.getdoc(command.method)).partition("\n\n")[0],
         epilog="\b\nExamples:\n" + "\n".join(f"  evalstore {line}" for line in command.examples),
     )(run)

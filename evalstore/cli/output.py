@@ -34,7 +34,7 @@ def _print(result: Result, format: Format, everything: bool) -> None:
     elif format is Format.table:
         from rich.console import Console
 
-        from evalstore.reports.terminal import print_result
+        from evalstore.interface.terminal import print_result
 
         print_result(Console(highlight=False), result, everything)
     elif format is Format.csv:

@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from evalstore.columns.options import IngestOptions
 from evalstore.errors import EvalstoreError
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
@@ -21,6 +22,7 @@ IGNORE_INDEX = "-100"
 _MISSING_WORDS = {"na", "n/a", "none", "nan", "null", "<na>", "#n/a", "\\n"}
 # What a spreadsheet saves to CSV for a formula that failed, and a database for a null. No class is named so.
 _NO_LABEL = re.compile(r"#(N/A|(REF|VALUE|NULL|NUM|DIV/0|SPILL)!|NAME\?)|\\N")
+_NONE_OF_THESE = re.compile(r"(?i:no[_ -]?(relation|rel|event|entity|finding)|background|none[_ ]of.*)|Other|O|NA")
 _NUMBERED = re.compile(r"(LABEL_)?\d+")
 # From this many examples, a file in which nearly every label is unique holds something other than labels.
 _SIZEABLE, _NEARLY_ALL = 50, 0.9
@@ -88,6 +90,23 @@ def of_counts(truths: Counts, predictions: Counts) -> Iterator[Note]:
                 f"several columns, name them with {flag('--columns')}.",
             )
             break
+
+
+def background_hint(labels: Sequence[str], options: IngestOptions) -> Iterator[Note]:
+    """`--ignore-label` looks like the answer, but it drops the examples in which a relation was wrongly found."""
+    named = [label for label in (*options.ignore_label, *labels) if _NONE_OF_THESE.fullmatch(label)]
+    if named and len(labels) + len(options.ignore_label) > 2 and not options.background:
+        is_dropped = named[0] in options.ignore_label
+        now = (
+            "Its examples are left out, and so are the false positives among them"
+            if is_dropped
+            else "It counts in the averages, and may outweigh the real classes"
+        )
+        yield Note(
+            "background_class",
+            f"{quoted(named[0])} looks like a class for none of the others. {now}. To score as relation extraction "
+            f"does, give {flag('--background', named[0])}{' instead' * is_dropped}.",
+        )
 
 
 def _plain(label: str) -> str:

@@ -141,6 +141,29 @@ def _positive_key(
     return wanted
 
 
+def _background_keys(
+    options: IngestOptions,
+    key: Callable[[str], str],
+    known: Collection[str],
+    positive: str | None,
+    name: str,
+    *,
+    is_whole: bool,
+) -> set[str]:
+    """Part of a test set may lack the class."""
+    for label in options.background:
+        if key(label) == positive:
+            raise EvalstoreError(
+                f"{name}: {quoted(label)} can't be both the positive class and {flag('--background')}."
+            )
+        if is_whole and not (options.partial or options.insist) and key(label) not in known:
+            raise EvalstoreError(
+                f"{name}: {flag('--background')} {quoted(label)} occurs nowhere.{nearest(label, known)} The labels are "
+                f"{quoted_listing(sorted(known, key=sort_key), 8)}."
+            )
+    return set(map(key, options.background))
+
+
 def _opposite(label: str) -> str:
     pairs = {"0": "1", "0.0": "1.0", "false": "true", "False": "True", "FALSE": "TRUE"}
     digit = {"0": "1", "1": "0", "true": "false", "false": "true"}.get(key_of(label), f"not {label}")
@@ -183,11 +206,21 @@ def resolve(
         other = _opposite(labels[positive])
         labels[key(other)] = other
 
+    background = _background_keys(
+        options, key, labels, positive, name, is_whole=not context.is_early and not context.test_set
+    )
     ordered = sorted(labels, key=lambda found: sort_key(labels[found]))
     declared = options.shape is Shape.LABEL_SET
     classes = [
         # Keys are compared across runs, which may differ in --ignore-case.
-        Class(code, labels[found], found if found in DIGITS else key_of(labels[found]), declared, found == positive)
+        Class(
+            code,
+            labels[found],
+            found if found in DIGITS else key_of(labels[found]),
+            declared,
+            found == positive,
+            found in background,
+        )
         for code, found in enumerate(ordered)
     ]
     code_of = {found: code for code, found in enumerate(ordered)}
@@ -204,3 +237,14 @@ def resolve(
         count = plural(sum(predictions[text] for text in recased), "prediction")
         warnings.append(Note("case_matched", f"Matched {count} to a label that differs only in case: {pairs}."))
     return Labels(classes, codes, warnings)
+
+
+def of_names(names: Iterable[str], run: str) -> Labels:
+    """Classes that are told apart by their exact spelling, as the keys of JSON objects are."""
+    ordered = sorted(set(names), key=sort_key)
+    if len(ordered) > limits.CLASSES:
+        raise EvalstoreError(
+            f"{run} has more than {limits.CLASSES:,} fields, which is the limit. Are ids used as keys?"
+        )
+    classes = [Class(code, name, name, False, False) for code, name in enumerate(ordered)]
+    return Labels(classes, {found.label: found.code for found in classes}, ())

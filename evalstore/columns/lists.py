@@ -29,7 +29,8 @@ def texts_in(text: Expr) -> Expr:
 
 def json_in(text: Expr) -> Expr:
     """A list that may be nested, as JSON text, or null if it can't be read."""
-    respelled = f.translate(text, "()'", '[]"')
+    plain = f.regexp_replace(text, r"np\.\w+\(([^()]*)\)", r"\1", "g")
+    respelled = f.translate(plain, "()'", '[]"')
     return sa.case((f.json_valid(text), text), (f.json_valid(respelled), respelled))
 
 

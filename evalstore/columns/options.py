@@ -79,6 +79,7 @@ def with_class_ids(given: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 _CLASSES = ValueType("Label | Iterable[Label] | Replacements", list[str], LABELS.read)
+_MATCH = values.choice({"exact": None, "overlap": "overlap"})
 _NAMES = ValueType("Texts", str, _names)
 _MAP = ValueType("Replacements", list[str], _replacements)
 
@@ -96,10 +97,12 @@ class IngestOptions(Options):
     tag_from: tuple[str, ...] = option(
         TEXTS, "COL", "Make a run of each value of this column, tagged with it. Repeat for more.", (), group=_RUN
     )
+    step: int | None = option(values.integer(0, 2**53), "N", "Its step or epoch, if it is a checkpoint.", group=_RUN)
+    step_from: str | None = option(TEXT, "COL", "Make a checkpoint of each step in this column.", group=_RUN)
     task: str = option(
         TEXT,
         "T",
-        "single-label (the default), multi-label, spans, segmentation or ranking.",
+        "single-label (the default), multi-label, spans, segmentation, ranking or fields.",
         "single-label",
         group=_RUN,
     )
@@ -166,6 +169,15 @@ class IngestOptions(Options):
     ignore_label: tuple[str, ...] = option(
         LABELS, "LABEL", "Leave out the examples or tokens with this truth. Repeat for more.", (), group=_LABELS
     )
+    background: tuple[str, ...] = option(
+        LABELS, "LABEL", "A class such as no_relation, which is in no average. Repeat for more.", (), group=_LABELS
+    )
+    relevant_from: float | None = option(
+        values.number(0), "GRADE", "Ranking: the least grade that is relevant. nDCG takes all grades.", group=_LABELS
+    )
+    match: str | None = option(
+        _MATCH, "exact|overlap", "Spans: whether those of one type match where they only overlap.", group=_LABELS
+    )
     separator: str | None = option(TEXT, "S", "What parts the labels, or the ranked items, in a cell.", group=_LABELS)
     insist: bool = option(
         SWITCH, "", "Store it as it is, although its labels or scores look misread.", False, group=_LABELS
@@ -193,9 +205,9 @@ class IngestOptions(Options):
                 raise EvalstoreError(f"{self.flag(name)} can't be empty.")
         if self.name and self.name[0] == "@" and self.name[1:].isdecimal():
             raise EvalstoreError(f"A run can't be named {quoted(self.name)}, which is how ids are written.")
-        for name in ("name", "at"):
+        for name in ("name", "at", "step"):
             if self.is_set(name) and self.is_set(f"{name}_from"):
-                raise EvalstoreError(f"Give --{name} or --{name}-from, not both.")
+                raise EvalstoreError(f"Give {self.flag(name)} or {self.flag(f'{name}_from')}, not both.")
         if both := [name for name in self.tag_from if name in self.tag]:
             raise EvalstoreError(
                 f"{flag('--tag')} and {flag('--tag-from')} both set the tag {quoted(both[0])}. Give one of them."
@@ -232,7 +244,7 @@ class IngestOptions(Options):
 
     @property
     def splitting_columns(self) -> list[str]:
-        return [name for name in (self.name_from, self.at_from, *self.tag_from) if name is not None]
+        return [name for name in (self.name_from, self.at_from, self.step_from, *self.tag_from) if name is not None]
 
     @property
     def named_columns(self) -> list[str]:

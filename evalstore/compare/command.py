@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from evalstore.compare import changes
@@ -11,7 +12,7 @@ from evalstore.compare.disagreement import untested, with_disagreement
 from evalstore.compare.members import hidden_runs
 from evalstore.compare.notes import averaging_notes, evidence_notes, pairing_notes, unknown_gaps, unreachable_note
 from evalstore.compare.options import CompareOptions
-from evalstore.compare.results import Comparison, Example
+from evalstore.compare.results import Comparison, Example, differences_of
 from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
 from evalstore.db.database import Database
@@ -58,7 +59,9 @@ def _without_labels(
             f"With no labels, nothing is fixed or broken. To write the examples that differ, run `evalstore examples "
             f"@{runs[0].id} --baseline @{baseline.id} --only changed -o FILE`."
         )
-    comparisons = Rows(untested(session, baseline, run) for run in runs)
+    comparisons = Rows(
+        replace(untested(session, baseline, run), differences=differences_of(baseline.run, run.run)) for run in runs
+    )
     ids = " ".join(f"@{run.id}" for run in named)
     text = f"Only labels can say which is better. `evalstore sample {ids} -o FILE` chooses the examples to label."
     return Comparison(
@@ -112,7 +115,10 @@ def compare_runs(
     return Comparison(
         metric=spec.name,
         baseline=baseline.run,
-        comparisons=Rows(with_disagreement(session, baseline, *both) for both in zip(runs, comparisons, strict=True)),
+        comparisons=Rows(
+            replace(with_disagreement(session, baseline, run, it), differences=differences_of(baseline.run, run.run))
+            for run, it in zip(runs, comparisons, strict=True)
+        ),
         always_wrong=wrong,
         suspects=Rows(suspects),
         notes=tuple(notes),

@@ -3,18 +3,8 @@
 from collections.abc import Sequence
 
 from evalstore.compare.results import Comparison, Group, Pair, RunComparison, ScoredRun, SliceDifference
-from evalstore.interface.display import (
-    MARKS,
-    Block,
-    Grid,
-    Line,
-    blocks_of,
-    blocks_of_rows,
-    first_metrics,
-    on_test_sets,
-    span,
-    tags_of,
-)
+from evalstore.interface.blocks import Block, Grid, Line, blocks_of, blocks_of_rows
+from evalstore.interface.display import MARKS, first_metrics, on_test_sets, span, tags_of
 from evalstore.interface.results import Rows
 from evalstore.interface.runs import Run
 from evalstore.stats.results import Difference
@@ -181,6 +171,7 @@ def _comparison(result: Comparison, everything: bool) -> list[Block]:
     ]
     for name, item in zip(names, result.comparisons, strict=True):
         blocks.append(Line(f"{name}: {_summary(result, item)}"))
+        blocks += [Line(f"It differs in {item.differs_in}.")] if item.differences else []
         blocks += _disagreement(name, baseline, item, most)
         blocks += _details(item, everything) if everything or len(names) <= 3 else []
     if result.groups:
@@ -211,6 +202,9 @@ def _runs(first: ScoredRun, rows: Rows[ScoredRun], everything: bool) -> list[Blo
         "id": [f"@{run.id}" for run in rows],
         "run": [run.name + " (superseded)" * run.superseded for run in rows],
         "experiment": [run.experiment for run in rows] if len({run.experiment for run in rows}) > 1 else [],
+        "step": [str(run.step if run.step is not None else "") for run in rows]
+        if any(run.step is not None for run in rows)
+        else [],
         "tags": [tags_of(run) for run in rows] if any(run.tags for run in rows) else [],
         "test set": [_scored_on(run) for run in rows] if any(run.scored_on for run in rows) else [],
         "evaluated": [f"{run.evaluated_at:%Y-%m-%d}" for run in rows],

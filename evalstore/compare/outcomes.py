@@ -54,9 +54,10 @@ def chosen_class(dataset: RunDataset, spec: MetricSpec) -> list[int] | None:
 
 def _ideal(example: Terms) -> Terms:
     """The best ranking that a query allows: its relevant items and no others, best first."""
-    ranks = each(example.ideal, lambda grade, place: place)
-    none = constant(0.0)
-    return example.given(ranks=ranks, gains=example.ideal, tp=double(f.len(ranks)), fp=none, fn=none)
+    graded, none = getattr(example, "graded", [example.ideal])[-1], constant(0.0)
+    ranks, every = (each(it, lambda grade, place: place) for it in (example.ideal, graded))
+    counts = {"tp": double(f.len(ranks)), "fp": none, "fn": none}
+    return example.given(ranks=ranks, gains=example.ideal, graded=(every, graded, graded), **counts)
 
 
 def _counts(dataset: RunDataset, rows: Relation, picked: Sequence[int] | None) -> Terms:

@@ -7,9 +7,22 @@ from evalstore.interface.results import Record, Result, Rows, result
 from evalstore.interface.runs import Run
 from evalstore.stats.results import Difference, Verdict, WithinMargin
 from evalstore.text.notes import Note
+from evalstore.text.wording import listing, shorten
 
 # Whether two runs are compared on all their examples, on those that they share, or as independent samples.
 PairingKind = Literal["full", "shared", "none"]
+
+
+def differences_of(baseline: Run, run: Run) -> Record:
+    before, after = baseline.making, run.making
+    return Record(
+        (key, (before.get(key), after.get(key))) for key in before | after if before.get(key) != after.get(key)
+    )
+
+
+def in_words(differences: Record) -> str:
+    changes = ((key, *(shorten(it or "none", 40) for it in both)) for key, both in differences.items())
+    return listing((f"{key} ({before} → {after})" for key, before, after in changes), 8)
 
 
 @result
@@ -180,6 +193,12 @@ class RunComparison(Difference):
     group: str | None = None
     # Where either run has pending examples.
     disagreement: Disagreement | None = None
+    # For each tag or fact of provenance that differs, the baseline's value and the run's.
+    differences: Record = field(default_factory=Record)
+
+    @property
+    def differs_in(self) -> str:
+        return in_words(self.differences)
 
     @property
     def is_unlabelled(self) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -19,7 +19,10 @@ from evalstore.interface.runs import Run, Truth
 from evalstore.interface.values import RunRef
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
-from evalstore.text.wording import nearest, plural, quoted, quoted_listing
+from evalstore.text.wording import listing, nearest, plural, quoted, quoted_listing
+
+# The most characters that tags may add to a run's name.
+_TAG_WIDTH = 30
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,10 @@ class RunSchema:
     source_mark: str | None = None
     # and the number of its clusters, where they are so many that the stored cells name only blocks of them.
     clusters: int | None = None
+    # The keys of the classes that are in no average, how spans match if not exactly, and the least relevant grade.
+    background: Sequence[str] = ()
+    match: str | None = None
+    relevant_from: float | None = None
 
     @property
     def one_each(self) -> bool:
@@ -65,6 +72,7 @@ class Class(NamedTuple):
     key: str
     declared: bool
     positive: bool
+    background: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,6 +83,8 @@ class StoredRun:
     # For a run on a test set: the version that it was stored under, and as JSON what its predictions hold.
     first_truth_version: int | None = None
     prediction_layout: str | None = None
+    # The tags that a checkpoint was ingested with, which later edits leave as they were.
+    first_tags: str = ""
 
     @property
     def id(self) -> int:
@@ -112,6 +122,7 @@ def measure_capability(name: str) -> str:
 
 
 def _stored(row: Row) -> StoredRun:
+    options = json.loads(row.options) if '"step"' in row.options else {}
     run = Run(
         id=row.run_id,
         name=row.name,
@@ -131,11 +142,15 @@ def _stored(row: Row) -> StoredRun:
         superseded=row.superseded_at is not None,
         truth=None if row.truth_name is None else Truth(row.truth_name, row.truth_version),
         pending=row.pending or 0,
+        step=options.get("step"),
+        provenance=Record(json.loads(row.provenance or "{}")),
         **{name: getattr(row, name) for name in ("judge", "rater", "author", "pulled", "estimated", "needs_labels")},
     )
     schema = RunSchema(**json.loads(row.layout))
     capabilities = frozenset([*row.features, *map(measure_capability, schema.measures)])
-    return StoredRun(run, capabilities, schema, row.first_truth_version, row.prediction_layout)
+    return StoredRun(
+        run, capabilities, schema, row.first_truth_version, row.prediction_layout, repr(options.get("tag"))
+    )
 
 
 def _load(session: Session, *conditions: Expr) -> list[StoredRun]:
@@ -143,6 +158,29 @@ def _load(session: Session, *conditions: Expr) -> list[StoredRun]:
     # Ids follow the order in which runs came to this store, and stores must agree on which of two runs is the newer.
     query = sa.select(runs).where(*conditions).order_by(runs.c.evaluated_at, runs.c.ingested_at, runs.c.run_id)
     return [_stored(row) for row in session.rows(query)]
+
+
+def training_runs(runs: Iterable[StoredRun]) -> list[list[StoredRun]]:
+    """The checkpoints of each, by step, with the one that ended first in front. A run with no step stands alone.
+
+    `runs` come oldest first. A step that comes again begins another training run.
+    """
+    found, current = dict[int, dict[int, StoredRun]](), dict[object, int]()
+    for run in runs:
+        key, step = (run.run.experiment, run.run.name, run.first_tags), run.run.step
+        if step is None:
+            found[run.id] = {0: run}
+            continue
+        if key not in current or step in found[current[key]]:
+            current[key] = run.id
+        found[current[key]] = found.pop(current[key], {})
+        found[current[key]][step] = run
+    return [[steps[step] for step in sorted(steps)] for steps in found.values()]
+
+
+def training_runs_of(session: Session, experiment: str | None, names: Sequence[str]) -> list[list[StoredRun]]:
+    runs = select_runs(session, experiment, names, superseded=True, damaged=True)
+    return training_runs(run for run in runs if not run.run.superseded)
 
 
 def select_runs(
@@ -155,7 +193,10 @@ def select_runs(
     superseded: bool = False,
     damaged: bool = False,
 ) -> list[StoredRun]:
-    """The runs that pass the filters, oldest first. Those that a rewritten file replaced come only if asked for."""
+    """The runs that pass the filters, oldest first.
+
+    A run is `superseded` where a rewritten file replaced it, or a later checkpoint. Those come only if asked for.
+    """
     runs = tables.runs.c
     conditions: list[Expr] = [] if superseded else [runs.superseded_at.is_(None)]
     if experiment is not None:
@@ -166,6 +207,7 @@ def select_runs(
         conditions.append(runs.evaluated_at >= naive(since))
     wanted = list(tags)
     found = [run for run in _load(session, *conditions) if all(run.run.tags.get(key) == value for key, value in wanted)]
+    found = found if superseded else [checkpoints[-1] for checkpoints in training_runs(found)]
     for run in found:
         if run.schema.damaged and not damaged:
             session.warn_once(Note("damaged_run", _why_unusable(run)))
@@ -197,7 +239,11 @@ def require_runs(
 
 
 def series_of(session: Session, run: Run) -> list[StoredRun]:
-    return select_runs(session, run.experiment, [run.name])
+    """A checkpoint stands for its training run in it."""
+    if run.step is None:
+        return select_runs(session, run.experiment, [run.name])
+    every = training_runs_of(session, run.experiment, [run.name])
+    return [next((it for it in checkpoints if it.id == run.id), checkpoints[-1]) for checkpoints in every]
 
 
 def successor(session: Session, run: StoredRun) -> StoredRun:
@@ -229,7 +275,10 @@ def unknown(session: Session, column: str, value: str, experiment: str | None = 
 
 
 def find_run(session: Session, reference: RunRef, experiment: str | None = None) -> StoredRun:
-    """`prod` is the newest of a series, `prod~1` the one before, `prod@2026-03-01` that day's last, `@12` an id."""
+    """`prod` is the newest of a series, `prod~1` the one before, `prod@2026-03-01` that day's last, `@12` an id.
+
+    `bert@step=3` is a checkpoint of the training run that `bert` is the last of.
+    """
     found = find_any_run(session, reference, experiment)
     if found.schema.damaged:
         raise EvalstoreError(_why_unusable(found))
@@ -251,6 +300,8 @@ def find_any_run(session: Session, reference: RunRef, experiment: str | None = N
     # A name may itself look like `name~1`, and then wins.
     name, day, back = reference, None, 0
     series = select_runs(session, experiment, [name], damaged=True)
+    if not series and (parts := re.fullmatch(r"(.+)@step=(\d{1,18})", reference, re.DOTALL)):
+        return _checkpoint(session, find_any_run(session, parts[1], experiment).run, int(parts[2]))
     if not series and (parts := re.fullmatch(r"(.+?)(?:@(\d{4}-\d\d-\d\d))?(?:~(\d{1,9}))?", reference, re.DOTALL)):
         name, day, back = parts[1], parts[2], int(parts[3] or 0)
         series = select_runs(session, experiment, [name], damaged=True)
@@ -269,6 +320,16 @@ def find_any_run(session: Session, reference: RunRef, experiment: str | None = N
     if name == reference:
         _say_whose(session, series)
     return series[index - back]
+
+
+def _checkpoint(session: Session, last: Run, step: int) -> StoredRun:
+    every = training_runs_of(session, last.experiment, [last.name])
+    own = next((it for it in every if last.id in (run.id for run in it)), [])
+    if found := next((run for run in own if run.run.step == step), None):
+        return found
+    steps = [str(run.run.step) for run in own if run.run.step is not None]
+    has = f"Its steps are {listing(steps, 12)}" if steps else f"It was ingested with no {flag('--step')}"
+    raise EvalstoreError(f"{title(last)} has no step {step}. {has}.")
 
 
 def _say_whose(session: Session, series: Sequence[StoredRun]) -> None:
@@ -299,7 +360,10 @@ def classes_of(session: Session, run_id: int) -> list[Class]:
 def display_names(runs: Iterable[Run]) -> Mapping[int, str]:
     """The shortest names that tell these runs apart."""
     distinct = {run.id: run for run in runs}.values()
-    dated = {run.id: f"{run.name}@{run.evaluated_at:%Y-%m-%d}" for run in distinct}
+    dated = {
+        run.id: f"{run.name}@{run.evaluated_at:%Y-%m-%d}" if run.step is None else f"{run.name}@step={run.step}"
+        for run in distinct
+    }
     names, dates = Counter(run.name for run in distinct), Counter(dated.values())
     return {
         run.id: run.name
@@ -309,3 +373,19 @@ def display_names(runs: Iterable[Run]) -> Mapping[int, str]:
         else f"{run.name} @{run.id}"
         for run in distinct
     }
+
+
+def names_of(runs: Sequence[StoredRun]) -> dict[int, str]:
+    """Runs that share a name are told apart by their tags where those do it, as in `bert seed=2`, or else by date."""
+    names, series = dict(display_names(run.run for run in runs)), defaultdict[str, list[Run]](list)
+    for run in runs:
+        series[run.run.name].append(run.run)
+    for name, alike in series.items():
+        keys = sorted({key for run in alike for key in run.tags if len({it.tags.get(key) for it in alike}) > 1})
+        tagged = {
+            run.id: " ".join([name, *(f"{key}={run.tags[key]}" for key in keys if key in run.tags)]) for run in alike
+        }
+        distinct = len(set(tagged.values()) - set(names.values())) == len(alike)
+        if distinct and max(map(len, tagged.values())) <= len(name) + _TAG_WIDTH:
+            names |= tagged
+    return names

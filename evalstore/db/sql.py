@@ -90,6 +90,11 @@ def only(items: Expr, body: Callable[..., Any]) -> Expr:
     return f.list_filter(items, _lambda(body))  # type: ignore[no-any-return]
 
 
+def fold(items: Expr, body: Callable[..., Any]) -> Expr:
+    """Reduce a list that is not empty. `body` takes the result so far, at first the first item, and the next item."""
+    return f.list_reduce(items, _lambda(body))  # type: ignore[no-any-return]
+
+
 def total(items: Expr) -> Expr:
     return double(f.coalesce(f.list_sum(items), constant(0)))
 

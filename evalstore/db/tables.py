@@ -41,7 +41,7 @@ EXTRAS: dict[str, Any] = {
 # One fact about the store: its own id, the last run id given out, the digest of its views.
 info = _table("evalstore_info", key=sa.String, value=sa.String)
 
-# One run. `options`, `layout` and `tags` are JSON; `signature` covers content, truth file and options.
+# One run. `options`, `layout`, `tags` and `provenance` are JSON; `signature` covers content, truth file and options.
 # A run whose file was rewritten is superseded, by the run with that UUID or by none.
 # One on a test set is scored against `truth_version`, was stored under the first, and has its rows in `predictions`.
 # `judge` names the models whose labels stand in for people's. `rater` is set only in the passing copy for `--rater`.
@@ -84,9 +84,11 @@ runs = _table(
     pulled=sa.Boolean,
     estimated=sa.Boolean,
     needs_labels=sa.String,
+    provenance=sa.String,
 )
 
 # One class of one run. Codes follow label order; `key` matches it across runs; a `declared` one always counts.
+# A `background` one is in no average.
 classes = _table(
     "classes",
     run_id=sa.Integer,
@@ -95,6 +97,7 @@ classes = _table(
     key=sa.String,
     declared=sa.Boolean,
     positive=sa.Boolean,
+    background=sa.Boolean,
 )
 
 # One value of one slice column. Only the largest are `counted`, which gives them summaries.

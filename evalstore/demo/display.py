@@ -1,7 +1,7 @@
 """The demo as text."""
 
 from evalstore.demo.results import Demo
-from evalstore.interface.display import Block, Grid, Line, blocks_of
+from evalstore.interface.blocks import Block, Grid, Line, blocks_of
 
 
 @blocks_of.register

@@ -5,7 +5,8 @@ from pathlib import PurePath
 from typing import Any
 
 from evalstore.diagnose.results import ExampleHistory, Examples, LabelSample, SliceFinding, Slices, Suspects
-from evalstore.interface.display import MARKS, Block, Grid, Line, blocks_of, span, title_of
+from evalstore.interface.blocks import Block, Grid, Line, blocks_of
+from evalstore.interface.display import MARKS, span, title_of
 from evalstore.tasks.headline import counted
 from evalstore.text.wording import amount, listing, number, p_clause, p_value, plural, shorten, signed
 

@@ -183,6 +183,7 @@ class RunRecord(msgspec.Struct, frozen=True):
     prediction_layout: str | None
     estimated: bool = False
     needs_labels: str | None = None
+    provenance: str | None = None
 
 
 class RunManifest(Manifest, frozen=True, tag="run"):

@@ -1,7 +1,8 @@
 """Pushes, pulls and exchanges with MLflow as text."""
 
 from evalstore.exchange.results import Transfer
-from evalstore.interface.display import Block, Line, blocks_of, id_of, shortened
+from evalstore.interface.blocks import Block, Line, blocks_of
+from evalstore.interface.display import id_of, shortened
 from evalstore.testsets.display import rescored_blocks
 from evalstore.text.wording import listing, plural
 

@@ -1,7 +1,9 @@
 """A run's rows as Parquet or CSV, with the command that reads them back."""
 
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -28,23 +30,35 @@ from evalstore.text.output import PathLike
 from evalstore.text.wording import plural
 
 
-class _Export(OutputColumns):
+class RunExport(OutputColumns):
     """The columns of an export, and the options that make ingest read them back."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.options: list[str] = []
+        # A switch has no value.
+        self.options: list[tuple[str, str | None]] = []
 
     def add(self, name: str, value: Expr, *flags: str, text: bool = True) -> None:
         name = self.add_column(name, value, text=text)
         for flag in flags:
             self.option(flag, name)
 
-    def option(self, flag: str, value: str) -> None:
-        self.options += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+    def option(self, flag: str, value: str | None = None) -> None:
+        self.options.append((flag, value))
+
+    def flags(self) -> Iterator[str]:
+        for flag, value in self.options:
+            yield from [flag] if value is None else [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+
+    def keywords(self) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for option in IngestOptions.declared().values():
+            if given := [value for flag, value in self.options if flag in option.flags]:
+                found[option.name] = given if option.type.shell == list[str] else given[0] or True
+        return found
 
 
-def _scores(export: _Export, dataset: RunDataset, rows: Relation) -> None:
+def _scores(export: RunExport, dataset: RunDataset, rows: Relation) -> None:
     codes = dataset.schema.score_codes
     if len(codes) > 1 or (codes and Capability.LABEL_SETS in dataset.capabilities):
         export.add("scores", sa.cast(f.to_json(rows.c.scores), sa.String), "--score", text=False)
@@ -59,7 +73,7 @@ def _scores(export: _Export, dataset: RunDataset, rows: Relation) -> None:
             export.option("--class", found.label)
 
 
-def _identity(export: _Export, run: Run) -> None:
+def _identity(export: RunExport, run: Run) -> None:
     """What the file doesn't hold: the run's name, experiment, time and tags."""
     export.option("--name", run.name)
     if run.experiment != IngestOptions().experiment:
@@ -75,7 +89,7 @@ def _are_equal(session: Session, source: Relation, first: Expr, second: Expr) ->
 
 def _export_run(session: Session, run: StoredRun, path: Path) -> Written:
     run.require_rows("an export")
-    dataset, schema = dataset_of(session, run), run.schema
+    dataset = dataset_of(session, run)
     if run.run.estimated:
         dataset = dataset.with_rows(all_rows(dataset))
         said = f"{run} is {run.run.rests_on} examples, so the export has the pending ones too, with an empty truth."
@@ -83,8 +97,14 @@ def _export_run(session: Session, run: StoredRun, path: Path) -> Written:
     elif run.run.pending:
         left_out = f"The export leaves out {plural(run.run.pending, dataset.task.unit)} of {run} with no truth yet."
         session.warn_once(Note("pending", f"{left_out} `evalstore push` carries those too."))
+    export = write_export(session, run, dataset, path)
+    return Written(str(path), path.stat().st_size, shlex.join(["evalstore", "ingest", str(path), *export.flags()]))
+
+
+def write_export(session: Session, run: StoredRun, dataset: RunDataset, path: Path) -> RunExport:
+    schema = dataset.schema
     rows = dataset.task.readable(dataset.rows, run.id).subquery()
-    export = _Export()
+    export = RunExport()
     if run.run.task != IngestOptions().task:
         export.option("--task", run.run.task)
     extras = [*schema.slices, *schema.kept, *schema.measures, *filter(None, [schema.cluster])]
@@ -115,17 +135,19 @@ def _export_run(session: Session, run: StoredRun, path: Path) -> Written:
         else:
             export.add(name, value, "--measure", text=False)
     if run.run.estimated:
-        export.options.append("--partial")
+        export.option("--partial")
         # As a slice, it still tells an estimate how the labelled examples were chosen.
         if "drawn" in rows.c:
             export.add("sampled_from", rows.c.drawn, "--slice")
-    for flag, setting in (("--positive", run.run.positive), ("--scheme", schema.scheme)):
+    settings = [("--positive", run.run.positive), ("--scheme", schema.scheme), ("--match", schema.match)]
+    settings += [("--background", found.label) for found in dataset.classes if found.background]
+    for flag, setting in (*settings, ("--relevant-from", schema.relevant_from), ("--step", run.run.step)):
         if setting is not None:
-            export.option(flag, setting)
+            export.option(flag, str(setting))
     _identity(export, run.run)
     columns = (value.label(name) for name, value in export.numbered().items())
     export.write(session, sa.select(*columns).select_from(rows).order_by(rows.c.position), path)
-    return Written(str(path), path.stat().st_size, shlex.join(["evalstore", "ingest", str(path), *export.options]))
+    return export
 
 
 def export(database: Database, name: RunRef, output: PathLike, options: ExportOptions) -> Written:

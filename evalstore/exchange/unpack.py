@@ -185,7 +185,9 @@ class _Unpacker:
                 store_predictions(session, run_id, _examples(session, path, types, "repeat"), test_set)
             else:
                 table = bundles.OWN_TABLES[name]
-                lacking = ("run_id", *(() if json.loads(manifest.run.layout).get("has_content") else ("content",)))
+                # Bundles of the first format have neither column.
+                layout, newer = json.loads(manifest.run.layout), {"content": "has_content", "background": "background"}
+                lacking = ("run_id", *(column for column, key in newer.items() if not layout.get(key)))
                 rows = _read(path, {column.name: column.type for column in table.c if column.name not in lacking})
                 session.insert(table, sa.select(sa.literal(run_id).label("run_id"), rows))
         slices = tables.slices.c

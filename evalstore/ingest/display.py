@@ -1,7 +1,8 @@
 """What an ingest stored, as text."""
 
 from evalstore.ingest.results import IngestedRun
-from evalstore.interface.display import Block, Line, blocks_of, tags_of, title_of
+from evalstore.interface.blocks import Block, Line, blocks_of
+from evalstore.interface.display import tags_of, title_of
 from evalstore.tasks.headline import counted
 
 

@@ -6,7 +6,8 @@ import logging
 import math
 import os
 import uuid
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from dataclasses import replace
 from datetime import datetime, time, timedelta
 from typing import Any
 
@@ -17,7 +18,8 @@ from evalstore.db.database import Database
 from evalstore.db.info import read_info, write_info
 from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
-from evalstore.ingest.prepare import Prepared, git_commit, login_name, named_sources, prepare
+from evalstore.ingest import provenance
+from evalstore.ingest.prepare import Prepared, named_sources, prepare
 from evalstore.ingest.results import IngestedRun
 from evalstore.ingest.supersede import supersede_earlier_readings
 from evalstore.interface.results import Rows
@@ -38,7 +40,7 @@ log = logging.getLogger("evalstore")
 def _retried(session: Session, prepared: Prepared, evaluated_at: datetime) -> int | None:
     """The id of the series' last run on the same UTC day, if this one is the same again.
 
-    Of the runs that a table was split into, each is held against the last with its own tags and time.
+    Of the runs that a table was split into, each is held against the last with its own tags, step and time.
     """
     runs, record, midnight = tables.runs.c, prepared.record, datetime.combine(evaluated_at.date(), time())
     query = (
@@ -46,10 +48,12 @@ def _retried(session: Session, prepared: Prepared, evaluated_at: datetime) -> in
         .where(runs.name == record["name"], runs.experiment == record["experiment"], runs.superseded_at.is_(None))
         .where(runs.evaluated_at >= midnight, runs.evaluated_at < midnight + timedelta(days=1))
     )
-    if prepared.is_split:
+    own = json.loads(record["options"])
+    if prepared.is_split or "step" in own:
         # Tags can be edited later, unlike the options that a run was ingested with.
-        own, given = (json.loads(record["options"]), sa.func.json_extract(runs.options, "$.tag"))
-        query = query.where(given.is_not_distinct_from(sa.func.json_extract(record["options"], "$.tag")))
+        for path in ("$.tag", "$.step"):
+            ours, theirs = (sa.func.json_extract(it, path) for it in (record["options"], runs.options))
+            query = query.where(theirs.is_not_distinct_from(ours))
         query = query.where(runs.evaluated_at == evaluated_at) if "at_from" in own else query
     last = session.first(query.order_by(runs.evaluated_at.desc(), runs.ingested_at.desc(), runs.run_id.desc()))
     return last.run_id if last and last.signature == record["signature"] else None
@@ -65,7 +69,7 @@ def _repeatable_uuid(session: Session, prepared: Prepared, evaluated_at: datetim
 
 
 def _store(
-    session: Session, prepared: Prepared, commit: str | None, test_set: StoredTestSet | None, repeatable: bool
+    session: Session, prepared: Prepared, made: Mapping[str, Any], test_set: StoredTestSet | None, repeatable: bool
 ) -> tuple[int, bool]:
     """The run's id, and whether it was stored already."""
     ingested_at = catalog.naive(now())
@@ -88,8 +92,7 @@ def _store(
             tables.runs,
             run_id=run_id,
             uuid=run_uuid,
-            git_commit=commit,
-            author=login_name(),
+            **made,
             **times,
             **truth,
             **prepared.record,
@@ -154,8 +157,12 @@ def ingest(
 
     Work that is `repeatable` may be done in several stores, which then hold one run between them and not one each.
     """
-    database.check_writable()
-    examples = _read_test_set(database, session, keywords)
+    return ingest_together(database, session, [(given, keywords)], also, repeatable=repeatable)
+
+
+def _prepared(
+    session: Session, given: Sequence[Any], keywords: Mapping[str, Any], examples: TruthRows | None
+) -> tuple[list[Prepared], TruthRows | None]:
     named, options = named_sources(given, {**keywords, "task": examples.test_set.task} if examples else keywords)
     size = max(_size_of(source) for source, _ in named) + _size_of(options.truth_file)
     session.expect_bytes(math.inf if options.test_set or options.query or options.spark else size)
@@ -164,20 +171,39 @@ def ingest(
     truth = None
     if options.truth_file is not None and not options.spark:
         truth = sources.open_source(session, options.truth_file, options, "the truth", as_truth=True)
-    prepared = [run for source, name in named for run in prepare(session, source, name, options, truth, examples)]
-    commit = git_commit()
+    return [run for source, name in named for run in prepare(session, source, name, options, truth, examples)], examples
+
+
+def ingest_together(
+    database: Database,
+    session: Session,
+    requests: Sequence[tuple[Sequence[Any], Mapping[str, Any]]],
+    also: Callable[[Session, int], None] = lambda session, run_id: None,
+    *,
+    repeatable: bool = False,
+) -> list[IngestedRun]:
+    """As `ingest`, for several sets of sources with options of their own."""
+    database.check_writable()
+    if len({keywords.get("test_set") for _, keywords in requests}) != 1:
+        raise EvalstoreError("Give one run or more, which name the same test set or none.")
+    examples, prepared = _read_test_set(database, session, requests[0][1]), list[Prepared]()
+    for given, keywords in requests:
+        own, examples = _prepared(session, given, keywords, examples)
+        prepared += [replace(run, is_split=True) for run in own] if requests[1:] else own
+    made = provenance.origin()
     log.info("Storing")
     with database.writing(session, create=True):
         test_set = _current(session, examples.test_set) if examples else None
-        stored = [_store(session, run, commit, test_set, repeatable) for run in prepared]
+        stored = [_store(session, run, made, test_set, repeatable) for run in prepared]
         if examples and test_set and test_set.version != examples.test_set.version:
             rescore(session, test_set, [catalog.find_run(session, run_id) for run_id in dict(stored)])
         if test_set and any(run.record["estimated"] for run in prepared):
             after_new_runs(session, test_set.name)
+        for run_id, _ in stored:
+            also(session, run_id)
         runs = [IngestedRun(**vars(catalog.find_run(session, run_id).run), retry=retry) for run_id, retry in stored]
-        for run in runs:
-            also(session, run.id)
-        replaced = supersede_earlier_readings(session, [run.id for run in runs]) if options.at_from else []
+        is_dated = any(keywords.get("at_from") for _, keywords in requests)
+        replaced = supersede_earlier_readings(session, [run.id for run in runs]) if is_dated else []
     for note in replaced:
         log.warning("%s", note, extra={"hint": True, "code": note.code})
     for run in runs:
@@ -194,6 +220,14 @@ def ingest_sources(
     """One run alone, unless several were asked for or found."""
     with database.session(small=keywords.get("test_set") is None) as session:
         runs = ingest(database, session, given, keywords)
-    splits = any(keywords.get(key) for key in ("name_from", "at_from", "tag_from"))
+    splits = any(keywords.get(key) for key in ("name_from", "at_from", "step_from", "tag_from"))
     listed = any(isinstance(source, list | tuple) and not is_url(source) for source in given)
     return Rows(runs) if splits or listed or len(runs) > 1 else runs[0]
+
+
+def ingest_all(database: Database, runs: Iterable[Mapping[str, Any]]) -> Rows[IngestedRun]:
+    requests = [
+        ([run["source"]] if "source" in run else [], {k: v for k, v in run.items() if k != "source"}) for run in runs
+    ]
+    with database.session(small=True) as session:
+        return Rows(ingest_together(database, session, requests))

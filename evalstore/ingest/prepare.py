@@ -1,13 +1,10 @@
 """Read, check and summarise runs in a scratch database, before the store is opened or locked."""
 
-import getpass
 import hashlib
 import json
 import logging
-import os
-import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -73,23 +70,6 @@ def named_sources(given: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[li
         raise EvalstoreError(f"A run that comes from no file needs a name: give {flag('--name')}.")
     names = sources.run_names([Path(source if sources.is_path(source) else "-") for source in found])
     return list(zip(found, names, strict=True)), options
-
-
-def git_commit() -> str | None:
-    with suppress(OSError, subprocess.SubprocessError):
-        # Starting git takes a noticeable share of a small ingest's time.
-        if "GIT_DIR" not in os.environ and not any((it / ".git").exists() for it in (Path.cwd(), *Path.cwd().parents)):
-            return None
-        command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=5, check=True, stdin=subprocess.DEVNULL)
-        return done.stdout.strip()
-    return None
-
-
-def login_name() -> str | None:
-    with suppress(OSError, KeyError):  # A container's user may have none.
-        return getpass.getuser()
-    return None
 
 
 def _content_digest(session: Session, parsed: ParsedRun) -> str:

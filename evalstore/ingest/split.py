@@ -13,6 +13,7 @@ from evalstore.columns.table import Table, carried, no_rows, rebuilt
 from evalstore.db.session import Session
 from evalstore.db.sql import Relation, constant, f, trimmed
 from evalstore.errors import EvalstoreError
+from evalstore.interface.values import whole
 from evalstore.text.flags import flag
 from evalstore.text.spelling import clean
 from evalstore.text.times import parse_time
@@ -22,7 +23,8 @@ from evalstore.text.wording import plural, quoted, quoted_listing
 _MOST_RUNS_OF_ONE_ROW = 20
 
 # A run's value in each of the columns that tell the runs apart.
-_Values = dict[str, str | datetime]
+_Value = str | datetime | int
+_Values = dict[str, _Value]
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class _Groups:
                 "times down to days, or choose fewer rows."
             )
         # Spellings of one value, such as a time in two zones, are one run.
-        numbers: dict[tuple[str | datetime, ...], int] = {}
+        numbers: dict[tuple[_Value, ...], int] = {}
         spellings = []
         for *texts, place, _ in found:
             if len(table.columns) > 1 and texts == [clean(column.name) for column in columns.values()]:
@@ -83,8 +85,8 @@ class _Groups:
         ordered = sa.select(rows, known.c.part).join_from(rows, known, same).order_by(known.c.part, rows.c.place)
         self._rows: Relation = session.stage(ordered)
 
-    def _value(self, name: str, text: str, place: int, options: IngestOptions) -> str | datetime:
-        if not text and name in (options.name_from, options.at_from):
+    def _value(self, name: str, text: str, place: int, options: IngestOptions) -> _Value:
+        if not text and name in (options.name_from, options.at_from, options.step_from):
             raise EvalstoreError(
                 f"{self._table.at(place)}, has nothing in {quoted(name)}, so it belongs to no run. Fill it in, or "
                 f"leave such rows out with {flag('--query')}."
@@ -92,6 +94,8 @@ class _Groups:
         try:
             if name == options.name_from:
                 replace(options, name=text, name_from=None).check()
+            if name == options.step_from:
+                return whole(text, "A step", 0, 2**53)
             return _time(text) if name == options.at_from else clean(text)
         except EvalstoreError as error:
             raise EvalstoreError(f"{self._table.at(place)}, in {quoted(name)}: {error.template}") from None
@@ -107,8 +111,10 @@ class _Groups:
         return replace(self._table, name=name, columns=columns, locate=locate, mend=Table.mend)
 
 
-def _text(value: str | datetime) -> str:
-    return value if isinstance(value, str) else value.isoformat().removesuffix("+00:00").removesuffix("T00:00:00")
+def _text(value: _Value) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat().removesuffix("+00:00").removesuffix("T00:00:00")
+    return str(value)
 
 
 def _described(values: _Values) -> str:
@@ -116,14 +122,16 @@ def _described(values: _Values) -> str:
 
 
 def _own_options(options: IngestOptions, values: _Values, tagged: Sequence[str]) -> IngestOptions:
-    at = parse_time(values[options.at_from]) if options.at_from else options.at
+    at = parse_time(_text(values[options.at_from])) if options.at_from else options.at
     tags = {**options.tag, **{name: _text(values[name]) for name in tagged}}
-    return replace(options, at=at, tag=dict(sorted(tags.items())))
+    step = int(_text(values[options.step_from])) if options.step_from else options.step
+    return replace(options, at=at, step=step, step_from=None, tag=dict(sorted(tags.items())))
 
 
 def split(session: Session, name: str, run: Table, truths: Table | None, options: IngestOptions) -> list[RunTable]:
     """The runs that a table holds, oldest first. A truth that has any of the same columns is split by them too."""
     given = [(options.name_from, flag("--name-from")), (options.at_from, flag("--at-from"))]
+    given += [(options.step_from, flag("--step-from"))]
     given += [(column, flag("--tag-from")) for column in (*options.tag_from, *run.runs_by)]
     flags = {column: named_by for column, named_by in given if column is not None}
     if not flags:
@@ -147,4 +155,4 @@ def split(session: Session, name: str, run: Table, truths: Table | None, options
         parts.append(
             RunTable("/".join(words), groups.table(number, _described(values)), own_truths, own, is_split=True)
         )
-    return sorted(parts, key=lambda part: part.options.at or 0) if options.at_from else parts
+    return sorted(parts, key=lambda part: (part.options.at or 0, part.options.step or 0))

@@ -36,7 +36,7 @@ class Command:
 
 COMMANDS: list[Command] = []
 
-RUN = Argument("RUN", "A name, NAME~1, NAME@2026-03-01 or @ID.")
+RUN = Argument("RUN", "A name, NAME~1, NAME@2026-03-01, NAME@step=3 or @ID.")
 RUNS = Argument("RUN...")
 ANY_RUNS = Argument("[RUN...]", "Default: every run.")
 

@@ -1,37 +1,13 @@
-"""Sentences and small tables, which the terminal and Markdown both render."""
+"""Runs as text, and the phrases that several results share."""
 
-import importlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import singledispatch
-from typing import Any
+from collections.abc import Iterable
 
-from evalstore.interface.results import Record, Result, Rows
+from evalstore.interface.blocks import Block, Grid, Line, blocks_of, blocks_of_rows
+from evalstore.interface.results import Record, Rows
 from evalstore.interface.runs import Run, Written
 from evalstore.text.wording import listing, number, plural, signed
 
 MARKS = {"better": "▲ better", "worse": "▼ worse", "inconclusive": "inconclusive"}
-
-
-@dataclass(frozen=True)
-class Line:
-    text: str
-    heading: bool = False
-
-
-@dataclass(frozen=True)
-class Grid:
-    """`align` has a letter for each column, l or r; the last one stands for the rest."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    align: str = "lr"
-
-    def is_right(self, column: int) -> bool:
-        return self.align[min(column, len(self.align) - 1)] == "r"
-
-
-Block = Line | Grid
 
 
 def span(low: float | None, high: float | None, *, sign: bool = False) -> str:
@@ -45,7 +21,8 @@ def span(low: float | None, high: float | None, *, sign: bool = False) -> str:
 
 
 def title_of(run: Run) -> str:
-    about = f"@{run.id}, {run.experiment}, {run.evaluated_at:%Y-%m-%d}{', superseded' * run.superseded}"
+    step = "" if run.step is None else f"step {run.step}, "
+    about = f"@{run.id}, {step}{run.experiment}, {run.evaluated_at:%Y-%m-%d}{', superseded' * run.superseded}"
     return f"{run.name} ({'; '.join(filter(None, [about, run.scored_on]))})"
 
 
@@ -59,28 +36,6 @@ def on_test_sets(runs: Iterable[Run]) -> str:
     )
     sizes = dict.fromkeys(run.rests_on for run in runs if run.pending)
     return (f", on {listing(named)}" if named else "") + (f", {listing(sizes, 2)}" if sizes else "")
-
-
-def display(result: Result, everything: bool) -> list[Block]:
-    """A result as the `display` module beside its class shows it. `everything` asks for what is usually left out."""
-    first = result[0] if isinstance(result, Rows) and result else result
-    importlib.import_module(".display", type(first).__module__.rpartition(".")[0])
-    return blocks_of_rows(first, result, everything) if isinstance(result, Rows) else blocks_of(result, everything)
-
-
-@singledispatch
-def blocks_of(result: Result, everything: bool) -> list[Block]:
-    rows = result.to_rows()
-    if not rows:
-        return []
-    align = "".join("r" if any(isinstance(row[key], int | float) for row in rows) else "l" for key in rows[0])
-    return [Grid(list(rows[0]), [[_cell(value) for value in row.values()] for row in rows], align)]
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.0f}" if value.is_integer() and abs(value) > 1 else number(value, 6)
-    return "–" if value is None else str(value)
 
 
 def first_metrics(records: Iterable[Record], most: int) -> list[str]:
@@ -118,9 +73,6 @@ def _run(run: Run, everything: bool) -> list[Block]:
     return [Line(f"{title_of(run)}: {tags_of(run) or 'no tags'}")]
 
 
-@singledispatch
-def blocks_of_rows(first: object, rows: Rows[Any], everything: bool) -> list[Block]:
-    """A table, by the type of its first row."""
-    if isinstance(first, Run):
-        return [block for run in rows for block in blocks_of(run, everything)]
-    return blocks_of(rows, everything)
+@blocks_of_rows.register
+def _runs(first: Run, rows: Rows[Run], everything: bool) -> list[Block]:
+    return [block for run in rows for block in blocks_of(run, everything)]

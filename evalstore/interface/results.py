@@ -100,6 +100,12 @@ class Result:
         fitting = sum(width <= _REPR_WIDTH for width in itertools.accumulate(len(part) + 2 for part in parts))
         return f"{type(self).__name__}({', '.join(parts[:fitting] + ['...'] * (fitting < len(parts)))})"
 
+    def __str__(self) -> str:
+        """What the command prints."""
+        from evalstore.interface.terminal import as_text
+
+        return as_text(self)
+
     def _repr_fields(self) -> dict[str, Any]:
         return _public(self)
 

@@ -49,6 +49,20 @@ class Run(Result):
     estimated: bool
     # Where its labels so far can't say how it is doing: why, and which examples to label.
     needs_labels: str | None
+    # Its place in a training run, if it is a checkpoint.
+    step: int | None
+    # Whether its git tree was `dirty`, its `script`, and the versions of Python and the main libraries.
+    provenance: Record
+
+    @property
+    def making(self) -> dict[str, str]:
+        """All that is recorded of how it was made."""
+        facts = {"step": self.step, "git commit": self.git_commit and self.git_commit[:10], **self.provenance}
+        return {
+            key: str(value).lower() if isinstance(value, bool) else str(value)
+            for key, value in facts.items()
+            if value is not None
+        } | dict(self.tags)
 
     @property
     def rests_on(self) -> str:

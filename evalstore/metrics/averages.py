@@ -155,6 +155,12 @@ def ordered(groups: Relation, *partition: str) -> Select:
     return query.where(groups.c.weight > constant(0), groups.c.value.is_not(None))
 
 
+def moments(truth: Expr, prediction: Expr, low: Expr, high: Expr) -> dict[str, Expr]:
+    """One example's terms, from its labels as numbers. With no number for an answer, it is as far off as can be."""
+    t, p = truth, f.coalesce(prediction, when(truth - low > high - truth, low, high))
+    return {"w": constant(1.0), "t": t, "p": p, "tt": t * t, "pp": p * p, "tp": t * p}
+
+
 def calibration_bin(confidence: Expr) -> Expr:
     """Ten equal bins, closed on the right, numbered from 0."""
     return sa.cast(f.greatest(f.ceil(confidence * constant(10)), constant(1)) - constant(1), sa.Integer)

@@ -62,8 +62,8 @@ class MetricSpec:
 
     @property
     def name_if_unknown(self) -> str:
-        """The name under which a run lists it as unknown. One that is worked out on request goes with accuracy."""
-        if self.metric.on_request:
+        """The name under which a run lists it as unknown. One that counts can't bound goes with accuracy."""
+        if self.metric.on_request or self.metric.kind is Kind.MOMENTS:
             return "accuracy"
         return f"{self.metric.name}[{self.key}]" if self.scope == "class" else self.name
 
@@ -126,6 +126,8 @@ class MetricSpec:
             return WHAT_IT_TAKES.get(missing[0], f"a run with {missing[0]}")
         if self.metric.kind is Kind.CLASS and capabilities.isdisjoint(HAS_COUNTS):
             return WHAT_IT_TAKES[Capability.CLASSES]
+        if self.metric.kind is Kind.CURVE and self.scope == "micro" and Capability.BACKGROUND in capabilities:
+            return "a run with no background class, since it pools the scores of all classes"
         if self.measure is not None and measure_capability(self.measure) not in capabilities:
             return f"the measure {quoted(self.measure)} (ingest with {flag('--measure')})"
         return None

@@ -1,6 +1,6 @@
 """Queries that read metrics from summaries."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,9 +8,10 @@ import sqlalchemy as sa
 
 from evalstore.db import tables
 from evalstore.db.sql import Expr, Relation, Select, among, constant, f, when
-from evalstore.metrics.averages import Averaging, all_over_classes, class_value, example_value, weighted_mean
+from evalstore.metrics.averages import Averaging, all_over_classes, class_value, example_value, moments, weighted_mean
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import CURVES, HAS_COUNTS, PER_CLASS, Capability, Kind, Terms
+from evalstore.text.spelling import NUMBER
 
 COUNTS = ("tp", "fp", "fn", "tn")
 RUN = "wanted_run"
@@ -67,7 +68,7 @@ def class_summary(source: Summaries, averaging: Averaging, *, curves: bool = Tru
     support = counts.c.tp + counts.c.fn
     occurs = sa.or_(classes.c.declared, support + counts.c.fp > constant(0))
     listed = support > constant(0) if averaging.truth_only else occurs
-    picked = sa.true() if averaging.keys is None else classes.c.key.in_(averaging.keys)
+    picked = ~classes.c.background if averaging.keys is None else classes.c.key.in_(averaging.keys)
     joined = counts.join(classes, _same(counts, classes, "run_id", "code"))
     extra: list[Any] = []
     if curves:
@@ -120,6 +121,26 @@ def _per_slice(relation: Relation, values: dict[str, Any], *where: Expr) -> Rela
     return sa.select(*keys, *columns).where(*where).group_by(*keys).subquery()
 
 
+def _of_moments(source: Summaries, specs: Mapping[str, MetricSpec]) -> Relation:
+    """Null where a truth is no number."""
+    cells, classes = source.confusion, source.classes
+    number = when(f.regexp_full_match(classes.c.key, NUMBER.pattern), sa.try_cast(classes.c.key, sa.Double))
+    ends = (
+        pick(number).over(partition_by=classes.c.run_id).label(name) for name, pick in (("low", f.min), ("high", f.max))
+    )
+    known = sa.select(classes.c.run_id, classes.c.code, number.label("number"), *ends).where(source.covers(classes))
+    true, given = known.subquery(), known.subquery()
+    joined = cells.join(true, sa.and_(_same(cells, true, "run_id"), true.c.code == cells.c.truth))
+    joined = joined.outerjoin(given, sa.and_(_same(cells, given, "run_id"), given.c.code == cells.c.prediction))
+    terms = moments(true.c.number, given.c.number, true.c.low, true.c.high)
+    sums = (f.sum(term * cells.c.w).label(name) for name, term in terms.items())
+    keys = [cells.c.run_id, cells.c.slice_id]
+    query = sa.select(*keys, *sums).select_from(joined).where(source.covers(cells)).group_by(*keys)
+    found = query.having(f.count(true.c.number) == f.count()).subquery()
+    scored = (spec.metric.expression(Terms.of(found)).label(column) for column, spec in specs.items())
+    return sa.select(found.c.run_id, found.c.slice_id, *scored).subquery()
+
+
 def values(source: Summaries, specs: Sequence[MetricSpec], averaging: Averaging, *, rankings: bool = True) -> Select:
     """One row for each run and slice, with a column `m0`, `m1`... for each spec, null where it doesn't apply.
 
@@ -127,7 +148,8 @@ def values(source: Summaries, specs: Sequence[MetricSpec], averaging: Averaging,
     """
     named = {f"m{index}": spec for index, spec in enumerate(specs)}
     stored = {column: m for column, m in named.items() if is_stored(m)}
-    by_class = {column: m for column, m in named.items() if column not in stored and m.scope != "samples"}
+    by_moments = {column: m for column, m in named.items() if m.metric.kind is Kind.MOMENTS}
+    by_class = {column: m for column, m in named.items() if column not in stored | by_moments and m.scope != "samples"}
     capabilities = {Capability.RANKS} if rankings else set()
     by_example = {c: m for c, m in named.items() if m.metric.kind is Kind.CLASS and m.over_examples(capabilities)}
 
@@ -143,6 +165,8 @@ def values(source: Summaries, specs: Sequence[MetricSpec], averaging: Averaging,
             for column, spec in by_example.items()
         }
         parts["example"] = _per_slice(examples, means, source.covers(examples))
+    if by_moments:
+        parts["moments"] = _of_moments(source, by_moments)
     pivoted = list(dict.fromkeys(m.name for m in stored.values()))
     if stored:
         parts["stored"] = _pivot(source, pivoted, per_class=False)
@@ -157,7 +181,9 @@ def values(source: Summaries, specs: Sequence[MetricSpec], averaging: Averaging,
     def value(column: str, spec: MetricSpec) -> Any:
         if column in stored:
             return parts["stored"].c[f"v{pivoted.index(spec.name)}"]
-        found: Any = parts["class" if column in by_class else "example"].c[column]
+        found: Any = parts["class" if column in by_class else "moments" if column in by_moments else "example"].c[
+            column
+        ]
         if column in by_class and column in by_example:
             found = when(has(Capability.RANKS), parts["example"].c[column], found)
         needs = [has(capability) for capability in sorted(spec.needs)]

@@ -22,6 +22,7 @@ class Kind(Enum):
     EXAMPLE = "one example, as its task summarises it; the metric is the weighted mean"
     CURVE = "one class's score groups, best first: pos and neg in the group, tp and fp down to it"
     BINS = "calibration bins: weight, hits and summed confidence"
+    MOMENTS = "sums over the examples of 1, truth and prediction as numbers, and their products: w, t, p, tt, pp, tp"
     QUANTILE = "a measure's distinct values, lowest first: value, weight, the weight `upto` it, `total` and `unit`"
 
 
@@ -39,6 +40,7 @@ class Capability(StrEnum):
     CLASS_SCORES = "class_scores"
     PROBABILITIES = "probabilities"
     CONFIDENCE = "confidence"
+    BACKGROUND = "background"
 
 
 # Either of these gives a run the four counts. A ranking has them for each query.
@@ -200,8 +202,9 @@ def _or_zero(value: Expr) -> Any:
     return f.coalesce(value, constant(0.0))
 
 
-def _average_precision(s: Terms, ranks: Expr) -> Any:
-    return _or_zero(divide(total(each(ranks, lambda rank, found: divide(found, rank))), f.len(s.ideal)))
+def _average_precision(s: Terms, ranks: Expr, most: Expr | None = None) -> Any:
+    relevant = f.len(s.ideal) if most is None else f.least(f.len(s.ideal), most)
+    return _or_zero(divide(total(each(ranks, lambda rank, found: divide(found, rank))), relevant))
 
 
 def _reciprocal_rank(ranks: Expr) -> Any:
@@ -212,8 +215,17 @@ def _ndcg(s: Terms) -> Any:
     def discounted(gain: Any, rank: Any) -> Expr:
         return when(rank <= constant(s.k), divide(gain, f.log2(rank + constant(1))))
 
-    gained = each(s.ranks, lambda rank, index: discounted(f.list_extract(s.gains, index), rank))
-    return _or_zero(divide(total(gained), total(each(s.ideal, discounted))))
+    ranks, gains, ideal = getattr(s, "graded", (s.ranks, s.gains, s.ideal))
+    gained = each(ranks, lambda rank, index: discounted(f.list_extract(gains, index), rank))
+    return _or_zero(divide(total(gained), total(each(ideal, discounted))))
+
+
+def _quadratic_kappa(s: Terms) -> Any:
+    """One minus the mean squared distance, over what that would be if truth and prediction were unrelated."""
+    by_chance = s.w * (s.tt + s.pp) - constant(2) * s.t * s.p
+    return when(
+        by_chance > constant(1e-12) * s.w * (s.tt + s.pp), divide(constant(2) * (s.w * s.tp - s.t * s.p), by_chance)
+    )
 
 
 # As scikit-learn clips float64 probabilities, so that one confident mistake costs 36 and not infinity.
@@ -409,6 +421,16 @@ BUILT_IN = [
     Metric("prevalence", Kind.CLASS, lambda s: divide(s.tp + s.fn, s.tp + s.fp + s.fn + s.tn), "(TP + FN) / N",
            "The share of examples that truly are the class, whatever was predicted.", _NEGATIVES,
            trials=lambda s: s.tp + s.fp + s.fn + s.tn),
+    Metric("quadratic_kappa", Kind.MOMENTS, _quadratic_kappa, "1 − mean (truth − prediction)² / the same by chance",
+           "Cohen's kappa for labels that are numbers, where a mistake counts by its squared size.", _ONE_CLASS,
+           low=-1),
+    Metric("hit_rate_at_K", Kind.EXAMPLE, lambda s: double(_found(s) > constant(0)),
+           "queries with a relevant item in top K / queries", "The share of queries with a hit in K places.",
+           _RANKS, trials=lambda s: s.w, shares_trials=True),
+    Metric("capped_map_at_K", Kind.EXAMPLE, lambda s: _average_precision(s, _top(s), constant(s.k)),
+           "Σ precision at each relevant item in top K / min(K, relevant)",
+           "MAP at K as recommenders and Kaggle report it, which a perfect list of K brings to 1.", _RANKS,
+           written="capped MAP at K"),
 ]
 # fmt: on
 

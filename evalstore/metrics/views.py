@@ -54,6 +54,7 @@ def _built_in() -> dict[str, str]:
         runs.c.superseded_at.is_not(None).label("superseded"),
         runs.c.judge.is_not(None).label("model_labelled"),
         runs.c.estimated,
+        sa.cast(f.json_extract_string(runs.c.options, "$.step"), sa.BigInteger).label("step"),
     ).join_from(runs, scored, runs.c.run_id == scored.c.run_id)
 
     classes = class_summary(Summaries(), Averaging())

@@ -1,7 +1,9 @@
 """Checks, histories and batches as text."""
 
-from evalstore.interface.display import Block, Grid, Line, blocks_of, span, title_of
+from evalstore.interface.blocks import Block, Grid, Line, blocks_of
+from evalstore.interface.display import span, title_of
 from evalstore.monitor.results import Accepted, Check, History, Point, Series, Status, verdict_of
+from evalstore.scoring.results import LearningCurve
 from evalstore.text.wording import day, listing, number, plural, quoted, signed
 
 _LATEST_RUNS = 12
@@ -85,10 +87,36 @@ def _row(point: Point, events: list[str]) -> list[str]:
     return [f"@{run.id}", f"{run.evaluated_at:%Y-%m-%d}", value, band, gate, remarks]
 
 
+def _best_step(curve: LearningCurve, metric: str) -> str:
+    if curve.best is None:
+        return f"{curve.name} has no {metric} at any step."
+    return f"{curve.name} is best at step {curve.best_step}, with {metric} {number(curve.best.value)}."
+
+
+def _training_run(series: Series, metric: str, everything: bool) -> list[Block]:
+    (curve,), every = series.learning_curves, 1 if everything else 1 + len(series.points) // (2 * _LATEST_RUNS)
+    rows = [
+        [f"@{it.run_id}", str(it.step), number(it.value), "best" * (it is curve.best)]
+        for back, it in enumerate(curve.checkpoints[::-1])
+        if back % every == 0 or it is curve.best
+    ]
+    status = _status(series) if series.status.is_judged else []
+    left_out = [Line("--all shows every step.")] * (every > 1)
+    return [
+        Line(_best_step(curve, metric), True),
+        *status,
+        Grid(["id", "step", metric, ""], rows[::-1], "lrrl"),
+        *left_out,
+    ]
+
+
 @blocks_of.register
 def _history(result: History, everything: bool) -> list[Block]:
     blocks: list[Block] = []
     for series in sorted(result.series, key=lambda series: series.urgency):
+        if series.is_training_run:
+            blocks += _training_run(series, result.metric, everything)
+            continue
         points, events = series.points, _events(series)
         marked = {*sorted(events)[-_LATEST_RUNS:], *(point.run.id for point in points[-_LATEST_RUNS:])}
         rows = [_row(point, events.get(point.run.id, [])) for point in points if everything or point.run.id in marked]
@@ -97,4 +125,5 @@ def _history(result: History, everything: bool) -> list[Block]:
             blocks.append(Grid(["id", "evaluated", result.metric, "95% interval", "gate", ""], rows, "llrrl"))
         if len(rows) < len(points):
             blocks.append(Line(f"{plural(len(points) - len(rows), 'earlier run')} left out. --all shows every one."))
+        blocks += [Line(_best_step(curve, result.metric)) for curve in series.learning_curves[-_LATEST_RUNS:]]
     return blocks

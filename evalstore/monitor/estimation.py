@@ -114,7 +114,10 @@ def _replicates(
         return None
     labels = {key: label for profile in profiles for key, label in profile.labels.items()}
     keys = sorted(labels, key=sort_key)
-    classes = [Class(code, labels[key], key, False, labels[key] == run.run.positive) for code, key in enumerate(keys)]
+    classes = [
+        Class(code, labels[key], key, False, labels[key] == run.run.positive, key in run.schema.background)
+        for code, key in enumerate(keys)
+    ]
     code_of: dict[str | None, int] = {found.key: found.code for found in classes}
 
     def outcome(cell: Cell) -> Sequence[object]:

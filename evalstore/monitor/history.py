@@ -10,7 +10,7 @@ from datetime import datetime
 from evalstore.columns.options import IngestOptions
 from evalstore.compare.notes import averaging_notes
 from evalstore.db import catalog
-from evalstore.db.catalog import StoredRun
+from evalstore.db.catalog import StoredRun, names_of
 from evalstore.db.session import Session
 from evalstore.db.tables import WHOLE_RUN
 from evalstore.errors import EvalstoreError
@@ -32,6 +32,8 @@ from evalstore.scoring import intervals
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.costs import read_costs, require_use
 from evalstore.scoring.datasets import resolve_metric
+from evalstore.scoring.learning import CHOSEN_ON_THE_SAME_DATA, checkpoints_of, learning_curves
+from evalstore.scoring.results import LearningCurve
 from evalstore.stats.inference import Interval
 from evalstore.tasks import TASKS
 from evalstore.tasks.headline import default_metric
@@ -41,6 +43,7 @@ from evalstore.text.spelling import sort_key
 from evalstore.text.times import now
 from evalstore.text.wording import listing, quoted
 
+_MOST_CURVES = 12
 # Each series' runs, oldest first. One whose every file was unreadable has none.
 Members = Mapping[SeriesKey, Sequence[StoredRun]]
 
@@ -197,7 +200,13 @@ class _Reader:
             )
             for tracks in class_tracks(classes, shown.shifts.changes)
         )
+        curves = Rows[LearningCurve]()
+        if self.detailed and self.spec and (stepped := [run for run in runs if run.run.step is not None]):
+            names = names_of(stepped := stepped[-_MOST_CURVES:])
+            curves = learning_curves(session, {names[run.id]: run for run in stepped}, self.spec, ACROSS_RUNS)
         return Series(
+            learning_curves=curves,
+            best_step=curves[-1].best_step if curves else None,
             name=key[1],
             experiment=key[0],
             status=status_of(judged),
@@ -232,6 +241,7 @@ def read_history(
     if spec is None or not detailed:
         return History(reader.metric, series, (), spec is None or spec.metric.higher_is_better)
     notes = averaging_notes(session, runs, spec, ACROSS_RUNS, catalog.display_names(run.run for run in runs))
+    notes += [CHOSEN_ON_THE_SAME_DATA] * any(it.learning_curves for it in series)
     return History(spec.name, series, tuple(notes), spec.metric.higher_is_better)
 
 
@@ -257,6 +267,23 @@ def _window(series: Series, since: datetime) -> Series:
     )
 
 
+def _with_checkpoints(session: Session, history: History, members: Members) -> History:
+    """A series of one training run has no history but its steps. Those rise and fall, and no alarm is about them."""
+
+    def by_step(series: Series) -> Series:
+        (*earlier, last), (point, *_) = members[series.experiment, series.name], series.points
+        if earlier:
+            return series
+        quiet = replace(
+            point, passed=None, verdict=None, accepted=False, estimate=None, drift=None, low=None, high=None
+        )
+        steps = zip(checkpoints_of(session, last), series.learning_curves[0].checkpoints, strict=True)
+        points = Rows(point if run.id == last.id else replace(quiet, run=run.run, value=it.value) for run, it in steps)
+        return replace(series, points=points, recall=(), mix=(), slices=())
+
+    return replace(history, series=Rows(by_step(it) if it.learning_curves else it for it in history.series))
+
+
 def history_of(session: Session, options: HistoryOptions) -> History:
     """`since` chooses what is shown. The status and the shifts always come from the whole series."""
     experiment, names, since = options.experiment, options.name, options.since
@@ -274,7 +301,7 @@ def history_of(session: Session, options: HistoryOptions) -> History:
         raise EvalstoreError("The store has no runs.")
     costs = read_costs(session, options.costs)
     if since is None:
-        return read_history(session, members, options.metric, costs)
+        return _with_checkpoints(session, read_history(session, members, options.metric, costs), members)
 
     recent = {key: runs for key, runs in members.items() if not runs or runs[-1].run.evaluated_at >= since}
     if not recent:
@@ -287,4 +314,5 @@ def history_of(session: Session, options: HistoryOptions) -> History:
         if status.health == "failing" and not status.retired:
             text = f"{quoted(key[1])} has no run in this window, and is failing. {status.summary}"
             notes.append(Note("failing_outside_window", text))
-    return replace(history, series=Rows(_window(it, since) for it in history.series), notes=(*history.notes, *notes))
+    history = replace(history, series=Rows(_window(it, since) for it in history.series))
+    return replace(_with_checkpoints(session, history, members), notes=(*history.notes, *notes))

@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 
 from evalstore.interface.results import Result, Rows, plain, result
 from evalstore.interface.runs import Run, Truth
+from evalstore.scoring.results import LearningCurve
 from evalstore.text.notes import Note
 from evalstore.text.wording import day
 
@@ -295,6 +296,10 @@ class Series(Result):
     truth_changes: Rows[TruthChange]
     unreadable: Rows[UnreadableFile]
     outages: Rows[Outage]
+    # Of its training runs. Where it is just one, the `points` are that one's checkpoints.
+    learning_curves: Rows[LearningCurve]
+    # That of the newest.
+    best_step: int | None
     # For each checked run, the rules that it still fails or, if it passed, those that it was held to.
     verdicts: Mapping[int, Sequence[Rule]] = field(repr=False)
     fresh_examples: bool = field(repr=False)
@@ -306,6 +311,11 @@ class Series(Result):
     @property
     def urgency(self) -> tuple[bool, int, int]:
         return self.status.urgency
+
+    @property
+    def is_training_run(self) -> bool:
+        curves = self.learning_curves
+        return len(curves) == 1 and [it.run.id for it in self.points] == [it.run_id for it in curves[0].checkpoints]
 
     @property
     def truth(self) -> Truth | None:
@@ -341,6 +351,7 @@ class History(Result):
                 "name": series.name,
                 "run_id": point.run.id,
                 "evaluated_at": plain(point.run.evaluated_at),
+                **({"step": point.run.step} if any(it.learning_curves for it in self.series) else {}),
                 "metric": self.metric,
                 "value": point.value,
                 "low": point.low,

@@ -1,1 +1,1 @@
-"""Results to HTML, Markdown, CSV, JUnit and terminal tables. No SQL."""
+"""Reports, and results as HTML, Markdown, LaTeX, CSV and JUnit."""

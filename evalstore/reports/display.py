@@ -1,7 +1,8 @@
 """A report's summary as text."""
 
 from evalstore.compare.display import TESTED, group_grid, tested_cells
-from evalstore.interface.display import Block, Grid, Line, blocks_of, on_test_sets
+from evalstore.interface.blocks import Block, Grid, Line, blocks_of
+from evalstore.interface.display import on_test_sets
 from evalstore.interface.runs import Run
 from evalstore.reports.results import Entry, Report
 from evalstore.text.wording import number

@@ -8,7 +8,8 @@ from typing import Any
 
 from evalstore.compare.results import Comparison, Group, Pair, ScoredRun
 from evalstore.db.catalog import display_names
-from evalstore.interface.display import Grid, display, first_metrics, span
+from evalstore.interface.blocks import Grid, display
+from evalstore.interface.display import first_metrics, span
 from evalstore.interface.results import Record, Result, Rows
 from evalstore.interface.runs import runs_in
 from evalstore.reports.pages.report_tables import spec_of

@@ -2,7 +2,7 @@
 
 import re
 
-from evalstore.interface.display import Grid, Line, display
+from evalstore.interface.blocks import Grid, Line, display
 from evalstore.interface.results import Result
 from evalstore.text.wording import inert
 

@@ -10,7 +10,7 @@ from evalstore.diagnose.results import ShownExample, Slices, Suspects
 from evalstore.interface.results import Record, Result, Rows, result
 from evalstore.interface.runs import Run
 from evalstore.metrics.names import MetricSpec
-from evalstore.scoring.results import Confusion, Metrics, OperatingPoint
+from evalstore.scoring.results import Confusion, LearningCurve, Metrics, OperatingPoint
 from evalstore.stats.results import WithinMargin
 from evalstore.testsets.results import Agreement
 from evalstore.text.notes import Note
@@ -221,6 +221,7 @@ class Report(Result):
     tradeoffs: Rows[Tradeoff]
     calibration: Rows[Calibration]
     corrections: Corrections | None
+    learning_curves: Rows[LearningCurve]
     spec: MetricSpec = field(repr=False)
     # What is set against each other, which is runs or groups, and every single run. Both are best first.
     entries: tuple[Entry, ...] = field(repr=False)

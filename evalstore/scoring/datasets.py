@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.columns.options import IngestOptions
 from evalstore.columns.roles import plain_name
 from evalstore.db import catalog, tables
 from evalstore.db.catalog import StoredRun
@@ -18,13 +19,13 @@ from evalstore.interface.shared import AgainstTruth
 from evalstore.interface.values import RunRef
 from evalstore.metrics import names
 from evalstore.metrics.names import Costs, MetricSpec
-from evalstore.metrics.registry import METRICS, WHAT_IT_TAKES, Capability
+from evalstore.metrics.registry import METRICS, WHAT_IT_TAKES, Capability, Kind
 from evalstore.tasks import TASKS
 from evalstore.tasks.base import RunDataset, with_sums
 from evalstore.tasks.examples import all_rows
 from evalstore.tasks.headline import default_metric, share_positive
 from evalstore.text.flags import flag
-from evalstore.text.spelling import find_key, sort_key
+from evalstore.text.spelling import NUMBER, find_key, sort_key
 from evalstore.text.wording import listing, nearest, quoted, quoted_listing
 
 
@@ -140,6 +141,14 @@ def same_task(runs: Sequence[StoredRun]) -> None:
             f"{runs[0]} is a {runs[0].run.task} run and {other} a {other.run.task} run, so they can't be compared. "
             "Name runs of one task."
         )
+    for rule in ("background", "match", "relevant_from"):
+        if other := next(
+            (it for it in runs if (getattr(it.schema, rule) or None) != (getattr(runs[0].schema, rule) or None)), None
+        ):
+            raise EvalstoreError(
+                f"{runs[0]} and {other} differ in {IngestOptions.flag(rule)}, so their metrics mean different things. "
+                "Ingest them with the same."
+            )
 
 
 def resolve_metric(
@@ -178,6 +187,12 @@ def resolve_metric(
         if spec.scope == "positive" and Capability.CLASSES not in lacking[0].capabilities:
             raise EvalstoreError(f"{lacking[0]} has no positive class. Name an average, such as macro_{spec.name}.")
         spec.require(lacking[0].capabilities, lacking[0])
+    if spec.metric.kind is Kind.MOMENTS and not any(
+        NUMBER.fullmatch(it.key) for it in catalog.classes_of(session, runs[-1].id)
+    ):
+        raise EvalstoreError(
+            f"{runs[-1]} has no {spec.name}: that needs labels that are numbers, as {flag('--map')} can make them."
+        )
     positives = {run.run.positive for run in runs}
     if spec.scope == "positive" and (positives == {None} or (every and not share_positive(runs))):
         cause = "no positive class" if positives == {None} else "no positive class in common"

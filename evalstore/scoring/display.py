@@ -1,6 +1,7 @@
 """Metrics and thresholds as text."""
 
-from evalstore.interface.display import Block, Grid, Line, blocks_of, on_test_sets, span, title_of
+from evalstore.interface.blocks import Block, Grid, Line, blocks_of
+from evalstore.interface.display import on_test_sets, span, title_of
 from evalstore.interface.results import Record
 from evalstore.metrics.registry import CURVES, PER_CLASS
 from evalstore.scoring.results import Metrics, Thresholds

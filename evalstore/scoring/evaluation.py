@@ -332,6 +332,7 @@ def metrics_of(session: Session, run: StoredRun, options: MetricsOptions) -> Met
         for spec in specs
         if spec.name in first or spec.scope in ("run", "positive") or spec.metric.name in usual
         if options.beta or not spec.metric.takes_beta
+        if spec.metric.kind is not Kind.MOMENTS or values[spec.name] is not None
     ]
     per_class = [
         name

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from evalstore.errors import EvalstoreError
 from evalstore.interface import shared, values
 from evalstore.interface.options import option
 from evalstore.interface.shared import AgainstTruth, NamesRuns, Resampling
-from evalstore.interface.values import LABEL, LABELS, SWITCH, TEXTS
+from evalstore.interface.values import LABEL, LABELS, RUN, SWITCH, TEXT, TEXTS, RunRef
 
 _FILL = values.choice({"0": 0.0, "1": 1.0, "skip": None}, "Literal[0, 1, '0', '1', 'skip']", **{"0.0": "0", "1.0": "1"})
 
@@ -39,3 +40,9 @@ class ThresholdsOptions(AgainstTruth, NamesRuns):
     min_precision: float | None = option(values.number(0, 1), "P", "Find the most recall at this precision or more.")
     min_recall: float | None = option(values.number(0, 1), "R", "Find the most precision at this recall or more.")
     costs: Any = shared.costs()
+    apply: RunRef | None = option(RUN, "RUN", "Store this other run again, cut at the chosen threshold.")
+    name: str | None = option(TEXT, "NAME", "The name of that new run. Default: its own, and -cut.")
+
+    def check(self) -> None:
+        if self.name is not None and self.apply is None:
+            raise EvalstoreError(f"{self.flag('name')} is for the run that {self.flag('apply')} stores.")

@@ -63,6 +63,26 @@ class Metrics(Result):
 
 
 @result
+class Checkpoint(Result):
+    run_id: int
+    step: int
+    value: float | None
+
+
+@result
+class LearningCurve(Result):
+    """One training run's metric by step. Of equally good steps, `best_step` is the earliest."""
+
+    name: str
+    checkpoints: Rows[Checkpoint]
+    best_step: int | None
+
+    @property
+    def best(self) -> Checkpoint | None:
+        return next((it for it in self.checkpoints if it.step == self.best_step), None)
+
+
+@result
 class OperatingPoint(Result):
     threshold: float
     precision: float | None
@@ -81,6 +101,8 @@ class Thresholds(Result):
     best: OperatingPoint | None
     curve: Rows[OperatingPoint]
     notes: tuple[Note, ...]
+    # The run that `apply` stored.
+    applied: Run | None = None
 
     def to_rows(self) -> list[dict[str, Any]]:
         return [plain(point) | {"best": point == self.best} for point in self.curve]

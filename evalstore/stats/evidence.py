@@ -79,7 +79,9 @@ def size_of(sample: Sample, spec: MetricSpec) -> float:
         klass = class_of(sample, spec)
         return 0.0 if klass is None else float(class_sizes(sample, 0, spec.metric)[klass])
     if spec.scope == "micro" and sample.datasets[0].task.is_proportion(spec):
-        return float(class_trials(sample, 0, spec.metric).sum() / sample.w.sum()) * sample.effective_units
+        background = {found.key for found in sample.datasets[0].classes if found.background}
+        trials = class_trials(sample, 0, spec.metric)[[key not in background for key in sample.keys]]
+        return float(trials.sum() / sample.w.sum()) * sample.effective_units
     return whole_size(sample, 0, spec.metric)
 
 

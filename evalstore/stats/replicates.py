@@ -106,7 +106,7 @@ class Replicates:
         for found in classes:
             number = index[found.key]
             declared[number], positive[number] = found.declared, found.positive
-            picked[number] = averaging.keys is None or found.key in averaging.keys
+            picked[number] = not found.background if averaging.keys is None else found.key in averaging.keys
         klass = entries.klass[entries.key]
         supported[klass[entries.values[:, 0] + entries.values[:, 2] > 0]] = True
         listed = supported.copy()

@@ -18,6 +18,7 @@ from evalstore.metrics.averages import (
     calibration_bin,
     class_value,
     example_value,
+    moments,
     ordered,
     over_classes,
 )
@@ -25,6 +26,7 @@ from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import CURVES, PER_CLASS, Capability, Kind, Metric, Terms
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.summaries import score_groups
+from evalstore.text.spelling import NUMBER
 
 # `klass` numbers the classes of both runs together, or is -1; `step` tells keys of one class apart.
 # `total` is the replicate's summed weight. The flags are as in a class summary; `fixed` keeps a class in averages.
@@ -143,6 +145,33 @@ class OutcomeScorer(ExampleScorer):
     reads_rows = False
 
 
+class MomentScorer(Scorer):
+    """Two keys, which hold the six sums between them."""
+
+    reads_rows = False
+
+    def cell(self, dataset: RunDataset, rows: Relation) -> dict[str, Expr]:
+        return {name: rows.c[name] for name in dataset.task.outcome_columns}
+
+    def entries(self, dataset: RunDataset, cells: Relation) -> Select:
+        numbers = [float(it.key) if NUMBER.fullmatch(it.key) else None for it in dataset.classes]
+        known = [it for it in numbers if it is not None] or [0.0]
+        listed = f.list_value(*(double(sa.null() if it is None else constant(it)) for it in numbers))
+        truth, prediction = (f.list_extract(listed, it + constant(1)) for it in (cells.c.truth, cells.c.prediction))
+        terms = [
+            f.coalesce(it, constant(0.0))
+            for it in moments(truth, prediction, constant(min(known)), constant(max(known))).values()
+        ]
+        parts = (f.unnest(f.list_value(terms[n], terms[n + 3])) for n in range(3))
+        return _entries(cells.c.unit, constant(NO_CLASS), f.unnest(f.range(constant(2))), *parts)
+
+    def score(self, capabilities: Set[str], index: dict[str, int]) -> Select:
+        r = REPLICATES.c
+        sums = (f.sum(part).filter(r.step == constant(step)) for step in (0, 1) for part in (r.a, r.b, r.c))
+        summary = Terms(**dict(zip(("w", "t", "p", "tt", "pp", "tp"), sums, strict=True)))
+        return _by_replicate(REPLICATES, (spec.metric.expression(summary) for spec in self.specs))
+
+
 class QuantileScorer(Scorer):
     """Keys are bins of a measure's sorted values, holding their weight and their sum.
 
@@ -244,6 +273,8 @@ def _kind_of(spec: MetricSpec, capabilities: Set[str]) -> type[Scorer]:
         return PooledCurveScorer if spec.scope == "micro" else CurveScorer
     if kind is Kind.BINS:
         return BinScorer
+    if kind is Kind.MOMENTS:
+        return MomentScorer
     if kind is Kind.QUANTILE:
         return QuantileScorer
     if spec.metric.reads_outcomes and Capability.ONE_LABEL in capabilities:

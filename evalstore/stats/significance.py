@@ -16,7 +16,7 @@ from evalstore.db.session import Session
 from evalstore.estimates.arrays import Floats
 from evalstore.metrics import names
 from evalstore.metrics.averages import THIN
-from evalstore.metrics.names import MetricSpec
+from evalstore.metrics.names import AVERAGES, MetricSpec
 from evalstore.metrics.registry import Kind, Metric
 from evalstore.stats import evidence, inference
 from evalstore.stats.cells import Sample
@@ -159,7 +159,12 @@ class GapTest:
     def _is_exact(self, spec: MetricSpec) -> bool:
         if any(sample.weighted or sample.summed for sample in self.samples):
             return False
-        return self.task.shares_trials(spec) if self.paired else self.task.is_proportion(spec)
+        return self._shares_trials(spec) if self.paired else self.task.is_proportion(spec)
+
+    def _shares_trials(self, spec: MetricSpec) -> bool:
+        """The counts of changed hits in all classes include a background class's, which an average doesn't."""
+        has_background = any(found.background for found in self.samples[0].datasets[0].classes)
+        return self.task.shares_trials(spec) and not (has_background and spec.scope in AVERAGES)
 
     def _test(self, question: _Question, values: Values | None) -> GapResult:
         spec, column, klass, sizes, trials = question
@@ -196,7 +201,7 @@ class GapTest:
         if self.changes is None:
             return sum(question.sizes)
         gained, lost, differing = (float(counts[question.klass]) for counts in self.changes)
-        return gained + lost if self.task.shares_trials(question.spec) else differing
+        return gained + lost if self._shares_trials(question.spec) else differing
 
     def _lopsided(self, sizes: Sequence[float]) -> float:
         """The doubt that is added where one run's value rests on far fewer units than a null draw's would.

@@ -5,6 +5,7 @@ from typing import NoReturn
 from evalstore.columns.shapes import SHAPES
 from evalstore.errors import EvalstoreError
 from evalstore.tasks.base import ItemTask, Task
+from evalstore.tasks.fields.task import Fields
 from evalstore.tasks.multi_label.task import MultiLabel
 from evalstore.tasks.ranking.task import Ranking
 from evalstore.tasks.segmentation.task import Segmentation
@@ -34,7 +35,9 @@ class _Tasks(dict[str, Task]):
         return _AbsentTask(name)
 
 
-TASKS = _Tasks((task.name, task) for task in (SingleLabel(), MultiLabel(), Spans(), Segmentation(), Ranking()))
+TASKS = _Tasks(
+    (task.name, task) for task in (SingleLabel(), MultiLabel(), Spans(), Segmentation(), Ranking(), Fields())
+)
 SHAPES.update((name, task.shape) for name, task in TASKS.items())
 
 

@@ -176,7 +176,14 @@ def stored_values(session: Session, dataset: RunDataset, slices: Relation, specs
     return sa.union_all(*parts) if parts else None
 
 
-CLASS_TYPES = {"code": "INTEGER", "label": "VARCHAR", "key": "VARCHAR", "declared": "BOOLEAN", "positive": "BOOLEAN"}
+CLASS_TYPES = {
+    "code": "INTEGER",
+    "label": "VARCHAR",
+    "key": "VARCHAR",
+    "declared": "BOOLEAN",
+    "positive": "BOOLEAN",
+    "background": "BOOLEAN",
+}
 
 
 def with_caveats(specs: Sequence[MetricSpec]) -> list[MetricSpec]:

@@ -33,6 +33,7 @@ _ABOUT_THE_FILE = (
 )
 # The options that still apply to a stored run, whose labels have been mapped, found and decided already.
 _STILL_APPLY = (*vars(ColumnUses()), "task", "repeat", "measure", "id", "positive", "scheme", "ignore_case")
+_STILL_APPLY += ("background", "match", "relevant_from")
 
 
 @dataclass(frozen=True)
@@ -185,7 +186,11 @@ def plan_adoption(session: Session, run: StoredRun) -> Adoption:
             f"{run} has no ids, and came from a data frame whose index was out of order, so later runs can't be "
             f"matched with its rows. Ingest it again with ids ({flag('--id', 'index')} takes the index)."
         )
-    others = (other for other in catalog.select_runs(session) if other.id != run.id and _brought_its_truth(other))
+    others = (
+        other
+        for other in catalog.select_runs(session, superseded=True)
+        if other.id != run.id and not other.run.superseded and _brought_its_truth(other)
+    )
     runs = [_columns_of(session, found) for found in (run, *(o for o in others if _has_same_truth(session, run, o)))]
     shared = _agreed_columns(session, runs)
     predictions = {found.run.id: _predictions_of(session, found, shared) for found in runs}

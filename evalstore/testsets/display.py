@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from evalstore.interface.display import Block, Grid, Line, blocks_of, shortened
+from evalstore.interface.blocks import Block, Grid, Line, blocks_of
+from evalstore.interface.display import shortened
 from evalstore.tasks import TASKS
 from evalstore.testsets.results import (
     Agreement,

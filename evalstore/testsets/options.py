@@ -17,6 +17,7 @@ from evalstore.text.wording import listing
 READING = (
     *("task", "skip_unlabelled", "encoding", "sheet", "records", "columns", "query", "id", "truth", "weight", "count"),
     *("slice", "keep", "cluster", "item", "positive", "classes", "map", "ignore_label", "separator", "insist"),
+    "background",
 )
 
 

@@ -66,7 +66,8 @@ class PredictionLayout:
 def with_settings(options: IngestOptions, settings: Settings) -> IngestOptions:
     """A run has the test set's columns and its own. Where both have one, the test set's wins, like a truth file's."""
     uses = settings.plus(ColumnUses.of(options))
-    return replace(uses.put_in(options), positive=options.positive or settings.positive)
+    named = {"positive": options.positive or settings.positive, "background": options.background or settings.background}
+    return replace(uses.put_in(options), **named)  # type: ignore[arg-type]
 
 
 def _unscored_classes(session: Session, layout: PredictionLayout, examples: TruthRows, truths: Select) -> list[str]:

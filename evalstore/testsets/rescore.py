@@ -45,7 +45,7 @@ def _touched(session: Session, before: StoredTestSet, after: StoredTestSet, runs
     """The runs that the versions since `before` can matter to."""
     news = after.settings.beyond(before.settings)
     partial = {run.id for run in runs if PredictionLayout.from_json(run.prediction_layout or "").options.get("partial")}
-    if news.columns or news.positive or news.classes:
+    if news.columns or news.positive or news.background or news.classes:
         return {run.id for run in runs}
     values, predictions = tables.truth_values.c, tables.predictions.c
     changed = sa.select(values.number).where(

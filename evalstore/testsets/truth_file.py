@@ -166,6 +166,7 @@ def _checked_truths(
     schema = replace(aligned.schema, weighted=False, counted=False, slices=(), kept=(), cluster=None)
     lists_of = {side: sides.label_lists["truth"] for side in ("truth", "prediction") if "truth" in sides.label_lists}
     # A first truth with no label in it has mostly been misread.
+    options = replace(options, background=()) if known.labels else options  # An update may lack that class.
     job = RunInput(session, session, aligned.run, None, options, known.labels or (() if options.insist else None))
     matched = replace(aligned, rows=echoed, schema=schema, fixed_places=True)
     return parse_matched(task, job, replace(sides, label_lists=lists_of, warnings=(), hints=()), matched)
@@ -233,7 +234,12 @@ def read_truth(session: Session, table: Table, options: IngestOptions, test_set:
     check_clusters(aligned)
     rows = _in_order(session, aligned)
     identity = None if given.table.headless else given.identity or roles.find(given.table, roles.ID, options.id)
-    settings = Settings(**vars(ColumnUses.of(options)), positive=options.positive, classes=tuple(declared))
+    settings = Settings(
+        **vars(ColumnUses.of(options)),
+        positive=options.positive,
+        background=options.background,
+        classes=tuple(declared),
+    )
     if original is None and given.table.columns is table.columns:
         # The first names stay. One update that reads `--truth corrected` says nothing about the next.
         settings = replace(

@@ -21,6 +21,7 @@ class Settings(ColumnUses):
     """What a test set's columns are for. A version holds only what it adds to this, or changes in it."""
 
     positive: str | None = None
+    background: tuple[str, ...] = ()
     # The classes that were declared, in their order, and every label that a truth has held.
     classes: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()

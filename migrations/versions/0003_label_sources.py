@@ -1,4 +1,4 @@
-"""Labels' sources, estimates, drift and alerts. `evalstore/db/tables.py` says what the columns mean."""
+"""Labels' sources, estimates, drift, alerts and provenance. `evalstore/db/tables.py` says what the columns mean."""
 
 from alembic import op
 
@@ -15,7 +15,9 @@ COLUMNS = {
         "pulled BOOLEAN DEFAULT false",
         "estimated BOOLEAN DEFAULT false",
         "needs_labels VARCHAR",
+        "provenance VARCHAR",
     ],
+    "classes": ["background BOOLEAN DEFAULT false"],
     "test_sets": ["purged VARCHAR[]"],
     "truth_versions": [
         *("given_name VARCHAR", "root VARCHAR", "replaces VARCHAR[]", "source VARCHAR", "label_map VARCHAR"),

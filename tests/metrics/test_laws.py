@@ -28,6 +28,12 @@ def single_label(rng, names):
     return columns, {"classes": names, "positive": names[0]}
 
 
+def ordinal(rng, names):
+    """Only the distances between its labels matter."""
+    truth = rng.choice(4, SIZE)
+    return {"truth": truth + len(names[0]), "prediction": np.array(noisy(truth, 0.7, 2)) + len(names[0])}, {}
+
+
 def multi_label(rng, names):
     sides = {
         side: [[name for name in names if rng.random() < 0.45] for _ in range(SIZE)] for side in ("truth", "prediction")
@@ -55,7 +61,7 @@ def variants(tmp_path_factory):
     store, rng = Store(tmp_path_factory.mktemp("laws") / "store.duckdb"), np.random.default_rng(0)
     weights = rng.integers(1, 5, SIZE)
     found = []
-    for make in (single_label, multi_label, spans, ranking):
+    for make in (single_label, ordinal, multi_label, spans, ranking):
 
         def metrics(rows, names=("a", "b", "c"), make=make, **more):
             columns, options = make(np.random.default_rng(1), list(names))

@@ -4,8 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.console import Console
 
-from evalstore.interface.display import Grid, span
-from evalstore.reports.terminal import _print_grid
+from evalstore.interface.blocks import Grid
+from evalstore.interface.display import span
+from evalstore.interface.terminal import _print_grid
 
 TEXTS = st.sampled_from(
     ["a", "b" * 10, "c" * 11, "d" * 12, "e" * 13, "f" * 70, "[red]x[/red]", ":smile:", "日本語" * 5]

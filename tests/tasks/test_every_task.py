@@ -16,6 +16,7 @@ RIGHT = {
     "spans": [["B-X", "I-X", "O"], ["O", "B-Y", "O"], ["B-X", "O", "B-Y"]],
     "segmentation": ["ab cd", "a bcd", "abc d"],
     "ranking": [["a", "b"], ["c"], ["d", "e", "f"]],
+    "fields": [{"a": "x", "b": {"c": [1, 2]}}, {"a": "=y"}, {"b": {"c": [3]}}],
 }
 
 

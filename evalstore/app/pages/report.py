@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from evalstore.app.visit import Visit, go_to
 from evalstore.errors import EvalstoreError
-from evalstore.interface.display import display
+from evalstore.interface.blocks import display
 from evalstore.interface.runs import Run
 from evalstore.interface.values import finite
 from evalstore.reports.pages import report_charts, report_page

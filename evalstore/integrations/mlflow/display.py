@@ -3,7 +3,8 @@
 from collections import Counter
 
 from evalstore.integrations.mlflow.results import MlflowTransfer
-from evalstore.interface.display import Block, Line, blocks_of, id_of, shortened
+from evalstore.interface.blocks import Block, Line, blocks_of
+from evalstore.interface.display import id_of, shortened
 from evalstore.text.wording import listing, plural
 
 

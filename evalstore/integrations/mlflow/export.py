@@ -7,7 +7,7 @@ import logging
 import math
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
 from datetime import datetime
 from pathlib import Path
@@ -78,6 +78,7 @@ def _tags(run: Run) -> dict[str, str]:
     ours = {
         UUID_TAG: run.uuid,
         "evalstore.task": run.task,
+        "evalstore.step": None if run.step is None else str(run.step),
         "evalstore.test_set": run.truth.name if run.truth else None,
         "evalstore.labels": ", ".join(filter(None, [run.labelled_by, run.rests_on])),
         "evalstore.warnings": " ".join(run.warnings),
@@ -98,15 +99,17 @@ def _batches(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
 class _Exporter:
     def __init__(self, database: Database, server: TrackingServer, with_report: bool) -> None:
         self.database, self.server, self.with_report = database, server, with_report
-        # For each experiment, its id in MLflow and the runs that were exported to it, by UUID.
-        self.experiments: dict[str, tuple[str, dict[str, Any]]] = {}
+        # For each experiment, its name and id in MLflow and the runs that were exported to it, by UUID.
+        self.experiments: dict[str, tuple[str, str, dict[str, Any]]] = {}
 
-    def look_up(self, name: str) -> None:
+    def look_up(self, name: str, own: Iterable[str]) -> None:
+        """`own` are the experiments here whose runs go to it."""
         client = self.server.client
         with self.server.asking():
             found = client.get_experiment_by_name(name)
             number = found.experiment_id if found else client.create_experiment(name)
-        self.experiments[name] = number, {run.data.tags.get(UUID_TAG): run for run in self.server.runs(number)}
+        exported = {run.data.tags.get(UUID_TAG): run for run in self.server.runs(number)}
+        self.experiments |= dict.fromkeys(own, (name, number, exported))
 
     def _log(self, target: Any, values: Mapping[str, float | None], tags: Mapping[str, str]) -> None:
         """MLflow can't forget a metric, so one that is no longer defined becomes NaN."""
@@ -130,12 +133,12 @@ class _Exporter:
         with self.database.reading(session):
             stored = catalog.find_run(session, run_id)
             run, plain = stored.run, evaluation.metrics_of(session, stored, MetricsOptions())
-            number, exported = self.experiments[run.experiment]
+            there, number, exported = self.experiments[run.experiment]
             target, tags = exported.get(run.uuid), _tags(run)
             content = [run.test_set, _values(plain), tags, self.with_report]
             state = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
             if target and target.data.tags.get(_STATE_TAG) == state:
-                return MlflowRun(run.id, run.name, "unchanged", run.experiment, target.info.run_id)
+                return MlflowRun(run.id, run.name, "unchanged", there, target.info.run_id)
             values = _values(evaluation.metrics_of(session, stored, MetricsOptions(intervals=True)))
             page = report.report_of(session, [run], ReportOptions()) if self.with_report and run.examples else None
         path = Path(session.scratch, "report.html")
@@ -150,7 +153,7 @@ class _Exporter:
             with redirect_stdout(io.StringIO()):  # It prints links, which would spoil --format json.
                 client.set_terminated(target.info.run_id, end_time=time)
             client.set_tag(target.info.run_id, _STATE_TAG, state, synchronous=True)
-        return MlflowRun(run.id, run.name, action, run.experiment, target.info.run_id)
+        return MlflowRun(run.id, run.name, action, there, target.info.run_id)
 
 
 def export_runs(database: Database, names: Sequence[RunRef], options: MlflowExportOptions) -> MlflowTransfer:
@@ -162,8 +165,9 @@ def export_runs(database: Database, names: Sequence[RunRef], options: MlflowExpo
         ]
     server = TrackingServer(options.tracking_uri)
     exporter, done, errors = _Exporter(database, server, not options.no_report), [], []
-    for name in dict.fromkeys(run.experiment for run in runs):
-        exporter.look_up(name)
+    own = list(dict.fromkeys(run.experiment for run in runs))
+    for name, sent in ({options.to_experiment: own} if options.to_experiment else {it: [it] for it in own}).items():
+        exporter.look_up(name, sent)
     for number, run in enumerate(runs, 1):
         log.info("Exporting %s (%s of %s)", run.name, f"{number:,}", f"{len(runs):,}")
         try:

@@ -96,7 +96,9 @@ class _Importer:
             update, stored = sa.update(tables.runs), catalog.find_run(session, run_id).run
             if stored.source == str(path.resolve()):
                 commit = run.data.tags.get("mlflow.source.git.commit")
-                session.run(update.where(runs.run_id == run_id).values(source=source, git_commit=commit))
+                session.run(
+                    update.where(runs.run_id == run_id).values(source=source, git_commit=commit, provenance=None)
+                )
             session.run(update.where(runs.run_id == run_id).values(superseded_at=None, superseded_by=None))
             if replaced := [old.run_id for old in earlier if old.run_id not in taken and old.name == stored.name]:
                 values = {"superseded_at": catalog.naive(now()), "superseded_by": stored.uuid}

@@ -21,6 +21,7 @@ class MlflowExportOptions(Tracking):
     command = "mlflow-export"
 
     experiment: str | None = option(TEXT, "E", "Only the runs of this experiment.")
+    to_experiment: str | None = option(TEXT, "NAME", "The experiment in MLflow. Default: each run's own.")
     no_report: bool = option(SWITCH, "", "Leave out each run's report, which quotes examples.", False)
 
 

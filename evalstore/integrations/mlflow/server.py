@@ -6,7 +6,6 @@ from typing import Any
 
 from evalstore.errors import EvalstoreError
 from evalstore.exchange.remote import without_secrets
-from evalstore.text.wording import shorten
 
 # The tag by which an exported run is found again.
 UUID_TAG = "evalstore.uuid"
@@ -32,7 +31,7 @@ class TrackingServer:
         try:
             yield
         except Exception as error:
-            cause = shorten(" ".join(without_secrets(str(error), self._uri).split()), 400).rstrip(".")
+            cause = " ".join(without_secrets(str(error), self._uri).split()).rstrip(".")
             raise EvalstoreError(f"MLflow at {self.name} failed: {cause or type(error).__name__}.") from None
 
     def runs(self, experiment_id: str) -> list[Any]:

@@ -17,6 +17,7 @@ from evalstore.readers.tools import (
     mlflow,
     ms_marco,
     openai_batch,
+    pipelines,
     prodigy,
     promptfoo,
     ranx,
@@ -38,6 +39,7 @@ _FORMATS: list[Any] = [
     ms_marco,
     prodigy,
     spacy,
+    pipelines,
     kaggle,
 ]
 

@@ -8,7 +8,7 @@ from evalstore.compare.groups import RankedGroups, read_groups
 from evalstore.compare.members import group_of
 from evalstore.compare.options import Grouping
 from evalstore.compare.pairing import pair
-from evalstore.db.catalog import StoredRun
+from evalstore.db.catalog import StoredRun, names_of
 from evalstore.db.session import Session
 from evalstore.db.tables import WHOLE_RUN
 from evalstore.interface.results import Record
@@ -17,7 +17,6 @@ from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import merit
 from evalstore.reports.content import sweep
 from evalstore.reports.content.limits import ALL_PAIRS_UP_TO, MOST_RUNS
-from evalstore.reports.content.runs import names_of
 from evalstore.reports.options import ReportOptions
 from evalstore.reports.results import Entry
 from evalstore.scoring import evaluation, intervals

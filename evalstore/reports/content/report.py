@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evalstore.compare import notes
 from evalstore.compare.comparison import conclude
-from evalstore.compare.results import Group
+from evalstore.compare.results import Group, differences_of, in_words
 from evalstore.db.session import Session
 from evalstore.estimates.rows import reweighted
 from evalstore.interface.results import Record, Rows
@@ -29,6 +29,7 @@ from evalstore.reports.options import ReportOptions
 from evalstore.reports.results import Entry, Report
 from evalstore.scoring.costs import requested_metric
 from evalstore.scoring.datasets import whole_of
+from evalstore.scoring.learning import learning_curves
 from evalstore.tasks import TASKS
 from evalstore.text.notes import Note
 
@@ -42,6 +43,11 @@ def _with_tests(entry: Entry, ranked: Sequence[Entry], baseline: Run, tests: Pai
         against_leader=tests.get((ranked[0].run.id, own)),
         beaten_by=next(better, None),
     )
+
+
+def _how_they_differ(baseline: Entry, entry: Entry) -> list[str]:
+    differences = None if entry.group else differences_of(baseline.run, entry.run)
+    return [f"They differ in {in_words(differences)}."] if differences else []
 
 
 def _flags(options: ReportOptions, spec: MetricSpec) -> tuple[str, ...]:
@@ -188,12 +194,16 @@ def report_of(
         tradeoffs=Rows(against_measures),
         calibration=Rows(entry.calibration for entry in entries if entry.calibration),
         corrections=corrections_of(session, entries, runs, spec, averaging),
+        learning_curves=learning_curves(session, {it.name: runs[it.run.id] for it in entries}, spec, averaging),
         spec=spec,
         entries=tuple(entries),
         singles=tuple(singles),
         pairs=tested,
         pair_answers={
-            (first, second): tuple(answer.about_pair(by_id[first].name, by_id[second].name, item, spec, among))
+            (first, second): (
+                *answer.about_pair(by_id[first].name, by_id[second].name, item, spec, among),
+                *_how_they_differ(by_id[first], by_id[second]),
+            )
             for (first, second), item in tests.items()
         },
         opening=opening,

@@ -1,6 +1,5 @@
 """Which runs a report covers, how they are grouped, and what they are called."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from evalstore.compare import members
@@ -9,7 +8,6 @@ from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
-from evalstore.interface.runs import Run
 from evalstore.interface.values import RunRef
 from evalstore.reports.content.limits import MOST_RUNS
 from evalstore.reports.options import ReportOptions
@@ -17,8 +15,6 @@ from evalstore.scoring.datasets import same_task
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import listing, quoted
-
-_TAG_WIDTH = 30
 
 
 def _of_experiment(
@@ -96,19 +92,3 @@ def chosen_runs(
         )
         notes.append(Note("grouped", f"Runs that differ only in a seed or fold are grouped, as by {how}."))
     return every, grouping, notes + ([] if grouping else members.hidden_runs(session, every))
-
-
-def names_of(runs: Sequence[StoredRun]) -> dict[int, str]:
-    """Runs that share a name are told apart by their tags where those do it, as in `bert seed=2`, or else by date."""
-    names, series = dict(catalog.display_names(run.run for run in runs)), defaultdict[str, list[Run]](list)
-    for run in runs:
-        series[run.run.name].append(run.run)
-    for name, alike in series.items():
-        keys = sorted({key for run in alike for key in run.tags if len({it.tags.get(key) for it in alike}) > 1})
-        tagged = {
-            run.id: " ".join([name, *(f"{key}={run.tags[key]}" for key in keys if key in run.tags)]) for run in alike
-        }
-        distinct = len(set(tagged.values()) - set(names.values())) == len(alike)
-        if distinct and max(map(len, tagged.values())) <= len(name) + _TAG_WIDTH:
-            names |= tagged
-    return names

@@ -151,7 +151,7 @@ def trend(series: Series, metric: str, latest: int = 0) -> Trend | None:
 def sparkline(series: Series, metric: str) -> Trend | None:
     points = [replace(point, after_gap=False) for point in series.points[-_SPARK_RUNS:]]
     description = f"{metric} over the last {len(points)} runs"
-    return _trend(series, points, description, metric) if len(points) > 1 else None
+    return _trend(series, points, description, metric) if len(points) > 1 and not series.is_training_run else None
 
 
 def volume(series: Series) -> Plot:

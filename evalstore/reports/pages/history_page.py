@@ -14,6 +14,7 @@ from evalstore.monitor.results import GateEntry, History, Point, Series, Track
 from evalstore.reports.pages import history_charts
 from evalstore.reports.pages.history_charts import Trend
 from evalstore.reports.pages.plot import DASHES, Plot
+from evalstore.reports.pages.report_charts import learning_figure
 from evalstore.reports.pages.report_page import Link
 from evalstore.text import templating
 from evalstore.text.wording import day, plural
@@ -137,7 +138,8 @@ def render(
 ) -> str:
     """The arguments after the first are for a page of a site, or of the app."""
     ordered = worst_first(history)
-    charted = [series for series in ordered if len(series.points) > 1]
+    charted = [series for series in ordered if len(series.points) > 1 and not series.is_training_run]
+    curves = [curve for series in ordered for curve in series.learning_curves]
     return templating.render(
         template,
         **context,
@@ -145,6 +147,9 @@ def render(
         ordered=ordered,
         sections=[_section(history, series) for series in charted[:_DETAILED_SERIES]],
         uncharted=len(charted[_DETAILED_SERIES:]),
+        watched=[series for series in ordered if series.status.is_judged or not series.is_training_run],
+        curves=curves,
+        learning=curves and learning_figure(curves, history.metric),
         links=links,
         run_pages=run_pages or {},
         comparisons=comparisons or {},

@@ -7,7 +7,8 @@ from evalstore.compare.results import RunComparison
 from evalstore.metrics.names import MetricSpec
 from evalstore.reports.pages.plot import DASHES, Axis, Dot, Plot, PlotLine, axis, unit_axis, wide_axis
 from evalstore.reports.results import Curves, Entry, Tradeoff, TradeoffPoint
-from evalstore.scoring.results import OperatingPoint
+from evalstore.scoring.learning import CHOSEN_ON_THE_SAME_DATA
+from evalstore.scoring.results import LearningCurve, OperatingPoint
 from evalstore.text.wording import amount, listing, number, quoted
 
 _DIAGONAL = PlotLine([(0, 0), (1, 1)])
@@ -191,4 +192,38 @@ def tradeoff_figure(tradeoff: Tradeoff, spec: MetricSpec) -> Figure:
             [PlotLine([(it.cost, it.value) for it in best], dashes="4 3")],
             dots,
         ),
+    )
+
+
+def learning_figure(curves: Sequence[LearningCurve], metric: str) -> Figure:
+    shown = list(enumerate(curves[: len(DASHES)]))
+    points = [[(float(it.step), it.value) for it in curve.checkpoints if it.value is not None] for _, curve in shown]
+    lines = [PlotLine(points[n], n, DASHES[n]) for n, _ in shown]
+    dots = [
+        Dot(*point, n, 2.5, title=f"step {point[0]:,.0f}: {number(point[1])}")
+        for n, _ in shown
+        for point in points[n][:: 1 + len(points[n]) // 60]
+    ]
+    dots += [
+        Dot(
+            best.step,
+            best.value or 0,
+            n,
+            6,
+            title=f"{curve.name}, best at step {best.step:,}: {number(best.value)}",
+            hollow=True,
+        )
+        for n, curve in shown
+        if (best := curve.best)
+    ]
+    x, y = (
+        axis(title, (point[side] for line in points for point in line)) for side, title in enumerate(("step", metric))
+    )
+    x = replace(x, ticks=[(value, f"{value:,.0f}") for value, _ in x.ticks if value.is_integer()])
+    legend = [(curve.name, n, DASHES[n]) for n, curve in shown]
+    return Figure(
+        "",
+        f"A ring marks the best step. {CHOSEN_ON_THE_SAME_DATA}",
+        Plot(f"{metric} by step", x, y, lines, dots),
+        legend,
     )

@@ -36,6 +36,7 @@ def _sections(report: Report, data: PageData) -> list[str]:
     candidates = {
         "leaderboard": True,
         "measures": report.tradeoffs,
+        "learning": report.learning_curves,
         "corrections": report.corrections,
         "pair": len(entries) > 1,
         "classes": data.classes and not report_tables.has_one_class(entries),
@@ -114,6 +115,7 @@ def render(
         matrices=[report_tables.matrix(entry, data) for entry in entries],
         mistake_kinds=TASKS[report.baseline.task].mistake_kinds,
         tags=report_tables.differing_tags(report.singles),
+        learning=report.learning_curves and report_charts.learning_figure(report.learning_curves, spec.title),
         glossary=report_tables.glossary([found.metric for found in shown] + [data.class_metric] * bool(data.classes)),
         averages={
             scope: meaning for scope, meaning in names.AVERAGES.items() if any(it.scope == scope for it in shown)

@@ -146,12 +146,9 @@ def matrix(entry: Entry, data: PageData) -> Matrix | None:
 
 
 def differing_tags(entries: Sequence[Entry]) -> dict[str, list[str | None]]:
-    """Of a lone run, all of them."""
-    runs = [entry.run for entry in entries]
-    table: dict[str, list[str | None]] = {
-        key: [run.tags.get(key) for run in runs] for key in sorted({k for run in runs for k in run.tags})
-    }
-    table["git commit"] = [run.git_commit and run.git_commit[:10] for run in runs]
+    """With the facts of their provenance. Of a lone run, all of them."""
+    runs = [entry.run.making for entry in entries]
+    table = {key: [run.get(key) for run in runs] for key in dict.fromkeys(key for run in runs for key in run)}
     return {key: values for key, values in table.items() if len(set(values)) > 1 or (len(runs) == 1 and values[0])}
 
 

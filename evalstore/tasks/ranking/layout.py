@@ -327,7 +327,7 @@ def to_rows(job: RunInput, sides: FoundColumns, aligned: Aligned) -> ParsedRun:
     aligned = _with_lists(session, aligned, options)
 
     relevant, retrieved, found = _items(session, aligned.rows)
-    outcomes = session.stage(ranked_outcomes(aligned.rows.alias(), relevant, retrieved))
+    outcomes = session.stage(ranked_outcomes(aligned.rows.alias(), relevant, retrieved, options.relevant_from))
     in_order = f.map(collect(relevant.c.item, relevant.c.item), collect(relevant.c.grade, relevant.c.item))
     texts = (
         sa.select(relevant.c.position, lists.as_json(in_order).label("text")).group_by(relevant.c.position).subquery()
@@ -335,7 +335,7 @@ def to_rows(job: RunInput, sides: FoundColumns, aligned: Aligned) -> ParsedRun:
     columns: dict[str, Expr] = {column.name: column for column in outcomes.c if column.name != "position"}
     columns |= {"truth": f.coalesce(texts.c.text, "{}"), "prediction": lists.as_json(found)}
     columns["detail"] = _not_relevant(aligned.rows, found)
-    if not session.count(relevant):
+    if not session.first(sa.select(relevant).where(relevant.c.grade >= constant(options.relevant_from or 0))):
         aligned.warnings.append(Note("nothing_relevant", "No item is judged relevant, so every query scores 0."))
     elif not session.first(sa.select(outcomes).where(f.len(outcomes.c.ranks) > constant(0))):
         aligned.warnings.append(

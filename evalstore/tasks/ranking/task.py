@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from evalstore.columns.shapes import Shape
-from evalstore.db.sql import Expr, Relation, Select, collect, constant, double, f, integers, raw, when
+from evalstore.db.sql import Expr, Relation, Select, collect, constant, double, each, f, integers, only, raw, when
 from evalstore.interface.runs import Piece
 from evalstore.metrics.registry import WHOLE_RUN, Capability, Terms
 from evalstore.tasks.base import ItemTask, Marked, RunDataset
@@ -23,8 +23,11 @@ NOTHING_RELEVANT = '{"(nothing relevant)": 0}'
 SHOWN_ITEMS = 10
 
 
-def ranked_outcomes(queries: Relation, relevant: Relation, retrieved: Relation) -> Select:
-    """Each query's outcome columns, from `relevant` (item, grade) and `retrieved` (item, rank) by `position`."""
+def ranked_outcomes(queries: Relation, relevant: Relation, retrieved: Relation, least: float | None) -> Select:
+    """Each query's outcome columns, from `relevant` (item, grade) and `retrieved` (item, rank) by `position`.
+
+    Only grades from `least` count as hits and misses.
+    """
     same = sa.and_(relevant.c.position == retrieved.c.position, relevant.c.item == retrieved.c.item)
     is_found = relevant.c.grade.is_not(None)
     found = (
@@ -49,13 +52,17 @@ def ranked_outcomes(queries: Relation, relevant: Relation, retrieved: Relation) 
     def repeated(count: Expr) -> Expr:
         return f.list_resize(integers([]), count, constant(0))  # type: ignore[no-any-return]
 
+    gains = f.coalesce(found.c.gains, nothing)
+    hits, wanted = (
+        f.len(it if least is None else only(it, lambda grade: grade >= constant(least))) for it in (gains, ideal)
+    )
     return sa.select(
         queries.c.position,
-        repeated(f.len(ranks)).label("hits"),
-        repeated(f.coalesce(found.c.retrieved, constant(0)) - f.len(ranks)).label("extras"),
-        repeated(f.len(ideal) - f.len(ranks)).label("misses"),
+        repeated(hits).label("hits"),
+        repeated(f.coalesce(found.c.retrieved, constant(0)) - hits).label("extras"),
+        repeated(wanted - hits).label("misses"),
         ranks.label("ranks"),
-        f.coalesce(found.c.gains, nothing).label("gains"),
+        gains.label("gains"),
         ideal.label("ideal"),
     ).select_from(
         queries.outerjoin(found, found.c.position == queries.c.position).outerjoin(
@@ -64,12 +71,24 @@ def ranked_outcomes(queries: Relation, relevant: Relation, retrieved: Relation) 
     )
 
 
+def _relevant_only(example: Terms) -> Terms:
+    """Without the items whose grade is too low to be relevant, which only nDCG counts."""
+    wanted = f.len(example.hits) + f.len(example.misses)
+    least = f.list_extract(example.ideal, wanted)
+    counts = each(example.gains, lambda grade: f.coalesce(grade >= least, sa.false()))
+    ranks, gains = (f.list_where(it, counts) for it in (example.ranks, example.gains))
+    graded = example.ranks, example.gains, example.ideal
+    return example.given(
+        ranks=ranks, gains=gains, ideal=f.list_slice(example.ideal, constant(1), wanted), graded=graded
+    )
+
+
 class Ranking(ItemTask):
     name = "ranking"
     shape = Shape.RANKING
     unit = "query"
     capabilities = frozenset({Capability.RANKS, Capability.EXAMPLE_COUNTS})
-    options = frozenset({"score", "separator", "item", "rank", "map"})
+    options = frozenset({"score", "separator", "item", "rank", "map", "relevant_from"})
     default_metric = "map"
     headline = ("map", "mrr", "ndcg_at_10", "precision_at_10", "recall_at_100", "macro_f1")
     headline_at_k = ("ndcg_at_K", "precision_at_K", "recall_at_K", "f1_at_K")
@@ -78,7 +97,11 @@ class Ranking(ItemTask):
     edited_as = "grades"
 
     def quality(self, rows: Relation) -> Expr:
-        return double(f.round(WHOLE_RUN["map"].expression(Terms.of(rows)), constant(12)))
+        return double(f.round(WHOLE_RUN["map"].expression(_relevant_only(Terms.of(rows))), constant(12)))
+
+    def example(self, dataset: RunDataset, rows: Relation, picked: Sequence[int] | None = None) -> Terms:
+        found = super().example(dataset, rows, picked)
+        return found if dataset.schema.relevant_from is None else _relevant_only(found)
 
     def exported(self, dataset: RunDataset, rows: Relation) -> Mapping[str, Expr]:
         truth = when(rows.c.truth_text == "{}", NOTHING_RELEVANT, rows.c.truth_text)

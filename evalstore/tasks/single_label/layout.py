@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from evalstore.columns import answers, lists, logits, roles, score_checks, scores
+from evalstore.columns import answers, label_checks, lists, logits, roles, score_checks, scores
 from evalstore.columns import labels as label_rules
 from evalstore.columns.labels import WRONG, Labels
 from evalstore.columns.staging import Aligned, Input, MatchRules
@@ -235,5 +235,7 @@ def to_rows(job: RunInput, sides: FoundColumns, aligned: Aligned) -> ParsedRun:
         schema, capabilities = scores.assess(aligned, codes, exclusive=True, decides=decides, options=job.options)
         aligned.warnings.extend(score_checks.of(aligned, scored, labels, codes, predicted=predicted))
         aligned = replace(aligned, schema=schema)
-    run = replace(_counted(job, aligned, tally, labels), capabilities=capabilities, graded=graded)
+    capabilities |= {Capability.BACKGROUND} if job.options.background else set()
+    hints = [] if graded else list(label_checks.background_hint([it.label for it in labels.classes], job.options))
+    run = replace(_counted(job, aligned, tally, labels), capabilities=capabilities, graded=graded, hints=hints)
     return merged.completed(job, aligned, tally, run) if merged else _with_examples(job.session, aligned, tally, run)

@@ -51,6 +51,7 @@ class SingleLabel(Task):
     options = frozenset(
         {"score", "logits", "confidence", "threshold", "classes", "positive", "ignore_case", "spark"}
     ) | {
+        "background",
         "extract",
         "map",
         "find_label",

@@ -18,6 +18,8 @@ from evalstore.metrics.registry import Capability
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import match_items
 from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput
+from evalstore.tasks.spans.overlap import match_overlapping
+from evalstore.tasks.spans.pieces import whole_entities
 from evalstore.tasks.spans.suffix_tags import split_tags
 from evalstore.tasks.spans.tag_lines import has_a_sentence_a_line, relabelled, tag_list
 from evalstore.tasks.spans.task import SAME_PREFIX, SCHEMES, spans_of_tags
@@ -174,7 +176,13 @@ def _from_spans(session: Session, aligned: Aligned, side: str, options: IngestOp
 
     start, end = (sa.try_cast(part(f"$[{index}]", f"$.{key}"), sa.Double) for index, key in enumerate(("start", "end")))
     label = trimmed(part("$[2]", "$.type", "$.label", "$.entity_group", "$.entity"))
-    found = session.stage(sa.select(spans, start.label("start"), end.label("end"), label.label("spelling")))
+    of_pieces = (
+        when(part("$.score").is_not(None), part("$.word")).label("word"),
+        sa.try_cast(part("$.index"), sa.Integer).label("number"),
+    )
+    found: Relation = session.stage(
+        sa.select(spans, start.label("start"), end.label("end"), label.label("spelling"), *of_pieces)
+    )
     offsets = (sa.and_(value.between(0, 2**31), value == f.round(value)) for value in (found.c.start, found.c.end))
     fine = sa.and_(*offsets, found.c.start <= found.c.end, found.c.spelling.is_not(None))
     if bad := aligned.find(~f.coalesce(fine, sa.false()), found):
@@ -182,6 +190,8 @@ def _from_spans(session: Session, aligned: Aligned, side: str, options: IngestOp
             f"{aligned.at(bad, side)}, has the span {quoted(bad.span)}. A span is [start, end, type], or an object "
             "with those keys, and its start is a whole number that is not past its end."
         )
+    if session.first(sa.select(found).where(found.c.word.is_not(None))):
+        found = whole_entities(found).subquery()
     whole = (sa.cast(found.c[name], sa.BigInteger).label(name) for name in ("start", "end"))
     spelling = answers.mapped(found.c.spelling, options).label("spelling")
     return _Side(False, sa.select(found.c.position, *whole, spelling).where(spelling != "").subquery())
@@ -263,6 +273,7 @@ def _stored(
         "truth": f.coalesce(texts[0].c.text, "[]"),
         "prediction": when(rows.c.prediction.is_not(None), f.coalesce(texts[1].c.text, "[]")),
     }
+    detail |= {column.name: column for column in matched.c if column.name.startswith("matched_")}
     parts: list[Relation] = [matched, *texts]
     if wrong is not None:
         detail |= {side: tag_list(rows.c[side]) for side in SIDES}
@@ -298,9 +309,20 @@ def to_rows(job: RunInput, sides: FoundColumns, aligned: Aligned) -> ParsedRun:
         )
 
     aligned = replace(aligned, schema=replace(aligned.schema, scheme=options.scheme))
-    return _stored(
-        session, aligned, labels, match_items(*spans).subquery(), texts, _wrong_tags(*coded) if tagged else None
-    )
+    matched = match_items(*spans).subquery() if options.match is None else _by_overlap(session, *spans)
+    return _stored(session, aligned, labels, matched, texts, _wrong_tags(*coded) if tagged else None)
+
+
+def _by_overlap(session: Session, true: Relation, predicted: Relation) -> Relation:
+    """As `match_items`, with whether each span of each side found a match, in the order of its stored list."""
+    sides = match_overlapping(session, true, predicted)
+    found = match_items(*(sa.select(it.c.position, it.c.code, it.c.item).subquery() for it in sides)).subquery()
+    query = sa.select(found)
+    for name, side in zip(SIDES, sides, strict=True):
+        flags = collect(side.c.matched, side.c.start, side.c.end, side.c.code).label(f"matched_{name}")
+        listed = sa.select(side.c.position, flags).group_by(side.c.position).subquery()
+        query = query.add_columns(listed.c[flags.name]).outerjoin(listed, listed.c.position == found.c.position)
+    return query.subquery()
 
 
 def _wrong_tags(true: Relation, predicted: Relation) -> Relation:

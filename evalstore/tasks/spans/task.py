@@ -1,7 +1,8 @@
 """Typed spans in a sentence, which match when start, end and type are all equal.
 
 `truth` and `prediction` are stored as JSON lists of [start, end, type], the end exclusive. `detail` is a JSON
-object with whichever of `tokens`, `text`, `truth` (tags) and `prediction` (tags) the file had.
+object with whichever of `tokens`, `text`, `truth` (tags) and `prediction` (tags) the file had. Where spans match
+by overlap, `matched_truth` and `matched_prediction` say for each whether it did.
 """
 
 import itertools
@@ -56,7 +57,9 @@ def spans_of_tags(tags: Relation, scheme: str | None) -> Select:
 
 def _stored_spans(rows: Relation, column: str) -> Relation:
     span = f.unnest(f.from_json(rows.c[column], '[["VARCHAR"]]')).label("span")
-    listed = sa.select(rows.c.position, rows.c.w, span).subquery()
+    flags = when(f.contains(rows.c.detail, '"matched_'), f.json_extract(rows.c.detail, f"matched_{column}"))
+    matched = f.unnest(f.from_json(flags, '["BOOLEAN"]')).label("matched")
+    listed = sa.select(rows.c.position, rows.c.w, span, matched).subquery()
     start, end, label = (f.list_extract(listed.c.span, constant(index)) for index in (1, 2, 3))
     return sa.select(
         listed.c.position,
@@ -64,12 +67,13 @@ def _stored_spans(rows: Relation, column: str) -> Relation:
         sa.cast(start, sa.BigInteger).label("start"),
         sa.cast(end, sa.BigInteger).label("end"),
         label.label("type"),
+        listed.c.matched,
     ).subquery()
 
 
 def _unmatched(spans: Relation, others: Relation) -> Relation:
     same = sa.exists().where(*(others.c[name] == spans.c[name] for name in ("position", "start", "end", "type")))
-    return sa.select(spans).where(~same).subquery()
+    return sa.select(spans).where(~f.coalesce(spans.c.matched, same)).subquery()
 
 
 def _classified(spans: Relation, others: Relation, side: str, alone: str) -> Select:
@@ -103,7 +107,7 @@ class Spans(ItemTask):
     shape = Shape.TAGS
     unit = "sentence"
     capabilities = frozenset({Capability.CLASSES})
-    options = frozenset({"positive", "ignore_case", "scheme", "map", "ignore_label"})
+    options = frozenset({"positive", "ignore_case", "scheme", "match", "map", "ignore_label"})
     default_metric = "micro_f1"
     headline = ("micro_f1", "micro_precision", "micro_recall", "macro_f1", "token_accuracy")
     counts_once = False

@@ -1,14 +1,15 @@
 """Results for a terminal. Users' text is never taken as markup or as escape codes, and no number is ever cut."""
 
+import io
 import itertools
+from typing import Any
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from evalstore.interface.display import Grid, Line, display
-from evalstore.interface.results import Result
+from evalstore.interface.blocks import Grid, Line, display
 from evalstore.text.wording import inert
 
 _GAP = 2
@@ -50,7 +51,7 @@ def _print_grid(console: Console, grid: Grid) -> None:
     console.print(Text("\n").join(lines), soft_wrap=True)
 
 
-def print_result(console: Console, result: Result, everything: bool) -> None:
+def print_result(console: Console, result: Any, everything: bool) -> None:
     previous = None
     for block in display(result, everything):
         if previous is not None and (isinstance(block, Grid) or isinstance(previous, Grid)):
@@ -65,3 +66,12 @@ def print_result(console: Console, result: Result, everything: bool) -> None:
         else:
             _print_grid(console, block)
         previous = block
+
+
+def as_text(result: Any) -> str:
+    """With its notes, and without colours."""
+    print_result(
+        Console(file=(text := io.StringIO()), highlight=False, force_jupyter=False, color_system=None), result, False
+    )
+    notes = [f"note: {inert(note)}" for note in getattr(result, "notes", ())]
+    return "\n".join([*text.getvalue().splitlines(), *notes])

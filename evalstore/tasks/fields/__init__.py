@@ -1,0 +1,1 @@
+"""Structured output: JSON objects, scored field by field."""
