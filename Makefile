@@ -33,6 +33,7 @@ test-firefox: $(VENV)/.test $(VENV)/playwright-1.62 node_modules/.installed
 test-transformers: $(VENV)/.test $(VENV)/transformers
 	PYTHONPATH=$(abspath $(VENV)/transformers) $(BIN)/pytest tests/integrations/test_transformers.py $(ARGS)
 
+# The oldest client that we claim, against the current server.
 test-old-mlflow: $(VENV)/.test $(VENV)/mlflow-3.1
 	PYTHONPATH=$(abspath $(VENV)/mlflow-3.1) $(PYTEST) tests/integrations/test_mlflow.py $(ARGS)
 
@@ -79,7 +80,7 @@ $(VENV)/transformers: | $(BIN)/pip
 	$(BIN)/pip install --quiet --target $@ 'transformers[torch]'
 
 $(VENV)/mlflow-3.1: | $(BIN)/pip
-	$(call install,$(VENV)) --target $@ --no-deps mlflow==3.1.0 mlflow-skinny==3.1.0
+	$(call install,$(VENV)) --target $@ mlflow-skinny==3.1.0
 
 $(VENV)/playwright-1.62: | $(BIN)/pip
 	$(call install,$(VENV)) --target $@ 'playwright==1.62.*'

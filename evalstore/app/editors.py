@@ -14,7 +14,7 @@ from evalstore.errors import EvalstoreError
 from evalstore.interface.values import finite
 from evalstore.review.content import ReviewContent, ReviewExample
 from evalstore.text.spelling import NUMBER, clean, sort_key
-from evalstore.text.wording import nearest, quoted
+from evalstore.text.wording import nearest, quoted, quoted_listing
 
 # More classes than this are typed, and have no buttons.
 MOST_BUTTONS = 40
@@ -55,8 +55,10 @@ def _typed(content: ReviewContent, form: QueryParams) -> list[str]:
         return [text]
     alike = [it for it in content.classes if it.casefold() == text.casefold()]
     alike = alike or [it for it in content.classes if it.casefold().startswith(text.casefold())]
+    if alike[1:] and not NUMBER.fullmatch(text):
+        raise EvalstoreError(f"{quoted(text)} could be {quoted_listing(alike, 3)}. Type more of it.")
     if len(alike) != 1 or NUMBER.fullmatch(text):
-        raise EvalstoreError(f"No one class is called {quoted(text)}.{nearest(text, alike or content.classes)}")
+        raise EvalstoreError(f"No class is called {quoted(text)}.{nearest(text, alike or content.classes)}")
     return alike
 
 
@@ -84,6 +86,8 @@ def label_in(form: QueryParams, content: ReviewContent, example: ReviewExample) 
         label = json.dumps({item: grade for item, grade in zip(chosen, grades, strict=False) if grade})
     else:
         label = next(iter(_typed(content, form)), "") if kind == "label" else text.strip()
+        if kind == "text" and label and content.task.unlabelled(label) != content.task.unlabelled(example.start):
+            raise EvalstoreError("Only the spaces may change, or the runs' answers would be to another sentence.")
     if not label:
         raise EvalstoreError("Give a label, or skip this example.")
     content.task.as_columns(label, example.detail, content.scheme)  # It refuses what the test set couldn't hold.

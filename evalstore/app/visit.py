@@ -71,7 +71,7 @@ class Visit:
 
     def required(self, key: str) -> str:
         if key not in self.query:
-            raise EvalstoreError(f"This address lacks its `{key}`. It may have been cut short.")
+            raise EvalstoreError(f"This address lacks its {key}. It may have been cut short.")
         return self.query[key]
 
     def options(self, command: str, *names: str) -> dict[str, Any]:

@@ -142,6 +142,7 @@ def _stored(row: Row) -> StoredRun:
         superseded=row.superseded_at is not None,
         truth=None if row.truth_name is None else Truth(row.truth_name, row.truth_version),
         pending=row.pending or 0,
+        has_scores="scores" in row.features,
         step=options.get("step"),
         provenance=Record(json.loads(row.provenance or "{}")),
         **{name: getattr(row, name) for name in ("judge", "rater", "author", "pulled", "estimated", "needs_labels")},

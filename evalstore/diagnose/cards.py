@@ -19,7 +19,18 @@ from evalstore.tasks.base import RunDataset
 from evalstore.tasks.columns import id_and_repeat, text_columns
 from evalstore.text.wording import amount, number
 
-_DRAWN = ("id", "position", "n", "truth_text", "prediction_text", "prediction_key", "is_right", "value", "confidence")
+_DRAWN = (
+    "id",
+    "position",
+    "n",
+    "w",
+    "truth_text",
+    "prediction_text",
+    "prediction_key",
+    "is_right",
+    "value",
+    "confidence",
+)
 
 
 class Card(NamedTuple):
@@ -42,6 +53,7 @@ def drawn_from(rows: Relation) -> Expr:
 
 def _remark(dataset: RunDataset, spec: MetricSpec, row: Any) -> str:
     remarks = [f"{amount(row.n)} times"] if row.n > 1 else []
+    remarks += [f"weight {row.w / (row.n or 1):g}"] if dataset.schema.weighted else []
     if outcomes.has_own_values(dataset, spec) and row.truth_text is not None:
         remarks.append(f"{spec.title} {number(row.value, 3)}")
     elif dataset.task.has_confusion and row.confidence is not None:

@@ -40,6 +40,7 @@ def _ending(shown: int, total: int, path: str | None) -> list[Block]:
 def _examples(result: Examples, everything: bool) -> list[Block]:
     rows, against = result.examples, f" against {title_of(result.baseline)}" if result.baseline else ""
     found = " ".join(filter(None, [counted(result.run, result.total), result.only]))
+    found += "" if result.weight is None else f", weighing {amount(result.weight)}"
     blocks: list[Block] = [Line(f"{title_of(result.run)}{against}: {found}", True)]
     if rows:
 

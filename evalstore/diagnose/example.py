@@ -62,7 +62,7 @@ def _on_test_set(session: Session, test_set: StoredTestSet, example: str) -> lis
     ]
 
 
-def _without_repeat(session: Session, run: StoredRun, example: str) -> str:
+def without_repeat(session: Session, run: StoredRun, example: str) -> str:
     """`examples` names each of several answers apart, and they have one example."""
     if not run.schema.repeat:
         return example
@@ -144,7 +144,7 @@ def example(database: Database, name: str, options: ExampleOptions) -> ExampleHi
             return _of_test_set(session, versions.find(session, str(options.test_set)), name, options)
         run = catalog.find_run(session, options.run, options.experiment)
         run.require_rows("`example`")
-        name = _without_repeat(session, run, name)
+        name = without_repeat(session, run, name)
         if run.run.truth is None:
             return _of_own_truth(session, run, name, options)
         return _of_test_set(session, versions.find(session, run.run.truth.name), name, options)

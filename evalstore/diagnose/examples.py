@@ -253,8 +253,8 @@ def find_examples(session: Session, run: StoredRun, baseline: StoredRun | None, 
     conditions += [] if options.only is None else [question.outcome(options.only, options.label)]
     conditions += [] if options.mistake is None else [question.mistake(options.mistake, options.label)]
     conditions += [] if options.search is None else [question.search(options.search)]
-    sizes = sa.select(f.sum(question.rows.c.n), f.count()).select_from(question.source)
-    total, listed = session.one(sizes.where(*conditions))
+    sizes = sa.select(f.sum(question.rows.c.n), f.sum(question.rows.c.w), f.count()).select_from(question.source)
+    total, weight, listed = session.one(sizes.where(*conditions))
     if options.output is not None:
         _write(question, conditions, options.only, options.output)
     return Examples(
@@ -262,6 +262,7 @@ def find_examples(session: Session, run: StoredRun, baseline: StoredRun | None, 
         baseline=baseline.run if baseline else None,
         metric=spec.name,
         total=int(total or 0),
+        weight=(weight or 0.0) if run.schema.weighted else None,
         examples=Rows(_listed(question, conditions, options) if total and options.limit else ()),
         path=None if options.output is None else str(options.output),
         notes=tuple(question.notes),

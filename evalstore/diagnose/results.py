@@ -47,12 +47,13 @@ class ListedExample(Result):
 
 @result
 class Examples(Result):
-    """`total` counts all that match, of which `examples` holds the most telling."""
+    """`total` counts all that match, of which `examples` holds the most telling. `weight` is their summed weight."""
 
     run: Run
     baseline: Run | None
     metric: str
     total: int
+    weight: float | None
     examples: Rows[ListedExample]
     path: str | None
     notes: tuple[Note, ...]

@@ -5,14 +5,13 @@ import itertools
 import math
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import sqlalchemy as sa
 
-from evalstore.columns.answers import RAW_COLUMN
 from evalstore.db import catalog, tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.database import Database
@@ -132,7 +131,9 @@ def _by_places(session: Session, test_set: StoredTestSet, estimate: Estimate, pl
 
 
 def _by_neyman(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun], options: SampleOptions) -> Draw:
-    parsed = (parse_stored(session, test_set, run, text=False, needs_pending=True) for run in runs)
+    parsed = (
+        parse_stored(session, replace(test_set, by_people=True), run, text=False, needs_pending=True) for run in runs
+    )
     given = [dataset_from(TASKS[test_set.task], it) for it in parsed]
     spec, keys = _spec_of(given, options.metric), class_keys(given)
     klass = keys.index(spec.key) if spec.key in keys else None
@@ -183,10 +184,10 @@ def _write(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun],
         rows = tables.rows_of(tables.predictions, run.id)
         texts = sa.select(rows.c.number, f.any_value(rows.c.texts).label("texts")).group_by(rows.c.number).subquery()
         source = source.join(texts, texts.c.number == ids.c.number)
-        for place, field in enumerate(PredictionLayout.from_json(run.prediction_layout or "").texts, 1):
-            if (name := field.removeprefix(column_field(""))) != RAW_COLUMN and not field.startswith(
-                ("prediction", "bad_")
-            ):
+        layout = PredictionLayout.from_json(run.prediction_layout or "")
+        for place, field in enumerate(layout.texts, 1):
+            name = field.removeprefix(column_field(""))
+            if not (field.startswith(("prediction", "bad_")) or layout.gives_away(name)):
                 shown.setdefault(name, []).append(f.list_extract(texts.c.texts, constant(place)))
     kept = {name: f.coalesce(*values, sa.null()) for name, values in shown.items()}
     file = review_columns(

@@ -53,6 +53,7 @@ class Run(Result):
     step: int | None
     # Whether its git tree was `dirty`, its `script`, and the versions of Python and the main libraries.
     provenance: Record
+    has_scores: bool
 
     @property
     def making(self) -> dict[str, str]:

@@ -79,8 +79,14 @@ def _classes(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun
     return sorted(labels.values(), key=sort_key)
 
 
-def _scheme(run: StoredRun) -> str | None:
-    return PredictionLayout.from_json(run.prediction_layout or "").options.get("scheme")
+def _layout(run: StoredRun) -> PredictionLayout:
+    return PredictionLayout.from_json(run.prediction_layout or "")
+
+
+def _without_answer(card: Card, run: StoredRun) -> Card:
+    layout = _layout(run)
+    columns = {name: text for name, text in card.shown.columns.items() if not layout.gives_away(name)}
+    return card._replace(shown=card.shown._replace(columns=columns))
 
 
 def _example(task: Task, known: LabelledExample, answers: Sequence[tuple[str, Card]], is_blind: bool) -> ReviewExample:
@@ -109,12 +115,12 @@ def content_of(session: Session, draft: Draft) -> ReviewContent:
     answers: dict[str, list[tuple[str, Card]]] = {example: [] for example in ids}
     for run in runs[:_MOST_RUNS]:
         for card in answers_of(session, run, ids):
-            answers[card.example].append((names[run.id], card))
+            answers[card.example].append((names[run.id], _without_answer(card, run) if draft.is_blind else card))
     return ReviewContent(
         test_set=test_set,
         task=task,
         runs=[run.run for run in runs],
         classes=_classes(session, test_set, runs[:_MOST_RUNS]),
-        scheme=next(filter(None, (_scheme(run) for run in stored.values())), None),
+        scheme=next(filter(None, (_layout(run).options.get("scheme") for run in stored.values())), None),
         examples={it: _example(task, known.get(it, UNKNOWN), answers[it], draft.is_blind) for it in ids},
     )

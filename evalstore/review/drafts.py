@@ -18,7 +18,7 @@ from evalstore.db.locks import locked
 from evalstore.errors import EvalstoreError
 from evalstore.text.output import write_text
 
-QueueKind = Literal["suspects", "disputed", "sample"]
+QueueKind = Literal["suspects", "disputed", "sample", "chosen"]
 
 
 class QueueItem(msgspec.Struct):
@@ -47,6 +47,8 @@ class Draft(msgspec.Struct):
     steps: list[tuple[str, str | None]] = []
     # Rises with every change, so that a page which shows an earlier state can't act on it.
     revision: int = 0
+    # The examples that have left the queue by being saved.
+    saved: int = 0
 
     @property
     def labelled(self) -> list[QueueItem]:

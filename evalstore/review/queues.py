@@ -1,4 +1,4 @@
-"""Which examples a review takes up: suspects, disputed ones, or a sample of the pending ones."""
+"""Which examples a review takes up: suspects, disputed ones, a sample of the pending ones, or chosen ones."""
 
 import secrets
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
 from evalstore.db.database import Database
 from evalstore.db.session import Session
+from evalstore.diagnose.example import without_repeat
 from evalstore.diagnose.options import SampleOptions, SuspectsOptions
 from evalstore.diagnose.sample import draw_sample, test_set_of
 from evalstore.diagnose.suspects import find_suspects
@@ -31,7 +32,7 @@ LONGEST_QUEUE = 1000
 
 @dataclass(frozen=True)
 class QueueRequest:
-    """Disputed examples are those of a `test_set`. The other kinds go by `runs`."""
+    """Disputed examples are those of a `test_set`, and chosen ones its `ids`. The other kinds go by `runs`."""
 
     kind: QueueKind
     reviewer: str
@@ -39,6 +40,7 @@ class QueueRequest:
     test_set: str = ""
     as_rater: bool = False
     size: int | str = 100
+    ids: Sequence[str] = ()
 
 
 def _doubted(
@@ -57,13 +59,26 @@ def _doubted(
     return fresh[:size]
 
 
+def _chosen(
+    session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun], ids: Sequence[str]
+) -> list[QueueItem]:
+    """Only those with a label. Pending ones that were picked by eye would bias every estimate."""
+    ids = list(dict.fromkeys(without_repeat(session, runs[-1], it) if runs else it for it in ids))
+    known = labelled_examples(session, test_set, ids)
+    labelled = [it for it in ids if it in known and known[it].labellings]
+    if not labelled:
+        raise EvalstoreError(f"None of these examples has a label in {test_set}. A blind sample gives first labels.")
+    return list(map(QueueItem, labelled))
+
+
 def new_draft(database: Database, asked: QueueRequest) -> Draft:
     size, reviewer = whole(asked.size, "A review's size", 1, LONGEST_QUEUE), clean(asked.reviewer)
     if not reviewer:
         raise EvalstoreError("Give your name, so that the labels can be credited to you.")
     with database.writing() if asked.kind == "sample" else database.reading() as session:
         runs = list({run.id: run for run in (catalog.find_run(session, name) for name in asked.runs)}.values())
-        test_set = versions.find(session, asked.test_set) if asked.kind == "disputed" else test_set_of(session, runs)
+        by_name = asked.kind in ("disputed", "chosen")
+        test_set = versions.find(session, asked.test_set) if by_name else test_set_of(session, runs)
         if asked.as_rater and reviewer in test_set.settings.judges:
             raise EvalstoreError(f"{quoted(reviewer)} is a judge of {test_set}, and so can't be a rater too.")
         uuids = [run.run.uuid for run in runs]
@@ -72,6 +87,8 @@ def new_draft(database: Database, asked: QueueRequest) -> Draft:
             chosen = draw_sample(session, runs, SampleOptions(size=size))[1].chosen
             rows = session.rows(sa.select(chosen.c.example_id).order_by(chosen.c.place))
             draft.items = [QueueItem(row.example_id) for row in rows]
+        elif asked.kind == "chosen":
+            draft.items = _chosen(session, test_set, runs, asked.ids)[:size]
         else:
             draft.items = _doubted(session, test_set, runs, draft, size)
         known = labelled_examples(session, versions.find(session, test_set.name), [item.id for item in draft.items])

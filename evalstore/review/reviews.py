@@ -76,6 +76,7 @@ class Reviews:
         """The examples that have no label yet stay in the queue."""
         with self._as_shown(name, revision) as draft:
             made = saving.save(self._database, draft)
+            draft.saved += len(draft.labelled)
             draft.items, draft.steps = [item for item in draft.items if item.label is None], []
         return made
 

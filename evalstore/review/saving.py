@@ -79,7 +79,9 @@ def save(database: Database, draft: Draft) -> TruthUpdate:
             )
 
     table, rater = _table(content, draft), draft.reviewer if draft.as_rater else None
-    what = {"suspects": "suspects", "disputed": "disputed examples", "sample": "a blind sample"}[draft.kind]
+    what = {"suspects": "suspects", "disputed": "disputed examples", "sample": "a blind sample"}.get(
+        draft.kind, "examples"
+    )
     note = f"{draft.reviewer} reviewed {what}, and gave {plural(len(draft.labelled), 'label')}."
     options = TruthOptions(overwrite=True, rater=rater, note=note)
     reading: dict[str, object] = dict(zip(("id", "truth"), table, strict=False), insist=True)

@@ -12,8 +12,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from evalstore.columns import lists
+from evalstore.columns import lists, roles
 from evalstore.columns.align import schema_for
+from evalstore.columns.answers import RAW_COLUMN
 from evalstore.columns.extras import extra_fields
 from evalstore.columns.options import IngestOptions
 from evalstore.columns.scores import Scores
@@ -61,6 +62,15 @@ class PredictionLayout:
 
     def to_json(self) -> str:
         return json.dumps(vars(self), sort_keys=True)
+
+    def gives_away(self, column: str) -> bool:
+        """Whether a kept column holds the run's answer or its confidence, which a blind labeller must not see."""
+        named = [self.options.get("prediction"), self.options.get("confidence"), *self.options.get("score", ())]
+        read = [roles.plain_name(it) for it in (*named, self.score_column, RAW_COLUMN, *roles.PREDICTION.names()) if it]
+        name = roles.plain_name(column)
+        return any(name.startswith(it[:-1]) if it.endswith("*") else it == name for it in read) or any(
+            it.startswith((f"{column}.", f"{column}[")) for it in named if it
+        )
 
 
 def with_settings(options: IngestOptions, settings: Settings) -> IngestOptions:
@@ -132,7 +142,11 @@ def _truth_for(session: Session, examples: TruthRows, predictions: Relation) -> 
         return examples, False
     counts = sa.select(f.count(examples.field(TRUTH)), f.count(examples.any_label))
     by_people, by_any = session.one(counts.where(examples.rows.c.number == predictions.c.number))
-    return (examples.by_judges(), False) if by_any and not by_people else (examples, by_any > by_people)
+    return (
+        (examples.by_judges(), False)
+        if by_any and not (by_people or examples.test_set.by_people)
+        else (examples, by_any > by_people)
+    )
 
 
 def parse_predictions(
@@ -249,7 +263,7 @@ def parse_labels(session: Session, examples: TruthRows, labels: Relation) -> Par
     options = IngestOptions(task=task.name)
     matched = Aligned(session, rows.subquery(), table, table, schema_for(options, has_ids=False), fixed_places=True)
     sides = FoundColumns(Input(table, {}), Input(table, {}), layout_of(task).RULES)
-    return parse_matched(task, RunInput(session, session, table, table, options), sides, matched)
+    return parse_matched(task, RunInput(session, session, table, table, options, known_labels=()), sides, matched)
 
 
 @dataclass(frozen=True)

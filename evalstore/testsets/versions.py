@@ -77,6 +77,8 @@ class StoredTestSet:
     rater: str | None = None
     # Whether each example is taken with its first ruling, as it was before any correction.
     uncorrected: bool = False
+    # Whether judges' labels never stand in, even while no person has given one.
+    by_people: bool = False
 
     @property
     def groupings(self) -> list[str]:

@@ -138,7 +138,7 @@ def test_a_sample_is_labelled_blind(browser, pets, serve):
         page.keyboard.press("/")
         page.keyboard.type("wolf")
         press(page, "Enter")
-        assert "No one class is called 'wolf'" in page.inner_text("[role=alert]")
+        assert "No class is called 'wolf'" in page.inner_text("[role=alert]")
         page.keyboard.type("/F")
         press(page, "Enter", "s", "s")
         assert "Go on with the other 29" in page.inner_text("header")

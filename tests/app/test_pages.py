@@ -3,6 +3,7 @@
 import csv
 import threading
 from collections import Counter
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -90,7 +91,7 @@ def test_a_comparison_reaches_the_report_s_conclusion(shared):
     ("path", "words"),
     [
         ("/report?run=@99", "There is no run @99"),
-        ("/examples", "lacks its `run`"),
+        ("/examples", "lacks its run"),
         ("/examples?run=@1&page=0", "The page must be"),
         ("/example?id=none&run=@1", "no example 'none'"),
         ("/review?id=../evalstore", "no such review"),
@@ -128,3 +129,65 @@ def test_slow_work_shows_its_progress_and_holds_up_no_other_page(pets, serve, mo
     assert b'"done":false' in client.get(progress).body
     go_on.set()
     assert "6 runs" in client.get("/").text
+
+
+def start(app, address, **form):
+    return app.post(address, reviewer="ann", size=5, **form)
+
+
+def test_a_label_is_corrected_where_it_is_seen(pets, serve):
+    app = serve()
+    (link,) = app.get("/example", id="p7", test_set="pets").find('href="([^"]*)">Correct its label')
+    (action,) = app.get(link).find('<form method="post" action="([^"]*)"')
+    page = start(app, action, kind="chosen")
+    assert "Example p7 1 of 1" in page.text
+    summary = app.post(page.find('id="quick" method="post" action="([^"]*)"')[0], label="fox")
+    assert "1 corrected" in app.post(summary.find('method="post" action="([^"]*)"')[0], revision=2).text
+    assert pets.example("p7", test_set="pets").truth == "fox"
+    refusal = start(app, "/reviews?test_set=pets&id=p130", kind="chosen")
+    assert "None of these examples has a label" in refusal.text
+
+
+def test_a_blind_sample_hides_kept_columns_that_hold_the_answer(store, serve):
+    table = {"id": range(9), "text": ["hello"] * 9, "reply": ["It is spam", "It is ham", "It is ham"] * 3}
+    reading = {"prediction": "reply", "extract": r"is (\w+)", "confidence": "sure", "keep": ["text", "reply", "sure"]}
+    store.ingest(table | {"sure": [0.875] * 9}, **reading, test_set="t", partial=True, name="r")
+    page = start(serve(), "/reviews?test_set=t", kind="sample", run="r")
+    store.sample("r", size=5, output="sample.csv")
+    for shown in (page.text, Path("sample.csv").read_text()):
+        assert ("hello" in shown, "It is ham" in shown or "It is spam" in shown, "0.875" in shown) == (
+            True,
+            False,
+            False,
+        )
+    assert "--size 5" in page.text
+    assert len(store.truth("t").versions) == 1
+
+
+def test_a_run_that_only_a_judge_has_labelled_is_sampled_for_people(store, serve):
+    store.truth("t", id=range(40), truth=list("ab") * 20, judge="model")
+    store.ingest(id=range(40), prediction=list("abbb") * 10, test_set="t", name="r")
+    assert store.sample("r", size=6, output="sample.csv").size == 6
+    app = serve()
+    assert "Starting records the draw" in app.get("/reviews", test_set="t").text
+    assert "1 of 5" in start(app, "/reviews?test_set=t", kind="sample", run="r").text
+
+
+def test_a_segmentation_keeps_its_characters(store, serve):
+    store.truth("t", id=[1], truth=["un believ able"], task="segmentation")
+    app = serve()
+    page = start(app, "/reviews?test_set=t&id=1", kind="chosen")
+    (action,) = page.find('id="quick" method="post" action="([^"]*)"')
+    assert "Only the spaces may change" in app.post(action, text="un belief able").text
+    assert "1 label to save" in app.post(action, text="unbeliev able").text
+
+
+def test_a_version_whose_sentences_have_no_span_is_shown(store, serve):
+    store.truth("t", id=[1, 2], truth=[["B-X"], ["O"]], task="spans")
+    assert serve().get("/example", id="2", test_set="t").status == 200
+
+
+def test_a_weighted_list_gives_the_weight_that_the_report_counts(store, serve):
+    store.ingest(truth=list("aab"), prediction=list("bbb"), weight=[2, 3.5, 1], name="r")
+    text = serve().get("/examples", run="r", only="wrong").text
+    assert ("2 wrong examples weighing 5.5" in text, "weight 3.5" in text) == (True, True)

@@ -44,6 +44,7 @@ def client(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, (folder / "log").open("w") as log:
         for name, value in OFFLINE.items():
             patch.setenv(name, value)
+        patch.delenv("PYTHONPATH", raising=False)
         server = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, start_new_session=True)
         try:
             from mlflow import MlflowClient
@@ -177,6 +178,18 @@ def test_a_table_that_has_grown_replaces_its_run(client, experiment, new_store):
     client.set_terminated(run_id)
     store.mlflow_import(experiment, **options)
     assert [(run.experiment, run.metrics.accuracy) for run in store.runs() if not run.superseded] == [("e", 1)]
+
+
+def test_an_export_goes_to_the_experiment_that_is_named(client, experiment, new_store):
+    (store := new_store()).ingest(name="m", **pairs("aa"))
+    (made,) = store.mlflow_export(to_experiment=experiment, no_report=True).runs
+    assert client.get_experiment(client.get_run(made.mlflow_run_id).info.experiment_id).name == experiment
+    assert [run.action for run in store.mlflow_export(to_experiment=experiment, no_report=True).runs] == ["unchanged"]
+
+
+def test_mlflow_s_message_is_whole(client):
+    with refused("failed: " + "word " * 200 + "the cause."), server.TrackingServer(None).asking():
+        raise RuntimeError("word\n" * 200 + "the cause")
 
 
 def test_without_the_extra_the_message_says_what_to_install(new_store, monkeypatch):

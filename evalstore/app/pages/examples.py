@@ -4,6 +4,7 @@ from starlette.responses import Response
 
 from evalstore.app.visit import Visit, go_to
 from evalstore.db.catalog import display_names
+from evalstore.diagnose.examples import FALSE_KINDS
 from evalstore.tasks import TASKS
 
 _ASKED = (
@@ -38,6 +39,7 @@ def examples(visit: Visit) -> Response:
         picked=picked,
         names=[names[run.id] for run in picked],
         task=TASKS[found.run.task],
+        mistakes=[*FALSE_KINDS, *TASKS[found.run.task].mistake_kinds],
         paging=paging,
     )
 

@@ -17,10 +17,11 @@ def _opened(visit: Visit) -> tuple[Draft, ReviewContent]:
     reviews = visit.store.reviews()
     draft = reviews.draft(visit.required("id"))
     content = visit.kept(repr([draft.id, len(draft.items)]), lambda: reviews.content(draft))
-    if draft.kind == "disputed":
+    if draft.kind in ("disputed", "chosen"):
         visit.shows("truth", draft.test_set, output="review.csv")
     else:
-        visit.shows(draft.kind, *content.runs, output="review.csv")
+        size = len(draft.items) if draft.is_blind else None
+        visit.shows(draft.kind, *content.runs, size=size, output="review.csv")
     return draft, content
 
 
@@ -82,8 +83,15 @@ def summary(visit: Visit) -> Response:
         )
     ]
     found = conflicts(content.task, draft, known)
+    overruled = sum(any(it.holds and it.kind == "ruling" for it in known[item.id].labellings) for item in changed)
     return visit.page(
-        "review_summary", draft=draft, content=content, task=content.task, changed=changed, conflicts=found
+        "review_summary",
+        draft=draft,
+        content=content,
+        task=content.task,
+        changed=changed,
+        conflicts=found,
+        overruled=overruled if draft.as_rater else 0,
     )
 
 

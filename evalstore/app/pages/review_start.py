@@ -19,7 +19,7 @@ _OFFERED, _VOTERS = 30, 6
 def _usual_runs(runs: Sequence[Run], kind: str) -> Sequence[Run]:
     """`runs` come newest first. Suspects are voted on by each model once."""
     if kind == "sample":
-        return [run for run in runs if run.pending][:1]
+        return [run for run in runs if run.pending or run.judge][:1]
     scored = [run for run in runs if run.examples]
     return list({run.name: run for run in scored[::-1] if run.test_set == scored[0].test_set}.values())[-_VOTERS:]
 
@@ -34,20 +34,22 @@ def reviews(visit: Visit) -> Response:
     picked, drafts = visit.runs(), visit.store.reviews().every()
     name = visit.query.get("test_set") or next((run.truth.name for run in picked if run.truth), None)
     if name is None:
-        visit.shows("truth")
+        visit.shows("truth", *[run.experiment for run in picked[:1]], adopt=picked[:1])
         return visit.page("reviews", drafts=drafts, picked=picked, test_sets=visit.ask(visit.store.truth))
     found = visit.test_set(name)
     runs = [run for run in visit.ask(visit.store.find)[::-1] if run.truth and run.truth.name == name]
     picked, disputed = [run for run in picked if run in runs], found.agreement.disputed if found.agreement else 0
+    voters = [run for run in picked or runs if run.examples]
     possible = {
-        "sample": any(run.pending for run in picked or runs),
+        "sample": any(run.pending or run.judge for run in picked or runs),
         "disputed": disputed > 0,
-        "suspects": any(run.examples for run in picked or runs),
+        "suspects": len(voters) > 1 or any(run.has_scores for run in voters),
     }
+    possible |= {"chosen": True} if "id" in visit.query else {}
     usual = next((kind for kind, can in possible.items() if can and not (picked and kind == "disputed")), "suspects")
     kind = visit.query["kind"] if visit.query.get("kind") in possible else usual
     chosen = picked or _usual_runs(runs, kind)
-    if kind == "disputed":
+    if kind in ("disputed", "chosen"):
         visit.shows("truth", name, output="review.csv")
     else:
         visit.shows(kind, *chosen, output="review.csv")
@@ -78,7 +80,8 @@ def start(visit: Visit) -> Response:
         kind=kind,
         reviewer=form.get("reviewer", ""),
         runs=form.getlist("run") if kind != "disputed" else (),
-        test_set=visit.required("test_set") if kind == "disputed" else "",
+        test_set=visit.query.get("test_set", ""),
+        ids=visit.query.getlist("id"),
         as_rater=form.get("role") == "rater",
         size=form.get("size", ""),
     )

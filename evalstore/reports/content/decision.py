@@ -37,12 +37,13 @@ def _roughly(count: float) -> str:
 
 
 def _finds(entry: Entry) -> tuple[float, float, float] | None:
-    """The hits, misses and false alarms in the class that the metric is about."""
+    """The hits, misses and false alarms in the class that the metric is about. Folds' are added up."""
+    folds = len({member.fold for member in entry.group.members}) if entry.group else 1
     tp, fn, fp = (
         entry.mean_of(lambda it, name=name: next((row[name] for row in it.classes if row.label == entry.focus), None))  # type: ignore[misc]
         for name in ("tp", "fn", "fp")
     )
-    return None if tp is None or fn is None or fp is None else (round(tp), round(fn), round(fp))
+    return None if tp is None or fn is None or fp is None else (round(tp * folds), round(fn * folds), round(fp * folds))
 
 
 def _accuracy(entry: Entry) -> float | None:

@@ -52,7 +52,7 @@ class Segmentation(ItemTask):
         return [rows.c.truth, f.replace(rows.c.truth, " ", "")]
 
     def unlabelled(self, prediction: str) -> str:
-        return prediction.replace(" ", "")
+        return "".join(prediction.split())
 
     def show(self, text: str, detail: str | None) -> str:
         return text.replace(" ", " | ")
