@@ -74,7 +74,7 @@ class Ingest(TypedDict, total=False):
     item: str | None
     """Ranking: the column of items."""
     rank: str | None
-    """Ranking: order by this column, lowest first."""
+    """Ranking: order by this rank or distance, lowest first."""
     positive: Label | None
     """The positive class, unless it is 1 or true."""
     classes: Label | Iterable[Label] | Replacements | None
@@ -85,16 +85,20 @@ class Ingest(TypedDict, total=False):
     """Take each prediction from the first group of this pattern's last match."""
     map: Replacements | None
     """Replace a label, in truth and predictions. Repeat for more."""
+    map_prediction: Replacements | None
+    """Replace a label in the predictions alone. Repeat for more."""
     find_label: bool | None
     """Look for the truth's labels in free-text answers."""
     ignore_label: Label | Iterable[Label] | None
-    """Leave out the examples or tokens with this truth. Repeat for more."""
+    """Leave out the examples, tokens or items with this truth. Repeat for more."""
     background: Label | Iterable[Label] | None
     """A class such as no_relation, which is in no average. Repeat for more."""
     relevant_from: float | None
     """Ranking: the least grade that is relevant. nDCG takes all grades."""
     match: Literal["exact", "overlap"] | None
     """Spans: whether those of one type match where they only overlap."""
+    inclusive_ends: Literal["truth", "prediction"] | None
+    """Spans: the side whose ends name a span's last place."""
     separator: str | None
     """What parts the labels, or the ranked items, in a cell."""
     insist: bool | None
@@ -173,7 +177,7 @@ class Truth(TypedDict, total=False):
     map: Replacements | None
     """Replace a label, in truth and predictions. Repeat for more."""
     ignore_label: Label | Iterable[Label] | None
-    """Leave out the examples or tokens with this truth. Repeat for more."""
+    """Leave out the examples, tokens or items with this truth. Repeat for more."""
     separator: str | None
     """What parts the labels, or the ranked items, in a cell."""
     insist: bool | None
@@ -588,7 +592,7 @@ class MlflowImport(TypedDict, total=False):
     item: str | None
     """Ranking: the column of items."""
     rank: str | None
-    """Ranking: order by this column, lowest first."""
+    """Ranking: order by this rank or distance, lowest first."""
     positive: Label | None
     """The positive class, unless it is 1 or true."""
     classes: Label | Iterable[Label] | Replacements | None
@@ -599,16 +603,20 @@ class MlflowImport(TypedDict, total=False):
     """Take each prediction from the first group of this pattern's last match."""
     map: Replacements | None
     """Replace a label, in truth and predictions. Repeat for more."""
+    map_prediction: Replacements | None
+    """Replace a label in the predictions alone. Repeat for more."""
     find_label: bool | None
     """Look for the truth's labels in free-text answers."""
     ignore_label: Label | Iterable[Label] | None
-    """Leave out the examples or tokens with this truth. Repeat for more."""
+    """Leave out the examples, tokens or items with this truth. Repeat for more."""
     background: Label | Iterable[Label] | None
     """A class such as no_relation, which is in no average. Repeat for more."""
     relevant_from: float | None
     """Ranking: the least grade that is relevant. nDCG takes all grades."""
     match: Literal["exact", "overlap"] | None
     """Spans: whether those of one type match where they only overlap."""
+    inclusive_ends: Literal["truth", "prediction"] | None
+    """Spans: the side whose ends name a span's last place."""
     separator: str | None
     """What parts the labels, or the ranked items, in a cell."""
     insist: bool | None

@@ -83,8 +83,9 @@ def _match_positions(
         if shuffled.table.unordered:
             raise EvalstoreError(f"The rows of {shuffled.table.name} have no order. Give both files an id column.")
         raise EvalstoreError(
-            f"{shuffled.table.name} has a data frame's index that is out of order, so its rows can't be matched by "
-            f"position. Give both files an id column ({flag('--id', 'index')} takes the index), or sort the rows."
+            f"{shuffled.table.name} has an index that is out of order, so its rows can't be matched by position. "
+            f"Match them by it with {flag('--id', shuffled.index_name)}, which numbers the rows of a file that has "
+            "none, or sort them."
         )
     sides = (run, truths)
     sizes = [side.size - side.empty for side in sides]
@@ -148,6 +149,36 @@ def _require_ids(run: Staged, truths: Staged, options: IngestOptions) -> None:
         )
 
 
+def _is_by_row_number(options: IngestOptions) -> bool:
+    return bool(options.id and roles.ROW_NUMBER.fullmatch(roles.plain_name(options.id)) and not options.spark)
+
+
+def _own_id(given: Input, options: IngestOptions) -> IngestOptions:
+    lacks = _is_by_row_number(options) and not roles.lookup(given.table, options.id or "")
+    return replace(options, id=None) if lacks else options
+
+
+def _numbered(engine: Engine, side: Staged, other: Staged) -> Staged:
+    """With each row's number as its id: from 0, unless the other file's show that they count from 1."""
+    number, rows = sa.try_cast(other.rows.c.example_id, sa.BigInteger), side.filled()
+    least, most = engine.one(sa.select(f.min(number), f.max(number)))
+    size = side.size - side.empty
+    if least != 0 and most != size:
+        raise EvalstoreError(
+            f"{side.table.name} has no ids, and those of {other.table.name} don't show whether they count its rows "
+            "from 0 or from 1. Give both files an id column."
+        )
+    identity = sa.cast(f.row_number().over(order_by=rows.c.place) - constant(int(least == 0)), sa.String)
+    return replace(
+        side,
+        rows=sa.select(rows, identity.label("example_id")).subquery(),
+        has_ids=True,
+        size=size,
+        empty=0,
+        shuffle=None,
+    )
+
+
 def schema_for(options: IngestOptions, *, has_ids: bool, shuffle: str | None = None) -> RunSchema:
     return RunSchema(
         has_rows=options.spark is None,
@@ -181,8 +212,15 @@ def align(engine: Engine, run: Input, truths: Input | None, options: IngestOptio
         run_extra["repeat"] = f.coalesce(trimmed(roles.named(run.table, options.repeat, flag("--repeat")).text), "")
         if truths and (again := roles.lookup(truths.table, options.repeat)):
             truth_extra["repeat"] = f.coalesce(trimmed(again.text), "")
-    ours = stage(engine, run, run_extra, options, rules)
-    theirs = stage(engine, truths, truth_extra, options, rules) if truths else ours
+    if numbers := roles.row_numbers(run.table, options):
+        run = replace(run, row_numbers=numbers)
+        truths = truths and replace(truths, row_numbers=roles.row_numbers(truths.table, options))
+    ours = stage(engine, run, run_extra, _own_id(run, options) if truths else options, rules)
+    theirs = stage(engine, truths, truth_extra, _own_id(truths, options), rules) if truths else ours
+    if ours.has_ids != theirs.has_ids and _is_by_row_number(options):
+        ours, theirs = (
+            (ours, _numbered(engine, theirs, ours)) if ours.has_ids else (_numbered(engine, ours, theirs), theirs)
+        )
     if truths:
         _require_ids(ours, theirs, options)
     schema = schema_for(options, has_ids=ours.has_ids, shuffle=ours.shuffle or run.table.shuffle)

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from evalstore.columns import lists
 from evalstore.columns.options import IngestOptions
 from evalstore.columns.staging import Aligned
+from evalstore.columns.table import Table
 from evalstore.db.session import QueryError, Session
 from evalstore.db.sql import Expr, Relation, Select, constant, each, f, only, trimmed, when
 from evalstore.errors import EvalstoreError
@@ -59,6 +60,11 @@ def mapped(text: Expr, options: IngestOptions) -> Expr:
     pairs = [(spelling, new) for old, new in options.map.items() for spelling in _spellings(old, options)]
     place = f.list_position(_texts(old for old, _ in pairs), _key(text, options))
     return f.coalesce(f.list_extract(_texts(new for _, new in pairs), place), text)  # type: ignore[no-any-return]
+
+
+def filled(text: Expr, table: Table, options: IngestOptions) -> Expr:
+    """A file's cells, with --map's label for the blank ones. A missing or pending row is no blank."""
+    return f.coalesce(trimmed(text), options.map[""]) if "" in options.map and not table.stored else text
 
 
 def mapped_label(label: str, options: IngestOptions) -> str:

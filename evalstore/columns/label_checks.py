@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from evalstore.columns.options import IngestOptions
@@ -19,7 +19,7 @@ TAG = r"(?:O|[BIESLU][-_]\S+|\S+-[BIESLU])"
 # What PyTorch's losses pass over, and so what padding and unlabelled examples are given as their truth.
 IGNORE_INDEX = "-100"
 
-_MISSING_WORDS = {"na", "n/a", "none", "nan", "null", "<na>", "#n/a", "\\n"}
+MISSING_WORDS = {"na", "n/a", "none", "nan", "null", "<na>", "#n/a", "\\n"}
 # What a spreadsheet saves to CSV for a formula that failed, and a database for a null. No class is named so.
 _NO_LABEL = re.compile(r"#(N/A|(REF|VALUE|NULL|NUM|DIV/0|SPILL)!|NAME\?)|\\N")
 _NONE_OF_THESE = re.compile(r"(?i:no[_ -]?(relation|rel|event|entity|finding)|background|none[_ ]of.*)|Other|O|NA")
@@ -34,7 +34,7 @@ class Misreading(Note):
 
 def refuse_misreadings(name: str, warnings: Iterable[Note], *, insist: bool) -> None:
     if not insist and (found := next((it for it in warnings if isinstance(it, Misreading)), None)):
-        raise EvalstoreError(f"{name}: {found} If it is meant as it is, give {flag('--insist')}.")
+        raise EvalstoreError(f"{name}: {found.template} If it is meant as it is, give {flag('--insist')}.")
 
 
 def refuse_tags(truths: Counts, predictions: Counts, name: str) -> None:
@@ -90,6 +90,26 @@ def of_counts(truths: Counts, predictions: Counts) -> Iterator[Note]:
                 f"several columns, name them with {flag('--columns')}.",
             )
             break
+
+
+def cut_label(truths: Counts, predictions: Counts, open_ends: Sequence[str]) -> Iterator[Note]:
+    """A label that ends a file with no line break, occurs nowhere else, and is how another label begins."""
+    sizes = Counter[str]()
+    # A truth by itself is checked as its own prediction.
+    for side in (truths, {} if truths == predictions else predictions) if open_ends else ():
+        for text, size in side.items():
+            sizes[clean(text)] += round(size)
+    lone = [label for label, size in sizes.items() if size == 1]
+    for label in lone:
+        is_last = any(re.search(rf"(^|\W){re.escape(label)}$", end) for end in open_ends)
+        longer = [it for it in sizes if it.startswith(label) and it != label] if is_last else []
+        # Among many rare numbers, 1 beside 12 is no sign.
+        if longer and (len(lone) == 1 or not NUMBER.fullmatch(label)):
+            yield Misreading(
+                "cut_label",
+                f"The file seems cut short: its last line has no line break, and ends in {quoted(label)}, which occurs "
+                f"nowhere else and is how {quoted(longer[0])} begins. Check that it was written or copied whole.",
+            )
 
 
 def background_hint(labels: Sequence[str], options: IngestOptions) -> Iterator[Note]:
@@ -203,7 +223,7 @@ def of_spellings(
             f"The truth holds {quoted_listing(errors)}, which counts as a class. If those examples have no label, "
             f"leave them out with {flag('--ignore-label')}.",
         )
-    if words := [label for label in strays if label.casefold() in _MISSING_WORDS]:
+    if words := [label for label in strays if label.casefold() in MISSING_WORDS]:
         yield Note(
             "missing_value_word",
             f"Only the predictions hold {quoted_listing(words)}, which is taken as a label. "

@@ -54,6 +54,8 @@ class Context:
     is_early: bool = False
     # Whether it was stored when a prediction had to match in case too.
     literal: bool = False
+    # See `Table.open_ends`.
+    open_ends: Sequence[str] = ()
 
 
 _NO_CONTEXT = Context()
@@ -230,6 +232,9 @@ def resolve(
     are_classes = not predicted.isdisjoint(map(key, real)) or (context.is_early and examples < _FIRST_FEW)
     warnings = list(label_checks.of_counts(truths, predictions))
     warnings += label_checks.of_spellings(*sides, examples=examples, are_classes=are_classes)
+    if cut := list(label_checks.cut_label(truths, predictions, context.open_ends)):
+        is_known = any(end.endswith(label) for end in context.open_ends for label in (*also, *context.test_set))
+        warnings += [] if is_known else cut
     if recased:
         pairs = listing(
             (f"{quoted(clean(text))} as {quoted(clean(label))}" for text, label in sorted(recased.items())), 3

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Self
 
@@ -31,13 +31,13 @@ def _names(value: Any, named_by: str) -> tuple[str, ...]:
 
 
 def _replacements(value: Any, named_by: str) -> dict[str, str]:
-    """The sign in a label such as <=50K doesn't part FROM from TO. An empty TO stands for no label."""
+    """The sign in a label such as <=50K doesn't part FROM from TO. An empty FROM is a blank, an empty TO no label."""
     found: dict[str, str] = {}
     for entry in value.items() if isinstance(value, Mapping) else values.texts(value):
         pair = re.split(r"(?<=[^<>!])=", entry, maxsplit=1) if isinstance(entry, str) else entry
         pair = str(entry).split("=") if len(pair) < 2 else pair
         old, new = ("" if part is None else clean(str(part)) for part in (pair if len(pair) == 2 else ("", "")))
-        if not old:
+        if len(pair) != 2 or not (old or new):
             raise EvalstoreError(f"{named_by} {quoted(entry)} is not of the form FROM=TO.")
         if found.setdefault(key_of(old), new) != new:
             raise EvalstoreError(
@@ -80,6 +80,7 @@ def with_class_ids(given: Mapping[str, Any]) -> Mapping[str, Any]:
 
 _CLASSES = ValueType("Label | Iterable[Label] | Replacements", list[str], LABELS.read)
 _MATCH = values.choice({"exact": None, "overlap": "overlap"})
+_SIDE = values.choice({side: side for side in ("truth", "prediction")})
 _NAMES = ValueType("Texts", str, _names)
 _MAP = ValueType("Replacements", list[str], _replacements)
 
@@ -152,7 +153,7 @@ class IngestOptions(Options):
         COLUMNS, "COL", "A number for each example, such as cost or latency. Repeat for more.", (), group=_COLUMNS
     )
     item: str | None = option(TEXT, "COL", "Ranking: the column of items.", group=_COLUMNS)
-    rank: str | None = option(TEXT, "COL", "Ranking: order by this column, lowest first.", group=_COLUMNS)
+    rank: str | None = option(TEXT, "COL", "Ranking: order by this rank or distance, lowest first.", group=_COLUMNS)
 
     positive: str | None = option(LABEL, "LABEL", "The positive class, unless it is 1 or true.", group=_LABELS)
     classes: tuple[str, ...] = option(
@@ -165,9 +166,12 @@ class IngestOptions(Options):
     map: Mapping[str, str] = option(
         _MAP, "FROM=TO", "Replace a label, in truth and predictions. Repeat for more.", {}, group=_LABELS
     )
+    map_prediction: Mapping[str, str] = option(
+        _MAP, "FROM=TO", "Replace a label in the predictions alone. Repeat for more.", {}, group=_LABELS
+    )
     find_label: bool = option(SWITCH, "", "Look for the truth's labels in free-text answers.", False, group=_LABELS)
     ignore_label: tuple[str, ...] = option(
-        LABELS, "LABEL", "Leave out the examples or tokens with this truth. Repeat for more.", (), group=_LABELS
+        LABELS, "LABEL", "Leave out the examples, tokens or items with this truth. Repeat for more.", (), group=_LABELS
     )
     background: tuple[str, ...] = option(
         LABELS, "LABEL", "A class such as no_relation, which is in no average. Repeat for more.", (), group=_LABELS
@@ -177,6 +181,9 @@ class IngestOptions(Options):
     )
     match: str | None = option(
         _MATCH, "exact|overlap", "Spans: whether those of one type match where they only overlap.", group=_LABELS
+    )
+    inclusive_ends: str | None = option(
+        _SIDE, "truth|prediction", "Spans: the side whose ends name a span's last place.", group=_LABELS
     )
     separator: str | None = option(TEXT, "S", "What parts the labels, or the ranked items, in a cell.", group=_LABELS)
     insist: bool = option(
@@ -237,6 +244,12 @@ class IngestOptions(Options):
     @property
     def shape(self) -> Shape:
         return SHAPES[self.task]
+
+    @property
+    def for_predictions(self) -> Self:
+        """With all that renames a prediction as its `map`."""
+        own = {old: self.map.get(key_of(new), new) for old, new in self.map_prediction.items()}
+        return replace(self, map={**self.map, **own}) if own else self
 
     @property
     def cutoff(self) -> float:

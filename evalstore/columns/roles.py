@@ -21,6 +21,8 @@ _SAMPLE_WIDTH = 24
 # Columns with such names have no role, but can show that two files' rows are in different orders.
 LIKE_AN_ID = re.compile(r"(id|idx|index|key|name|file|path|image|img|url|text|sentence)$")
 
+ROW_NUMBER = re.compile(r"index|idx|level_0|row(_?(id|idx|index|num|number|no))?")
+
 
 @lru_cache(maxsize=1 << 15)
 def plain_name(name: str) -> str:
@@ -60,7 +62,7 @@ QUERY = Role("query", flag("--id"), "query_id qid user_id userid topic_id", "que
 ITEM = Role("item", flag("--item"), "item_id itemid doc_id docid docno corpus_id document_id", "item doc document")
 GRADE = Role("relevance", flag("--truth"), "relevance rel grade relevant rating", "label truth target gold y_true")
 SCORE = Role("score", flag("--score"), "score")
-RANK = Role("rank", flag("--rank"), "rank")
+RANK = Role("rank", flag("--rank"), "rank", "distance dist")
 ALL = (TRUTH, PREDICTION, ID, TOKENS, TEXT, QUERY, ITEM, GRADE, SCORE, RANK)
 
 
@@ -152,6 +154,13 @@ def require(table: Table, role: Role, given: str | None = None) -> Column:
     if column is None:
         raise missing(table, role)
     return column
+
+
+def row_numbers(table: Table, options: IngestOptions) -> Column | None:
+    """A column that is named as if it numbered the rows, and that no option puts to another use."""
+    taken = set(map(plain_name, options.named_columns))
+    found = (it for it in table.named if ROW_NUMBER.fullmatch(name := plain_name(it.name)) and name not in taken)
+    return None if options.insist or options.spark else next(found, None)
 
 
 def likely_ids(run: Table, truths: Table, options: IngestOptions) -> list[tuple[Column, Column]]:

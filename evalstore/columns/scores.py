@@ -33,6 +33,8 @@ class Scores:
 
     columns: Sequence[Column]
     names: Sequence[str] | None
+    # Whether the names have been through --map already.
+    are_labels: bool = False
 
     @property
     def fields(self) -> dict[str, Expr]:
@@ -132,7 +134,8 @@ def class_names(scores: Scores, width: int, true: Collection[str], options: Inge
         # Columns that are named after the classes keep their names, whatever the order of --class.
         named = [way for way in ways if scores.names and set(map(key, way)) == set(map(key, options.classes))]
         ways = named or [list(options.classes)]
-    for way in ([answers.mapped_label(text, options) for text in way] for way in ways):
+    renaming = replace(options, map={}) if scores.are_labels else options.for_predictions
+    for way in ([answers.mapped_label(text, renaming) for text in way] for way in ways):
         # A header's case is free, unless the truth has labels that differ in nothing else.
         names = [spelled.get(key(text)) or folded.get(key(text).casefold(), text) for text in way]
         covered = {key(text).casefold() if options.ignore_case else key(text) for text in names}

@@ -1,7 +1,7 @@
 """One file read into a table, with its ids checked, and the rows that come of matching it with its truth."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
 
@@ -28,6 +28,8 @@ class Input:
     fields: Mapping[str, Expr]
     # The id column, where the task finds it itself.
     identity: Column | None = None
+    # A column that may show its rows to be out of order, beside a data frame's index.
+    row_numbers: Column | None = None
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,7 @@ class Staged:
     # The number of rows down to the last one that holds anything.
     extent: int
     shuffle: str | None
+    index_name: str = "index"
 
     def filled(self) -> Relation:
         return sa.select(self.rows).where(self.rows.c.state == FILLED).subquery() if self.empty else self.rows
@@ -103,19 +106,23 @@ def _state(table: Table) -> Expr:
     )
 
 
-def _shuffle(engine: Engine, rows: Relation) -> str | None:
-    """A digest of a frame's index if that is out of order."""
+def _shuffle(engine: Engine, rows: Relation, *, may_repeat: bool) -> str | None:
+    """A digest of an index if that is out of order. A column whose values repeat may be a class's index."""
     index = rows.c.frame_index
     number = sa.try_cast(index, sa.Double)
     order = {"order_by": rows.c.place}
     falls = f.coalesce(number < f.lag(number).over(**order), index < f.lag(index).over(**order))
     steps = (
-        sa.select(falls.label("falls"), hashed(f.row_number().over(**order), index).label("mark"))
+        sa.select(index, falls.label("falls"), hashed(f.row_number().over(**order), index).label("mark"))
         .where(index.is_not(None))
         .subquery()
     )
     found = engine.one(sa.select(f.bool_or(steps.c.falls), f.sum(steps.c.mark)))
-    return f"{int(found[1]) % 2**64:016x}" if found[0] else None
+    if not found[0] or (
+        not may_repeat and engine.one(sa.select(f.count() > f.count(steps.c.frame_index.distinct())))[0]
+    ):
+        return None
+    return f"{int(found[1]) % 2**64:016x}"
 
 
 def stage(engine: Engine, given: Input, extra: Mapping[str, Expr], options: IngestOptions, rules: MatchRules) -> Staged:
@@ -123,8 +130,8 @@ def stage(engine: Engine, given: Input, extra: Mapping[str, Expr], options: Inge
     identity = given.identity or (None if table.headless else roles.find(table, roles.ID, options.id))
     if identity is not None:
         fields["example_id"] = trimmed(identity.text)
-    elif table.index is not None:
-        fields["frame_index"] = trimmed(table.index.text)
+    elif order := table.index or given.row_numbers:
+        fields["frame_index"] = trimmed(order.text)
     if table.sheet:
         fields["state"] = _state(table)
     rows = table.stage(engine, fields)
@@ -149,9 +156,13 @@ def stage(engine: Engine, given: Input, extra: Mapping[str, Expr], options: Inge
     empty = 0 if rules.keep_empty_rows and identity is None and table.index is None else found.empty
     shuffle = None
     if identity is None:
-        shuffle = table.unordered if table.index is None else _shuffle(engine, rows)
+        shuffle = (
+            _shuffle(engine, rows, may_repeat=table.index is not None) if "frame_index" in fields else table.unordered
+        )
     extent = 0 if found.last is None else found.last + 1
     staged = Staged(table, rows, has_ids=bool(identity), size=found.size, empty=empty, extent=extent, shuffle=shuffle)
+    if given.row_numbers and not table.index:
+        staged = replace(staged, index_name=given.row_numbers.name)
     if identity is not None:
         _check_ids(engine, table, staged.filled())
     return staged

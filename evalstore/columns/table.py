@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import sqlalchemy as sa
 
@@ -18,6 +18,8 @@ from evalstore.text.spelling import clean
 
 # The column in which a format gives a digest of what each example asks.
 CONTENT = "evalstore_content"
+# And the one that lists the labels which nobody judged for an example.
+UNJUDGED = "unjudged_labels"
 _FIRST_ROWS = 50
 _INDEX_NAMES = re.compile(r"(Unnamed: 0|__index_level_0__|\.\.\.1)?")
 
@@ -75,6 +77,15 @@ def rebuilt(columns: Sequence[Column], rows: Relation) -> list[Column]:
     ]
 
 
+class StatedFigure(NamedTuple):
+    """A tool's own figure for the run that has these `tags`, if it gives one, and what it does unlike evalstore."""
+
+    tool: str
+    value: float | None
+    causes: Sequence[str] = ()
+    tags: Mapping[str, str] = {}
+
+
 def row_number(place: int) -> str:
     return f"row {place + 1}"
 
@@ -108,6 +119,10 @@ class Table:
     shaped: bool = False
     # Whether it is a test set, which has a row for each example whatever layout its files had.
     stored: bool = False
+    # How each of its text files ends, if that is not with a line break.
+    open_ends: Sequence[str] = ()
+    # What a log says of its own accuracy.
+    stated: Sequence[StatedFigure] = ()
     # Lets an error show values from the first rows.
     session: Session | None = None
 

@@ -118,5 +118,8 @@ def check_flags(aligned: Aligned, side: str) -> None:
     if f"bad_{side}" in rows.c and (bad := aligned.find(rows.c[f"bad_{side}"].is_not(None))):
         raise EvalstoreError(
             f"{aligned.at(bad, side)}: {getattr(bad, f'bad_{side}')}, but a label column holds 0 or 1. "
+            f"{flag('--map', '=0')} reads blanks as 0, and {flag('--map', '-1=1')} or {flag('--map', '-1=')} reads -1 "
+            "as 1 or "
+            "as unjudged. "
             f"Name other columns with {flag('--id')} or {flag('--keep')}, and scores with {flag('--score', '*')}."
         )

@@ -318,5 +318,5 @@ class Reader:
             return None
         groups = [datasets] if pairing.matched else [(dataset,) for dataset in datasets]
         variance = sum(delong.variance(self.session, group, spec) for group in groups)
-        size = min(min(row.support, row.fp + row.tn) for row in rows)
+        size = min(row.support if row.tn is None else min(row.support, row.fp + row.tn) for row in rows)
         return rows[1].key, by_delong(spec.metric, values, variance, size)

@@ -59,6 +59,8 @@ class RunSchema:
     background: Sequence[str] = ()
     match: str | None = None
     relevant_from: float | None = None
+    # Whether some examples have labels that nobody judged, in `detail`. Their scores for those are null.
+    has_unjudged: bool = False
 
     @property
     def one_each(self) -> bool:

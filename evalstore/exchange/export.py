@@ -15,7 +15,7 @@ from evalstore.db.catalog import StoredRun
 from evalstore.db.database import Database
 from evalstore.db.outputs import output_path
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, constant, f
+from evalstore.db.sql import Expr, Relation, constant, each, f
 from evalstore.exchange.options import ExportOptions
 from evalstore.interface.runs import Run, Written
 from evalstore.interface.values import RunRef
@@ -61,7 +61,8 @@ class RunExport(OutputColumns):
 def _scores(export: RunExport, dataset: RunDataset, rows: Relation) -> None:
     codes = dataset.schema.score_codes
     if len(codes) > 1 or (codes and Capability.LABEL_SETS in dataset.capabilities):
-        export.add("scores", sa.cast(f.to_json(rows.c.scores), sa.String), "--score", text=False)
+        scores = each(rows.c.scores, lambda score: f.coalesce(score, constant(0)))  # An unjudged label has none.
+        export.add("scores", sa.cast(f.to_json(scores), sa.String), "--score", text=False)
         for code in codes:
             export.option("--class", dataset.classes[code].label)
     elif codes or Capability.CONFIDENCE in dataset.capabilities:

@@ -18,7 +18,7 @@ from evalstore.columns.table import Engine
 from evalstore.db.session import Session
 from evalstore.db.sql import Relation, f, hashed
 from evalstore.errors import EvalstoreError
-from evalstore.ingest import predictions
+from evalstore.ingest import predictions, stated
 from evalstore.ingest.split import RunTable, split
 from evalstore.interface.values import flat
 from evalstore.readers import inline, sources
@@ -121,6 +121,8 @@ def _prepare_part(
         parsed, apart = predictions.with_own_truth(task, job)
     else:
         parsed = parse(task, job)
+    if task.has_confusion:
+        parsed = replace(parsed, warnings=[*parsed.warnings, *stated.differences(job, parsed)])
     refuse_misreadings(part.run.name, parsed.warnings, insist=options.insist)
     log.info("Counting %s", name)
     outcome = outcome_of(session, task, parsed)

@@ -24,6 +24,7 @@ from evalstore.db.sql import Select, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.readers import databases, query, tools
 from evalstore.readers.formats import delimited, excel, headless, json_bounds, json_text, lakehouse, memory, text, typed
+from evalstore.readers.tools import lm_eval
 from evalstore.readers.tools.base import ToolTable
 from evalstore.text.flags import flag
 from evalstore.text.wording import quoted_listing
@@ -153,9 +154,9 @@ def _open_file(session: Session, path: Path, options: IngestOptions, *, must_fit
     if not (start := _start(path)):
         raise no_rows(name)
     source, kind = InputFile(session, path, name, suffix, options, unix_lines=unix), _kind(start, suffix)
-    if shaped := _shaped(source, kind, must_fit=must_fit):
-        return Opened(replace(shaped, shaped=True), place, digest)
-    return Opened(tools.read_file(source) or _READERS[kind](source), place, digest)
+    shaped = _shaped(source, kind, must_fit=must_fit)
+    table = replace(shaped, shaped=True) if shaped else tools.read_file(source) or _READERS[kind](source)
+    return Opened(replace(table, open_ends=text.open_end(source)) if kind == "text" else table, place, digest)
 
 
 def _shaped(source: InputFile, kind: str, *, must_fit: bool) -> Table | None:
@@ -247,7 +248,7 @@ def _open_folder(session: Session, folder: Path, options: IngestOptions, *, must
     if lakehouse.is_delta(folder):
         return _open_delta(session, folder, options)
     lakehouse.refuse_others(folder)
-    files = parts_of(folder)
+    files = lm_eval.without_results(parts_of(folder))
     if not files:
         raise no_rows(str(folder))
     opened = [_open_file(session, path, options, must_fit=must_fit) for path in files]
@@ -269,6 +270,7 @@ def _open_folder(session: Session, folder: Path, options: IngestOptions, *, must
     columns = _concatenated(parts, options, blank_after_each=breaks)
     warnings = [warning for part in parts for warning in part.warnings]
     table = replace(parts[0], name=str(folder), columns=columns, locate=locate, mend=mend, warnings=warnings)
+    table = replace(table, open_ends=[end for part in parts for end in part.open_ends])
     return Opened(table, str(folder.resolve()), _combined([part.digest for part in opened]))
 
 

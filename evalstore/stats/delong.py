@@ -28,13 +28,14 @@ def _scored(dataset: RunDataset, spec: MetricSpec) -> Relation:
     code = next(c.code for c in dataset.classes if (c.positive if spec.key is None else c.key == spec.key))
     rows = dataset.rows
     score = f.list_extract(rows.c.scores, constant(list(dataset.schema.score_codes).index(code) + 1))
-    return sa.select(
+    query = sa.select(
         # Numbers join several times quicker than ids do.
         hashed(identity(dataset, rows)).label("example"),
         f.coalesce(score, double(raw("'-infinity'"))).label("score"),
         dataset.task.holds(rows, constant(code)).label("hit"),
         rows.c.w,
-    ).subquery()
+    )
+    return query.where(score.is_not(None) | rows.c.scores.is_(None)).subquery()
 
 
 def _placements(scores: Floats, hit: np.ndarray, weight: Floats) -> Floats:

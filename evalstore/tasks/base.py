@@ -207,7 +207,11 @@ class Task(ABC):
         code: Expr = constant(codes[0]) if len(codes) == 1 else f.unnest(integers(codes))
         score = f.list_extract(rows.c.scores, constant(1)) if len(codes) == 1 else f.unnest(rows.c.scores)
         columns = (rows.c[name] for name in dict.fromkeys([*keep, *self.outcome_columns]))
-        long = sa.select(*columns, code.label("code"), score.label("score")).subquery()
+        query = sa.select(*columns, code.label("code"), score.label("score"))
+        if dataset.schema.has_unjudged:
+            every = query.add_columns(rows.c.scores.is_(None).label("unanswered")).subquery()
+            query = sa.select(every).where(every.c.score.is_not(None) | every.c.unanswered)
+        long = query.subquery()
         return sa.select(
             *(long.c[name] for name in keep),
             long.c.code,

@@ -45,7 +45,11 @@ class RunInput:
     needs_pending: bool = False
 
     def context(self, aligned: Aligned) -> Context:
-        return Context(answers.wanted(self.known_labels or (), self.options), bool(aligned.pending), self.literal)
+        known, ends = (
+            answers.wanted(self.known_labels or (), self.options),
+            self.truths.open_ends if self.truths else (),
+        )
+        return Context(known, bool(aligned.pending), self.literal, [*self.run.open_ends, *ends])
 
 
 @dataclass(frozen=True)
@@ -272,6 +276,8 @@ def item_rows(
 def dataset_from(task: Task, parsed: ParsedRun) -> RunDataset:
     """As `RunDataset.of`, for a run that is not stored."""
     capabilities = frozenset({*task.capabilities, *parsed.capabilities})
+    if parsed.schema.has_unjudged:
+        capabilities -= {Capability.NEGATIVES, Capability.PROBABILITIES, Capability.CONFIDENCE}
     if parsed.graded:
         capabilities -= {Capability.CLASSES, Capability.NEGATIVES}
     dataset = RunDataset(task, capabilities, parsed.schema, parsed.labels.classes, parsed.rows, parsed.cells)

@@ -103,7 +103,7 @@ def _scores(layout: PredictionLayout, values: Expr, unscored: Sequence[str]) -> 
         lowest = when(f.list_min(values) < constant(0), f.list_min(values) - constant(1), constant(0.0))
         values = when(values.is_not(None), f.list_resize(values, constant(len(names)), lowest))
     fields = {"scores": values, "bad_score": when(values.is_(None), "")}
-    return Scores([Column(layout.score_column, sa.null())], names), fields
+    return Scores([Column(layout.score_column, sa.null())], names, are_labels=layout.scores_are_labelled), fields
 
 
 def _coverage(
@@ -186,6 +186,7 @@ def parse_predictions(
         source.name if source else "the run",
         [Column("", sa.null()), *own.values()],
         source.locate if source else locate,
+        open_ends=source.open_ends if source else (),
     )
     truth_table = Table(str(test_set), [Column("", sa.null()), *theirs], locate)
     run_extra, truth_extra = extra_fields(run_table, truth_table, options)

@@ -77,7 +77,7 @@ def test_each_way_to_write_a_query_s_items(scored, truth, prediction, options):
 
 @pytest.mark.parametrize(("truth", "prediction"), [(["a"], [("a", 0.9)]), ({"a": "high"}, ["a"]), ("a b", ["a"])])
 def test_unreadable_items_are_refused(store, truth, prediction):
-    with refused("row 1", "no list of distinct items"):
+    with refused("row 1", "no list of items"):
         store.ingest(truth=[truth], prediction=[prediction], task="ranking", name="r")
 
 

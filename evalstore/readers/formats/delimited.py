@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from evalstore.columns import limits
+from evalstore.columns.label_checks import TAG
 from evalstore.columns.shapes import Shape
 from evalstore.columns.table import Column, InputFile, Table, no_rows
 from evalstore.db.session import QueryError
@@ -26,6 +27,7 @@ from evalstore.text.wording import plural, quoted
 # An export that had to put an apostrophe before formula-like text says so with a column of this name.
 ESCAPED_COLUMN = "evalstore_escaped"
 SUFFIXES = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".psv": "|"}
+_LONE_TAG = re.compile(rf"(^|[\t,;])(\S+ )?\"?{TAG}\"?([\t,;]|$)|^\S+( \S+)* {TAG}( \S+)*$")
 
 
 class _Record(NamedTuple):
@@ -107,8 +109,20 @@ def _has_row_names(guess: _Guess, lines: Sequence[str]) -> bool:
     )
 
 
+def _has_sentences(source: InputFile, lines: Sequence[str]) -> bool:
+    """Whether blank lines part a column of tags, which a table would lose."""
+    if source.options.shape is not Shape.TAGS:
+        return False
+    filled = [place for place, line in enumerate(lines) if line.strip() and not line.startswith("#")]
+    tagged = sum(bool(_LONE_TAG.search(lines[it][:500])) and "[" not in lines[it][1:] for it in filled)
+    is_parted = any(not line.strip() for line in lines[filled[0] : filled[-1]]) if filled else False
+    return 2 * tagged > len(filled) and (is_parted or lines[0].startswith("# "))
+
+
 def read(source: InputFile) -> Table:
     lines = text.head(source)
+    if _has_sentences(source, lines):
+        return text.read_lines(source)
     # For a task that splits lines itself, text with no known header is plain lines even under a name such as .tsv.
     lines_by_default = source.options.shape.splits_lines and source.suffix != ".csv"
     if lines_by_default and source.options.shape is Shape.RANKING:
@@ -128,6 +142,8 @@ def read(source: InputFile) -> Table:
 
 def read_without_header(source: InputFile, names: Sequence[str]) -> Table:
     lines = text.head(source)
+    if _has_sentences(source, lines):
+        return text.read_lines(source)
 
     def quote(delimiter: str) -> str:
         """Plain text that is parted by tabs or spaces has no quoting, and its sentences may begin with a quote."""

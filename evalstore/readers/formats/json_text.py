@@ -1,13 +1,14 @@
-"""JSON Lines, a JSON array of examples, and a JSON object of equally long lists."""
+"""JSON Lines, a JSON array of examples, and a JSON object of columns or of examples by their ids."""
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
-from evalstore.columns import limits, paths
+from evalstore.columns import limits, paths, roles
+from evalstore.columns.shapes import Shape
 from evalstore.columns.table import Column, InputFile, Table, first_row, no_rows, pattern_for, positional, unreadable
 from evalstore.db.session import QueryError
 from evalstore.db.sql import Expr, Relation, constant, f, raw, trimmed, when
@@ -131,12 +132,40 @@ def records(source: InputFile, path: str, *, optional: bool = False) -> Table | 
     return None if steps is None and optional else examples_in(source, documents, path, steps)
 
 
+def _by_id(source: InputFile, whole: Expr) -> Table:
+    """An object whose keys are ids, and whose values are examples or bare labels."""
+    session, known = source.session, roles.header_names(source.options)
+    entries = f.unnest(f.json_keys(whole)).label("id"), f.unnest(f.json_extract(whole, raw("'$.*'"))).label("value")
+    found = session.stage_numbered(sa.select(*entries))
+    keys = [key for (key,) in session.rows(paths.keys_of(found.c.value))]
+    # For a task whose label is an object, that is an example only if it has a column's name in it.
+    are_examples = keys and (source.options.shape is Shape.LABEL or not known.isdisjoint(map(roles.plain_name, keys)))
+    own = found.c.value if are_examples else f.json_object("label", found.c.value)
+    identity = f.json_object() if "id" in keys and are_examples else f.json_object("id", found.c.id)
+    document = sa.cast(
+        f.json_merge_patch(identity, f.coalesce(f.nullif(own, raw("'null'")), f.json_object())), sa.String
+    )
+
+    def locate(place: int) -> str:
+        return f"key {quoted(session.one(sa.select(found.c.id).where(found.c.place == place)).id)}"
+
+    return _table_of(source, session.stage(sa.select(found.c.place, document.label("document"))), locate)
+
+
 def examples_in(source: InputFile, documents: Relation, path: str, steps: Sequence[paths.Step] | None) -> Table:
     """`steps` are those of `path`, or None where no document has it."""
     session, document = source.session, documents.c.document
     value = paths.value_at(document, *steps) if steps else sa.cast(sa.null(), sa.JSON)
     arrays = session.stage(sa.select(documents.c.place, value.label("items")))
     items = arrays.c["items"]
+    if session.count(arrays) == 1 and session.first(
+        sa.select(arrays.c.place).where(
+            f.json_type(items) == "OBJECT",
+            f.len(f.json_keys(items)) > constant(1),
+            f.list_unique(f.json_type(items, "$.*")) == constant(1),
+        )
+    ):
+        return _by_id(source, items)
     wrong = sa.select(arrays.c.place, f.json_type(items).label("kind")).where(
         ~f.coalesce(f.prefix(sa.cast(items, sa.String), "["), sa.false())
     )
@@ -183,9 +212,32 @@ def _read_array(source: InputFile) -> Table:
     return _table_of(source, documents, locate)
 
 
+def _names_a_column(source: InputFile, keys: Iterable[str]) -> bool:
+    return not roles.header_names(source.options).isdisjoint(map(roles.plain_name, keys))
+
+
+def _is_by_id(source: InputFile, document: dict[str, Any]) -> bool:
+    """Lists are columns, unless the task's labels are lists. Lists of 0 and 1 are columns even then."""
+    kinds = {type(it) if isinstance(it, list | dict) else str for it in document.values() if it is not None}
+    if len(kinds) != 1 or _names_a_column(source, document):
+        return False
+    if kinds != {list}:
+        return True
+    shape = source.options.shape
+    are_flags = len({len(it or ()) for it in document.values()}) == 1 and not any(
+        isinstance(item, str) for it in document.values() for item in it or ()
+    )
+    return shape is not Shape.LABEL and not (shape is Shape.LABEL_SET and are_flags)
+
+
 def _read_object(source: InputFile) -> Table:
     json_bounds.check_document(source, 1, items_at=2)
     document = _parse(source)
+    if _is_by_id(source, document) and (len(document) > 1 or not _arrays(document)):
+        return _by_id(source, documents_of(source, 1).c.document)
+    rows = [list(it) if isinstance(it, dict) else None for it in document.values()]
+    if rows and rows[0] and rows.count(rows[0]) == len(rows) > 1:  # As pandas writes a frame by default.
+        document = {name: list(it.values()) for name, it in document.items()} | {"__index_level_0__": rows[0]}
     if not all(isinstance(values, list) for values in document.values()) or (len(document) == 1 and _arrays(document)):
         raise EvalstoreError(
             f"{source.name} is one JSON object.{_offer(document)} Name the array that holds the examples with "
@@ -207,5 +259,7 @@ def read(source: InputFile) -> Table:
     if start.startswith("["):
         return _read_array(source)
     # One line that holds no lists is JSON Lines with a single example.
-    one_example = not rest.strip() and not re.search(r":\s*[\[{]", first)
+    one_example = not (rest.strip() or re.search(r":\s*[\[{]", first)) and _names_a_column(
+        source, re.findall(r'"([^"]*)"\s*:', first)
+    )
     return _read_object(source) if start.startswith("{") and not one_example else _read_lines(source)

@@ -73,6 +73,14 @@ def head(source: InputFile) -> list[str]:
     return first
 
 
+def open_end(source: InputFile) -> list[str]:
+    """The last characters of a file that doesn't end in a line break."""
+    with source.path.open("rb") as file:
+        file.seek(max(source.path.stat().st_size - 256, 0))
+        end = file.read().decode(source.options.encoding or "utf-8", errors="replace")
+    return [] if end.endswith(("\n", "\r")) else [end.rstrip()]
+
+
 def normalised(source: InputFile, skip_lines: int = 0, mark: str = "", *, any_length: bool = False) -> Path:
     """A copy that DuckDB can read. `mark` goes before each line end, and the last line is given one."""
     copy = source.session.scratch_file()

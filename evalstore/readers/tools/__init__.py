@@ -9,6 +9,7 @@ from typing import Any
 from evalstore.columns.table import InputFile, Table
 from evalstore.errors import EvalstoreError
 from evalstore.readers.tools import (
+    annotations,
     fasttext,
     inspect_ai,
     kaggle,
@@ -40,6 +41,7 @@ _FORMATS: list[Any] = [
     prodigy,
     spacy,
     pipelines,
+    annotations,
     kaggle,
 ]
 

@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from evalstore.columns import limits, lists, paths
-from evalstore.columns.table import Column, InputFile, Table, unreadable
+from evalstore.columns.table import Column, InputFile, StatedFigure, Table, unreadable
 from evalstore.db.sql import Expr, constant, each, f, is_finite, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.readers.formats import json_bounds, json_text
@@ -19,7 +19,7 @@ from evalstore.readers.tools.base import ToolTable, is_json_lines
 from evalstore.readers.tools.rows import ToolRows, as_number, as_text, inside
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
-from evalstore.text.wording import number, plural, quoted
+from evalstore.text.wording import plural, quoted
 
 _START = re.compile(r'\s*\{(?:\s*"\w+"\s*:[^,{\[]*,)*\s*"eval"\s*:\s*\{')
 # Most of a log's bytes, and read only where an option names them.
@@ -143,12 +143,10 @@ def _completion(output: Expr) -> Expr:
     return f.coalesce(inside(output, "$.completion"), parts, inside(output, content))  # type: ignore[no-any-return]
 
 
-def _differences(rows: ToolRows, log: dict[str, Any], path: list[str]) -> list[Note]:
-    """Why accuracy is not the figure in Inspect's viewer, where it is not."""
+def _figure(rows: ToolRows, log: dict[str, Any], path: list[str]) -> tuple[StatedFigure, list[str]]:
+    """The figure in Inspect's viewer, and the keys of the metadata that it groups samples by."""
     mark = rows.c.mark
-    size, right, marked, partial = rows.one(
-        f.count(), f.count().filter(mark == 1), f.count(mark), f.count().filter((mark > 0) & (mark < 1))
-    )
+    size, marked, partial = rows.one(f.count(), f.count(mark), f.count().filter((mark > 0) & (mark < 1)))
     causes = [f"leaves out {plural(size - marked, 'sample')} with an error or no score"] if marked < size else []
     causes += [f"gives {plural(partial, 'sample')} partial credit"] if partial else []
     name = path[-1] if len(path) > 2 else path[0]
@@ -156,13 +154,20 @@ def _differences(rows: ToolRows, log: dict[str, Any], path: list[str]) -> list[N
     if entry.get("reducer") not in (None, "mean"):
         causes.append(f"combines epochs by {quoted(entry['reducer'])} and not by their mean")
     metrics = entry.get("metrics") or {}
-    figure = (metrics.get("accuracy") or metrics.get("mean") or {}).get("value")
-    known = isinstance(figure, int | float)
-    if abs(figure - right / size) < 1e-9 if known else not causes:
-        return []
-    theirs = f"Inspect reports {number(figure)}" if known else "Inspect's figure differs"
-    reason = f", as it {' and '.join(causes)}" if causes else ""
-    return [Note("differs_from_harness", f"{right:,} of {plural(size, 'sample')} are wholly right. {theirs}{reason}.")]
+    grouped = [it for it in metrics.values() if "group_key" in (it.get("params") or {})]
+    overall = [
+        it
+        for it in grouped
+        if it["name"] == it["params"].get("all_label", "all")
+        and re.search("accuracy|mean", str(it["params"].get("metric")))
+    ]
+    of_groups = [it for it in overall if it["params"].get("all") == "groups"]
+    if of_groups:
+        causes.append(f"takes the mean of each {quoted(of_groups[0]['params']['group_key'])} group's own accuracy")
+    stated = (*of_groups, metrics.get("accuracy"), metrics.get("mean"), *overall)
+    figure = next((it.get("value") for it in stated if it), None)
+    keys = dict.fromkeys(f"metadata.{it['params']['group_key']}" for it in grouped)
+    return StatedFigure("Inspect", figure if isinstance(figure, int | float) else None, causes), list(keys)
 
 
 def _with_content(rows: ToolRows, log: dict[str, Any]) -> tuple[ToolRows, str | None]:
@@ -172,7 +177,7 @@ def _with_content(rows: ToolRows, log: dict[str, Any]) -> tuple[ToolRows, str | 
     """
     given, place = rows.given, sa.try_cast(rows["id"], sa.BigInteger)
     is_numbered = rows.always(place.between(1, log["dataset_size"] or 0))
-    choices = inside(rows["choices"], "$[*]")
+    choices = inside(rows["choices"], "$[*]").cast(sa.ARRAY(sa.String))
     if not (is_numbered or rows.one(f.count(choices))[0]):
         return rows, None
     # Each message of a chat has a random id.
@@ -242,13 +247,14 @@ def adapt(given: ToolTable) -> Table | None:
                 f"another scorer with {flag('--scorer')}, or name the answer with {flag('--prediction')}."
             ),
         )
-        notes += _differences(rows, log, path)
+    figure, groups = _figure(rows, log, path)
     if log["status"] != "success":
         text = f"The log's status is {quoted(log['status'] or 'started')}, so it may lack some of the task's samples."
         notes.append(Note("unfinished_log", text))
     defaults: dict[str, Any] = {"tag": {name: log[name] for name in ("model", "task") if isinstance(log[name], str)}}
     defaults |= {} if rows.always(rows["epoch"] == "1") else {"repeat": "epoch"}
+    defaults |= {"slice": tuple(groups)} if groups else {}
     fields = ["answer", "response", *_MEASURES]
     kept = ("input", "response") if given.has("input") else ("response",)
     table = marks.marked_table(rows, fields, notes, keep=kept, measure=_MEASURES, scorer=scorer, **defaults)
-    return replace(table, shuffle=shuffle)
+    return marks.with_figures(given, replace(table, shuffle=shuffle), [figure])

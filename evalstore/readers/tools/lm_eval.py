@@ -1,24 +1,88 @@
 """The samples that lm-evaluation-harness writes with `--log_samples`. Each filter is a run."""
 
+import json
+import math
+import re
+import statistics
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from evalstore.columns import lists, roles
-from evalstore.columns.table import Table
+from evalstore.columns.table import Column, InputFile, StatedFigure, Table
 from evalstore.db.sql import Expr, constant, divide, each, f, is_finite, trimmed, when
 from evalstore.errors import EvalstoreError
+from evalstore.readers.formats import json_text
 from evalstore.readers.tools import marks
 from evalstore.readers.tools.base import ToolTable
 from evalstore.readers.tools.rows import ToolRows, as_number, as_text, inside
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
+from evalstore.text.wording import plural
 
-_NO_METRICS = ("doc_id", "doc", "target", "arguments", "resps", "filtered_resps", "filter", "metrics")
+_NO_METRICS = (
+    "doc_id",
+    "doc",
+    "target",
+    "arguments",
+    "resps",
+    "filtered_resps",
+    "filter",
+    "metrics",
+    "task",
+    "results",
+)
+_FILE = re.compile(r"(?:samples_(.+)|results)_(\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl?")
 _PREFERRED = ("acc", "exact_match")
 # What a regex filter gives where it finds nothing.
 _INVALID = "[invalid]"
+
+
+def without_results(files: Sequence[Path]) -> list[Path]:
+    """The folder of an evaluation also holds its figures, which are no part of the run."""
+    return [it for it in files if not ((found := _FILE.fullmatch(it.name)) and found[1] is None)] or list(files)
+
+
+def read(source: InputFile, start: str) -> Table | None:
+    """Only a file's name tells its task, and which file beside it has the harness's figures."""
+    path = Path(source.name)
+    if not (found := _FILE.fullmatch(path.name)) or found[1] is None or '"doc_id"' not in start:
+        return None
+    table, results = json_text.read(source), path.with_name(f"results_{found[2]}.json")
+    added = [Column(name, sa.literal(text)) for name, text in (("task", found[1]), ("results", str(results)))]
+    return replace(table, columns=[*table.columns, *(it for it in added if not roles.lookup(table, it.name))])
+
+
+def _reported(file: str | None, tasks: set[str]) -> dict[str, Any]:
+    """The figures of the one task, or of the group that has just these. Empty where the file is gone or broken."""
+    with suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
+        results = json.loads(Path(file or "").read_text(encoding="utf-8"))
+        groups = results.get("group_subtasks") or {}
+
+        def leaves(name: str) -> set[str]:
+            return {leaf for part in groups.get(name) or () for leaf in leaves(part)} or {name}
+
+        return next((dict(figures) for name, figures in results["results"].items() if leaves(name) == tasks), {})
+    return {}
+
+
+def _figures(rows: ToolRows, scorer: str) -> Iterator[StatedFigure]:
+    """A group may count its tasks alike, whatever their sizes, and the samples don't say whether it does."""
+    by = rows["filter"], rows["task"]
+    means = sa.select(*by, f.avg(as_number(rows[scorer])), f.min(rows["results"])).group_by(*by)
+    found = rows.given.session.rows(means)
+    for name in {row[0] for row in found}:
+        own = {task: mean for other, task, mean, _ in found if other == name}
+        figure, mean = _reported(found[0][3], set(own)).get(f"{scorer},{name}"), statistics.fmean(own.values())
+        tags, cause = {"filter": name} if name else {}, f"takes the mean of its {plural(len(own), 'task')}"
+        if isinstance(figure, int | float):
+            yield StatedFigure("The harness", figure, [cause] * (len(own) > 1 and math.isclose(figure, mean)), tags)
+        elif len(own) > 1:
+            yield StatedFigure("With weight_by_size off, the harness", mean, [cause], tags)
 
 
 def _scorers(rows: ToolRows) -> list[str]:
@@ -147,5 +211,9 @@ def adapt(given: ToolTable) -> Table | None:
     rows = rows.adding(id=identity)
     if given.has("doc_hash"):
         rows = marks.with_content(rows, rows["doc_hash"], rows.c.id)
-    table = _table(rows, ["id"], **({"id": "doc_id"} if by_doc_id else {}))
+    defaults: dict[str, Any] = {"id": "doc_id"} if by_doc_id else {}
+    defaults |= {"slice": ("task",)} if rows.one(f.count(rows["task"].distinct()))[0] > 1 else {}
+    table = _table(rows, ["id"], **defaults)
+    if scorer := table.defaults["scorer"]:
+        table = marks.with_figures(given, table, _figures(rows, scorer))
     return replace(table, runs_by=("filter",)) if given.has("filter") else table

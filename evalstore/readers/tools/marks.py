@@ -4,7 +4,7 @@ Accuracy must be the harness's own. Where comparing each answer with its target 
 labels and every metric applies. Otherwise all that is known is which examples were right.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from evalstore.columns import roles
 from evalstore.columns.answers import is_free_text
 from evalstore.columns.labels import NO_TARGET, WRONG
 from evalstore.columns.shapes import Shape
-from evalstore.columns.table import CONTENT, Table
+from evalstore.columns.table import CONTENT, StatedFigure, Table
 from evalstore.db.sql import Expr, constant, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.readers.tools.base import ToolTable
@@ -35,7 +35,9 @@ def is_rescored(given: ToolTable) -> bool:
     """Whether the user has said how to score the answers, so that the harness's marks don't count."""
     options = given.options
     other_truth = given.is_truth or given.truth_is_elsewhere or options.truth or options.shape is not Shape.LABEL
-    rescored = bool(other_truth or is_free_text(options) or _has_prediction(given) or options.map or options.score)
+    rescored = bool(
+        other_truth or is_free_text(options) or _has_prediction(given) or options.for_predictions.map or options.score
+    )
     if rescored and options.scorer and is_free_text(options):
         raise EvalstoreError(
             f"{flag('--scorer')} takes the log's own marks, and {flag('--extract')} or {flag('--find-label')} makes "
@@ -58,6 +60,11 @@ def other_scorers(given: ToolTable, names: Sequence[str]) -> list[Note]:
         return []
     text = f"Scored by {quoted(names[0])}. The log also has {quoted_listing(names[1:], 6)}; {flag('--scorer')} chooses."
     return [Note("other_scorers", text)]
+
+
+def with_figures(given: ToolTable, table: Table, figures: Iterable[StatedFigure]) -> Table:
+    own_rules = ["marks the answers by its own rules"]
+    return replace(table, stated=[it._replace(causes=own_rules) if is_rescored(given) else it for it in figures])
 
 
 def with_content(rows: ToolRows, asked: Expr, identity: Expr) -> ToolRows:

@@ -1,11 +1,13 @@
 """promptfoo's results, as JSON or JSON Lines. Each pair of a provider and a prompt is a run."""
 
+import json
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 import sqlalchemy as sa
 
-from evalstore.columns.table import InputFile, Table
+from evalstore.columns.table import Column, InputFile, StatedFigure, Table
 from evalstore.db.sql import Expr, constant, f, trimmed, when
 from evalstore.readers.formats import json_text
 from evalstore.readers.tools import marks
@@ -19,11 +21,29 @@ _WITH_TARGET = ["equals", "contains", "icontains", "starts-with"]
 # The `failureReason` of a test that could not be run. 1 is an assertion that failed.
 _ERROR = "2"
 _LONGEST_LABEL = 40
+_COUNTS = "counts by prompt"
 
 
 def read(source: InputFile, start: str) -> Table | None:
-    is_promptfoo = _START.match(start) and _OWN_KEYS.search(start)
-    return json_text.records(source, "results.results", optional=True) if is_promptfoo else None
+    if not (_START.match(start) and _OWN_KEYS.search(start)):
+        return None
+    documents, path = json_text.documents_of(source, 3), "$.results.prompts[*].metrics"
+    parts = inside(documents.c.document, path), inside(documents.c.document, "$.results.results[0].success")
+    counts, first = source.session.one(sa.select(*parts).limit(1))
+    if first is None:
+        return None
+    table = json_text.examples_in(source, documents, "results.results", ["results", "results"])
+    return replace(table, columns=[*table.columns, Column(_COUNTS, sa.literal(f"[{','.join(counts)}]"))])
+
+
+def _figures(rows: ToolRows) -> Iterator[StatedFigure]:
+    """The pass rate of each column of the viewer."""
+    own = sa.select(rows.c.provider, rows.c.prompt, rows.c.column, rows[_COUNTS]).distinct()
+    for provider, prompt, column, text in rows.given.session.rows(own):
+        counts = {str(place): it or {} for place, it in enumerate(json.loads(text or "[]"))}.get(column, {})
+        passed, *rest = (counts.get(f"test{name}Count") or 0 for name in ("Pass", "Fail", "Error"))
+        if size := passed + sum(rest):
+            yield StatedFigure("promptfoo", passed / size, tags={"provider": provider, "prompt": prompt})
 
 
 def _target(rows: ToolRows) -> Expr:
@@ -87,4 +107,4 @@ def adapt(given: ToolTable) -> Table | None:
     repeated = {} if rows.always(rows.c.repeat == constant(1)) else {"repeat": "repeat"}
     fields = ["id", "provider", "prompt", "output", "repeat", *measures]
     table = marks.marked_table(rows, fields, (), keep=("output",), measure=measures, **repeated)
-    return replace(table, runs_by=("provider", "prompt"))
+    return marks.with_figures(given, replace(table, runs_by=("provider", "prompt")), _figures(rows))

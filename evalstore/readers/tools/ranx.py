@@ -24,18 +24,11 @@ _BEIR = ("query-id", "corpus-id", "score")
 
 
 def read(source: InputFile, start: str) -> Table | None:
-    found = _START.match(start)
-    is_a_column = found and roles.plain_name(found[1]) in roles.header_names(source.options)
-    if not found or is_a_column or is_json_lines(source, start):
+    found, known = _START.match(start), roles.header_names(source.options)
+    if not found or source.options.shape is not Shape.RANKING or is_json_lines(source, start):
         return None
-    if source.options.shape is not Shape.RANKING:
-        # pandas' own default has each column as an object of rows, from 0.
-        if found[2] == "0" or "[" in start:
-            return None
-        raise EvalstoreError(
-            f"{source.name} is one JSON object of objects. If those are queries and their items, give "
-            f"{flag('--task', 'ranking')}. Otherwise, name the array that holds the examples with {flag('--records')}."
-        )
+    if any(roles.plain_name(key) in known for key in found.groups("")):
+        return None
     session, document = source.session, json_text.documents_of(source, 1).c.document
     items = as_text(f.unnest(f.json_extract(document, raw("'$.*'")))).label("found")
     queries = session.stage_numbered(sa.select(f.unnest(f.json_keys(document)).label("query"), items))

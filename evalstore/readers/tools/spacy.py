@@ -4,14 +4,14 @@ import re
 
 from evalstore.columns import lists, paths, roles
 from evalstore.columns.shapes import Shape
-from evalstore.columns.table import Table
+from evalstore.columns.table import UNJUDGED, Table
 from evalstore.db.sql import Expr, constant, each, f, only, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.readers.tools.base import ToolTable
 from evalstore.readers.tools.rows import ToolRows, as_number
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
-from evalstore.text.wording import plural, quoted
+from evalstore.text.wording import quoted
 
 _CATS = re.compile(r"(.*_)?cats(_.*)?")
 _PREDICTED = re.compile(r"pred|score|model")
@@ -45,17 +45,25 @@ def _above(numbers: Expr, labels: list[str], least: float) -> Expr:
     return when(numbers.is_not(None), reaching)
 
 
-def _truth(rows: ToolRows, labels: list[str]) -> tuple[Expr, list[Note]]:
+def _truth(rows: ToolRows, name: str, labels: list[str]) -> tuple[dict[str, Expr], list[Note]]:
     # spaCy takes any value above 0 as true.
     true = _above(rows.c.truth, labels, 1e-300)
     if rows.given.options.shape is Shape.LABEL:
         rows.refuse(
             f.len(true) > constant(1), lambda row: f"has several true labels. Give {flag('--task', 'multi-label')}."
         )
-        return lists.item(true, 1), []
-    (partial,) = rows.one(f.count().filter(f.list_count(rows.c.truth) < constant(len(labels))))
-    text = f"{plural(partial, 'example')} of the truth leave labels out. Those count as 0, where spaCy would skip them."
-    return lists.as_json(true), [Note("partial_cats", text)] if partial else []
+        return {name: lists.item(true, 1)}, []
+    is_partial = f.list_count(rows.c.truth) < constant(len(labels))
+    partial, least = rows.one(f.count().filter(is_partial), f.min(f.list_min(rows.c.truth)))
+    columns = {name: lists.as_json(true)}
+    if partial and least > 0:
+        text = (
+            "The truth lists no label with 0, so those that it leaves out count as 0. spaCy would skip them, and so "
+            "never find a false positive."
+        )
+        return columns, [Note("partial_cats", text)]
+    absent = only(f.list_value(*labels), lambda label, index: f.list_extract(rows.c.truth, index).is_(None))
+    return columns | ({UNJUDGED: lists.as_json(absent)} if partial else {}), []
 
 
 def _true_column(given: ToolTable, named: list[str]) -> str | None:
@@ -129,7 +137,7 @@ def adapt(given: ToolTable) -> Table | None:
     defaults: dict[str, object] = {"keep": ("text",)} if given.has("text") else {}
     notes: list[Note] = []
     if truth:
-        columns[truth], notes = _truth(rows, true)
+        columns, notes = _truth(rows, truth, true)
         defaults["truth"] = truth
     if prediction:
         made, implied = _prediction(rows, prediction, predicted, single)

@@ -1,17 +1,22 @@
-"""Label sets that are objects of 0 and 1, and what --map, --ignore-label and --find-label do to a set."""
+"""Label sets that are objects of 0 and 1, and what options and unjudged labels do to a set."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import sqlalchemy as sa
 
 from evalstore.columns import answers, lists, paths, vectors
-from evalstore.columns.labels import OBJECT
+from evalstore.columns.labels import OBJECT, Labels
 from evalstore.columns.options import IngestOptions
 from evalstore.columns.staging import Aligned
+from evalstore.columns.table import UNJUDGED
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, constant, each, f, integers, only, when
+from evalstore.text.notes import Note
 from evalstore.text.spelling import clean, key_of
+from evalstore.text.wording import plural
+
+UNJUDGED_FIELD = f"true_{UNJUDGED}"
 
 
 def is_object(text: Expr) -> Expr:
@@ -62,3 +67,40 @@ def with_found_labels(session: Session, aligned: Aligned, known: Iterable[str], 
     aligned = answers.find_labels(session, aligned, known, options)
     found = when(f.len(aligned.rows.c.found) > constant(0), aligned.rows.c.found)
     return replace(aligned, rows=sa.select(aligned.rows, found.label("prediction_set")).subquery())
+
+
+def judged_only(
+    aligned: Aligned, sets: Mapping[str, Expr], labels: Labels, options: IngestOptions
+) -> tuple[Aligned, dict[str, Expr]]:
+    """A label that nobody judged for an example is neither right nor wrong there, so it is not predicted or scored."""
+    rows, spellings = aligned.rows, f.list_value(*labels.codes)
+    names = f.list_value(*(labels.classes[code].label for code in labels.codes.values()))
+
+    def named(texts: Expr) -> Expr:
+        return each(texts, lambda text: f.list_extract(names, f.list_position(spellings, text)))
+
+    listed = f.coalesce(named(relabelled(lists.texts_in(rows.c[UNJUDGED_FIELD]), options)), lists.no_texts())
+    both = {"true": named(sets["truth"]), "predicted": named(sets["prediction"]), "listed": listed}
+    rows = answers.with_columns(rows, **both).subquery()
+    unjudged = only(
+        rows.c.listed, lambda it: it.is_not(None) & ~f.coalesce(f.list_contains(rows.c["true"], it), sa.false())
+    )
+    rows = answers.with_columns(rows, unjudged=f.list_sort(unjudged)).subquery()
+    if not (count := aligned.engine.one(sa.select(f.count().filter(f.len(rows.c.unjudged) > constant(0))))[0]):
+        return aligned, dict(sets)
+    changed = {"predicted": only(rows.c.predicted, lambda it: ~f.list_contains(rows.c.unjudged, it))}
+    if codes := aligned.schema.score_codes:
+        scored = f.list_value(*(labels.classes[code].label for code in codes))
+        changed["scores"] = each(
+            rows.c.scores,
+            lambda score, place: when(~f.list_contains(rows.c.unjudged, f.list_extract(scored, place)), score),
+        )
+    text = (
+        f"In {plural(count, 'example')}, some labels are unjudged, and count as neither right nor wrong. Calibration "
+        "and "
+        "the metrics that need true negatives are left out."
+    )
+    aligned.warnings.append(Note("unjudged_labels", text))
+    final = answers.with_columns(rows, **changed).subquery()
+    schema = replace(aligned.schema, has_unjudged=True)
+    return replace(aligned, rows=final, schema=schema), {"truth": final.c["true"], "prediction": final.c.predicted}

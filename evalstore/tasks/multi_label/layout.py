@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from evalstore.columns import answers, lists, logits, roles, scores, vectors
+from evalstore.columns import answers, codings, lists, logits, roles, scores, vectors
 from evalstore.columns import labels as label_rules
 from evalstore.columns.labels import Labels
 from evalstore.columns.options import IngestOptions
 from evalstore.columns.staging import Aligned, Input, MatchRules
-from evalstore.columns.table import Column, Table
+from evalstore.columns.table import UNJUDGED, Column, Table
 from evalstore.db.session import QueryError, Session
 from evalstore.db.sql import Expr, Relation, collect, f, trimmed, when
 from evalstore.errors import EvalstoreError
@@ -41,19 +41,29 @@ class _Side:
     bad: Expr | None = None
     # In delimited cells, a blank is how an empty set is written. Among lists or 0/1 columns it is a missing value.
     blank_is_a_set: bool = False
+    # The labels whose 0/1 cell --map has emptied.
+    unjudged: Expr | None = None
 
     def fields(self, side: str) -> dict[str, Expr]:
         return {side: self.text} | ({} if self.bad is None else {f"bad_{side}": self.bad})
 
 
-def _wide(found: list[tuple[str, Column]]) -> _Side:
+def _wide(found: list[tuple[str, Column]], table: Table, options: IngestOptions) -> _Side:
     labels, columns = [label for label, _ in found], [column for _, column in found]
-    present = reaching(
-        f.list_value(*(vectors.indicator(column.text) for column in columns)), f.list_value(*labels), 1.0
+    texts = [answers.mapped(answers.filled(column.text, table, options), options) for column in columns]
+    present = reaching(f.list_value(*map(vectors.indicator, texts)), f.list_value(*labels), 1.0)
+    emptied: list[Expr] = [sa.false()] * len(texts)
+    unjudged = None
+    if "" in options.map.values():
+        emptied = [f.coalesce(text == "", sa.false()) for text in texts]
+        unjudged = lists.as_json(f.list_where(f.list_value(*labels), f.list_value(*emptied)))
+    bad = (
+        when(vectors.indicator(text).is_(None) & ~is_empty, f.concat(quoted(column.name), " is '", column.text, "'"))
+        for column, text, is_empty in zip(columns, texts, emptied, strict=True)
     )
-    bad = (when(vectors.indicator(c.text).is_(None), f.concat(quoted(c.name), " is '", c.text, "'")) for c in columns)
-    given = trimmed(f.concat(*(column.text for column in columns))).is_not(None)
-    return _Side(when(given, lists.as_json(present)), columns, labels, when(given, f.coalesce(*bad, sa.null())))
+    given = trimmed(f.concat(*texts)).is_not(None)
+    first_bad = when(given, f.coalesce(*bad, sa.null()))
+    return _Side(when(given, lists.as_json(present)), columns, labels, first_bad, unjudged=unjudged)
 
 
 def _holds_lists(session: Session, text: Expr) -> bool:
@@ -85,29 +95,31 @@ def _is_one_of_the_labels(job: RunInput, column: Column) -> bool:
 def _truth_side(job: RunInput) -> _Side:
     table, options = job.truths or job.run, job.options
     if options.truth and options.truth.endswith("*"):
-        return _wide(roles.matching(table, options.truth, flag("--truth"), roles.assigned(table, options)))
+        return _wide(
+            roles.matching(table, options.truth, flag("--truth"), roles.assigned(table, options)), table, options
+        )
     column = roles.find_truth(table, options, own_file=job.truths is not None)
     if column and not _is_one_of_the_labels(job, column):
         return _listed(job.session, table, column)
     if job.truths is None:
         raise roles.missing(table, roles.TRUTH, options)
-    return _wide(roles.matching(table, "*", flag("--truth"), roles.assigned(table, options)))
+    return _wide(roles.matching(table, "*", flag("--truth"), roles.assigned(table, options)), table, options)
 
 
 def _prediction_side(job: RunInput, truth: _Side) -> _Side | None:
-    table, options = job.run, job.options
+    table, options = job.run, job.options.for_predictions
     taken = [*truth.columns, *roles.assigned(table, options)]
     if options.threshold is not None:
         return None
     if options.prediction and options.prediction.endswith("*"):
-        return _wide(roles.matching(table, options.prediction, flag("--prediction"), taken))
+        return _wide(roles.matching(table, options.prediction, flag("--prediction"), taken), table, options)
     if column := roles.find_prediction(table, options, truth.columns[0]):
         return _listed(job.session, table, column)
     if options.score:
         return None
     if job.truths is None:
         raise roles.missing(table, roles.PREDICTION)
-    return _wide(roles.matching(table, "*", flag("--prediction"), taken))
+    return _wide(roles.matching(table, "*", flag("--prediction"), taken), table, options)
 
 
 def _same_columns(job: RunInput, truth: _Side, prediction: _Side) -> _Side:
@@ -123,7 +135,13 @@ def _same_columns(job: RunInput, truth: _Side, prediction: _Side) -> _Side:
             f"{quoted_listing(truth.labels, 8)}. Each label needs one column in both; name others with "
             f"{flag('--keep')} or {flag('--id')}."
         )
-    return _wide(list(zip(labels, prediction.columns, strict=True)))
+    return _wide(list(zip(labels, prediction.columns, strict=True)), job.run, job.options.for_predictions)
+
+
+def _joined(aligned: Aligned, sides: list[str], options: IngestOptions) -> list[Note]:
+    texts = (when(~lists.is_list(aligned.rows.c[side]), aligned.rows.c[side]) for side in sides)
+    found = [label_rules.survey(aligned.engine, text) for text in texts]
+    return list(codings.joined_labels(found[0], found[-1], options))
 
 
 def _separator(aligned: Aligned, sides: list[str], options: IngestOptions) -> str:
@@ -137,7 +155,9 @@ def _separator(aligned: Aligned, sides: list[str], options: IngestOptions) -> st
             f"{aligned.run.name}: label cells hold {quoted_listing(used)}. Say which parts the labels with "
             f"{flag('--separator')}."
         )
-    if not used and seen[-1]:
+    if not used and (joined := _joined(aligned, sides, options)):
+        aligned.warnings.extend(joined)
+    elif not used and seen[-1]:
         aligned.warnings.append(
             Note(
                 "spaces_in_labels",
@@ -190,8 +210,11 @@ def read(job: RunInput) -> FoundColumns:
         prediction = _Side(prediction.columns[0].text, prediction.columns)
     given = {"truth": truth} | ({"prediction": _same_columns(job, truth, prediction)} if prediction else {})
     fields = (given["prediction"].fields("prediction") if prediction else {}) | (scored.fields if scored else {})
-    ours = Input(job.run, fields if job.truths else truth.fields("truth") | fields)
-    theirs = Input(job.truths, truth.fields("truth")) if job.truths else None
+    true, listed = truth.fields("truth"), roles.lookup(job.truths or job.run, UNJUDGED)
+    if (unjudged := listed.text if listed else truth.unjudged) is not None:
+        true[cells.UNJUDGED_FIELD] = unjudged
+    ours = Input(job.run, fields if job.truths else true | fields)
+    theirs = Input(job.truths, true) if job.truths else None
     rules = MatchRules(keep_empty_rows=any(side.blank_is_a_set for side in given.values()))
     label_lists = {name: side.labels for name, side in given.items() if side.labels is not None}
     return FoundColumns(ours, theirs, rules, scored, label_lists)
@@ -209,7 +232,10 @@ def _sets(
     listed = {side: sets[side] for side, found in keys.items() if not found}
     for side, places in vectors.places(aligned, listed, list(options.classes) or declared).items():
         declared, sets[side] = places, vectors.present(sets[side], places)
-    labelled = {f"{side}_set": cells.relabelled(labels, options) for side, labels in sets.items()}
+    labelled = {
+        f"{side}_set": cells.relabelled(labels, options if side == "truth" else options.for_predictions)
+        for side, labels in sets.items()
+    }
     return replace(aligned, rows=answers.with_columns(rows, **labelled).subquery()), declared
 
 
@@ -232,6 +258,8 @@ def _stored(
         "truth": when(rows.c.truth.is_not(None), f.coalesce(texts[0].c.text, "[]")),
         "prediction": when(sets["prediction"].is_not(None), f.coalesce(texts[1].c.text, "[]")),
     }
+    if aligned.schema.has_unjudged:
+        columns["detail"] = lists.as_json(rows.c.unjudged)
     return task_rows.item_rows(session, aligned, labels, [matched, *texts], columns, capabilities)
 
 
@@ -291,10 +319,13 @@ def to_rows(job: RunInput, sides: FoundColumns, aligned: Aligned) -> ParsedRun:
         raise EvalstoreError(
             f"{name} has no label in any truth or prediction. Check the columns, or give {flag('--class')}."
         )
+    doubts = codings.other_codings(labels, true, predicted, [*known, *names, *(job.known_labels or ())])
+    aligned.warnings.extend(doubts)
     capabilities = set[Capability]()
     if scored:
         codes = [labels.codes[label] for label in names]
         schema, capabilities = scores.assess(aligned, codes, exclusive=False, decides=decides, options=options)
         aligned = replace(aligned, schema=schema)
-
+    if cells.UNJUDGED_FIELD in rows.c:
+        aligned, sets = cells.judged_only(aligned, sets, labels, options)
     return _stored(session, aligned, labels, sets, capabilities)

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from evalstore.columns import lists
 from evalstore.columns.shapes import Shape
+from evalstore.columns.table import UNJUDGED
 from evalstore.db.sql import Expr, Relation, Select, constant, each, f, integers, only, when
 from evalstore.interface.runs import Piece
 from evalstore.metrics.registry import Capability
@@ -36,6 +37,7 @@ class MultiLabel(ItemTask):
     options = frozenset({"score", "logits", "threshold", "classes", "separator", "positive", "ignore_case"}) | {
         "extract",
         "map",
+        "map_prediction",
         "find_label",
         "ignore_label",
     }
@@ -63,6 +65,9 @@ class MultiLabel(ItemTask):
             changed["prediction"] = when(rows.c.prediction.is_not(None), named)
         kept = (column for column in rows.c if column.name not in changed)
         return sa.select(*kept, *(value.label(name) for name, value in changed.items()))
+
+    def exported(self, dataset: RunDataset, rows: Relation) -> Mapping[str, Expr]:
+        return {**super().exported(dataset, rows), **({UNJUDGED: rows.c.detail} if dataset.schema.has_unjudged else {})}
 
     def show(self, text: str, detail: str | None) -> str:
         return ", ".join(json.loads(text)) or "(no labels)"

@@ -88,7 +88,7 @@ class Ranking(ItemTask):
     shape = Shape.RANKING
     unit = "query"
     capabilities = frozenset({Capability.RANKS, Capability.EXAMPLE_COUNTS})
-    options = frozenset({"score", "separator", "item", "rank", "map", "relevant_from"})
+    options = frozenset({"score", "separator", "item", "rank", "map", "ignore_label", "relevant_from"})
     default_metric = "map"
     headline = ("map", "mrr", "ndcg_at_10", "precision_at_10", "recall_at_100", "macro_f1")
     headline_at_k = ("ndcg_at_K", "precision_at_K", "recall_at_K", "f1_at_K")

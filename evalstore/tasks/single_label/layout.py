@@ -4,12 +4,12 @@ One pass over the rows tallies their distinct combinations. Labels, slices, coun
 that small tally, which is also all that comes back from a cluster.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import sqlalchemy as sa
 
-from evalstore.columns import answers, label_checks, lists, logits, roles, score_checks, scores
+from evalstore.columns import answers, codings, label_checks, lists, logits, roles, score_checks, scores
 from evalstore.columns import labels as label_rules
 from evalstore.columns.labels import WRONG, Labels
 from evalstore.columns.staging import Aligned, Input, MatchRules
@@ -57,11 +57,13 @@ def read(job: RunInput) -> FoundColumns:
         raise roles.missing(run, roles.PREDICTION, options)
 
     answers.require_column(options, run.name, has_one=prediction is not None)
-    fields = ({"prediction": prediction.text} if prediction else {}) | (scored.fields if scored else {})
-    ours = Input(run, fields if truths else {"truth": truth.text, **fields})
+    fields = {"prediction": answers.filled(prediction.text, run, options.for_predictions)} if prediction else {}
+    fields |= scored.fields if scored else {}
+    true = {"truth": answers.filled(truth.text, truths or run, options)}
+    ours = Input(run, fields if truths else true | fields)
     used = [truth, prediction, *(scored.columns if scored else ())]
     hints = [] if job.engine is not job.session else scores.hints(job.session, run, used, options)
-    theirs = Input(truths, {"truth": truth.text}) if truths else None
+    theirs = Input(truths, true) if truths else None
     return FoundColumns(ours, theirs, RULES, scored, warnings=warnings, hints=[_ONLY_MARKS] if run.graded else hints)
 
 
@@ -135,9 +137,12 @@ def _encoded(rows: Relation, spellings: Relation) -> Select:
 
 def _with_answers(job: RunInput, aligned: Aligned) -> Aligned:
     """The rows with each prediction as a label, where it has to be found in free text or mapped."""
-    session, options = job.session, job.options
+    session, options = job.session, job.options.for_predictions
     if answers.is_free_text(options):
-        known = [*label_rules.survey(session, aligned.rows.c.truth), *answers.wanted(job.known_labels or (), options)]
+        known = [
+            *label_rules.survey(session, aligned.rows.c.truth),
+            *answers.wanted(job.known_labels or (), job.options),
+        ]
         return answers.one_label_each(session, aligned, known, options)
     if not (options.map and "prediction" in aligned.rows.c):
         return aligned
@@ -175,7 +180,17 @@ def _labels(job: RunInput, aligned: Aligned, tally: Relation, scored: Sequence[s
     if job.run.graded or set(predicted) - set(true) == {WRONG}:
         # The targets are no classes, so none is positive and their spelling doesn't matter.
         return Labels([found._replace(positive=False) for found in labels.classes], labels.codes, ()), True
-    return labels, False
+    cells = sa.select(tally.c.truth, tally.c.prediction, f.sum(tally.c.n)).group_by(tally.c.truth, tally.c.prediction)
+
+    def confusions() -> Iterator[tuple[int, int, float]]:
+        found = job.session.rows(cells)
+        return ((labels.codes[t], labels.codes[p], n) for t, p, n in found if t in labels.codes and p in labels.codes)
+
+    doubts = [
+        *codings.joined_labels(true, predicted, options),
+        *codings.other_codings(labels, true, predicted, [*also, *context.test_set], confusions),
+    ]
+    return replace(labels, warnings=[*labels.warnings, *doubts]), False
 
 
 def _counted(job: RunInput, aligned: Aligned, tally: Relation, labels: Labels) -> ParsedRun:

@@ -52,6 +52,7 @@ class SingleLabel(Task):
         {"score", "logits", "confidence", "threshold", "classes", "positive", "ignore_case", "spark"}
     ) | {
         "background",
+        "map_prediction",
         "extract",
         "map",
         "find_label",

@@ -10,7 +10,7 @@ from evalstore.columns import labels as label_rules
 from evalstore.columns.label_checks import IGNORE_INDEX
 from evalstore.columns.options import IngestOptions
 from evalstore.columns.staging import Aligned, Input, MatchRules
-from evalstore.columns.table import Column, Table
+from evalstore.columns.table import Table
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, collect, constant, each, f, trimmed, when
 from evalstore.errors import EvalstoreError
@@ -18,10 +18,12 @@ from evalstore.metrics.registry import Capability
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import match_items
 from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput
+from evalstore.tasks.spans import offsets
+from evalstore.tasks.spans.conll import by_sentence
 from evalstore.tasks.spans.overlap import match_overlapping
 from evalstore.tasks.spans.pieces import whole_entities
 from evalstore.tasks.spans.suffix_tags import split_tags
-from evalstore.tasks.spans.tag_lines import has_a_sentence_a_line, relabelled, tag_list
+from evalstore.tasks.spans.tag_lines import relabelled, tag_list
 from evalstore.tasks.spans.task import SAME_PREFIX, SCHEMES, spans_of_tags
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
@@ -31,51 +33,6 @@ from evalstore.text.wording import listing, plural, quoted
 RULES = MatchRules("sentence")
 SIDES = ("truth", "prediction")
 UNTYPED = "span"
-
-
-def _sentences(session: Session, table: Table, sides: list[str], options: IngestOptions) -> Table:
-    """CoNLL lines as one row for each sentence. The last columns are the tags of `sides`."""
-    if not table.lines:
-        return table
-    lines = table.stage(session, {"cells": lists.words_in(table.columns[0].text)})
-    cells = lines.c.cells
-    if has_a_sentence_a_line(session, lines, options, own_file=len(sides) == 1):
-        if len(sides) > 1:
-            raise EvalstoreError(
-                f"{table.name} has a sentence's tags on each line. Give the true ones with {flag('--truth-file')}."
-            )
-        tags = when(f.len(cells) > constant(0), lists.as_json(cells))
-        return Table(table.name, [Column(sides[0], tags)], table.locate, sheet=True)
-    is_break = sa.or_(f.len(cells) == constant(0), lists.item(cells, 1) == "-DOCSTART-")
-    if bad := session.first(
-        sa.select(lines).where(~is_break, f.len(cells) < constant(len(sides))).order_by(lines.c.place)
-    ):
-        raise EvalstoreError(
-            f"{table.at(bad.place)}, has only {quoted(' '.join(bad.cells))}. The last two columns must be the true "
-            f"and the predicted tag, unless the truth comes from {flag('--truth-file')}."
-        )
-    # A sentence is known by the break before it.
-    before = f.max(when(is_break, lines.c.place)).over(order_by=lines.c.place, rows=(None, 0))
-    parts = {side: lists.item(cells, index - len(sides)) for index, side in enumerate(sides)}
-    parts["tokens"] = when(f.len(cells) > constant(len(sides)), lists.item(cells, 1))
-    tokens = sa.select(
-        lines.c.place, before.label("sentence"), is_break.label("is_break"), *(v.label(k) for k, v in parts.items())
-    ).subquery()
-    # One sort of small lists is much quicker than an ordered aggregate for each column.
-    ordered = f.list_sort(f.list(f.struct_pack(tokens.c.place, *(tokens.c[name] for name in parts)))).label("ordered")
-    first = f.min(tokens.c.place).label("line")
-    grouped = sa.select(first, ordered).where(~tokens.c.is_break).group_by(tokens.c.sentence).order_by(first)
-    found = session.stage_numbered(grouped)
-
-    def locate(place: int) -> str:
-        line = session.one(sa.select(found.c.line).where(found.c.place == place)).line
-        return f"sentence {place + 1} (from {table.locate(line)})"
-
-    def part(name: str) -> Expr:
-        values = each(found.c.ordered, lambda token: f.struct_extract(token, name))
-        return when(f.list_count(values) > constant(0), lists.as_json(values))
-
-    return Table(table.name, [Column(name, part(name)) for name in parts], locate)
 
 
 def _check_lengths(aligned: Aligned) -> None:
@@ -90,8 +47,8 @@ def _check_lengths(aligned: Aligned) -> None:
 
 def read(job: RunInput) -> FoundColumns:
     session, options = job.session, job.options
-    run = _sentences(session, job.run, ["prediction"] if job.truths else list(SIDES), options)
-    truths = _sentences(session, job.truths, ["truth"], options) if job.truths else None
+    run = by_sentence(session, job.run, ["prediction"] if job.truths else list(SIDES), options)
+    truths = by_sentence(session, job.truths, ["truth"], options) if job.truths else None
     truth, prediction = roles.truth_and_prediction(run, truths, options)
 
     def words(table: Table, prefix: str) -> dict[str, Expr]:
@@ -154,7 +111,7 @@ def _from_tags(session: Session, aligned: Aligned, side: str, scheme: str | None
         if longest == 1 and (sentences > 10 or (sentences > 1 and not aligned.find(lists.is_list(rows.c[side])))):
             raise EvalstoreError(
                 f"{aligned.run.name} has one tag in each row, so no span could be longer than a token. Give a list of "
-                "tags for each sentence, or CoNLL columns with no header and a blank line after each sentence."
+                f"tags for each sentence, a blank line after each, or the column of its id with {flag('--id')}."
             )
     known = session.upload(parsed, tag="VARCHAR", prefix="VARCHAR", spelling="VARCHAR")
     inside = sa.select(tags.c.position, tags.c.token, known.c.prefix, known.c.spelling)
@@ -169,13 +126,20 @@ def _from_spans(session: Session, aligned: Aligned, side: str, options: IngestOp
             f'{aligned.at(bad, side)}: {quoted(getattr(bad, side))} is no list such as [[0, 2, "PER"]].'
         )
     span = f.unnest(f.from_json(document, '["JSON"]')).label("span")
-    spans = sa.select(rows.c.position, rows.c.place, rows.c.truth_place, span).subquery()
+    every = sa.select(rows.c.position, rows.c.place, rows.c.truth_place, span).subquery()
+    # A path such as result.*.value gives null for what is no span, such as a relation.
+    spans = sa.select(every).where(every.c.span.is_not(None)).subquery()
 
     def part(*paths: str) -> Expr:
         return f.coalesce(*(f.json_extract_string(spans.c.span, path) for path in paths))  # type: ignore[no-any-return]
 
-    start, end = (sa.try_cast(part(f"$[{index}]", f"$.{key}"), sa.Double) for index, key in enumerate(("start", "end")))
-    label = trimmed(part("$[2]", "$.type", "$.label", "$.entity_group", "$.entity"))
+    start, end = (
+        sa.try_cast(part(f"$[{index}]", *(f"$.{key}{it}" for it in ("", "_offset", "_char"))), sa.Double)
+        for index, key in enumerate(("start", "end"))
+    )
+    one = f.list_value(part("$[2]", "$.type", "$.label", "$.entity_group", "$.entity", "$.entity_type", "$.tag"))
+    several = f.json_extract_string(spans.c.span, "$.labels[*]")
+    label = f.unnest(each(when(f.len(several) > constant(0), several, one), lambda it: trimmed(it)))
     of_pieces = (
         when(part("$.score").is_not(None), part("$.word")).label("word"),
         sa.try_cast(part("$.index"), sa.Integer).label("number"),
@@ -211,18 +175,6 @@ def _side(session: Session, aligned: Aligned, side: str, options: IngestOptions)
     return _from_spans(session, aligned, side, options)
 
 
-def _check_offsets(aligned: Aligned, tagged: str, spans: _Side) -> None:
-    """Beside tags, offsets must count tokens."""
-    rows, items = aligned.rows, spans.items
-    both = sa.select(rows, items.c.end, f.len(tag_list(rows.c[tagged])).label("size"))
-    found = both.join_from(rows, items, items.c.position == rows.c.position).subquery()
-    if bad := aligned.find(found.c.end > found.c.size, found):
-        raise EvalstoreError(
-            f"{aligned.at(bad)}, has a span that ends at {bad.end}, but only {plural(bad.size, 'tag')} in its "
-            f"{tagged}. Beside tags, offsets count tokens and not characters."
-        )
-
-
 def _warn_of_tokens(aligned: Aligned) -> None:
     rows = aligned.rows
     differ = sa.and_(rows.c.tokens != rows.c.true_tokens, tag_list(rows.c.tokens) != tag_list(rows.c.true_tokens))
@@ -237,22 +189,20 @@ def _warn_of_tokens(aligned: Aligned) -> None:
         )
 
 
-def _spans(
-    session: Session, side: _Side, spellings: Relation, scheme: str | None
-) -> tuple[Relation, Relation, Relation]:
-    """One side's items with their class codes, its distinct spans, and each sentence's spans as text."""
+def _spans(session: Session, side: _Side, spellings: Relation, scheme: str | None) -> tuple[Relation, Relation]:
+    """One side's items with their class codes, and its distinct spans."""
     rest = (column for column in side.items.c if column.name != "spelling")
     same = spellings.c.spelling == side.items.c.spelling
     coded = sa.select(*rest, spellings.c.code).join_from(side.items, spellings, same).subquery()
-    spans = session.stage(spans_of_tags(coded, scheme) if side.tagged else sa.select(coded).distinct())
+    return coded, session.stage(spans_of_tags(coded, scheme) if side.tagged else sa.select(coded).distinct())
+
+
+def _texts(spans: Relation, spellings: Relation) -> Relation:
+    """Each sentence's spans as text."""
     names = sa.select(spellings.c.code, spellings.c.label).distinct().subquery()
     text = collect(f.json_array(spans.c.start, spans.c.end, names.c.label), spans.c.start, spans.c.end, spans.c.code)
     listed = sa.select(spans.c.position, lists.as_json(text).label("text"))
-    return (
-        coded,
-        spans,
-        listed.join_from(spans, names, names.c.code == spans.c.code).group_by(spans.c.position).subquery(),
-    )
+    return listed.join_from(spans, names, names.c.code == spans.c.code).group_by(spans.c.position).subquery()
 
 
 def _stored(
@@ -294,15 +244,16 @@ def to_rows(job: RunInput, sides: FoundColumns, aligned: Aligned) -> ParsedRun:
     tagged = all(side.tagged for side in both)
     if tagged:
         _check_lengths(aligned)
-    elif both[0].tagged or both[1].tagged:
-        _check_offsets(aligned, *((SIDES[0], both[1]) if both[0].tagged else (SIDES[1], both[0])))
     if job.truths:
         _warn_of_tokens(aligned)
     true, predicted = (label_rules.survey(session, side.items.c.spelling) for side in both)
     labels = label_rules.resolve(true, predicted, options, job.run.name, context=job.context(aligned))
     spellings = labels.upload(session)
 
-    coded, spans, texts = zip(*(_spans(session, side, spellings, options.scheme) for side in both), strict=True)
+    coded, spans = zip(*(_spans(session, side, spellings, options.scheme) for side in both), strict=True)
+    if not tagged:
+        spans = offsets.reconciled(session, aligned, spans, [side.tagged for side in both], options)
+    texts = [_texts(found, spellings) for found in spans]
     if job.known_labels is None and not (labels.classes and any(session.count(found) for found in spans)):
         raise EvalstoreError(
             f"{job.run.name} has no span in any truth or prediction. Check its columns and {flag('--scheme')}."

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from evalstore.db.sql import Expr, Relation, Select, constant, f, when
 
-_LETTER = r"[\p{Latin}\p{Cyrillic}\p{Greek}\d]"
+LETTER = r"[\p{Latin}\p{Cyrillic}\p{Greek}\d]"
 
 
 def _joined(parts: Select, goes_on: Callable[[sa.ColumnCollection[str, Any], dict[str, Any]], Expr]) -> Select:
@@ -28,8 +28,8 @@ def _joined(parts: Select, goes_on: Callable[[sa.ColumnCollection[str, Any], dic
 
 def _in_a_word(c: sa.ColumnCollection[str, Any], order: dict[str, Any]) -> Expr:
     between_letters = sa.and_(
-        f.regexp_matches(f.lag(c.word).over(**order), f"{_LETTER}$"),
-        f.regexp_matches(c.word, f"^{_LETTER}"),
+        f.regexp_matches(f.lag(c.word).over(**order), f"{LETTER}$"),
+        f.regexp_matches(c.word, f"^{LETTER}"),
         f.lag(c.spelling).over(**order) == c.spelling,
         # Some tokenizers mark a word's first piece with a sign that is itself a Latin letter.
         ~f.prefix(c.word, "Ġ"),

@@ -107,7 +107,7 @@ class Spans(ItemTask):
     shape = Shape.TAGS
     unit = "sentence"
     capabilities = frozenset({Capability.CLASSES})
-    options = frozenset({"positive", "ignore_case", "scheme", "match", "map", "ignore_label"})
+    options = frozenset({"positive", "ignore_case", "scheme", "match", "inclusive_ends", "map", "ignore_label"})
     default_metric = "micro_f1"
     headline = ("micro_f1", "micro_precision", "micro_recall", "macro_f1", "token_accuracy")
     counts_once = False

@@ -187,6 +187,56 @@ def inspect(out):
     return version("inspect_ai"), figures
 
 
+def lm_eval_group(out):
+    """The folder that an evaluation of a group leaves, whose tasks differ in size and count alike."""
+    from lm_eval import simple_evaluate
+    from lm_eval.loggers import EvaluationTracker
+    from lm_eval.models.dummy import DummyLM
+    from lm_eval.tasks import TaskManager
+
+    for name, size in (("few", 3), ("many", 9)):
+        write_lines(Path(f"{name}.jsonl"), tickets(size, size))
+        data = {
+            "dataset_path": "json",
+            "dataset_kwargs": {"data_files": {"test": f"{name}.jsonl"}},
+            "test_split": "test",
+        }
+        task = {"output_type": "multiple_choice", "doc_to_choice": LABELS, "doc_to_target": "label", **data}
+        task |= {"task": name, "doc_to_text": "{{text}}", "metric_list": [{"metric": "acc"}]}
+        Path(f"{name}.yaml").write_text(json.dumps(task))
+    mean = [{"metric": "acc", "weight_by_size": False}]
+    Path("both.yaml").write_text(json.dumps({"group": "both", "task": ["few", "many"], "aggregate_metric_list": mean}))
+    tracker, manager = EvaluationTracker(output_path="out"), TaskManager(include_path=".", include_defaults=False)
+    found = simple_evaluate(DummyLM(), tasks=["both"], task_manager=manager, bootstrap_iters=0, random_seed=3,
+                            torch_random_seed=None, evaluation_tracker=tracker)  # fmt: skip
+    samples = found.pop("samples")
+    # The rest describes the machine.
+    tracker.save_results_aggregated({key: found[key] for key in ("results", "groups", "group_subtasks")}, samples)
+    for name, own in samples.items():
+        tracker.save_results_samples(name, own)
+    shutil.copytree(next(Path("out").iterdir()), out / "logs")
+    return version("lm_eval"), {"both": found["results"]["both"]["acc,none"]}
+
+
+def inspect_grouped(out):
+    import inspect_ai
+    from inspect_ai.dataset import Sample
+    from inspect_ai.scorer import accuracy, grouped, includes
+
+    # The mock model always says the same, which holds the word "output".
+    samples = [
+        Sample("?", target="output" if number in (0, 1, 2) else "other", metadata={"region": "ab"[number > 1]})
+        for number in range(8)
+    ]
+    task = inspect_ai.Task(samples, scorer=includes(), metrics=[grouped(accuracy(), "region", all="groups")])
+    answer = inspect_ai.model.ModelOutput.from_content("mockllm", "Some output.")
+    answer.usage = inspect_ai.model.ModelUsage(input_tokens=1, output_tokens=2, total_tokens=3)
+    model = inspect_ai.model.get_model("mockllm/model", custom_outputs=lambda *given: answer)
+    (log,) = inspect_ai.eval(task, model=model, display="none", log_dir="logs")
+    shutil.copy(log.location, out / "grouped.eval")
+    return version("inspect_ai"), {"all": log.results.scores[0].metrics["all"].value}
+
+
 def shuffled_logs(out):
     """Forty samples with no ids. The new model breaks ten answers that the old one got right, and fixes none."""
     import inspect_ai
@@ -377,7 +427,25 @@ def spacy(out):
     return version("spacy"), figures
 
 
+def spacy_partial(out):
+    """A truth that leaves labels out, which the scorer then skips."""
+    import spacy
+    from spacy.scorer import Scorer
+    from spacy.training import Example
+
+    nlp, rng, examples = spacy.blank("en"), random.Random(0), []
+    for doc in tickets(40, 13, 2):
+        cats = {x: float(x in doc["labels"]) for x in LABELS if x == LABELS[0] or rng.random() < 0.6}
+        examples.append(Example.from_dict(nlp.make_doc(doc["text"]), {"cats": cats}))
+        examples[-1].predicted.cats = {x: round(0.25 * (x in doc["labels"]) + 0.75 * rng.random(), 3) for x in LABELS}
+    write_lines(out / "truth.jsonl", (example.reference.to_json() for example in examples))
+    write_lines(out / "run.jsonl", (example.predicted.to_json() for example in examples))
+    scores = Scorer.score_cats(examples, "cats", labels=LABELS, multi_label=True)
+    return version("spacy"), {key: scores[f"cats_{key}"] for key in ("micro_f", "macro_f", "macro_auc")}
+
+
 TOOLS = {make.__name__: make for make in (lm_eval, inspect, promptfoo, mlflow, fasttext, libsvm, ranx, beir, spacy)}
+TOOLS |= {make.__name__: make for make in (lm_eval_group, inspect_grouped, spacy_partial)}
 
 if __name__ == "__main__":
     for tool in sys.argv[1:] or TOOLS:

@@ -133,7 +133,7 @@ def test_beside_beir_s_judgements_a_query_does_not_find_itself(scored, truth, ru
     found = scored(FIXTURES / "beir/results.json", truth_file=FIXTURES / truth, task="ranking", show={"k": 10})
     for theirs, ours in {"NDCG": "ndcg", "MAP": "map", "Recall": "recall", "P": "precision"}.items():
         assert found.metrics[f"{ours}_at_10"] == pytest.approx(reported("beir")[rule][f"{theirs}@10"], abs=5e-6)
-    assert codes(found) == (["query_as_item"] if rule == "ignored" else [])
+    assert codes(found) == ["query_as_item"] * (rule == "ignored") + ["tied_scores"]
 
 
 def test_ms_marco_s_ranks(scored):
