@@ -4,6 +4,9 @@ import subprocess
 import sys
 from collections import Counter
 
+import typer.main
+
+from evalstore.cli.commands import JOBS, app
 from tests.helpers import ROOT
 
 # Top first, as in docs/architecture.md. A part imports only from the lines below its own.
@@ -82,3 +85,7 @@ def test_code_asks_for_traits_and_not_for_names():
         if known & {part.value for part in ast.walk(node) if isinstance(part, ast.Constant)}
     ]
     assert tested == []
+
+
+def test_help_lists_every_command_under_one_job():
+    assert sorted(name for names in JOBS.values() for name in names) == sorted(typer.main.get_command(app).commands)

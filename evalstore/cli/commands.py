@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, cast
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 import evalstore
 from evalstore.cli import interrupts
@@ -18,11 +18,29 @@ from evalstore.cli.output import Format, run_and_print
 from evalstore.cli.progress import say
 from evalstore.errors import EvalstoreError
 from evalstore.interface.commands import COMMANDS, Argument, Command
-from evalstore.interface.options import Option, Options
+from evalstore.interface.options import COMMON, Option, Options
 from evalstore.store import Store
 from evalstore.text.wording import inert, listing, plural
 
+JOBS = {
+    "Store predictions and labels": ("demo", "ingest", "truth"),
+    "Find the best run": ("runs", "metrics", "compare", "thresholds", "report", "serve"),
+    "Look into mistakes and labels": ("examples", "example", "slices", "suspects", "sample"),
+    "Watch a model over time": ("check", "history", "batch", "accept"),
+    "Share": ("push", "pull", "export", "mlflow-export", "mlflow-import"),
+    "Look after the store": ("sql", "tag", "delete", "backup", "compact"),
+}
+
+
+class _Jobs(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for job, names in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name, self.commands[name].get_short_help_str(200)) for name in names])
+
+
 app = typer.Typer(
+    cls=_Jobs,
     help="Which run is best, is the difference real, and when did it get worse?",
     epilog="New here? `evalstore demo` writes a store, a report and a site to look around in.",
     no_args_is_help=True,
@@ -83,7 +101,7 @@ class _Command(TyperCommand):
             if record := parameter.get_help_record(ctx):
                 usual = "Arguments" if parameter.param_type_name == "argument" else "Store and output"
                 sections.setdefault(getattr(parameter, "rich_help_panel", None) or usual, []).append(record)
-        for heading, records in sections.items():
+        for heading, records in sorted(sections.items(), key=lambda it: (it[0] != "Arguments", it[0] != COMMON)):
             with formatter.section(heading):
                 formatter.write_dl(records)
 

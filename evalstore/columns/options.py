@@ -9,7 +9,7 @@ from typing import Any, Self
 from evalstore.columns.shapes import SHAPES, Shape
 from evalstore.errors import EvalstoreError
 from evalstore.interface import values
-from evalstore.interface.options import Options, ValueType, option
+from evalstore.interface.options import COMMON, Options, ValueType, option
 from evalstore.interface.values import COLUMN, COLUMNS, LABEL, LABELS, PAIRS, SOURCE, SWITCH, TEXT, TEXTS, TIME
 from evalstore.text.flags import flag
 from evalstore.text.spelling import clean, key_of
@@ -89,8 +89,8 @@ _MAP = ValueType("Replacements", list[str], _replacements)
 class IngestOptions(Options):
     command = "ingest"
 
-    name: str | None = option(TEXT, "N", "The run's name. Default: the file's stem.", group=_RUN)
-    experiment: str = option(TEXT, "E", "The experiment that it belongs to. Default: default.", "default", group=_RUN)
+    name: str | None = option(TEXT, "N", "The run's name. Default: the file's stem.", group=COMMON)
+    experiment: str = option(TEXT, "E", "The experiment that it belongs to. Default: default.", "default", group=COMMON)
     at: datetime | None = option(TIME, "TIME", "When it was evaluated, in ISO 8601. Default: now.", group=_RUN)
     tag: Mapping[str, str] = option(PAIRS, "KEY=VALUE", "A tag. Repeat for more.", {}, group=_RUN)
     name_from: str | None = option(TEXT, "COL", "Make a run of each value of this column, named by it.", group=_RUN)
@@ -105,10 +105,10 @@ class IngestOptions(Options):
         "T",
         "single-label (the default), multi-label, spans, segmentation, ranking or fields.",
         "single-label",
-        group=_RUN,
+        group=COMMON,
     )
 
-    truth_file: Any = option(SOURCE, "FILE", "The truth, matched by id or else by position.", group=_TRUTH)
+    truth_file: Any = option(SOURCE, "FILE", "The truth, matched by id or else by position.", group=COMMON)
     test_set: str | None = option(TEXT, "NAME", "Score against this stored test set. See `truth`.", group=_TRUTH)
     partial: bool = option(
         SWITCH, "", "Cover only the run's own ids. Those with no truth yet are pending.", False, group=_TRUTH
@@ -129,16 +129,16 @@ class IngestOptions(Options):
     )
     spark: str | None = option(TEXT, "URL", "Count Parquet on a Spark cluster, and store only the counts.", group=_FILE)
 
-    id: str | None = option(COLUMN, "COL", "The column of ids, or of queries.", group=_COLUMNS)
-    truth: str | None = option(COLUMN, "COL", "The column of true labels.", group=_COLUMNS)
-    prediction: str | None = option(COLUMN, "COL", "The column of predicted labels.", group=_COLUMNS)
+    id: str | None = option(COLUMN, "COL", "The column of ids, or of queries.", group=COMMON)
+    truth: str | None = option(COLUMN, "COL", "The column of true labels.", group=COMMON)
+    prediction: str | None = option(COLUMN, "COL", "The column of predicted labels.", group=COMMON)
     weight: str | None = option(COLUMN, "COL", "Each row's importance.", group=_COLUMNS)
     count: str | None = option(COLUMN, "COL", "How many identical examples each row stands for.", group=_COLUMNS)
     slice: tuple[str, ...] = option(
-        COLUMNS, "COL", "A column to break results down by. Repeat for more.", (), group=_COLUMNS
+        COLUMNS, "COL", "A column to break results down by. Repeat for more.", (), group=COMMON
     )
     keep: tuple[str, ...] = option(
-        COLUMNS, "COL", "A column to show beside examples. Repeat for more.", (), group=_COLUMNS
+        COLUMNS, "COL", "A column to show beside examples. Repeat for more.", (), group=COMMON
     )
     cluster: str | None = option(
         COLUMN, "COL", "The independent unit, such as a customer or document, for intervals and tests.", group=_COLUMNS
@@ -155,7 +155,7 @@ class IngestOptions(Options):
     item: str | None = option(TEXT, "COL", "Ranking: the column of items.", group=_COLUMNS)
     rank: str | None = option(TEXT, "COL", "Ranking: order by this rank or distance, lowest first.", group=_COLUMNS)
 
-    positive: str | None = option(LABEL, "LABEL", "The positive class, unless it is 1 or true.", group=_LABELS)
+    positive: str | None = option(LABEL, "LABEL", "The positive class, unless it is 1 or true.", group=COMMON)
     classes: tuple[str, ...] = option(
         _CLASSES, "LABEL", "The classes of a list of scores or flags, in order.", (), group=_LABELS, flags="--class"
     )
@@ -192,7 +192,7 @@ class IngestOptions(Options):
     scheme: str | None = option(_SCHEME, "S", "Spans: read tags strictly, as iob1, iob2, ioe or bioes.", group=_LABELS)
 
     score: tuple[str, ...] = option(
-        COLUMNS, "COL", "The positive class's score, one for each class, 'PREFIX*' or a list column.", (), group=_SCORES
+        COLUMNS, "COL", "The positive class's score, one for each class, 'PREFIX*' or a list column.", (), group=COMMON
     )
     confidence: str | None = option(COLUMN, "COL", "The probability of the predicted class.", group=_SCORES)
     logits: bool = option(

@@ -58,6 +58,11 @@ PREDICTION = Role(
 ID = Role("id", flag("--id"), "id example_id")
 TOKENS = Role("tokens", flag("--keep"), "tokens", "words")
 TEXT = Role("text", flag("--keep"), "text", "sentence")
+SENTENCE = Role(
+    "sentence",
+    flag("--id"),
+    "sentence_id sent_id sentence_idx sentence_index sentence_no sentence_number sentence_# sentence",
+)
 QUERY = Role("query", flag("--id"), "query_id qid user_id userid topic_id", "query user topic")
 ITEM = Role("item", flag("--item"), "item_id itemid doc_id docid docno corpus_id document_id", "item doc document")
 GRADE = Role("relevance", flag("--truth"), "relevance rel grade relevant rating", "label truth target gold y_true")

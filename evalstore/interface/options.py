@@ -10,6 +10,9 @@ from evalstore.errors import EvalstoreError
 from evalstore.text.flags import flag
 from evalstore.text.wording import nearest, quoted
 
+# The group of options that --help lists first.
+COMMON = "Most used"
+
 
 @dataclass(frozen=True)
 class ValueType:

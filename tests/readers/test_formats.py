@@ -144,7 +144,7 @@ def test_a_path_is_no_glob(scored):
             ["line 4", "empty truth"],
         ),
         ("p.json", '[\n{"truth": "a", "prediction": "a"},\n{"truth": "a",', ["line 3", "not valid JSON"]),
-        ("p.json", '{"truth": {"0": "a"}, "prediction": {"0": "a"}}', ["records"]),
+        ("p.json", '{"truth": {"0": "a"}, "prediction": ["a"]}', ["records"]),
         ("p.csv.gz", gzip.compress(CLEAN.encode())[:-9], ["can't be read"]),
         ("p.parquet", "PAR1 and no more", ["p.parquet can't be read"]),
         ("p.xlsx", "no workbook", ["p.xlsx can't be read"]),

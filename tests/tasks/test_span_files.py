@@ -54,6 +54,15 @@ def test_a_guesser_s_spans_are_left_as_they_are(scored, size):
     assert (found.run.warnings, found.metrics.micro_f1 < 0.1) == ((), True)
 
 
+def test_sides_that_match_as_they_are_count_alike(scored):
+    assert (
+        scored(
+            sentences(WAYS["characters"], [[0, 7, "ORG"]], text="Kia Inc. a b c d e f g h"), task="spans"
+        ).run.warnings
+        == ()
+    )
+
+
 ROWS = [("Kia", "B-ORG", "B-ORG"), ("Inc", "I-ORG", "O"), None, ("#tag", "O", "O"), ("Oslo", "B-LOC", "B-LOC")]
 CONLL_U = "{n}\t{word}\t_\tX\t_\tCase=O\t0\troot\t_\tSpaceAfter=No|NER={tag}"
 FORMS = {
@@ -64,6 +73,7 @@ FORMS = {
     "numbered": ("g.tsv", "", "{n}\t{word}\t{tag}\tO", {"truth": "3", "prediction": "3"}),
     "columns": ("g.tsv", "", "{word}\t{tag}\tO", {"columns": "word,label,inner"}),
     "csv": ("g.csv", "token,tag\n", '"{word}",{tag}', {}),
+    "quoted": ("g.tsv", '"token"\t"tag"\n', '"{word}"\t"{tag}"', {}),
     "semicolons": ("g.csv", "token;tag\n", "{word};{tag}", {}),
     "conll-u": ("g.conllu", "# text = Plan B\n1-2\tKiaInc" + "\t_" * 8 + "\n", CONLL_U, {}),
     "plus": (
@@ -103,7 +113,7 @@ def test_a_table_with_a_row_for_each_token(scored, keys):
         f"{key},{','.join(row)},{site}"
         for key, row, site in zip(keys.split(","), filter(None, ROWS), "aabb", strict=True)
     )
-    file = write("p.csv", "Sentence #,word,truth,prediction,site\n" + "\n".join(rows) + "\n")
+    file = write("p.csv", "Sentence #,word,truth,prediction,site\n" + "\n\n".join(rows) + "\n")
     found = scored(file, task="spans", slice="site", show={"by": "site"})
     assert (found.metrics.micro_f1, [it.metrics.micro_f1 for it in found.slices]) == (0.5, [0, 1])
 

@@ -70,7 +70,7 @@ def test_a_part_s_end_ends_its_sentence(scored, store):
 
 @pytest.mark.slow
 def test_bad_input_is_named(store):
-    with refused("ends at 12", "not characters"):
+    with refused("prediction's spans seem to count characters"):
         store.ingest(truth=[["O", "B-LOC"]], prediction=[[(7, 12, "LOC")]], task="spans", name="r")
     with refused("one tag in each row"):
         store.ingest(write("p.tsv", "token\tgold\tpred\nNew\tB-X\tB-X\nYork\tI-X\tO\n"), task="spans")

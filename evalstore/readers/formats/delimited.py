@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from evalstore.columns import limits
+from evalstore.columns import limits, roles
 from evalstore.columns.label_checks import TAG
 from evalstore.columns.shapes import Shape
 from evalstore.columns.table import Column, InputFile, Table, no_rows
@@ -110,8 +110,13 @@ def _has_row_names(guess: _Guess, lines: Sequence[str]) -> bool:
 
 
 def _has_sentences(source: InputFile, lines: Sequence[str]) -> bool:
-    """Whether blank lines part a column of tags, which a table would lose."""
+    """Whether blank lines part a column of tags, which a table would lose, and no column has the sentences' ids."""
     if source.options.shape is not Shape.TAGS:
+        return False
+    ids = {*roles.SENTENCE.names()[:-1], roles.plain_name(source.options.id or "sentence_id")}
+    if any(
+        roles.plain_name(cell) in ids for line in lines if line[0] != "#" for cell in re.split('[\t,;"]', line[:500])
+    ):
         return False
     filled = [place for place, line in enumerate(lines) if line.strip() and not line.startswith("#")]
     tagged = sum(bool(_LONE_TAG.search(lines[it][:500])) and "[" not in lines[it][1:] for it in filled)

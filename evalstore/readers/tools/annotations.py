@@ -15,7 +15,7 @@ _SPAN_COLUMNS = ("label", "labels", "entities", "spans", "ents")
 def _spans(results: Expr) -> Expr:
     """An annotation also holds relations and choices."""
     values = f.json_extract(results, "$.result[*].value")
-    return when(results.is_not(None), lists.as_json(only(values, lambda it: inside(it, "$.start").is_not(None))))
+    return when(results.is_not(None), lists.as_json(only(values, lambda it: f.json_exists(it, "$.start"))))
 
 
 def _label_studio(given: ToolTable) -> Table:

@@ -50,7 +50,8 @@ class _Side:
 
 def _wide(found: list[tuple[str, Column]], table: Table, options: IngestOptions) -> _Side:
     labels, columns = [label for label, _ in found], [column for _, column in found]
-    texts = [answers.mapped(answers.filled(column.text, table, options), options) for column in columns]
+    written = (f.replace(it.text, ",", ".") if it.decimal_comma else it.text for it in columns)
+    texts = [answers.mapped(answers.filled(text, table, options), options) for text in written]
     present = reaching(f.list_value(*map(vectors.indicator, texts)), f.list_value(*labels), 1.0)
     emptied: list[Expr] = [sa.false()] * len(texts)
     unjudged = None

@@ -152,7 +152,8 @@ def _check_pairs(session: Session, table: Table, rows: Relation, numbers: list[s
         if bad := first(rows.c[name].is_(None)):
             raise EvalstoreError(f"{table.at(bad.place)}, has an empty {name}. Fill it in, or remove the row.")
     for name in numbers:
-        if bad := first(sa.and_(~is_finite(rows.c[name]), rows.c.needs_numbers | rows.c[f"{name}_text"].is_not(None))):
+        is_needed = rows.c.needs_numbers & (name != "rank" or "score" not in numbers)
+        if bad := first(sa.and_(~is_finite(rows.c[name]), is_needed | rows.c[f"{name}_text"].is_not(None))):
             shown = quoted(getattr(bad, f"{name}_text") or "")
             raise EvalstoreError(f"{table.at(bad.place)}, has the {name} {shown}. It must be a finite number.")
     last = f.max(rows.c.place).label("last")

@@ -21,11 +21,6 @@ from evalstore.text.wording import quoted, quoted_listing
 _SURVEYED = 2000
 _Rows = Sequence[Sequence[str | None]]
 _TOKEN = roles.Role("token", flag("--keep"), "token word form tokens words", "text")
-_SENTENCE = roles.Role(
-    "sentence",
-    flag("--id"),
-    "sentence_id sent_id sentence_idx sentence_index sentence_no sentence_number sentence_# sentence",
-)
 _HEADINGS = {*_TOKEN.names(), "tag", "ner", "ne", "pos", "chunk", "entity"}
 _CONLL_U = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
 # As in MISC: NER=B-PER|SpaceAfter=No
@@ -113,7 +108,7 @@ def _cells(line: str, mark: str | None) -> list[str]:
     if mark is None:
         return re.findall(r"[^ \t]+", line)
     cells = re.findall(_DELIMITED[mark], line + mark)
-    return [re.sub(r'^"(.*)"$', r"\1", cell).strip() if mark != "\t" else cell.strip() for cell in cells]
+    return [re.sub(r'^"(.+)"$', r"\1", cell).strip() for cell in cells]
 
 
 def _split(line: Expr, mark: str | None) -> Expr:
@@ -121,8 +116,7 @@ def _split(line: Expr, mark: str | None) -> Expr:
     if mark is None:
         return lists.words_in(line)
     cells = f.regexp_extract_all(f.concat(line, mark), _DELIMITED[mark], constant(1))
-    if mark != "\t":
-        cells = each(cells, lambda it: f.replace(f.regexp_replace(it, r'^"(.*)"$', r"\1"), '""', '"'))
+    cells = each(cells, lambda it: f.replace(f.regexp_replace(it, r'^"(.+)"$', r"\1"), '""', '"'))
     return each(cells, lambda it: f.coalesce(trimmed(it), ""))
 
 
@@ -226,7 +220,11 @@ def _from_table(session: Session, table: Table, sides: list[str], options: Inges
     tagged = [] if table.headless or table.stored else _tag_places(rows, len(columns), options)
     if not tagged:
         return table
-    key = roles.lookup(table, options.id) if options.id else roles.find(table, _SENTENCE) or roles.find(table, roles.ID)
+    key = (
+        roles.lookup(table, options.id)
+        if options.id
+        else roles.find(table, roles.SENTENCE) or roles.find(table, roles.ID)
+    )
     keys = [row[columns.index(key)] for row in rows] if key in columns else []
     if not (len(set(keys) - {None}) < len(keys) if keys else any(not any(row) for row in rows[:-1])):
         return table

@@ -23,6 +23,8 @@ SIDES = ("truth", "prediction")
 _SPACES = r"[\s\pZ]"
 # The share of a side's spans that shows its way, and the least number of those.
 _MOST, _FEWEST = 0.8, 3
+# Where this share of the spans match as they are, the two sides count alike.
+_ALIKE = 0.3
 
 
 class _Survey(NamedTuple):
@@ -185,6 +187,11 @@ def reconciled(
         for side, is_tagged, survey in zip(SIDES, tagged, surveys, strict=True)
     ]
     by_characters = _units_differ(surveys, tagged)
+    if (
+        _matches(session, *spans).get((0, 0), 0) > _ALIKE * min(it.size for it in surveys)
+        and not options.inclusive_ends
+    ):
+        by_characters, inclusive = None, [all(inclusive)] * 2
 
     def ending(side: int, step: int) -> Relation:
         return _moved(session, spans[side].c, spans[side].c.start, spans[side].c.end + constant(step))
