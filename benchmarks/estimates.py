@@ -3,7 +3,7 @@
 python -m benchmarks.estimates [PART ...] [--scale 1] [--data FOLDER]
 
 Most trials skip the store, and hand a run's rows to the product's own strata, draws and tests. The true values come
-from scikit-learn. `real` needs a folder with emoji/, imagenet/ and relevance/, which docs/estimates.md credits.
+from scikit-learn. `real` needs a folder with emoji/, imagenet/ and relevance/; see docs/appendix/simulations.md.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 python -m benchmarks.watch [--trials 300] [--census FILE]
 
-FILE is a table of nights with the columns id, day, truth, prediction and score. docs/history.md credits the one used.
+FILE has nights in the columns id, day, truth, prediction and score. docs/appendix/simulations.md credits the one used.
 """
 
 import argparse

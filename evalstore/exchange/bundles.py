@@ -1,4 +1,4 @@
-"""The bundle format, which docs/bundles.md describes: what a bundle is called, and what its manifest holds.
+"""The bundle format, which docs/appendix/bundles.md describes: what a bundle is called, and what its manifest holds.
 
 A manifest is input like any other. Paths are built only from UUIDs, checksums and the table names listed here.
 """

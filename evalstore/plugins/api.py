@@ -1,4 +1,4 @@
-"""What a plug-in may import. docs/plugins.md shows how these are used."""
+"""What a plug-in may import. docs/appendix/plugins.md shows how these are used."""
 
 from evalstore.columns.labels import Labels
 from evalstore.columns.roles import truth_and_prediction

@@ -1,7 +1,7 @@
 """Draws of an estimated run's values, which allow for how few labels each stratum has, and intervals from them.
 
 Each draw gives every labelled cell a Gamma weight, and adds one phantom label to each stratum or pool. So where no
-miss was seen, there may still be some. docs/estimates.md has the method.
+miss was seen, there may still be some. docs/appendix/estimates.md has the method.
 """
 
 import itertools
