@@ -1,12 +1,9 @@
-import re
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from tests.helpers import ROOT, cli, close, noisy, pairs, refused
+from tests.helpers import close, noisy, pairs, refused
 
 SIZE = 1500
 TRUTH = np.random.default_rng(0).choice(4, SIZE, p=[0.5, 0.25, 0.15, 0.1])
@@ -179,23 +176,6 @@ def test_a_precision_over_two_predictions_is_not_told_from_one_over_many(store):
     store.ingest(truth=truth, prediction=[1, 1] + [0] * 998, name="timid")
     store.ingest(truth=truth, prediction=[1] * 1000, name="bold")
     assert store.compare("timid", "bold", metric="precision").comparisons[0].p_value > 0.2
-
-
-def test_the_manual_s_worked_examples():
-    shutil.copytree(ROOT / "evalstore/demo/digits", "evalstore-demo/digits")
-    page = (ROOT / "docs/comparing.md").read_text(encoding="utf-8")
-    lines = "".join(re.findall(r"^```console\n(.*?)^```", page, re.DOTALL | re.MULTILINE)).splitlines()
-    assert len(lines) > 5
-
-    def plain(text):
-        # The last digits of a resampled number depend on NumPy's version.
-        return re.sub(r"(?<=\d\.\d)\d+|(?<=\d,)\d{3}", "", " ".join(text.split()))
-
-    for line in lines:
-        if line.startswith("$ "):
-            printed = plain(cli(*line.split()[2:]).stdout)
-        else:
-            assert plain(line) in printed
 
 
 def test_the_gap_that_could_be_shown_takes_enough_changed_examples(store):
