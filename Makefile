@@ -58,7 +58,7 @@ wheel: $(VENV)/.lint
 generate: $(VENV)/.lint
 	$(BIN)/python tools/make_keywords.py
 	$(BIN)/ruff format evalstore/keywords.py
-	$(BIN)/python tools/make_metrics.py
+	$(BIN)/python tools/make_reference.py
 
 screenshot: $(VENV)/.test
 	$(BIN)/python tools/make_screenshot.py
