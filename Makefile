@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Installs into the environment that is its argument. With UV=path/to/uv, that takes a fraction of pip's time.
 install = $(if $(UV),$(UV) pip install --python $(1),$(1)/bin/pip install) --quiet
 OLD_DUCKDB := $(VENV)/duckdb-1.5
-BENCHMARKS ?= large_csv overhead scores report truth nightly pull reading tool_formats speed growth app
+BENCHMARKS ?= overhead scores report truth nightly pull reading tool_formats speed growth app
 
 .PHONY: demo test test-slow test-old-duckdb test-firefox test-transformers test-old-mlflow test-all lint wheel bench simulate generate screenshot
 

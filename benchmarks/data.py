@@ -70,3 +70,25 @@ def tagged(path, tokens):
     )
     path.write_text("".join(lines))
     return path
+
+
+def trec(run, judgements, queries=2000, items=1000):
+    """No two of a query's scores tie, since tools differ in how they order those."""
+    rows = (
+        f"SELECT i, i // {items} AS q, i % {items} AS n, 'd' || (i * 7919 % 1000003) AS item FROM "
+        f"range({queries * items}) AS t(i)"
+    )
+    for path, query in (
+        (run, f"SELECT 'q' || q, 'Q0', item, n + 1, {items} - n, 'bm25' FROM ({rows})"),
+        (judgements, f"SELECT 'q' || q, 0, item, 1 FROM ({rows}) WHERE hash(i) % (n + 2) = 0 OR n = 500"),
+    ):
+        duckdb.sql(f"COPY ({query}) TO '{path}' (DELIMITER ' ', HEADER false)")
+    return run, judgements
+
+
+def kept_columns(path, columns, rows=5000):
+    """Categories and numbers in turn, which have nothing to do with the mistakes."""
+    kept = (f"{_chance(10 + n)} AS c{n}" if n % 2 else f"'v' || hash(i, {n}) % {2 + n} AS c{n}" for n in range(columns))
+    labels = f"hash(i) % 5 AS truth, if({_chance(1)} < 0.9, truth, 0) AS prediction"
+    duckdb.sql(f"COPY (SELECT {labels}, {', '.join(kept)} FROM range({rows}) AS t(i)) TO '{path}'")
+    return path

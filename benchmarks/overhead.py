@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.speed import spread
 from evalstore import Store
 
 ROWS, CLASSES = 1000, 10
@@ -32,8 +33,9 @@ def timed(work, *arguments):
 
 
 def report(what, ours, theirs):
+    ratios = spread([own / other for own, other in zip(ours, theirs, strict=True)])
     ours, theirs = statistics.median(ours), statistics.median(theirs)
-    print(f"{what}: {ours * 1000:,.0f} ms over {theirs * 1000:,.1f} ms = {ours / theirs:.1f}")
+    print(f"{what}: {ours * 1000:,.0f} ms over {theirs * 1000:,.1f} ms = {ours / theirs:.1f}, by round {ratios}")
 
 
 def from_python(folder, repeats):
@@ -56,6 +58,20 @@ def from_python(folder, repeats):
     report(
         "ingest then metrics into a store of a dozen runs or more, over classification_report", ours[12:], theirs[12:]
     )
+
+    ours, theirs = [], []
+    for turn in range(repeats):
+        data = [labels(seed) for seed in range(100)]
+        runs = [{"truth": truth, "prediction": given, "name": f"{turn}-{n}"} for n, (truth, given) in enumerate(data)]
+        ours.append(
+            timed(
+                lambda runs=runs, name=str(turn): (
+                    store.ingest_all(it | {"experiment": name} for it in runs) and store.runs(experiment=name)
+                )
+            )[0]
+        )
+        theirs.append(timed(lambda data=data: [peer(*it) for it in data])[0])
+    report("ingest_all of 100 runs and then runs, over classification_report on each", ours, theirs)
 
 
 def many_files(folder, repeats):

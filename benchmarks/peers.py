@@ -81,6 +81,12 @@ def evidently(reference, current, output):
     return next(found["value"] for found in result.dict()["metrics"] if found["metric_name"].startswith("F1Score"))
 
 
+def ranx(run, judgements):
+    import ranx
+
+    return ranx.evaluate(ranx.Qrels.from_file(judgements), ranx.Run.from_file(run), ["map", "mrr", "ndcg@10"])["map"]
+
+
 def from_frame(path, store):
     """evalstore itself, on a frame that is in memory already: the metric, and the seconds from import to answer."""
     import pandas

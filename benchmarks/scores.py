@@ -5,7 +5,6 @@ python -m benchmarks.scores [--repeats 3] [--scale 1] [matrix] [compare]
 
 import argparse
 import logging
-import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -14,11 +13,12 @@ import numpy as np
 import pandas
 from sklearn import metrics as sk
 
+from benchmarks.speed import spread
 from evalstore import Store
 
 
 def race(repeats, ours, theirs):
-    """The median wall and CPU seconds of each. They take turns, so that a busy moment falls on both alike."""
+    """The wall and CPU seconds of each, by round. They take turns, so that a busy moment falls on both alike."""
     times = {ours: [], theirs: []}
     for _ in range(repeats):
         answers = []
@@ -27,7 +27,7 @@ def race(repeats, ours, theirs):
             answers.append(work())
             found.append((time.perf_counter() - wall, time.process_time() - cpu))
         np.testing.assert_allclose(*answers, rtol=1e-6)
-    return [[statistics.median(column) for column in zip(*found, strict=True)] for found in times.values()]
+    return [np.array(found).T for found in times.values()]
 
 
 def matrix(store, repeats, scale):
@@ -46,7 +46,7 @@ def matrix(store, repeats, scale):
             area = sk.roc_auc_score(truth, scores, multi_class="ovr")
             return area, sk.average_precision_score(truth, scores), sk.log_loss(truth, scores)
 
-        yield f"`ingest` then `metrics`, {rows:,} by {classes:,} {kind} scores", race(repeats, ours, theirs), 1
+        yield f"`ingest` then `metrics`, {rows:,} by {classes:,} {kind} scores", race(repeats, ours, theirs), 0.7
 
 
 def compare(store, repeats, scale):
@@ -86,8 +86,9 @@ def main():
             store.metrics(store.ingest(truth=[0, 1], score=[0.2, 0.7], name="first"))
             for work, (ours, theirs), most in PARTS[name](store, arguments.repeats, arguments.scale):
                 wall, cpu = (own / other for own, other in zip(ours, theirs, strict=True))
-                verdict = "met" if wall <= most else "**missed**"
-                print(f"| {work} | {ours[0]:.2f} s | {theirs[0]:.2f} s | {wall:.2f} | {cpu:.2f} | {most}: {verdict} |")
+                verdict = "met" if np.median(wall) <= most else "**missed**"
+                seconds = " | ".join(f"{np.median(it[0]):.2f} s" for it in (ours, theirs))
+                print(f"| {work} | {seconds} | {spread(wall)} | {spread(cpu)} | {most}: {verdict} |")
 
 
 if __name__ == "__main__":

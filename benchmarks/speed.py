@@ -4,6 +4,8 @@ python -m benchmarks.speed [--repeats 3] [PART...]
 """
 
 import argparse
+import compileall
+import inspect
 import json
 import logging
 import math
@@ -14,10 +16,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
+
+import duckdb
 
 from benchmarks import data
 from evalstore import Store
@@ -32,6 +37,8 @@ class Timing:
     seconds: float
     megabytes: float
     answer: Any
+    # The seconds of each round.
+    rounds: Sequence[float] = ()
 
     def __str__(self):
         return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
@@ -69,7 +76,12 @@ def race(repeats, *contestants, start_from=()):
     starts = start_from or [None] * len(contestants)
     rounds = [[once(*pair) for pair in zip(contestants, starts, strict=True)] for _ in range(repeats)]
     return [
-        Timing(statistics.median(t.seconds for t in found), max(t.megabytes for t in found), found[-1].answer)
+        Timing(
+            statistics.median(t.seconds for t in found),
+            max(t.megabytes for t in found),
+            found[-1].answer,
+            [t.seconds for t in found],
+        )
         for found in zip(*rounds, strict=True)
     ]
 
@@ -79,13 +91,14 @@ def same(*answers):
 
 
 def ratio(work, ours, name, theirs, most=None):
-    found = ours.seconds / theirs.seconds
-    return (
-        work,
-        ours,
-        f"{name}: {theirs}",
-        f"{found:.2f}" if found > 0.1 else f"1/{1 / found:,.0f}",
-        most and found <= most,
+    found = [own / other for own, other in zip(ours.rounds, theirs.rounds, strict=True)]
+    return work, ours, f"{name}: {theirs}", spread(found), most and statistics.median(found) <= most
+
+
+def spread(ratios):
+    """The range over the rounds."""
+    return " to ".join(
+        dict.fromkeys(f"{it:.2f}" if it > 0.1 else f"1/{1 / it:,.0f}" for it in (min(ratios), max(ratios)))
     )
 
 
@@ -107,6 +120,13 @@ def stored(name, files, /, **options):
     return path
 
 
+def large_csv(repeats):
+    csv = rows_file(10 * MILLION)
+    ours, theirs = race(repeats, ingest_and_score(csv), [peer("scikit_learn", csv)])
+    same(ours.answer["metrics"]["macro_f1"], theirs.answer)
+    yield ratio("`ingest` then `metrics`, 10 million rows of CSV", ours, "pandas and scikit-learn", theirs, 0.6)
+
+
 def ingest(repeats):
     csv, parquet = rows_file(10 * MILLION), rows_file(10 * MILLION, ".parquet")
     peers = [[peer(name, csv)] for name in ("pycm", "scikit_learn", "bare_scan")]
@@ -120,13 +140,13 @@ def ingest(repeats):
     )
     share = SCRATCH.stat().st_size / csv.stat().st_size
     frame.answer, frame.seconds = frame.answer
+    frame.rounds = [frame.seconds] * repeats
     same(
         *(t.answer["metrics"]["macro_f1"] for t in (ours, typed, unordered, scored)),
         *(t.answer for t in (pycm, sklearn, scan, frame)),
     )
     work = "`ingest` then `metrics`, 10 million rows of CSV"
     yield ratio(work, ours, "pandas with PyCM", pycm, 1)
-    yield ratio("the same", ours, "pandas, `factorize`, scikit-learn", sklearn, 1)
     yield ratio("the same", ours, "a bare DuckDB scan", scan)
     yield ratio("the same with ids in no order", unordered, "pandas, `factorize`, scikit-learn", sklearn, 1)
     yield ratio("the same with `--confidence`", scored, "without", ours)
@@ -194,15 +214,14 @@ def report(repeats):
 
 def compare(repeats):
     files = [data.predictions(WORK / f"million{seed}.csv", MILLION, seed=seed) for seed in (0, 1)]
-    ours, loop = race(
-        repeats,
-        [evalstore("compare", "@1", "@2", store=stored("millions", files))],
-        [peer("bootstrap_loop", *files, 10)],
-    )
+    command = [evalstore("compare", "@1", "@2", store=stored("millions", files))]
+    rounds = [race(1, command, [peer("bootstrap_loop", *files, 10)]) for _ in range(repeats)]
+    ours, loop = rounds[-1]
     same(ours.answer["comparisons"][0]["delta"], loop.answer[0])
-    loop.seconds = loop.answer[1] * 2000
+    ours.rounds, loop.rounds = [it.seconds for it, _ in rounds], [it.answer[1] * 2000 for _, it in rounds]
+    ours.seconds, loop.seconds = statistics.median(ours.rounds), statistics.median(loop.rounds)
     yield ratio(
-        "`compare`, two runs of 1 million rows", ours, "scikit-learn loop, scaled from 10 resamples", loop, 1 / 200
+        "`compare`, two runs of 1 million rows", ours, "scikit-learn loop, scaled from 10 resamples", loop, 1 / 500
     )
     wide = stored("wide", [data.many_classes(WORK / f"wide{seed}.csv", seed) for seed in (1, 2, 3)])
     (ours,) = race(1, [evalstore("compare", "@1", "@2", "@3", store=wide)])
@@ -218,6 +237,66 @@ def spans(repeats):
     yield ratio("`ingest` then `metrics`, 1 million tokens", ours, "seqeval", theirs, 1)
 
 
+def ranking(repeats):
+    run, judgements = data.trec(WORK / "run.txt", WORK / "qrels.txt")
+    ours, theirs = race(
+        repeats,
+        [evalstore("ingest", run, "--truth-file", judgements, "--task", "ranking"), evalstore("metrics", "run")],
+        [peer("ranx", run, judgements)],
+    )
+    same(ours.answer["metrics"]["map"], theirs.answer)
+    yield ratio("`ingest` then `metrics`, 2,000 queries of 1,000 items", ours, "ranx", theirs, 1)
+
+
+def monitoring(repeats):
+    """A night's work: the metrics of the new run, set against the last."""
+    before, night = (data.predictions(WORK / f"day{seed}.csv", 100_000, seed=seed) for seed in (0, 1))
+    commands = [
+        evalstore("ingest", night, "--name", "prod"),
+        evalstore("check", "prod", "--baseline", "prod~1"),
+        evalstore("history", "-o", WORK / "history.html"),
+    ]
+    first = stored("days", [before], name="prod", at="2026-03-01")
+    ours, theirs = race(
+        repeats, commands, [peer("evidently", before, night, WORK / "evidently.html")], start_from=[first, None]
+    )
+    same(ours.answer["series"][0]["points"][-1]["value"], theirs.answer)
+    yield ratio("`ingest`, `check` and `history -o` of a night of 100,000 rows", ours, "Evidently's page", theirs, 1)
+
+
+def late_labels(repeats):
+    stores, night = [], data.predictions(WORK / "night.csv", 1000)
+    labels = WORK / "late.csv"
+    duckdb.sql(f"COPY (SELECT id, truth FROM '{night}') TO '{labels}'")
+    for rows in (3 * MILLION, 300_000):
+        (path := WORK / f"late{rows}.duckdb").unlink(missing_ok=True)
+        earlier = duckdb.sql(f"SELECT 'old' || id AS id, truth FROM '{rows_file(rows)}'").df()
+        Store(path).truth("t", earlier)
+        Store(path).ingest(night, test_set="t", partial=True)
+        stores.append(path)
+    many, few = race(2 * repeats, *[[evalstore("truth", "t", labels)]] * 2, start_from=stores)
+    yield ratio("`truth`, 1,000 late labels after 3 million", many, "after 300,000", few, 1.5)
+
+
+def breadth(repeats):
+    files = [data.predictions(WORK / f"sweep{n}.csv", 5000, seed=n, recall=0.8 + n / 1000) for n in range(50)]
+    stores = [stored(f"sweep{count}", files[:count], slice="region") for count in (50, 5)]
+    many, few = race(repeats, *[[evalstore("report", "-o", WORK / "sweep.html")]] * 2, start_from=stores)
+    yield ratio("`report` on 50 runs of 5,000 rows", many, "on 5", few, 10)
+    stores = [
+        stored(f"classes{n}", [data.many_classes(WORK / f"classes{n}-{seed}.csv", seed, n, 20) for seed in (1, 2)])
+        for n in (10_000, 1000)
+    ]
+    many, few = race(repeats, *([evalstore("compare", "@1", "@2", store=it)] for it in stores))
+    yield ratio("`compare` on 10,000 classes", many, "on 1,000", few, 10)
+    stores = [
+        stored(f"kept{n}", [data.kept_columns(WORK / f"kept{n}.csv", n)], keep=[f"c{i}" for i in range(n)])
+        for n in (100, 10)
+    ]
+    many, few = race(repeats, *([evalstore("slices", "@1", "--discover", store=it)] for it in stores))
+    yield ratio("`slices --discover`, 5,000 rows with 100 kept columns", many, "with 10", few)
+
+
 def scale(repeats):
     files = [rows_file(rows * MILLION) for rows in (100, 10)]
     large, small = race(repeats, *(ingest_and_score(path, "--memory-limit", "2GB") for path in files))
@@ -226,7 +305,8 @@ def scale(repeats):
     yield *row, met and large.megabytes < 3000
 
 
-PARTS = {part.__name__: part for part in (ingest, reading, report, compare, spans, many_runs, scale)}
+PARTS = {part.__name__: part for part in (large_csv, ingest, reading, report, compare, spans, ranking, monitoring)}
+PARTS |= {part.__name__: part for part in (late_labels, breadth, many_runs, scale)}
 
 
 def main():
@@ -239,6 +319,8 @@ def main():
     if not shutil.which("time"):
         sys.exit("The benchmarks measure memory with GNU time. Install it first.")
     WORK.mkdir(exist_ok=True)
+    # pip compiles what it installs, as it did the peers' libraries. A checkout may never have been.
+    compileall.compile_dir(Path(inspect.getfile(Store)).parent, quiet=1)
     logging.getLogger("evalstore").setLevel(logging.ERROR)
     os.environ["DO_NOT_TRACK"] = "1"  # Evidently would otherwise report its use.
     print("| work | evalstore | beside | ratio | target |\n|---|---|---|---|---|")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from evalstore.errors import EvalstoreError as EvalstoreError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from evalstore.public import *  # noqa: F403

@@ -9,7 +9,7 @@ import typer.main
 from evalstore.cli.commands import JOBS, app
 from tests.helpers import ROOT
 
-# Top first, as in docs/architecture.md. A part imports only from the lines below its own.
+# Top first, as in docs/appendix/architecture.md. A part imports only from the lines below its own.
 LAYERS = """cli demo public sklearn transformers
     store keywords
     app batch integrations plugins

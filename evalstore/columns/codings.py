@@ -36,7 +36,7 @@ def _sets_among(labels: Collection[str], mark: str) -> list[str]:
     parts = {it: own for it, own in parts.items() if all(own) and not re.fullmatch(r"\d+,(5|25|75)", it)}
     places = defaultdict(set)
     for own in parts.values():
-        for place, part in enumerate(own):
+        for place, part in enumerate(own if len(set(own)) == len(own) else ()):
             places[part].add(place)
 
     def is_set(own: list[str]) -> bool:

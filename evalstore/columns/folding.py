@@ -17,8 +17,9 @@ class Folding:
     """A table's weights, slices and kept columns come along, with the value of each example's first row."""
 
     def __init__(self, session: Session, table: Table, options: IngestOptions, unit: str) -> None:
-        self.session, self.table, self.unit, self.kept = session, table, unit, options.keep
-        wanted = [options.weight, options.count, options.cluster, *options.slice, *options.keep, *options.measure]
+        self.session, self.table, self.unit = session, table, unit
+        self.constant = [options.weight, options.count, options.cluster, *options.slice, *options.measure]
+        wanted = [*self.constant, *options.keep]
         self.carried = {name: found for name in wanted if name and (found := roles.lookup(table, name))}
 
     @property
@@ -35,7 +36,7 @@ class Folding:
         for name, field in zip(self.carried, self.fields, strict=True):
             value = rows.c[field]
             mixed = sa.select(first).group_by(key).having(f.min(value) != f.max(value)).order_by(first)
-            if name not in self.kept and (bad := session.first(mixed)):
+            if name in self.constant and (bad := session.first(mixed)):
                 raise EvalstoreError(
                     f"{table.at(bad.line)}: {quoted(name)} varies within the {self.unit}. A {self.unit} is one "
                     "example, so it has one weight and is in one slice."

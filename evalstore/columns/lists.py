@@ -27,6 +27,11 @@ def texts_in(text: Expr) -> Expr:
     )
 
 
+def stored(text: Expr) -> Expr:
+    """A JSON list of texts that we wrote ourselves."""
+    return f.from_json(text, '["VARCHAR"]')  # type: ignore[no-any-return]
+
+
 def json_in(text: Expr) -> Expr:
     """A list that may be nested, as JSON text, or null if it can't be read."""
     plain = f.regexp_replace(text, r"np\.\w+\(([^()]*)\)", r"\1", "g")

@@ -14,6 +14,7 @@ from evalstore.text.flags import flag
 from evalstore.text.spelling import clean
 from evalstore.text.wording import listing, nearest, quoted, quoted_listing, shorten
 
+SIDES = ("truth", "prediction")
 # How many of a table's columns or paths an error lists, and how much of a value.
 _LISTED = 12
 _PATHS = 60
@@ -67,7 +68,8 @@ QUERY = Role("query", flag("--id"), "query_id qid user_id userid topic_id", "que
 ITEM = Role("item", flag("--item"), "item_id itemid doc_id docid docno corpus_id document_id", "item doc document")
 GRADE = Role("relevance", flag("--truth"), "relevance rel grade relevant rating", "label truth target gold y_true")
 SCORE = Role("score", flag("--score"), "score")
-RANK = Role("rank", flag("--rank"), "rank", "distance dist")
+RANK = Role("rank", flag("--rank"), "rank")
+DISTANCE = Role("distance", flag("--rank"), "distance dist")
 ALL = (TRUTH, PREDICTION, ID, TOKENS, TEXT, QUERY, ITEM, GRADE, SCORE, RANK)
 
 

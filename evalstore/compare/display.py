@@ -57,7 +57,8 @@ def _summary(result: Comparison, item: RunComparison) -> str:
     if item.verdict == "inconclusive" and item.low is not None and not item.low <= 0 <= (item.high or 0):
         said.append("The interval leaves out 0, but the gap is not significant once corrected for the other tests.")
     if item.fixed is not None:
-        said.append(f"It fixed {counted(item.run, item.fixed)} and broke {amount(item.broken)}.")
+        who = "Of those with a label, it" if item.run.pending else "It"
+        said.append(f"{who} fixed {counted(item.run, item.fixed)} and broke {amount(item.broken)}.")
         if (item.improved, item.worsened) != (item.fixed, item.broken):
             said.append(
                 f"Counting partial changes, {amount(item.improved)} improved and {amount(item.worsened)} worsened."

@@ -48,6 +48,12 @@ def is_finite(value: Expr) -> Expr:
     return sa.and_(value.is_not(None), value.between(constant(-1.7e308), constant(1.7e308)))
 
 
+def as_number(text: Expr) -> Expr:
+    """With true as 1 and false as 0."""
+    truth = sa.case((f.lower(text) == "true", 1.0), (f.lower(text) == "false", 0.0))
+    return f.coalesce(sa.try_cast(text, sa.Double), sa.cast(truth, sa.Double))  # type: ignore[no-any-return]
+
+
 def integers(values: Iterable[int]) -> Expr:
     return sa.literal_column(f"CAST([{', '.join(str(int(value)) for value in values)}] AS INTEGER[])")
 

@@ -61,10 +61,12 @@ def _of_column(
     examples: ExampleTable, name: str, texts: Sequence[str], options: SlicesOptions
 ) -> Iterator[tuple[SliceFinding, float | None]]:
     """Each with a p-value that is not yet corrected, and the gap that was tested."""
-    slicing, criteria = Slicing.by_values(examples.column(name), texts), examples.criteria
+    slicing = Slicing.by_values(examples.column(name), texts)
+    tested = examples.thinned(slicing.key)
+    criteria = tested.criteria
     draws = (min(options.resamples, FEW_RESAMPLES), options.seed)
     (values, sizes), samples = examples.values(0, slicing), examples.samples(slicing, range(1, len(texts) + 1))
-    codes = examples.array(sa.func.coalesce(slicing.key, 0))[criteria.relevant]
+    codes = tested.array(sa.func.coalesce(Slicing.by_values(tested.column(name), texts).key, 0))[criteria.relevant]
     is_of_classes = criteria.follows_class(codes)
     criteria = criteria.across_classes() if is_of_classes else criteria
     alike = examples.at_one_mix(slicing) if examples.has_mix and not is_of_classes else None

@@ -116,8 +116,9 @@ def discover(examples: ExampleTable, options: SlicesOptions) -> Discovered:
     declared = {name for run in examples.runs for name in run.schema.slices}
     # Cluster columns are skipped: a slice that is one cluster has a sample size of 1.
     units = {run.schema.cluster for run in examples.runs}
+    searched = examples.thinned()
     by_column = {
-        name: [] if name in units else features.dimensions(examples, name, declared=name in declared)
+        name: [] if name in units else features.dimensions(searched, name, declared=name in declared)
         for name in examples.columns
     }
     dimensions, notes = [dimension for found in by_column.values() for dimension in found], []
@@ -127,7 +128,13 @@ def discover(examples: ExampleTable, options: SlicesOptions) -> Discovered:
     if not dimensions:
         return Discovered(findings=[], searched=[], candidates=0, notes=notes)
 
-    criteria = examples.criteria
+    if searched is not examples:
+        text = (
+            f"A random {searched.size:,} of the {examples.size:,} rows were searched, so a very small slice may be "
+            "missed. The values are of all of them."
+        )
+        notes.append(Note("searched_a_sample", text))
+    criteria = searched.criteria
     if (clusters := criteria.losses[0].cluster) is not None and (count := len(set(clusters.tolist()))) < FEW_CLUSTERS:
         text = f"The examples come in only {plural(count, 'cluster')}, so only a gross weakness can be significant."
         notes.append(Note("few_clusters", text))

@@ -1,5 +1,6 @@
 """A run's examples, or those that it shares with a baseline, as one table that can be sliced in many ways."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +12,7 @@ import sqlalchemy as sa
 from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, constant, divide, double, each, f, integers, only, when
+from evalstore.db.sql import Expr, Relation, constant, divide, double, each, f, hashed, integers, only, when
 from evalstore.diagnose import selection
 from evalstore.diagnose.influence import Influence, influence
 from evalstore.diagnose.selection import Selection
@@ -32,6 +33,8 @@ from evalstore.tasks.summaries import SUMS, summed
 
 # No metric reads these, and they are the largest.
 _UNREAD = ("run_id", "position", "example_id", "kept", "slices", "detail")
+# Tests hold several numbers for each row in memory, so a larger table is thinned for them.
+MOST_ROWS = 500_000
 Value = float | None
 
 
@@ -154,6 +157,28 @@ class ExampleTable:
         dataset = replace(dataset, schema=replace(dataset.schema, counted=True))
         return cls(session, Selection([run], [dataset]), spec, averaging, [rows], {name: rows.c.value})
 
+    def thinned(self, *keys: Expr) -> "ExampleTable":
+        """Itself or, if it is large, a random part. Rare classes and `keys` are kept more often, and weigh less."""
+        table, first = self.table, self._datasets[0]
+        if self.size <= MOST_ROWS:
+            return self
+        stratum = hashed(constant(0), *keys, *([table.c.s0_truth] if first.task.has_confusion else []))
+        sizes = self.session.stage(
+            sa.select(stratum.label("stratum"), f.count().label("size")).select_from(table).group_by(stratum)
+        )
+        share, least = MOST_ROWS / self.size, MOST_ROWS / 4 / self.session.count(sizes)
+        often = f.greatest(constant(1.0), f.least(constant(1 / share), constant(least / share) / sizes.c.size))
+        columns = []
+        for name, column in table.c.items():
+            power = {"w": 1, "w2": 2}.get(name.partition("_")[2])
+            columns.append((column / f.pow(often, constant(power))).label(name) if power else column)
+        is_kept = hashed(table.c.position).op("%")(constant(2**30)) < often * constant(share * 2**30)
+        part = copy.copy(self)
+        part.table = self.session.stage(sa.select(*columns).where(sizes.c.stratum == stratum, is_kept))
+        part.columns = {name: part.table.c[f"column{index}"] for index, name in enumerate(self.columns)}
+        part._datasets = [replace(it, schema=replace(it.schema, weighted=True)) for it in self._datasets]
+        return part
+
     @property
     def place(self) -> Expr:
         """A row's number from 0, which is its place in every array."""
@@ -191,9 +216,9 @@ class ExampleTable:
         codes[found["place"]] = found["code"]
         return codes
 
-    @cached_property
+    @property
     def size(self) -> int:
-        return self.session.count(self.table)
+        return self.session.once(("size", self.table.name), lambda: self.session.count(self.table))
 
     def _merged(self, side: int, keyed: Relation) -> Relation:
         """Equal rows as one cell. On a million examples, this makes `slices` several times faster."""

@@ -49,7 +49,7 @@ class Dimension:
     def condition(self, column: Expr, first: int, last: int) -> Expr:
         if not self.feature.ordered:
             return selection.equals(column, self.values[first])
-        number = selection.as_day(column) if self.dated else selection.as_number(column)
+        number = selection.as_day(column) if self.dated else selection.finite_number(column)
         return selection.between(number, float(self.values[first][0]), float(self.values[last][1]))
 
 
@@ -99,7 +99,7 @@ def _ranges(name: str, column: str, numbers: Floats, *, dated: bool = False) -> 
 
 def _profile(session: Session, values: Relation) -> Row:
     """Facts about a column, from each `text` in it and its number `n` of examples. Blanks count in no share."""
-    text, number = values.c.text, selection.as_number(values.c.text)
+    text, number = values.c.text, selection.finite_number(values.c.text)
     filled = text != ""
 
     def share(condition: Expr) -> Any:
@@ -149,7 +149,7 @@ def dimensions(examples: ExampleTable, name: str, *, declared: bool) -> list[Dim
     if texts and profile.distinct + profile.blank > 1:
         by_value = Dimension(name, Feature(name, examples.codes(column, texts), len(texts)), texts)
     if is_numeric and not _NAMED_LIKE_AN_ID.search(name) and profile.distinct > 2:
-        by_range = _ranges(name, name, examples.array(selection.as_number(column)))
+        by_range = _ranges(name, name, examples.array(selection.finite_number(column)))
     elif is_dated:
         by_range = _ranges(name, name, examples.array(selection.as_day(column)), dated=True)
     elif is_free_text and not is_numeric and not declared:

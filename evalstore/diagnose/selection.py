@@ -86,7 +86,7 @@ def select(session: Session, runs: Sequence[StoredRun], purpose: str) -> Selecti
     return Selection(runs, datasets, notes)
 
 
-def as_number(text: Expr) -> Expr:
+def finite_number(text: Expr) -> Expr:
     number = sa.try_cast(text, sa.Double)
     return when(is_finite(number), number)
 
@@ -131,7 +131,7 @@ def matches(session: Session, source: Relation, column: Expr, value: str) -> Exp
     if not _DAYS.fullmatch(value) and session.first(sa.select(constant(1)).select_from(source).where(exact)):
         return exact
     if ends := _RANGE.fullmatch(value) or _DAYS.fullmatch(value):
-        read = as_day if ends.re is _DAYS else as_number
+        read = as_day if ends.re is _DAYS else finite_number
         low, high = (read(sa.literal(end)) for end in (ends["low"], ends["high"] or ends["low"]))
         if session.one(sa.select(low > high))[0]:
             raise EvalstoreError(f"The range {quoted(value)} runs backwards. Write its lower end first.")

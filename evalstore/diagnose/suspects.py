@@ -8,6 +8,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from evalstore.compare.members import hidden_runs
 from evalstore.compare.outcomes import example_name
 from evalstore.db import catalog
 from evalstore.db.catalog import StoredRun
@@ -152,7 +153,7 @@ def find_suspects(session: Session, runs: Sequence[StoredRun], options: Suspects
         session, Selection(runs, [own[0] for own in samples]), _best_suggestions(session, voters, scored)
     )
     total = session.count(ranking.source)
-    notes = [_CAUTION, *chosen.notes]
+    notes = [_CAUTION, *hidden_runs(session, runs), *chosen.notes]
     if options.output is not None:
         truth = runs[0].run.truth
         ranking.write(options.output, versions.find(session, truth.name).settings if truth else Settings())

@@ -11,6 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.columns import lists
 from evalstore.db import tables
 from evalstore.db.sql import Expr, Relation, Select, constant, divide, double, each, f, integers, only, total, when
 from evalstore.diagnose.selection import Selection
@@ -154,7 +155,7 @@ def on_label_sets(chosen: Selection) -> Select:
         f.max(votes.c.agreed).label("agreed"),
     )
     found = sa.select(votes.c.example, *sums).group_by(votes.c.example).subquery()
-    given = f.from_json(rows.c.truth, '["VARCHAR"]')
+    given = lists.stored(rows.c.truth)
     either = f.list_sort(f.list_distinct(f.list_concat(given, found.c.labels)))
     changed = only(either, lambda label: f.list_contains(given, label) != f.list_contains(found.c.labels, label))
     text = sa.cast(f.to_json(changed), sa.String)

@@ -14,6 +14,7 @@ from evalstore.exchange.results import ChangedLabel, TruthConflict
 from evalstore.testsets import rescore, versions
 from evalstore.testsets.examples import TRUTH, values_by_id
 from evalstore.testsets.results import RescoredRun
+from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import plural, quoted
 
@@ -107,5 +108,6 @@ def truth_news(
     if news.conflicts:
         count = len({(conflict.test_set, conflict.id) for conflict in news.conflicts})
         text = f"Two stores gave {plural(count, 'example')} different values, and one of them holds."
-        news.notes.append(Note("truth_conflicts", f"{text} To choose otherwise, correct it again and push."))
+        advice = f"To choose otherwise, correct it again, with {flag('--overwrite')} for the same file, and push."
+        news.notes.append(Note("truth_conflicts", f"{text} {advice}"))
     return news

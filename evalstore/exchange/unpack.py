@@ -19,7 +19,7 @@ from evalstore.exchange.changes import ChangeManifest, RunChange, changes_in, ne
 from evalstore.exchange.inventory import Inventory
 from evalstore.tasks import TASKS
 from evalstore.testsets import identity, purge, rescore, truth_update, versions
-from evalstore.testsets.examples import column_field
+from evalstore.testsets.examples import column_field, register_ids
 from evalstore.testsets.predictions import store_predictions
 from evalstore.testsets.truth_update import Origin
 from evalstore.testsets.versions import Settings, StoredTestSet
@@ -147,6 +147,7 @@ class _Unpacker:
         alike = {name: getattr(manifest, name) for name in bundles.AS_STORED}
         origin = Origin(given_name=manifest.test_set, created_at=catalog.naive(manifest.created_at), **alike)
         settings = purge.without(Settings.from_json(manifest.settings), purged)
+        register_ids(session, test_set, values)
         truth_update.add_version(session, test_set, values, settings, origin)
         table = tables.truth_versions
         self.held.versions[manifest.uuid] = session.one(sa.select(table).where(table.c.uuid == manifest.uuid))

@@ -24,7 +24,8 @@ def _print_grid(console: Console, grid: Grid) -> None:
     narrowest, widest, texts = -_GAP, -_GAP, []
     for column, cells in enumerate(zip(*([header] if header else []), *rows, strict=True)):
         width, is_number = max(map(cell_len, cells)), grid.is_right(column)
-        is_fixed = is_number or width <= _NARROWEST_TEXT or not header
+        is_one_word = bool(header) and cell_len(header[column]) == width and " " not in header[column]
+        is_fixed = is_number or width <= _NARROWEST_TEXT or not header or is_one_word
         table.add_column(
             Text(header[column] if header else ""),
             justify="right" if is_number else "left",

@@ -57,10 +57,17 @@ def cause_of(error: BaseException) -> str:
 
 @contextmanager
 def _own_session(session: Session) -> Iterator[Session]:
-    """Nothing that a user's SQL does there can reach the store, or the rest of the ingest."""
-    with open_session(session.one(sa.select(f.current_setting("memory_limit")))[0], own_engine=True) as own:
-        own.run("SET python_enable_replacements = false")
-        yield own
+    """Nothing that a user's SQL does there can reach the store, or the rest of the ingest. The two share the memory."""
+    whole = session.one(sa.select(f.current_setting("memory_limit")))[0]
+    size, unit = whole.split()
+    half = f"{float(size) / 2} {unit}"
+    session.run(f"SET memory_limit = {text_literal(half)}")
+    try:
+        with open_session(half, own_engine=True) as own:
+            own.run("SET python_enable_replacements = false")
+            yield own
+    finally:
+        session.run(f"SET memory_limit = {text_literal(whole)}")
 
 
 def _result(session: Session, own: Session, name: str, query: str) -> Table:

@@ -84,6 +84,12 @@ def _require_server(channel_builder: Any) -> None:
             ) from None
 
 
+def _is_named_by(client: Any, channel: Any) -> bool:
+    """Whether a running session has the URL's address, and whatever token, user or session that names."""
+    own = {**client._builder._params, "session_id": client._session_id, "user_id": client._user_id}
+    return bool(client._builder.endpoint == channel.endpoint and channel._params.items() <= own.items())
+
+
 @contextmanager
 def _remote(url: str) -> Iterator[Any]:
     with _quietly():
@@ -94,7 +100,7 @@ def _remote(url: str) -> Iterator[Any]:
     channel, running = DefaultChannelBuilder(url), None
     with suppress(PySparkException):
         running = SparkSession.active()
-    if running is not None and running.client._builder.endpoint == channel.endpoint:
+    if running is not None and _is_named_by(running.client, channel):
         yield running  # It may hold the credentials for the files.
         return
     _require_server(channel)
@@ -104,7 +110,8 @@ def _remote(url: str) -> Iterator[Any]:
         yield spark
     finally:
         with suppress(PySparkException):
-            spark.client.release_session()
+            if channel.session_id is None:  # One that the URL names is somebody's own.
+                spark.client.release_session()
         spark.client.close()
 
 

@@ -19,7 +19,7 @@ FEWEST_RESAMPLES = 200
 # Numbers held at once while drawing, and in all before fewer resamples are taken.
 _CHUNK = 2_000_000
 _MOST_ENTRIES = 600_000_000
-_MOST_KEYS = 20_000_000
+_MOST_KEYS = 8_000_000
 # Up to this size, multiplying by a full matrix takes less time than importing sparse ones.
 _MOST_DENSE = 1_500_000
 # In the place of a side: replicates that mix the examples of both.

@@ -28,6 +28,11 @@ _LEAST_Z = 1.9
 _TRIES = 100
 # So many rows at a time stay in the processor's cache while every crossing counts them.
 _CHUNK = 50_000
+# Families are counted together until their tables have so many cells.
+_CELLS = 1_000_000
+# Past this many crossings of two ranges, those begin and end only at every second or third bin.
+_MOST_RANGES = 8_000_000
+_GRID = np.arange(_LEAST_Z, 12, 0.25)
 
 
 @dataclass(frozen=True)
@@ -61,10 +66,12 @@ class Finding(NamedTuple):
 class _Family:
     """The subgroups of one feature, or of one crossing, and a table of sums from which all of theirs follow."""
 
-    def __init__(self, features: Sequence[Feature], numbers: tuple[int, ...]) -> None:
+    def __init__(self, features: Sequence[Feature], numbers: tuple[int, ...], stride: int) -> None:
         self.numbers, self.features = numbers, [features[number] for number in numbers]
         self.sizes = [it.size if len(numbers) == 1 else min(it.size, _CROSSED) for it in self.features]
         self.shape = tuple(size + 1 for size in self.sizes)
+        self.stride = stride if sum(it.ordered for it in self.features) == 2 else 1
+        # It is held only while the family is looked at.
         self.table = np.zeros(0)
 
     @cached_property
@@ -74,6 +81,9 @@ class _Family:
         for axis, (feature, size) in enumerate(zip(self.features, self.sizes, strict=True)):
             first, last = np.triu_indices(size) if feature.ordered else (np.arange(size), np.arange(size))
             order = np.argsort(last - first, kind="stable")
+            if self.stride > 1:
+                ends = (last[order] + 1) % self.stride == 0
+                order = order[(first[order] % self.stride == 0) & (ends | (last[order] == size - 1))]
             # The widest range says nothing where it holds every row.
             if feature.ordered and not self.table[0].take(-1, axis=axis).any():
                 order = order[:-1]
@@ -133,11 +143,14 @@ class Search:
         self.left = np.ones(len(criteria[0].loss), dtype=bool)
         pairs = itertools.combinations(range(len(features)), 2)
         crossings = [pair for pair in pairs if features[pair[0]].column != features[pair[1]].column]
-        families = [_Family(features, numbers) for numbers in [*((n,) for n in range(len(features))), *crossings]]
-        counts = {}
-        for family, table in zip(families, self._tables(families), strict=True):
-            family.table = table
-            counts[family] = int(np.count_nonzero(self._is_sizeable(family.sums()[0])))
+        ranges = [it.size**2 / 2 * it.ordered for it in features]
+        stride = min(math.ceil((sum(ranges[a] * ranges[b] for a, b in crossings) / _MOST_RANGES) ** 0.25), 3)
+        # The rows that the families' tables are kept for.
+        self._held: Mask | None = None
+        families = [
+            _Family(features, numbers, stride) for numbers in [*((n,) for n in range(len(features))), *crossings]
+        ]
+        counts = {it: int(np.count_nonzero(self._is_sizeable(it.sums()[0]))) for it in self._counted(families)}
         self.candidates = sum(counts.values())
         tiers = [len(family.numbers) for family in families if counts[family]]
         # The last factor makes the test two-sided, as every other is.
@@ -159,10 +172,35 @@ class Search:
             tables = [table + family.count(codes, values) for table, family in zip(tables, families, strict=True)]
         return tables
 
+    def _counted(self, families: Sequence[_Family]) -> Iterator[_Family]:
+        """Each with its table for the rows that are left. Tables are kept only if they all fit in one batch."""
+        if self._held is self.left:
+            yield from families
+            return
+        ends = np.cumsum([math.prod(family.shape) for family in families]) // _CELLS
+        for _, group in itertools.groupby(zip(ends, families, strict=True), lambda pair: pair[0]):
+            batch = [family for _, family in group]
+            for family, table in zip(batch, self._tables(batch), strict=True):
+                family.table = table
+                yield family
+                family.table = np.zeros(0) if ends[-1] else table
+        self._held = None if ends.any() else self.left
+
     def _is_sizeable(self, sizes: Floats) -> Mask:
         return (sizes >= SMALLEST) & (sizes <= self.criteria[0].size - SMALLEST)
 
-    def _promising(self, family: _Family) -> Iterator[tuple[int, int, float, float]]:
+    @staticmethod
+    def _surest(criterion: Losses) -> Floats:
+        """For each z of the grid, the least log p that a subgroup of any size could have with it."""
+        if not criterion.squares or criterion.size < 2 * SMALLEST:
+            return np.zeros(len(_GRID))
+        small = np.geomspace(SMALLEST, criterion.size / 2, 12)
+        sizes = np.concatenate([small, criterion.size - small])[:, None]
+        totals = _GRID * np.sqrt(sizes / criterion.size * (1 - sizes / criterion.size) * criterion.squares)
+        found = criterion.screen(np.broadcast_to(sizes, totals.shape).ravel(), totals.ravel())
+        return np.minimum.accumulate(found.reshape(totals.shape).min(axis=0))
+
+    def _promising(self, family: _Family, surest: Sequence[Floats]) -> Iterator[tuple[int, int, float, float]]:
         """The criterion, place, size and total of the worst subgroup of each order of size.
 
         Between subgroups of one size the normal approximation gives the right order, however skewed the loss is.
@@ -174,7 +212,8 @@ class Search:
             if not criterion.squares:
                 continue
             z = totals[sizeable] / np.sqrt(shares * (1 - shares) * criterion.squares)
-            high = np.flatnonzero(z > _LEAST_Z)
+            hopeless = int(np.count_nonzero(surest[number] + self.log_factors[family] >= 0))
+            high = np.flatnonzero(z > _GRID[max(hopeless - 2, 0)])
             places = sizeable[high[np.argsort(-z[high].astype(np.float32), kind="stable")]]
             # One cluster can fill the first places, so where there are clusters each single value gets its turn.
             if criterion.cluster is None or len(family.numbers) > 1 or family.features[0].ordered:
@@ -183,7 +222,8 @@ class Search:
 
     def _shortlist(self) -> list[Finding]:
         """Candidates that pass the permutation test, the best first."""
-        rows = [(family, *found) for family in self.log_factors for found in self._promising(family)]
+        surest, families = list(map(self._surest, self.criteria)), self._counted(list(self.log_factors))
+        rows = [(family, *found) for family in families for found in self._promising(family, surest)]
         passed = []
         for number, criterion in enumerate(self.criteria):
             own = [row for row in rows if row[1] == number]
@@ -217,8 +257,6 @@ class Search:
     def _take_out(self, parts: Sequence[CodeRange]) -> None:
         self.left = self.left & ~members(self.features, parts)
         self.criteria = [criterion.of(self.left) for criterion in self.whole]
-        for family, table in zip(self.log_factors, self._tables(list(self.log_factors)), strict=True):
-            family.table = table
 
     def _widened(self, earlier: Finding, later: Finding) -> Finding | None:
         """Two findings as one, where the later only carries on the earlier one's range."""

@@ -17,7 +17,7 @@ from evalstore.estimates.arrays import Floats
 from evalstore.metrics import names
 from evalstore.metrics.averages import THIN
 from evalstore.metrics.names import AVERAGES, MetricSpec
-from evalstore.metrics.registry import Kind, Metric
+from evalstore.metrics.registry import Capability, Kind, Metric
 from evalstore.stats import evidence, inference
 from evalstore.stats.cells import Sample
 from evalstore.stats.inference import ALPHA, Interval, Z
@@ -163,7 +163,7 @@ class GapTest:
 
     def _shares_trials(self, spec: MetricSpec) -> bool:
         """The counts of changed hits in all classes include a background class's, which an average doesn't."""
-        has_background = any(found.background for found in self.samples[0].datasets[0].classes)
+        has_background = Capability.BACKGROUND in self.samples[0].datasets[0].capabilities
         return self.task.shares_trials(spec) and not (has_background and spec.scope in AVERAGES)
 
     def _test(self, question: _Question, values: Values | None) -> GapResult:

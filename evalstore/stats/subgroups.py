@@ -24,6 +24,7 @@ Mask = NDArray[np.bool_]
 # A histogram has this many bins between a number and its double, which keeps both its variance and its tails.
 _BINS_AN_OCTAVE = 8
 _OCTAVES = 24
+_AT_ONCE = 2000
 
 
 def _histogram(values: Floats, counts: Floats) -> tuple[Floats, Floats]:
@@ -158,7 +159,9 @@ class Losses:
 
     def screen(self, sizes: Floats, totals: Floats) -> Floats:
         """The permutation test alone, over independent examples, for many subgroups: log one-sided p-values."""
-        return _log_p_of_random_share(self._histogram, (sizes / self.size)[:, None], totals)
+        parts = np.array_split(np.arange(len(sizes)), 1 + len(sizes) // _AT_ONCE)
+        shares = (sizes / self.size)[:, None]
+        return np.concatenate([_log_p_of_random_share(self._histogram, shares[it], totals[it]) for it in parts])
 
     def log_p(self, inside: Mask) -> float:
         """The logarithm of the one-sided p-value for the rows `inside`."""

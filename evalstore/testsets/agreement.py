@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from evalstore.columns import lists
 from evalstore.db.session import Session
 from evalstore.db.sql import Relation, collect, constant, divide, each, f, raw
 from evalstore.interface.results import Record, Rows
@@ -25,7 +26,6 @@ from evalstore.testsets.examples import (
     rater_field,
     stored_values,
 )
-from evalstore.testsets.majority import labels_in
 from evalstore.testsets.predictions import parse_labels
 from evalstore.testsets.results import Agreement, ClassAgreement, Dispute, RaterPair
 from evalstore.testsets.review import review_columns
@@ -69,7 +69,7 @@ def _items_in(session: Session, test_set: StoredTestSet, labels: Relation) -> Re
             return session.stage(
                 sa.select(*keys, found.c.label, found.c.item).where(found.c.position == labels.c.place)
             )
-    label = f.unnest(labels_in(labels.c.value)) if Capability.LABEL_SETS in task.capabilities else labels.c.value
+    label = f.unnest(lists.stored(labels.c.value)) if Capability.LABEL_SETS in task.capabilities else labels.c.value
     return session.stage(sa.select(*keys, label.label("label"), sa.literal("").label("item")))
 
 

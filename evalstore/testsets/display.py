@@ -76,7 +76,8 @@ def _agreement(found: Agreement, name: str, everything: bool) -> list[Block]:
         blocks += [Line(title, True), *_pairs(found.pairs, everything)]
     if found.disputed:
         command = shlex.join(["evalstore", "truth", name, "-o", "disputed.csv"])
-        blocks.append(Line(f"The raters tie on {plural(found.disputed, 'example')}. To rule on them, run `{command}`."))
+        advice = f"To rule on them, fill in and load the file from `{command}`."
+        blocks.append(Line(f"The raters tie on {plural(found.disputed, 'example')}. {advice}"))
         rows = [
             [it.id, it.truth, "; ".join(f"{rater}: {label}" for rater, label in it.labels.items())]
             for it in found.disputes[: None if everything else _DISPUTES]

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from evalstore.columns import lists
 from evalstore.db import tables
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f, integers, when
 from evalstore.metrics.registry import Capability
 from evalstore.tasks import TASKS
-from evalstore.testsets.majority import labels_in, majority
+from evalstore.testsets.majority import majority
 from evalstore.testsets.versions import Settings, StoredTestSet
 from evalstore.text.spelling import sort_key
 
@@ -114,19 +115,40 @@ def labels_among(session: Session, task: str, truths: Select) -> list[str]:
     """The labels in one column of stored truths. Only single labels and label sets have any that a run must know."""
     (truth,) = truths.subquery().c
     if Capability.LABEL_SETS in TASKS[task].capabilities:
-        (truth,) = sa.select(f.unnest(labels_in(truth)).label("label")).subquery().c
+        (truth,) = sa.select(f.unnest(lists.stored(truth)).label("label")).subquery().c
     elif not TASKS[task].has_confusion:
         return []
     found = session.rows(sa.select(truth).where(truth.is_not(None)).distinct())
     return sorted((label for (label,) in found), key=sort_key)
 
 
+def _labels_in_force(session: Session, test_set: StoredTestSet) -> list[str]:
+    """One example that still has a label is enough to show it, so most examples are never worked out."""
+    stored, task = tables.truth_values.c, test_set.task
+    own = [stored.test_set == test_set.name, stored.version <= constant(test_set.version), stored.depth.is_not(None)]
+    own.append(stored.field.in_(label_fields(test_set.settings)))
+    last = session.stage(
+        sa.select(stored.value, f.max(stored.number).label("number")).where(*own).group_by(stored.value)
+    )
+
+    def among(numbers: Select) -> list[str]:
+        return labels_among(session, task, sa.select(examples_of(test_set, numbers.correlate(None)).c.label))
+
+    found = among(sa.select(last.c.number))
+    if not (doubtful := sorted(set(labels_among(session, task, sa.select(last.c.value))) - set(found))):
+        return found
+    is_set = Capability.LABEL_SETS in TASKS[task].capabilities
+    holds = (
+        f.list_has_any(lists.stored(stored.value), f.list_value(*doubtful)) if is_set else stored.value.in_(doubtful)
+    )
+    return sorted({*found, *among(sa.select(stored.number).where(*own, holds))}, key=sort_key)
+
+
 def labels_of(session: Session, test_set: StoredTestSet) -> list[str]:
     """The labels in force. Its settings also have those that were corrected away, such as a misspelling."""
-    truths = examples_of(test_set)
     return session.once(
         ("labels", test_set.name, test_set.version, test_set.rater),
-        lambda: labels_among(session, test_set.task, sa.select(truths.c.label)) if test_set.version else [],
+        lambda: _labels_in_force(session, test_set) if test_set.version else [],
     )
 
 

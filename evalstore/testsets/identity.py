@@ -17,7 +17,7 @@ from evalstore.db.session import Row, Session
 from evalstore.db.sql import Relation, f
 from evalstore.testsets import purge, sources, truth_update, versions
 from evalstore.testsets.contradictions import kappa_of
-from evalstore.testsets.examples import ids_of, label_fields
+from evalstore.testsets.examples import ids_of, label_fields, register_ids
 from evalstore.testsets.predictions import store_predictions
 from evalstore.testsets.truth_update import Origin
 from evalstore.testsets.versions import Settings, StoredTestSet
@@ -103,6 +103,7 @@ def _gathered(session: Session, group: Sequence[Row], rows: Sequence[Row]) -> St
     for row in group:
         if row.test_set != whole:
             values = session.stage(truth_update.values_in(row.test_set, row.version))
+            register_ids(session, test_set, values)
             test_set = truth_update.add_version(
                 session, test_set, values, Settings.from_json(row.settings), Origin.of(row)
             )

@@ -3,21 +3,16 @@
 import sqlalchemy as sa
 
 from evalstore.columns import lists
-from evalstore.db.sql import Expr, Relation, Select, collect, constant, f
-
-
-def labels_in(value: Expr) -> Expr:
-    """A stored label set as a list."""
-    return f.from_json(value, '["VARCHAR"]')  # type: ignore[no-any-return]
+from evalstore.db.sql import Relation, Select, collect, constant, f
 
 
 def _by_label(counts: Relation, winners: Relation) -> Relation:
     """Each label of a set is voted on by itself. On a tie it stays if the winning set has it."""
-    split = sa.select(counts.c.number, counts.c.votes, f.unnest(labels_in(counts.c.value)).label("label")).subquery()
+    split = sa.select(counts.c.number, counts.c.votes, f.unnest(lists.stored(counts.c.value)).label("label")).subquery()
     votes = sa.select(split.c.number, split.c.label, f.sum(split.c.votes).label("votes"))
     tally = votes.group_by(split.c.number, split.c.label).subquery()
     lead = constant(2) * tally.c.votes - winners.c.voters
-    stays = sa.or_(lead > 0, sa.and_(lead == 0, f.list_contains(labels_in(winners.c.value), tally.c.label)))
+    stays = sa.or_(lead > 0, sa.and_(lead == 0, f.list_contains(lists.stored(winners.c.value), tally.c.label)))
     order = (sa.try_cast(tally.c.label, sa.Double), f.lower(tally.c.label), tally.c.label)
     return (
         sa.select(

@@ -50,6 +50,13 @@ def _new_labels(session: Session, file: TruthFile, test_set: StoredTestSet) -> l
     new = _lacking(given, [*known, *(file.settings.classes if file.declares_classes else ())])
     if not (old.labels and new and (new := _lacking(new, _of_runs(session, test_set, new)))):
         return []
+    by_case = {label.casefold(): label for label in known}
+    if twin := next((label for label in new if label.casefold() in by_case), None):
+        raise EvalstoreError(
+            f"{file.name} has the label {quoted(twin)}, where {test_set} has {quoted(by_case[twin.casefold()])}. Mend "
+            "it "
+            f"or, if it is another class, name it with {flag('--class')}."
+        )
     # The first labels to come are often all of one class, and the next all of the other.
     is_second = TASKS[test_set.task].has_confusion and len(set(map(_key, known))) == len(given) == 1
     if len(new) == len(given) and not is_second:

@@ -183,9 +183,8 @@ def _count_changes(session: Session, before: StoredTestSet, after: StoredTestSet
 def add_version(
     session: Session, test_set: StoredTestSet, values: Relation, settings: Settings, origin: Origin
 ) -> StoredTestSet:
-    """Store a version with `values` as in `TruthChanges`, inside a transaction. The caller then rescores the runs."""
+    """Store a version with `values` as in `TruthChanges`, whose ids are registered. The caller rescores the runs."""
     table, number = tables.truth_versions, test_set.version + 1
-    register_ids(session, test_set, values)
     ids = ids_of(test_set)
     keys = [sa.literal(test_set.name).label("test_set"), constant(number).label("version"), ids.c.number]
     query = sa.select(*keys, *(values.c[name] for name in VALUE_COLUMNS))

@@ -74,6 +74,7 @@ def test_joined_labels(scored, mark):
     "labels",
     [
         ["FOOD#PRICE", "FOOD#TASTE", "DRINK#PRICE"],
+        ["Billing|Refund", "Billing|Other", "Login|Other", "Other|Other"],
         ["C#", "C++", "C", "F#"],
         ["1", "1,5", "2,5", "2", "5"],
         ["sport", "sport/tennis", "sport/golf"],

@@ -49,7 +49,24 @@ def answers(store):
             numbers["estimated accuracy"] = result.metrics.accuracy
             found |= {f"late {version} {name}": value for name, value in numbers.items() if value is not None}
         found["late accepted"] = store.history(name="late").series[0].acceptances[0].note
+    if "rated" in [test_set.name for test_set in store.truth()]:
+        rated, (tuned,) = store.metrics("tuned"), store.history(name="tuned").series
+        found |= {f"rated {name}": value for name, value in rated.metrics.items() if value is not None}
+        found |= {"alpha": store.truth("rated").agreement.alpha, "best step": tuned.best_step}
+        found |= {"labellings": len(store.example("0", test_set="rated").labels), "python": rated.run.provenance.python}
+        found["fields"] = store.metrics("fields").metrics.micro_f1
     return found
+
+
+def add_raters(store):
+    """What format 0003 added: raters, a judge, a sample's draw, a background class, checkpoints and provenance."""
+    for name, labels in (("first", "aabbnn"), ("second", "aabann"), ("third", "aabbnb")):
+        store.truth("rated", id=range(6), truth=list(labels), rater=name, background="n")
+    store.truth("rated", id=range(8), truth=list("aabbnnab"), judge="model")
+    for step, labels in ((1, "aabbnnaa"), (2, "abbbnnaa")):
+        store.ingest(id=range(8), prediction=list(labels), test_set="rated", name="tuned", step=step)
+    store.sample("tuned", size=1, output=store.path.with_name("sample.csv"))
+    store.ingest(truth=[{"a": 1, "b": 2}], prediction=[{"a": 1}], task="fields", name="fields")
 
 
 def add_test_set(store):
@@ -75,6 +92,7 @@ if __name__ == "__main__":
                 store.ingest(name=task, task=task, at=f"2026-03-0{day}", tag={"format": "frozen"}, **shared, **data)
             store.check(task, baseline=f"{task}~1")
         add_test_set(store)
+        add_raters(store)
         store.compact()
         (FOLDER / f"{formats.current()}.json").write_text(json.dumps(answers(store), indent=0) + "\n")
         (FOLDER / f"{formats.current()}.duckdb.gz").write_bytes(gzip.compress(store.path.read_bytes(), mtime=0))

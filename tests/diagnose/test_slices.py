@@ -8,6 +8,8 @@ from scipy.stats import hypergeom
 from sklearn.metrics import f1_score, roc_auc_score
 
 from evalstore import Store
+from evalstore.diagnose import example_table
+from evalstore.stats import search
 from tests.db import released
 from tests.helpers import cli, close, noisy, refused, write
 
@@ -279,3 +281,26 @@ def test_a_run_with_no_columns_says_so(store):
     assert store.slices("bare", discover=True).notes[0].code == "nothing_to_search"
     store.ingest(DATA[:60].assign(prediction=DATA.truth), name="flawless", keep="os")
     assert store.slices("flawless", discover=True).notes[0].code == "nothing_found"
+
+
+def test_a_large_table_is_thinned_for_the_tests_and_measured_whole(runs, monkeypatch):
+    whole = runs.slices("crossing")
+    monkeypatch.setattr(example_table, "MOST_ROWS", SIZE // 2)
+    found = runs.slices("crossing", discover=True)
+    assert (wheres(found), found.slices[0].examples) == ([{"os": "it's; web", "region": ""}], CROSSING.sum())
+    assert "searched_a_sample" in [note.code for note in found.notes]
+    assert [it.value for it in runs.slices("crossing").slices] == close([it.value for it in whole.slices])
+    assert wheres(runs.slices("healthy", discover=True)) == []
+
+
+def test_thinning_keeps_a_rare_class(store, monkeypatch):
+    monkeypatch.setattr(example_table, "MOST_ROWS", 1000)
+    truth, site = np.arange(20_000) < 100, np.arange(20_000) % 2
+    store.ingest(truth=truth, prediction=truth & (site == 0), keep={"site": site}, name="r")
+    assert wheres(store.slices("r", discover=True, metric="recall")) == [{"site": "1"}]
+
+
+def test_a_search_in_batches_finds_the_same(runs, monkeypatch):
+    whole = runs.slices("two", discover=True)
+    monkeypatch.setattr(search, "_CELLS", 50)
+    assert runs.slices("two", discover=True).to_dict() == whole.to_dict()

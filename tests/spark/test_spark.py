@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import sys
+import uuid
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,6 +15,7 @@ import pandas as pd
 import pytest
 
 from evalstore import Store
+from evalstore.spark.sessions import spark_session
 from tests.helpers import close, differences, finish, need, noisy, refused, start, write
 
 URL = "local-cluster[2,1,1024]"
@@ -188,6 +190,21 @@ def test_a_session_that_we_did_not_start_is_left_as_it_is_in_any_thread(session,
                 ("a", 0),
             ]
     assert state() == before
+
+
+def test_a_running_connect_session_is_used_only_if_the_url_names_no_other(connect):
+    from pyspark.sql.connect.session import SparkSession
+
+    running = SparkSession.builder.remote(f"{connect}/;user_id=ann").create()
+    try:
+        running.sql("CREATE TEMP VIEW mine AS SELECT 1").collect()
+        named = {"": True, "/;user_id=ann": True, "/;user_id=bob": False, f"/;session_id={uuid.uuid4()}": False}
+        for ending, is_used in named.items():
+            with spark_session(connect + ending) as found:
+                assert (found is running, found.catalog.tableExists("mine")) == (is_used, is_used)
+    finally:
+        running.client.close()
+        SparkSession._default_session = SparkSession._active_session.session = None
 
 
 def test_a_connect_server_that_is_not_there_is_named(store, monkeypatch):

@@ -1,6 +1,7 @@
 """Ranks, ties, distances, padding and repeats."""
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 
 from tests.helpers import close, refused, write
@@ -71,3 +72,24 @@ def test_an_item_counts_once_and_its_repeat_wastes_a_place(scored):
 def test_a_table_with_no_items(scored, name, options):
     file = write("r.csv", f"qid,label,{name}\nq,0,0.9\nr,2,0.8\nq,1,0.5\nr,0,0.1\n")
     assert scored(file, task="ranking", **options).metrics.map == 0.75
+
+
+def test_an_item_with_a_null_score_was_not_retrieved(scored):
+    pyarrow.parquet.write_table(
+        pyarrow.table({"truth": [["a"], ["c"]], "prediction": [{"a": 0.9, "b": 0.1}, {"b": 0.1, "c": 0.9}]}),
+        "p.parquet",
+    )
+    found = scored("p.parquet", task="ranking").metrics
+    assert (found.mrr, found.macro_precision) == (1, 0.5)
+
+
+def test_a_distance_beside_a_score_orders_nothing_and_a_blank_rank_comes_last(mrr):
+    assert mrr("user,item,score,distance\nu,a,0.9,5\nu,b,0.5,1\nu,c,0.1,9\n") == (1, [])
+    assert mrr("user,item,score,rank\nu,a,0.5,1\nu,b,0.5,\n")[0] == 1
+    with refused("score or rank"):
+        mrr("user,item,prediction,distance\nu,a,0.9,5\nu,b,0.5,1\n")
+
+
+def test_an_item_may_have_a_column_s_name(scored):
+    run = write("r.json", '{"q1": {"gold": 0.9, "oil": 0.1}, "q2": {"tin": 0.9, "oil": 0.1}}')
+    assert scored(run, truth_file=write("g.qrels", "q1 0 gold 1\nq2 0 tin 1\n"), task="ranking").metrics.mrr == 1

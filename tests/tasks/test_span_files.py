@@ -148,3 +148,38 @@ def test_doccano(scored, name):
 
     found = scored(file("p.jsonl", WAYS["spaced"][:1]), truth_file=file("g.jsonl", WAYS["characters"]), task="spans")
     assert found.metrics.micro_f1 == close(2 / 3)
+
+
+def test_a_run_s_copy_of_the_truth_is_not_its_prediction(scored):
+    truth = write("g.conll", "Kia B-ORG\n\nOslo B-LOC\n")
+    with refused("'label' and 'bert'"):
+        scored(write("p.tsv", "token\tlabel\tbert\nKia\tB-ORG\tO\n\nOslo\tB-LOC\tO\n"), truth_file=truth, task="spans")
+
+
+def test_one_span_past_the_end_changes_no_convention(scored):
+    rows = [{"text": TEXT, "tokens": TOKENS, "truth": [[1, 4, "X"]], "prediction": [[1, 3, "X"]]}] * 9
+    rows += [rows[0] | {"prediction": [[1, 4, "X"], [5, 9, "X"]]}]
+    found = scored(write("p.jsonl", "\n".join(map(json.dumps, rows))), task="spans")
+    assert (found.metrics.micro_recall, found.run.warnings) == (0.1, ())
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "examples", "f1"),
+    [
+        ("p.txt", "a B-X B-X\n# M-X O\nb E-X E-X\n", 1, 0),
+        ("p.csv", "doc,sentence_id,truth,prediction\nA,1,B-X,B-X\nB,1,I-X,O\n", 2, 2 / 3),
+        ("p.csv", "id,token,truth,prediction\n1,a,B-X,B-X\n2,b,O,O\n,,,\n1,c,B-X,O\n", 2, 2 / 3),
+        ("p.csv", "id,sentence,truth,prediction\nS-0,a b,B-X O,B-X O\nS-1,a b,B-X O,O O\n", 2, 2 / 3),
+    ],
+)
+def test_rows_that_could_be_taken_for_others(scored, name, text, examples, f1):
+    found = scored(write(name, text), task="spans")
+    assert (found.run.examples, found.metrics.micro_f1) == (examples, close(f1))
+
+
+def test_other_features_of_conll_u_are_no_entities(scored):
+    truth, run = (
+        write(name, CONLL_U.format(n=1, word="a", tag=tag).replace("SpaceAfter=No", "CorrectForm=E-mail"))
+        for name, tag in (("g.conllu", "B-X"), ("p.conllu", "O"))
+    )
+    assert [row.label for row in scored(run, truth_file=truth, task="spans").classes] == ["X"]

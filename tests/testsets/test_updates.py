@@ -104,3 +104,10 @@ def test_every_output_names_the_version(store):
         printed = " ".join(cli(*words.split(), "--truth-version", 1).stdout.split())
         assert "version 1" in printed and "0.7333" in printed, words
     assert store.sql("SELECT accuracy FROM run_metrics WHERE name = 'x'") == [{"accuracy": 1}]
+
+
+def test_a_label_in_another_case_is_a_slip_unless_it_is_declared(store):
+    store.truth("t", id=[1, 2], truth=["major", "minor"])
+    with refused("'Major'", "'major'", "--class"):
+        store.truth("t", id=[1, 2], truth=["Major", "minor"])
+    assert store.truth("t", id=[1], truth=["Major"], classes=["Major"]).changed == 1

@@ -138,8 +138,11 @@ def _by_id(source: InputFile, whole: Expr) -> Table:
     entries = f.unnest(f.json_keys(whole)).label("id"), f.unnest(f.json_extract(whole, raw("'$.*'"))).label("value")
     found = session.stage_numbered(sa.select(*entries))
     keys = [key for (key,) in session.rows(paths.keys_of(found.c.value))]
-    # For a task whose label is an object, that is an example only if it has a column's name in it.
-    are_examples = keys and (source.options.shape is Shape.LABEL or not known.isdisjoint(map(roles.plain_name, keys)))
+    # For a task whose label is an object, those are examples only if each has a column's name in it.
+    named = f.list_has_any(
+        f.json_keys(found.c.value), f.list_value(*(it for it in keys if roles.plain_name(it) in known), "")
+    )
+    are_examples = keys and (source.options.shape is Shape.LABEL or session.one(sa.select(f.bool_and(named)))[0])
     own = found.c.value if are_examples else f.json_object("label", found.c.value)
     identity = f.json_object() if "id" in keys and are_examples else f.json_object("id", found.c.id)
     document = sa.cast(

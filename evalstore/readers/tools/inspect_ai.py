@@ -11,12 +11,12 @@ import sqlalchemy as sa
 
 from evalstore.columns import limits, lists, paths
 from evalstore.columns.table import Column, InputFile, StatedFigure, Table, unreadable
-from evalstore.db.sql import Expr, constant, each, f, is_finite, trimmed, when
+from evalstore.db.sql import Expr, as_number, constant, each, f, is_finite, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.readers.formats import json_bounds, json_text
 from evalstore.readers.tools import marks
 from evalstore.readers.tools.base import ToolTable, is_json_lines
-from evalstore.readers.tools.rows import ToolRows, as_number, as_text, inside
+from evalstore.readers.tools.rows import ToolRows, as_text, inside
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import plural, quoted

@@ -14,12 +14,12 @@ import sqlalchemy as sa
 
 from evalstore.columns import lists, roles
 from evalstore.columns.table import Column, InputFile, StatedFigure, Table
-from evalstore.db.sql import Expr, constant, divide, each, f, is_finite, trimmed, when
+from evalstore.db.sql import Expr, as_number, constant, divide, each, f, is_finite, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.readers.formats import json_text
 from evalstore.readers.tools import marks
 from evalstore.readers.tools.base import ToolTable
-from evalstore.readers.tools.rows import ToolRows, as_number, as_text, inside
+from evalstore.readers.tools.rows import ToolRows, as_text, inside
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import plural

@@ -15,10 +15,10 @@ from evalstore.columns.answers import is_free_text
 from evalstore.columns.labels import NO_TARGET, WRONG
 from evalstore.columns.shapes import Shape
 from evalstore.columns.table import CONTENT, StatedFigure, Table
-from evalstore.db.sql import Expr, constant, f, trimmed, when
+from evalstore.db.sql import Expr, as_number, constant, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.readers.tools.base import ToolTable
-from evalstore.readers.tools.rows import ToolRows, as_number
+from evalstore.readers.tools.rows import ToolRows
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import quoted, quoted_listing

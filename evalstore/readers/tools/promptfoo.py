@@ -8,11 +8,11 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from evalstore.columns.table import Column, InputFile, StatedFigure, Table
-from evalstore.db.sql import Expr, constant, f, trimmed, when
+from evalstore.db.sql import Expr, as_number, constant, f, trimmed, when
 from evalstore.readers.formats import json_text
 from evalstore.readers.tools import marks
 from evalstore.readers.tools.base import ToolTable
-from evalstore.readers.tools.rows import ToolRows, as_number, inside
+from evalstore.readers.tools.rows import ToolRows, inside
 
 _START = re.compile(r'\s*\{(?:\s*"\w+"\s*:[^,{\[]*,)*\s*"results"\s*:\s*\{')
 _OWN_KEYS = re.compile(r'"(evalId|testIdx|testPassCount|gradingResult)"')

@@ -24,12 +24,6 @@ def as_text(value: Expr) -> Expr:
     return sa.cast(value, sa.String)
 
 
-def as_number(text: Expr) -> Expr:
-    """With true as 1 and false as 0."""
-    truth = sa.case((f.lower(text) == "true", 1.0), (f.lower(text) == "false", 0.0))
-    return f.coalesce(sa.try_cast(text, sa.Double), sa.cast(truth, sa.Double))  # type: ignore[no-any-return]
-
-
 @dataclass(frozen=True)
 class ToolRows:
     """`rows[name]` is a column of the file, and `rows.c.name` a field that `adding` has made."""

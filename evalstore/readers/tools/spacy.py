@@ -5,10 +5,10 @@ import re
 from evalstore.columns import lists, paths, roles
 from evalstore.columns.shapes import Shape
 from evalstore.columns.table import UNJUDGED, Table
-from evalstore.db.sql import Expr, constant, each, f, only, trimmed, when
+from evalstore.db.sql import Expr, as_number, constant, each, f, only, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.readers.tools.base import ToolTable
-from evalstore.readers.tools.rows import ToolRows, as_number
+from evalstore.readers.tools.rows import ToolRows
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.wording import quoted

@@ -270,7 +270,8 @@ def _what_would_settle(found: Contest, rival: Entry) -> str:
             return "To settle it takes more data, since more folds of the same data add little."
         if needed := rival.group.seeds_needed:
             more = plural(needed - min(rival.group.runs, leader.group.runs), "more seed")
-            return f"To settle it, train {leader.name} and {rival.name} with about {more} each."
+            caution = "If the gap then shrinks, it will take more examples too."
+            return f"To settle it, train {leader.name} and {rival.name} with about {more} each. {caution}"
         return "More seeds would not settle it: the gap is too small to show on this test set."
     times = (test.detectable / abs(test.delta)) ** 2 if test.detectable and test.delta else None
     if times is None or times > 100:
@@ -322,4 +323,8 @@ def decide(found: Contest, otherwise: str) -> Decision:
         """The headline has named the choice."""
         return re.sub(f"^{re.escape(decision.choice)} ", "It ", sentence) if decision.choice else sentence
 
+    untested = [it.name for it in found.entries[1:] if all(it is not rival for rival, _ in rivals)]
+    if untested:
+        unknown = f"Nothing is known of how {listing(untested, 3)} would rank, for want of labels or of a value."
+        decision = replace(decision, advice=f"{decision.advice} {unknown}")
     return replace(decision, size=briefly(decision.size), drawbacks=tuple(map(briefly, decision.drawbacks)))

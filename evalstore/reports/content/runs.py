@@ -88,7 +88,7 @@ def chosen_runs(
         run.require_truth()
     if grouping and grouping is not options:
         how = flag("--group-by", ",".join(grouping.group_by)) + (
-            f" {flag('--fold', grouping.fold)}" if grouping.fold else ""
+            f" and {flag('--fold', grouping.fold)}" if grouping.fold else ""
         )
         notes.append(Note("grouped", f"Runs that differ only in a seed or fold are grouped, as by {how}."))
     return every, grouping, notes + ([] if grouping else members.hidden_runs(session, every))

@@ -10,6 +10,7 @@ from evalstore.columns import answers, codings, lists, logits, roles, scores, ve
 from evalstore.columns import labels as label_rules
 from evalstore.columns.labels import Labels
 from evalstore.columns.options import IngestOptions
+from evalstore.columns.roles import SIDES
 from evalstore.columns.staging import Aligned, Input, MatchRules
 from evalstore.columns.table import UNJUDGED, Column, Table
 from evalstore.db.session import QueryError, Session
@@ -27,7 +28,6 @@ from evalstore.text.spelling import clean
 from evalstore.text.wording import quoted, quoted_listing
 
 RULES = MatchRules()
-SIDES = ("truth", "prediction")
 _SEPARATORS = "|;,"
 
 
@@ -51,6 +51,8 @@ class _Side:
 def _wide(found: list[tuple[str, Column]], table: Table, options: IngestOptions) -> _Side:
     labels, columns = [label for label, _ in found], [column for _, column in found]
     written = (f.replace(it.text, ",", ".") if it.decimal_comma else it.text for it in columns)
+    if options.map:  # -1.0E+00 is the -1 that it names.
+        written = (f.coalesce(sa.cast(sa.try_cast(text, sa.Double), sa.String), text) for text in written)
     texts = [answers.mapped(answers.filled(text, table, options), options) for text in written]
     present = reaching(f.list_value(*map(vectors.indicator, texts)), f.list_value(*labels), 1.0)
     emptied: list[Expr] = [sa.false()] * len(texts)

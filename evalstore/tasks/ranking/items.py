@@ -9,7 +9,7 @@ from evalstore.columns.folding import Folding
 from evalstore.columns.options import IngestOptions
 from evalstore.columns.table import Column, Table
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, constant, each, f, is_finite, trimmed, when
+from evalstore.db.sql import Expr, Relation, as_number, constant, each, f, is_finite, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
@@ -22,11 +22,6 @@ _HIGHEST_GRADE = 100
 _MOST_GRADE_WORDS = 10
 _MANY_TIED = 0.1
 _NOT_RELEVANT = r"(?i)no?|f|bad|neg(ative)?|dislike[sd]?|(ir|no[nt]?[ _-]?)rel(evant)?"
-
-
-def as_number(text: Expr) -> Expr:
-    switch = sa.case((f.lower(text) == "true", constant(1)), (f.lower(text) == "false", constant(0)))
-    return f.coalesce(sa.try_cast(text, sa.Double), switch)  # type: ignore[no-any-return]
 
 
 def _grade(column: Column, options: IngestOptions) -> Expr:
@@ -85,12 +80,15 @@ def _order_columns(table: Table, options: IngestOptions) -> dict[str, Column]:
     if len(options.score) > 1:
         raise EvalstoreError(f"A ranking has one score for each item. Give {flag('--score')} once.")
     score = None if options.rank else roles.find(table, roles.SCORE, next(iter(options.score), None))
-    if score and roles.plain_name(score.name) in roles.RANK.names() and not options.insist:
+    if score and roles.plain_name(score.name) in (*roles.RANK.names(), *roles.DISTANCE.names()) and not options.insist:
         raise EvalstoreError(
             f"{table.name}: {flag('--score')} puts the highest {quoted(score.name)} first. For the lowest first, give "
             f"{flag('--rank', score.name)} instead; if it is meant as it is, {flag('--insist')}."
         )
     found = {"score": score, "rank": roles.find(table, roles.RANK, options.rank, [score])}
+    # Beside anything else that could order the items, a distance may be in miles.
+    if not (any(found.values()) or roles.find(table, roles.PREDICTION)):
+        found["rank"] = roles.find(table, roles.DISTANCE, taken=roles.assigned(table, options))
     if not any(found.values()):
         raise roles.missing(
             table, replace(roles.SCORE, what="score or rank", flag=f"{flag('--score')} or {flag('--rank')}")
@@ -109,7 +107,7 @@ def _merit(
     rises, falls = session.one(sa.select(f.bool_or(steps > constant(0)), f.bool_or(steps < constant(0))))
     score, rank = columns["score"].name, columns["rank"].name
     if not rises or (falls and options.score):
-        return [rows.c.score, -rows.c.rank], []
+        return [rows.c.score, f.coalesce(-rows.c.rank, constant(-1e300))], []
     if falls:
         raise EvalstoreError(
             f"{table.name}: {quoted(score)} and {quoted(rank)} put the items in different orders. Choose one, with "

@@ -12,14 +12,28 @@ import sqlalchemy as sa
 from evalstore.columns import answers, lists, roles
 from evalstore.columns.labels import Labels
 from evalstore.columns.options import IngestOptions
+from evalstore.columns.roles import SIDES
 from evalstore.columns.staging import Aligned, Input, MatchRules
 from evalstore.columns.table import Column, Table
 from evalstore.db.catalog import Class
 from evalstore.db.session import Session
-from evalstore.db.sql import Expr, Relation, collect, constant, divide, each, f, is_finite, only, trimmed, when
+from evalstore.db.sql import (
+    Expr,
+    Relation,
+    as_number,
+    collect,
+    constant,
+    divide,
+    each,
+    f,
+    is_finite,
+    only,
+    trimmed,
+    when,
+)
 from evalstore.errors import EvalstoreError
 from evalstore.tasks import rows as task_rows
-from evalstore.tasks.ranking.items import as_name, as_number, best_first, by_query, ties
+from evalstore.tasks.ranking.items import as_name, best_first, by_query, ties
 from evalstore.tasks.ranking.task import RELEVANT, SHOWN_ITEMS, ranked_outcomes
 from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput
 from evalstore.text.flags import flag
@@ -29,7 +43,6 @@ from evalstore.text.wording import plural, quoted
 # Parquet gives an object the keys of every other row too, each with a null.
 _NO_JUDGEMENTS = r"""\s*(\[\s*\]|\(\)|set\(\)|\{(\s*"(\\.|[^"\\])*"\s*:\s*null\s*,?)*\s*\})\s*"""
 RULES = MatchRules("query", drop_unknown=True, unjudged=_NO_JUDGEMENTS)
-SIDES = ("prediction", "truth")
 _PADDING = "-1"
 _DEVIATIONS = 3.5
 
@@ -69,13 +82,19 @@ def _without_padding(session: Session, aligned: Aligned, options: IngestOptions)
     is_item = aligned.find(padded & sa.or_(*(has_a_real_one(rows.c[f"{side}_items"]) for side in SIDES)))
     gone = options if is_item else replace(options, ignore_label=(*options.ignore_label, _PADDING), map={})
     doubtful = sa.true() if options.ignore_label else padded
-    changed = {}
+    changed: dict[str, Expr] = {}
     for side in SIDES:
-        items = rows.c[f"{side}_items"]
-        stays = each(items, lambda it: it.is_not(None) & ~answers.is_ignored(it, gone))
-        for name in (f"{side}_items", f"{side}_numbers"):
-            is_whole = ~f.coalesce(doubtful, sa.false()) & (f.list_count(items) == f.len(items))
-            changed[name] = when(is_whole, rows.c[name], f.list_where(rows.c[name], stays))
+        items, numbers = rows.c[f"{side}_items"], rows.c[f"{side}_numbers"]
+        # Parquet gives an object the keys of every other row too, each with a null.
+        stays = each(
+            f.list_zip(items, f.coalesce(numbers, items)),
+            lambda pair: (
+                f.struct_extract(pair, constant(2)).is_not(None)
+                & ~answers.is_ignored(f.struct_extract(pair, constant(1)), gone)
+            ),
+        )
+        is_whole = ~f.coalesce(doubtful, sa.false()) & (f.list_count(f.coalesce(numbers, items)) == f.len(items))
+        changed |= {it.name: when(is_whole, it, f.list_where(it, stays)) for it in (items, numbers)}
     return replace(aligned, rows=session.stage(answers.with_columns(rows, **changed)))
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.columns import lists
 from evalstore.columns.shapes import Shape
 from evalstore.db.sql import Expr, Relation, Select, collect, constant, double, each, f, integers, only, raw, when
 from evalstore.interface.runs import Piece
@@ -114,7 +115,7 @@ class Ranking(ItemTask):
         return "add " + listing(item for item in json.loads(suggested) if item not in json.loads(truth))
 
     def items(self, rows: Relation, *, truth: bool) -> Expr:
-        return f.json_keys(rows.c.truth) if truth else f.from_json(rows.c.prediction, '["VARCHAR"]')  # type: ignore[no-any-return]
+        return f.json_keys(rows.c.truth) if truth else lists.stored(rows.c.prediction)
 
     def true_items(self, rows: Relation) -> Select:
         return sa.select(

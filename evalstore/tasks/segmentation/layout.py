@@ -26,7 +26,7 @@ def _spaced(table: Table, column: Column) -> Expr:
     text = column.text
     if not table.lines:
         is_list = sa.and_(f.prefix(text, '["'), f.json_valid(text))
-        text = when(is_list, f.array_to_string(f.from_json(text, '["VARCHAR"]'), " "), f.nullif(text, "[]"))
+        text = when(is_list, f.array_to_string(lists.stored(text), " "), f.nullif(text, "[]"))
     words = lists.words_in(f.nfc_normalize(text), f"[{SPACES}]")
     return f.nullif(f.array_to_string(words, " "), "")  # type: ignore[no-any-return]
 

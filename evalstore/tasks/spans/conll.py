@@ -8,23 +8,23 @@ import sqlalchemy as sa
 
 from evalstore.columns import answers, lists, roles
 from evalstore.columns.folding import Folding
-from evalstore.columns.label_checks import IGNORE_INDEX, TAG
 from evalstore.columns.options import IngestOptions
 from evalstore.columns.table import Column, Table
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, constant, each, f, trimmed, when
 from evalstore.errors import EvalstoreError
-from evalstore.tasks.spans.tag_lines import has_a_sentence_a_line
+from evalstore.tasks.spans.tag_lines import ANY_TAG, has_a_sentence_a_line, is_tag
 from evalstore.text.flags import flag
 from evalstore.text.wording import quoted, quoted_listing
 
 _SURVEYED = 2000
 _Rows = Sequence[Sequence[str | None]]
 _TOKEN = roles.Role("token", flag("--keep"), "token word form tokens words", "text")
+_DOCUMENT = roles.Role("document", flag("--id"), "doc_id document_id", "doc document")
 _HEADINGS = {*_TOKEN.names(), "tag", "ner", "ne", "pos", "chunk", "entity"}
 _CONLL_U = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
 # As in MISC: NER=B-PER|SpaceAfter=No
-_FEATURE = r"(?:^|\|)(?:\w+=)?([BIESLU]-[^|]+)(?:\||$)"
+_FEATURE = r"(?:^|\|)(?:(?i:ner?|name|entity|namedentity)=)?([BIESLU]-[^|]+)(?:\||$)"
 _COMMENT = r"#\s*[\w.]+\s*="
 # Each finds a line's cells, once the delimiter has been added to its end.
 _DELIMITED = {"\t": r"([^\t]*)\t", **{mark: rf'("(?:[^"]|"")*"|[^{mark}]*){mark}' for mark in ",;"}}
@@ -32,7 +32,7 @@ _DELIMITED = {"\t": r"([^\t]*)\t", **{mark: rf'("(?:[^"]|"")*"|[^{mark}]*){mark}
 
 def _is_tag(text: str | None, options: IngestOptions) -> bool:
     label = answers.mapped_label(text := (text or "").strip(), options)
-    return bool(re.fullmatch(f"{TAG}|[BIES]|{IGNORE_INDEX}", label)) or answers.is_ignored_label(text, options)
+    return bool(re.fullmatch(ANY_TAG, label)) or answers.is_ignored_label(text, options)
 
 
 def _tag_places(rows: _Rows, width: int, options: IngestOptions) -> list[int]:
@@ -47,8 +47,10 @@ def _chosen(
     plain, found = [roles.plain_name(name) for name in names], dict[str, int]()
     for side in sides:
         given, role = getattr(options, side), roles.TRUTH if side == "truth" else roles.PREDICTION
-        # A run's own file may well have the truth's heading.
-        known_as = role.names() if sides[1:] else [*roles.TRUTH.names(), *role.names()]
+        # A run's own file may have the truth's heading, but beside other tags that is a copy of the truth.
+        known_as = (
+            role.names() if sides[1:] or (tagged[1:] and not options.columns) else [*roles.TRUTH.names(), *role.names()]
+        )
         if given and given.isdecimal() and 0 < int(given) <= len(names):
             found[side] = int(given) - 1
         elif given and roles.plain_name(given) not in plain:
@@ -153,9 +155,7 @@ def _from_lines(session: Session, table: Table, sides: list[str], options: Inges
             for side, it in parts.items()
         }
     # Where a token is #, or a hashtag, its line has a tag.
-    is_untagged = ~f.coalesce(
-        f.regexp_full_match(answers.mapped(parts[sides[0]], options), f"{TAG}|[BIES]|{IGNORE_INDEX}"), sa.false()
-    )
+    is_untagged = ~is_tag(parts[sides[0]], options)
     is_comment = f.regexp_matches(line, f"^{_COMMENT}") | (f.prefix(line, "#") & (is_untagged | is_conll_u))
     is_extra = f.regexp_matches(line, r"^\d+[.-]\d+\t") if is_conll_u else sa.false()
     is_break = trimmed(f.array_to_string(cells, "")).is_(None) | (lists.item(cells, 1) == "-DOCSTART-")
@@ -218,7 +218,10 @@ def _from_table(session: Session, table: Table, sides: list[str], options: Inges
         tuple(row) for row in table.rows(session, sa.select(*(trimmed(it.text) for it in columns)).limit(_SURVEYED))
     ]
     tagged = [] if table.headless or table.stored else _tag_places(rows, len(columns), options)
-    if not tagged:
+    named = {roles.plain_name(getattr(options, side) or "") for side in sides}
+    known = {*roles.TRUTH.names(), *roles.PREDICTION.names(), *named}
+    answered = [place for place, it in enumerate(columns) if roles.plain_name(it.name) in known]
+    if not tagged or (answered and set(answered).isdisjoint(tagged)):
         return table
     key = (
         roles.lookup(table, options.id)
@@ -226,13 +229,22 @@ def _from_table(session: Session, table: Table, sides: list[str], options: Inges
         else roles.find(table, roles.SENTENCE) or roles.find(table, roles.ID)
     )
     keys = [row[columns.index(key)] for row in rows] if key in columns else []
-    if not (len(set(keys) - {None}) < len(keys) if keys else any(not any(row) for row in rows[:-1])):
-        return table
+    has_breaks = any(not any(row) for row in rows[:-1])
+    # An `id` that changes on every row numbers the tokens.
+    if not any(
+        before and after in (before, None) and any(row)
+        for before, after, row in zip(keys, keys[1:], rows[1:], strict=False)
+    ):
+        if not has_breaks and (key is None or roles.plain_name(key.name) not in roles.SENTENCE.names()):
+            return table
+        key = None if has_breaks and key and roles.plain_name(key.name) == "id" else key
     places = _chosen(table, [it.name for it in columns], tagged, sides, options)
     word, folding = roles.find(table, _TOKEN), Folding(session, table, options, "sentence")
     fields: dict[str, Expr] = {side: trimmed(columns[place].text) for side, place in zip(sides, places, strict=True)}
     fields |= {"tokens": word.text if word else sa.cast(sa.null(), sa.String), **folding.fields}
     fields["is_break"] = trimmed(f.concat(*(it.text for it in columns))).is_(None)
+    if key and (document := roles.find(table, _DOCUMENT, taken=[key])):
+        fields["document"] = trimmed(document.text)
     staged = table.stage(session, fields | {"key": trimmed(key.text) if key else sa.cast(sa.null(), sa.String)})
     so_far = {"order_by": staged.c.place, "rows": (None, 0)}
     # Some tables give the id on a sentence's first row only.
@@ -241,6 +253,8 @@ def _from_table(session: Session, table: Table, sides: list[str], options: Inges
         if key
         else f.count().filter(staged.c.is_break).over(**so_far)
     )
+    # Sentences may be numbered within their document.
+    last = f.concat_ws("/", staged.c.document, last) if "document" in staged.c else last
     keyed = answers.with_columns(staged, key=sa.cast(last, sa.String)).subquery()
     starts = keyed.c.key.is_distinct_from(f.lag(keyed.c.key).over(order_by=keyed.c.place)).label("starts")
     marked = sa.select(keyed, starts).where(~keyed.c.is_break).subquery()

@@ -9,6 +9,7 @@ from evalstore.columns import answers, limits, lists, roles
 from evalstore.columns import labels as label_rules
 from evalstore.columns.label_checks import IGNORE_INDEX
 from evalstore.columns.options import IngestOptions
+from evalstore.columns.roles import SIDES
 from evalstore.columns.staging import Aligned, Input, MatchRules
 from evalstore.columns.table import Table
 from evalstore.db.session import Session
@@ -31,7 +32,6 @@ from evalstore.text.spelling import clean
 from evalstore.text.wording import listing, plural, quoted
 
 RULES = MatchRules("sentence")
-SIDES = ("truth", "prediction")
 UNTYPED = "span"
 
 

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from evalstore.columns.label_checks import Misreading
 from evalstore.columns.options import IngestOptions
+from evalstore.columns.roles import SIDES
 from evalstore.columns.staging import Aligned
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, constant, each, f, only, when
@@ -19,7 +20,6 @@ from evalstore.tasks.spans.tag_lines import tag_list
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 
-SIDES = ("truth", "prediction")
 _SPACES = r"[\s\pZ]"
 # The share of a side's spans that shows its way, and the least number of those.
 _MOST, _FEWEST = 0.8, 3
@@ -44,8 +44,13 @@ class _Survey(NamedTuple):
     mean_length: float
 
     @property
+    def overshoots(self) -> bool:
+        """A model may do so now and then."""
+        return self.beyond > _ALIKE * self.sized
+
+    @property
     def counts_characters(self) -> bool:
-        return self.beyond > 0 or self.whole >= _MOST * self.size > 0 or self.lacks_a_character
+        return self.overshoots or self.whole >= _MOST * self.size > 0 or self.lacks_a_character
 
     @property
     def lacks_a_character(self) -> bool:
@@ -168,7 +173,7 @@ def _unsettled(session: Session, spans: Sequence[Relation], surveys: Sequence[_S
 def _units_differ(surveys: Sequence[_Survey], tagged: Sequence[bool]) -> int | None:
     """The side that counts characters, where the other counts tokens."""
     for side, (own, other) in enumerate((surveys, surveys[::-1])):
-        if own.beyond and other.size and (tagged[1 - side] or not other.counts_characters) and not tagged[side]:
+        if own.overshoots and other.size and (tagged[1 - side] or not other.counts_characters) and not tagged[side]:
             return side
         is_far = own.mean_end > 3 * other.mean_end and own.mean_length > 3 * max(other.mean_length, 1)
         if is_far and not own.sized and min(own.size, other.size) >= 10:

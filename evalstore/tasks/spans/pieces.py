@@ -57,4 +57,6 @@ def whole_entities(pieces: Relation) -> Select:
     numbers = (when(is_token, c.number, None).label(name) for name in ("first", "last"))
     parts = sa.select(c.position, c.start, c.end, c.word, kind.label("spelling"), prefix.label("prefix"), *numbers)
     found = _joined(_joined(parts, _in_a_word), _in_an_entity).subquery().c
-    return sa.select(found.position, found.start, found.end, found.spelling)
+    return sa.select(found.position, found.start, found.end, found.spelling).where(
+        found.word.is_(None) | (found.spelling != "O")
+    )

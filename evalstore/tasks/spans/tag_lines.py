@@ -14,22 +14,27 @@ from evalstore.errors import EvalstoreError
 from evalstore.text.flags import flag
 
 _SURVEYED_LINES = 10_000
+ANY_TAG = rf"{TAG}|M[-_]\S+|\S+(-M|_[BIESLUM])|[BIESM]|{IGNORE_INDEX}"
 
 
 def tag_list(text: Expr) -> Expr:
     return when(lists.is_list(text), lists.texts_in(text), lists.words_in(text))
 
 
+def is_tag(text: Expr, options: IngestOptions) -> Expr:
+    fits = f.coalesce(f.regexp_full_match(answers.mapped(text, options), ANY_TAG), sa.false())
+    return sa.or_(fits, answers.is_ignored(text, options))
+
+
 def has_a_sentence_a_line(session: Session, lines: Relation, options: IngestOptions, *, own_file: bool) -> bool:
     """Whether the `cells` of each line are all tags, in a way that columns of tags with no tokens are not."""
     head = sa.select(lines).where(lines.c.place < constant(_SURVEYED_LINES)).subquery()
     width, first = f.len(head.c.cells), lists.item(head.c.cells, 1)
-    is_tag = f.regexp_full_match(answers.mapped(first, options), f"{TAG}|[BIES]|{IGNORE_INDEX}")
     filled = width > constant(0)
     found = session.one(
         sa.select(
             f.count().filter(filled).label("lines"),
-            f.count().filter(is_tag | answers.is_ignored(first, options)).label("tagged"),
+            f.count().filter(is_tag(first, options)).label("tagged"),
             f.min(width).filter(filled).label("narrowest"),
             f.max(width).label("widest"),
             (f.min(head.c.place).filter(~filled) < f.max(head.c.place).filter(filled)).label("has_breaks"),

@@ -12,6 +12,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from evalstore.columns import lists
 from evalstore.columns.shapes import Shape
 from evalstore.db.sql import Expr, Relation, Select, constant, f, when
 from evalstore.errors import EvalstoreError
@@ -144,7 +145,7 @@ class Spans(ItemTask):
         )
 
     def sentence(self, rows: Relation) -> Expr:
-        tokens = f.from_json(f.json_extract(rows.c.detail, "tokens"), '["VARCHAR"]')
+        tokens = lists.stored(f.json_extract(rows.c.detail, "tokens"))
         joined = f.array_to_string(tokens, sa.literal_column("' '"))
         return f.coalesce(f.json_extract_string(rows.c.detail, "text"), joined)  # type: ignore[no-any-return]
 

@@ -51,7 +51,7 @@ def test_word_pieces_are_put_together(scored):
         return {"entity": entity, "score": 0.9, "index": index, "word": word, "start": start, "end": end}
 
     tokens = [piece("B-PER", 1, "Wol", 0, 3), piece("B-ORG", 2, "##f", 3, 4), piece("I-PER", 3, "Lee", 5, 8)]
-    tokens += [piece("B-PER", 4, "Ann", 9, 12), piece("I-PER", 6, "Bo", 17, 19)]
+    tokens += [piece("B-PER", 4, "Ann", 9, 12), piece("O", 5, "and", 13, 16), piece("I-PER", 6, "Bo", 17, 19)]
     groups = [("PER", "Wol", 0, 3), ("PER", "##f Lee", 3, 8), ("LOC", "北京", 9, 11), ("LOC", "上海", 11, 13)]
     groups = [dict(zip(("entity_group", "word", "start", "end"), it, strict=True), score=0.9) for it in groups]
     truth = [[[0, 8, "PER"], [9, 12, "PER"], [17, 19, "PER"]], [[0, 8, "PER"], [9, 11, "LOC"], [11, 13, "LOC"]]]
