@@ -75,4 +75,4 @@ def _run(run: Run, everything: bool) -> list[Block]:
 
 @blocks_of_rows.register
 def _runs(first: Run, rows: Rows[Run], everything: bool) -> list[Block]:
-    return [Line(title_of(run)) for run in rows]
+    return [block for run in rows for block in blocks_of(run, everything)]

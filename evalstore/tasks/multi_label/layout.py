@@ -14,7 +14,7 @@ from evalstore.columns.roles import SIDES
 from evalstore.columns.staging import Aligned, Input, MatchRules
 from evalstore.columns.table import UNJUDGED, Column, Table
 from evalstore.db.session import QueryError, Session
-from evalstore.db.sql import Expr, Relation, collect, f, trimmed, when
+from evalstore.db.sql import Expr, Relation, collect, constant, each, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
 from evalstore.tasks import rows as task_rows
@@ -50,23 +50,27 @@ class _Side:
 
 def _wide(found: list[tuple[str, Column]], table: Table, options: IngestOptions) -> _Side:
     labels, columns = [label for label, _ in found], [column for _, column in found]
-    written = (f.replace(it.text, ",", ".") if it.decimal_comma else it.text for it in columns)
-    if options.map:  # -1.0E+00 is the -1 that it names.
-        written = (f.coalesce(sa.cast(sa.try_cast(text, sa.Double), sa.String), text) for text in written)
-    texts = [answers.mapped(answers.filled(text, table, options), options) for text in written]
-    present = reaching(f.list_value(*map(vectors.indicator, texts)), f.list_value(*labels), 1.0)
-    emptied: list[Expr] = [sa.false()] * len(texts)
-    unjudged = None
-    if "" in options.map.values():
-        emptied = [f.coalesce(text == "", sa.false()) for text in texts]
-        unjudged = lists.as_json(f.list_where(f.list_value(*labels), f.list_value(*emptied)))
-    bad = (
-        when(vectors.indicator(text).is_(None) & ~is_empty, f.concat(quoted(column.name), " is '", column.text, "'"))
-        for column, text, is_empty in zip(columns, texts, emptied, strict=True)
-    )
-    given = trimmed(f.concat(*texts)).is_not(None)
-    first_bad = when(given, f.coalesce(*bad, sa.null()))
-    return _Side(when(given, lists.as_json(present)), columns, labels, first_bad, unjudged=unjudged)
+    written = f.list_value(*(f.replace(it.text, ",", ".") if it.decimal_comma else it.text for it in columns))
+    names, texts = f.list_value(*labels), written
+    if options.map:
+        # -1.0E+00 is the -1 that a map names.
+        texts = each(texts, lambda it: f.coalesce(sa.cast(sa.try_cast(it, sa.Double), sa.String), it))
+        texts = each(each(texts, lambda it: answers.filled(it, table, options)), lambda it: answers.mapped(it, options))
+    may_skip = "" in options.map.values()
+
+    def flag_of(text: Expr) -> Expr:
+        """-1 for a cell that --map has emptied, and null for one that is no flag."""
+        return when((text == "") & may_skip, constant(-1), vectors.indicator(text))
+
+    flags, given = each(texts, flag_of), trimmed(f.array_to_string(texts, "")).is_not(None)
+    place = f.list_position(each(flags, lambda it: it.is_(None)), sa.true())
+    heading = f.list_extract(f.list_value(*(quoted(it.name) for it in columns)), place)
+    bad = when(given & place.is_not(None), f.concat(heading, " is '", f.list_extract(written, place), "'"))
+
+    def with_flag(value: int) -> Expr:
+        return lists.as_json(f.list_where(names, each(flags, lambda it: it.is_not_distinct_from(constant(value)))))
+
+    return _Side(when(given, with_flag(1)), columns, labels, bad, unjudged=with_flag(-1) if may_skip else None)
 
 
 def _holds_lists(session: Session, text: Expr) -> bool:
