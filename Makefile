@@ -6,7 +6,7 @@ install = $(if $(UV),$(UV) pip install --python $(1),$(1)/bin/pip install) --qui
 OLD_DUCKDB := $(VENV)/duckdb-1.5
 BENCHMARKS ?= overhead scores report truth nightly pull reading tool_formats speed growth app
 
-.PHONY: demo test test-slow test-old-duckdb test-firefox test-transformers test-old-mlflow test-all lint wheel bench simulate generate screenshot
+.PHONY: demo test test-slow test-long test-old-duckdb test-firefox test-transformers test-old-mlflow test-all lint wheel bench simulate generate screenshot
 
 demo: $(VENV)/.base
 	$(BIN)/evalstore demo
@@ -19,7 +19,10 @@ test: $(VENV)/.test
 	$(PYTEST) -m "not slow" $(ARGS)
 
 test-slow: $(VENV)/.test $(VENV)/.spark $(OLD_DUCKDB) node_modules/.installed
-	OTHER_DUCKDB=$(abspath $(OLD_DUCKDB)) $(PYTEST) -m slow $(ARGS)
+	OTHER_DUCKDB=$(abspath $(OLD_DUCKDB)) $(PYTEST) -m "slow and not long" $(ARGS)
+
+test-long: $(VENV)/.test $(VENV)/.spark node_modules/.installed
+	$(PYTEST) -m long $(ARGS)
 
 test-old-duckdb: $(VENV)/.test $(OLD_DUCKDB)
 	PYTHONPATH=$(abspath $(OLD_DUCKDB)) $(PYTEST) -m "not slow" $(ARGS)
@@ -37,7 +40,7 @@ test-transformers: $(VENV)/.test $(VENV)/transformers
 test-old-mlflow: $(VENV)/.test $(VENV)/mlflow-3.1
 	PYTHONPATH=$(abspath $(VENV)/mlflow-3.1) $(PYTEST) tests/integrations/test_mlflow.py $(ARGS)
 
-test-all: test test-slow test-old-duckdb test-old-mlflow test-transformers
+test-all: test test-slow test-long test-old-duckdb test-old-mlflow test-transformers
 
 lint: $(VENV)/.lint node_modules/.installed
 	$(BIN)/ruff check .

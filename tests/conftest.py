@@ -62,7 +62,8 @@ def pytest_collection_finish():
 def pytest_collection_modifyitems(items):
     for item in items:
         parameters = getattr(item, "callspec", None) and item.callspec.params
-        if {"browser", "s3_endpoint"} & set(item.fixturenames) or (parameters or {}).get("remote") == "s3":
+        has_server = {"browser", "s3_endpoint"} & set(item.fixturenames) or (parameters or {}).get("remote") == "s3"
+        if has_server or item.get_closest_marker("long"):
             item.add_marker(pytest.mark.slow)
         if "browser" in item.fixturenames:
             item.add_marker(pytest.mark.browser)

@@ -47,6 +47,7 @@ def test_every_screen_fits_runs_no_user_s_script_and_passes_axe(browser, pets, s
         )
 
 
+@pytest.mark.long
 def test_runs_are_filtered_tagged_plotted_and_compared(browser, pets, serve):
     with tab(browser, serve().url, "/runs") as page:
         page.keyboard.press("/")
@@ -67,6 +68,7 @@ def test_runs_are_filtered_tagged_plotted_and_compared(browser, pets, serve):
         assert page.url.partition("#")[0].endswith("/report?run=@1&run=@2")
 
 
+@pytest.mark.long
 def test_every_count_opens_that_many_examples(browser, shared):
     with tab(browser, shared.url, "/report?run=@1&run=@2") as page:
         tables = (
@@ -115,6 +117,7 @@ def test_slow_work_loads_its_page_when_it_is_done(browser, pets, serve, monkeypa
         assert "yes" in settled(page).inner_text("tbody")
 
 
+@pytest.mark.long
 def test_suspects_are_reviewed_by_keyboard_and_saved_as_one_version(browser, pets, serve):
     with tab(browser, serve().url) as page:
         assert heading(begin(page, "ann")) == "Example p0 1 of 3"
@@ -190,6 +193,7 @@ def test_a_review_survives_a_kill(browser, pets):
         process.communicate()
 
 
+@pytest.mark.long
 def test_spans_are_corrected_by_keyboard_once_their_truth_is_a_test_set(browser, store, serve):
     def run(name, first):
         rows = {"tokens": [["Ann", "Lee", "left", "Rome"], ["Hi"]], "truth": [["B-PER", "O", "O", "B-LOC"], ["O"]]}
@@ -205,6 +209,7 @@ def test_spans_are_corrected_by_keyboard_once_their_truth_is_a_test_set(browser,
     assert json.loads(truth_of(store, "default")["1"]) == ["B-PER", "I-PER", "O", "O"]
 
 
+@pytest.mark.long
 def test_disputed_label_sets_are_ruled_on(browser, store, serve):
     for rater, labels in (("x", [["a"], ["a", "b"]]), ("y", [["b"], ["a", "b"]])):
         store.truth("t", id=[1, 2], truth=labels, task="multi-label", rater=rater)

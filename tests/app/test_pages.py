@@ -12,7 +12,7 @@ from evalstore import Store
 from tests.reports.test_pages import HOSTILE
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_every_link_leads_to_a_page_on_which_users_text_is_text(shared):
     todo, seen, kinds = ["/"], {"/"}, Counter()
     for path in todo:

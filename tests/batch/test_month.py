@@ -1,6 +1,7 @@
 """A simulated month with labels three days late, as a browser and an alert channel see it each morning."""
 
 import numpy as np
+import pytest
 
 from tests.batch.nights import Clock, inbox
 from tests.helpers import write
@@ -65,6 +66,7 @@ def facts_of(page):
     return {term: " ".join(value.split()) for term, value in zip(terms, values, strict=True)}
 
 
+@pytest.mark.long
 def test_each_morning_s_headline_dates_and_alerts(browser, store, monkeypatch):
     clock = Clock(monkeypatch)
     with inbox() as server:

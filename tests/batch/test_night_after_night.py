@@ -85,7 +85,7 @@ def pipeline(store, monkeypatch):
     return Pipeline(store, Clock(monkeypatch))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_fortnight(pipeline, store):
     night = pipeline.night
 

@@ -25,6 +25,7 @@ def batch(monkeypatch):
     return run
 
 
+@pytest.mark.long
 def test_a_regression_keeps_its_date_through_an_outage(batch, store):
     deliver("prod", 1), deliver("prod", 2, missed=90)
     assert (batch(2), batch(3)) == (1, 1)
@@ -33,6 +34,7 @@ def test_a_regression_keeps_its_date_through_an_outage(batch, store):
     assert "Failing since 2 March 2026" in words("site/index.html")
 
 
+@pytest.mark.long
 def test_an_accepted_run_is_the_baseline_once_its_limit_is_lowered(batch, store):
     deliver("prod", 1), deliver("prod", 2, missed=90)
     assert batch(2) == 1
@@ -42,6 +44,7 @@ def test_an_accepted_run_is_the_baseline_once_its_limit_is_lowered(batch, store)
         assert batch(day, job(least=0.7)) == 0
 
 
+@pytest.mark.long
 def test_a_retired_model_and_an_old_bad_file_hide_nothing(batch, store):
     deliver("old", 1, missed=90), deliver("prod", 1), deliver("prod", 2, "id,truth\n1,a,a\n"), deliver("prod", 3)
     retired = job(more='retired = ["old"]')
@@ -57,6 +60,7 @@ def test_namesakes_come_with_their_experiments(batch):
     assert "strict/prod is failing" in words("site/index.html")
 
 
+@pytest.mark.long
 def test_a_test_set_that_changes_twice_in_a_row_is_reported_twice(batch, store):
     header, *rows = night_file().splitlines(keepends=True)
     for day, replaced in enumerate([0, 0, 0, 40, 80, 80], 1):

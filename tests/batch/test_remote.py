@@ -39,7 +39,7 @@ def actions(batch):
     return [file.action for file in batch.files]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_nights_build_on_each_other_and_on_what_people_push(night, store):
     assert night({1: GOOD}).passed
     second = night({1: GOOD, 2: BAD})

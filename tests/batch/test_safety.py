@@ -36,7 +36,7 @@ def test_a_half_written_truth_file_retires_nothing(store, written):
     assert accuracies(store) == [(200, 0.95)] * 3
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_examples_that_are_meant_to_go_do_and_their_answers_are_kept(store):
     config = write("batch.toml", f'{JOB}test_set = "gold"\n')
     gold(range(200))

@@ -3,6 +3,8 @@
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
+import pytest
+
 from evalstore.batch.pages import Pages
 from tests.batch.nights import night_file
 from tests.helpers import write
@@ -11,6 +13,7 @@ from tests.reports.test_pages import HOSTILE, opened
 PHONE = {"viewport": {"width": 360, "height": 700}}
 
 
+@pytest.mark.long
 def test_a_site_on_a_phone_filters_its_runs_and_warns_when_it_is_old(browser, store, monkeypatch):
     # A run's own report is tested elsewhere, and takes most of the time.
     monkeypatch.setattr("evalstore.batch.site._Site._report", lambda *_: "<!doctype html>\n")

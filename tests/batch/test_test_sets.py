@@ -11,7 +11,7 @@ JOB = '[[job]]\nfiles = "in/{name}/{date}.csv"\n'
 CHECK = '[job.check]\nbaseline = "last-pass"\nmin = { accuracy = 0.9 }\n'
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_corrected_truth_file_makes_a_version_and_a_new_check(store):
     config = write(
         "batch.toml", f'{JOB}truth_file = "gold.csv"\ntest_set = "gold"\nslice = ["region", "host"]\n{CHECK}'
@@ -54,7 +54,7 @@ def labels(day, text):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_late_labels_fill_in_the_same_runs(store):
     late = 'truth_file = "labels/{date}.csv"\ntest_set = "live"\npartial = true\nslice = "region"\n'
     config = write("batch.toml", f'site = "site"\n{JOB}{late}{CHECK}')
@@ -93,7 +93,7 @@ def test_a_run_waits_for_a_truth_file_of_its_own(store):
     assert [point.value for point in store.history(metric="accuracy").series[0].points] == [0.75]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_bad_night_is_named_when_its_labels_come_with_a_good_one_s(store):
     config = write("batch.toml", f'{JOB}test_set = "live"\npartial = true\n{CHECK}')
     for night, answer in enumerate("baa", 1):

@@ -108,7 +108,7 @@ def test_the_demo_leaves_other_files_alone():
     assert (cli("demo", "mine").exit_code, report.read_text()) == (2, "mine")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_demo(tmp_path):
     assert cli("demo").exit_code == 0
     assert "Reliability" in (tmp_path / "evalstore-demo/report.html").read_text()

@@ -35,6 +35,7 @@ def assert_whole(store):
     assert {row.run_id: row.n for row in rows} == {row.run_id: row.n for row in counts} == sizes
 
 
+@pytest.mark.long
 def test_eight_writers_create_a_store_while_a_reader_reports(store):
     writers = [start("ingest", write(f"run{n}.csv", "truth,prediction\n" + "a,a\nb,a\n" * (n + 1))) for n in range(8)]
     while not store.path.exists() or not store.runs():

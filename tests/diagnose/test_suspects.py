@@ -66,7 +66,7 @@ TASKS = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("task", TASKS)
 def test_a_review_file_relabels_only_what_a_reviewer_changed(store, task):
     truth, answer, suggested = TASKS[task]

@@ -54,7 +54,7 @@ def test_an_audit_is_weighted_by_its_strata_everywhere(store):
     assert elsewhere == close([found.metrics.f1] * 3)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     "command",
     [

@@ -99,7 +99,7 @@ def test_a_bare_name_says_when_it_means_a_colleague_s_run(new_store, monkeypatch
     assert f"which colleague ingested in another store. Your own newest is @{own.id}." in caplog.text
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_three_stores_end_in_agreement_and_lose_no_correction(new_store, tmp_path):
     who = st.integers(0, 2)
 

@@ -17,6 +17,7 @@ from tests.helpers import cli, pairs, refused
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.long
 def test_eight_writers_need_no_lock(new_store, remote):
     """Each has a run of its own, and all race to write one that they share."""
     first, reader = new_store(), new_store()

@@ -63,7 +63,7 @@ def view(store):
     return runs, test_sets, store.sql("select accepted_at from acceptances order by 1")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @settings(max_examples=settings.default.max_examples // 2)
 @given(st.lists(st.tuples(st.integers(0, 1), _STEP), min_size=3, max_size=7), st.permutations([0, 1]))
 @example([(0, ("adopt", "u")), (1, ("adopt", "v")), (1, ("tag", "x", "2")), (0, ("tag", "x", None))], [1, 0])

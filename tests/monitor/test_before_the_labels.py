@@ -39,6 +39,7 @@ def night(store, day, *, sharpness=2.0, is_labelled=False, noise=0.0, change=dic
         ({"region": ["n"] * 2400 + ["s"] * 600}, "degraded", "where region is"),
     ],
 )
+@pytest.mark.long
 def test_each_kind_of_drift_says_what_moved_and_can_be_accepted(store, change, health, words):
     for day in (2, 3, 4):
         night(store, day, is_labelled=day == 2)
@@ -75,6 +76,7 @@ def test_once_labels_show_a_change_estimates_start_from_it(store):
 
 
 @pytest.mark.parametrize("task", TASKS)
+@pytest.mark.long
 def test_a_shadow_model_is_compared_and_browsed(store, task):
     kinds, ids = np.arange(120) % 3, [f"e{n}" for n in range(120)]
     store.truth("live", {"id": ["old"], "truth": RIGHT[task][:1]}, task=task)

@@ -40,7 +40,7 @@ def batch(store):
     return run
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("small", "reason"),
     [({"rows": 40}, "incomplete"), ({"rows": 200}, "regression"), ({"labels": 20}, "regression")],
@@ -58,7 +58,7 @@ def test_a_small_night_clears_no_failure_and_is_no_baseline(store, batch, small,
     assert series.checks[-1].baseline_id == series.points[0].run.id
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_site_shows_and_compares_the_newest_decided_run(store):
     deliver(1)
     deliver(2, missed=5)
@@ -227,7 +227,7 @@ def test_a_mistyped_class_is_still_an_error_once_a_series_has_its_labels(store, 
         store.check("prod", min="recall[fruad]=0.5")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(2))
 def test_simulated_mishaps(seed):
     assert Counter(blamed=1) <= (broken := mishaps.outcome(seed, breaks=True)) and not broken["recovered"]

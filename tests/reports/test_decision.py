@@ -24,7 +24,7 @@ def sweep(store, mistakes, **names):
     store.ingest(table, **(names or {"name_from": "model", "tag_from": ["lr", "seed"]}))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_sweep_is_grouped_unasked_and_its_winner_leads_alone(store):
     rest = {("bert", f"{n}e-5"): (196 + n, 204 - n, 190 + 2 * n) for n in range(1, 10)}
     sweep(store, rest | {("roberta", "1e-5"): (150, 160, 170)})
@@ -50,7 +50,10 @@ def test_a_lucky_seed_is_better_nowhere_and_more_seeds_are_asked_for(store):
     needed = report.groups[1].seeds_needed
     # Seeds vary by 4 points and the gap is 5, for which the textbook asks 11 of each. The test set adds its own doubt.
     assert 11 <= needed <= 16
-    assert report.decision.advice.endswith(f"train a and b with about {needed - 3} more seeds each.")
+    assert report.decision.advice.endswith(
+        f"train a and b with about {needed - 3} more seeds each. If the gap then shrinks, it will take more examples "
+        "too."
+    )
     assert not store.report(1, 2, **ACCURACY).groups
 
 

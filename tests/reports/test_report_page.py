@@ -57,6 +57,7 @@ def names(page, table):
     return page.locator(f"{table} tbody th .name").all_inner_texts()
 
 
+@pytest.mark.long
 def test_any_two_runs_either_way_round(browser, report):
     store = Store(Path(report.output).with_name("store.duckdb"))
     tested = store.compare(HOSTILE, "base", "best", all_pairs=True, resamples=200).comparisons[0]

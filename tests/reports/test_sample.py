@@ -33,7 +33,7 @@ def sides(task, seed):
     return {"truth": truth, "prediction": [true if chance.random() < 0.5 else draw(chance) for true in truth]}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("task", ["single-label", "multi-label", "spans", "ranking", "segmentation"])
 def test_totals_and_samples_are_those_of_the_examples_command(store, task):
     part = {"part": ["x", "y"] * (SIZE // 2)}

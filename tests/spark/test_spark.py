@@ -107,6 +107,7 @@ def test_spark_counts_what_duckdb_does(spark, store):
         store.export(remote, "rows.csv")
 
 
+@pytest.mark.long
 def test_a_new_class_among_fresh_examples_is_not_held_against_the_model(spark, store):
     def night(day, missed, extra):
         truth = ["a"] * 200 + ["b"] * 200 + ["refund"] * extra
@@ -173,6 +174,7 @@ def test_what_to_install_is_named(store, monkeypatch):
         store.ingest("run", spark=URL)
 
 
+@pytest.mark.long
 def test_a_session_that_we_did_not_start_is_left_as_it_is_in_any_thread(session, spark, connect, store):
     parts("run", pd.DataFrame({"truth": ["50%", "${x}", "a"], "pred": ["50%", "${x}", None]}))
     importlib.import_module("scipy.special")  # It adds a warning filter of its own.
@@ -262,6 +264,7 @@ def numbers(compared):
     return {key: value for key, value in compared.to_dict().items() if key not in ("run", "examples")}
 
 
+@pytest.mark.long
 def test_paired_runs_give_what_duckdb_gives_and_stay_paired_without_the_cluster(spark, store):
     for seed in (1, 2):
         scored_rows(seed).sample(frac=1, random_state=seed).to_parquet(f"{seed}.parquet", index=False)
@@ -296,6 +299,7 @@ def test_paired_runs_give_what_duckdb_gives_and_stay_paired_without_the_cluster(
     assert store.sql("FROM joint_cells") == []
 
 
+@pytest.mark.long
 def test_partly_shared_runs_and_sources_that_have_changed_or_gone(spark, connect, store):
     first = pd.DataFrame({"id": range(200), "truth": ["1", "0"] * 100, "prediction": ["1", "1", "0", "0"] * 50})
     second = first.assign(truth=[0] + [0, 1] * 99 + [0], prediction=[1.0, 0.0] * 100)[:180]
@@ -333,6 +337,7 @@ def test_the_probability_vector_of_spark_ml(session, spark, store):
     assert (found.roc_auc, found.brier) == close((1, (0.3**2 + 0.6**2) / 2))
 
 
+@pytest.mark.long
 def test_areas_are_exact_where_scores_and_clusters_are_too_many_to_bring_back(spark, store, monkeypatch):
     from evalstore.spark import cells
 

@@ -23,6 +23,6 @@ def test_equal_weights_change_no_interval(store):
         assert second[name] == pytest.approx(first[name])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_simulated_audits_hold_the_true_recall(store):
     assert audits.coverage(store, missed=0.003, trials=60)["recall"] >= 0.93

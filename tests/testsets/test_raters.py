@@ -153,7 +153,7 @@ def judged(store):
     return store
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     "command",
     [

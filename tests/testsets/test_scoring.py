@@ -26,7 +26,7 @@ def numbers(result):
     return {**result.metrics, **slices, "examples": run.examples, "unanswered": run.unanswered, "mark": run.test_set}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("case", CASES)
 def test_a_corrected_test_set_scores_as_the_corrected_file(store, case):
     truth, corrected, run = CASES[case]

@@ -252,7 +252,7 @@ def test_a_folder_of_lm_eval_tasks_is_one_run(scored):
     assert scored("group").metrics["accuracy"] == reported(LM_EVAL)["text_target"]["acc,none"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("before", ["in_order", "shuffled"])
 @pytest.mark.parametrize("after", ["worse", "relettered"])
 def test_inspect_samples_with_no_ids_are_paired_on_what_they_ask(store, before, after):
