@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from evalstore import EvalstoreError
-from evalstore.cli import app
+from evalstore.cli.commands import app
 from evalstore.testsets import versions
 from evalstore.testsets.examples import values_by_id
 

@@ -22,7 +22,7 @@ import pytest
 import typer.main
 
 from evalstore.batch import config
-from evalstore.cli import app
+from evalstore.cli.commands import app
 from evalstore.demo import write_nights, write_sweep
 from tests.helpers import ROOT, cli, write
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import typer.main
 
-from evalstore.cli import app
-from evalstore.cli.commands import JOBS
+from evalstore.cli.commands import JOBS, app
 from evalstore.cli.output import Format
 from evalstore.columns.options import IngestOptions
 from evalstore.interface.commands import COMMANDS

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 
 from starlette.responses import Response
 
+from evalstore.text.notes import logged_with_flags
+
 # A finished page that its browser hasn't fetched by then is out of date.
 _FRESH_SECONDS = 10
 # A change's outcome is kept for longer, since it can't be made again.
@@ -36,8 +38,7 @@ class Jobs(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if (job := CURRENT.get(None)) is None:
             return
-        parts = tuple(getattr(part, "with_flags", part) for part in record.args or ())
-        text = str(record.msg) % parts if parts else str(record.msg)
+        text = logged_with_flags(record)
         if record.levelno >= logging.WARNING and hasattr(record, "code"):
             job.warnings.append(text)
         else:

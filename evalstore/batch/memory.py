@@ -132,12 +132,13 @@ def supersede(
         return old.id != new.id and (is_at_same_time or ("query" in job.options and has_grown_into(session, old, new)))
 
     replaced = list(filter(is_replaced, earlier))
-    # The runs of one file differ in their names, or in the tags that it gives them.
+    # The runs of one file differ in their names, their steps, or the tags that it gives them.
     keys = texts(job.options.get("tag_from"))
     twins = [
         old
         for old in replaced
-        if old.run.name == new.run.name and all(old.run.tags.get(key) == new.run.tags.get(key) for key in keys)
+        if (old.run.name, old.run.step) == (new.run.name, new.run.step)
+        and all(old.run.tags.get(key) == new.run.tags.get(key) for key in keys)
     ]
     for old in twins if same_content else ():
         _inherit(session, old, new)

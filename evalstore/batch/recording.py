@@ -25,12 +25,12 @@ def record_deliveries(work: Work, fed: Fed, files: Sequence[BatchFile]) -> list[
     if work.database.exists():
         with work.database.reading() as session:
             errors, recorded = deliveries.open_errors(session), deliveries.deadlines(session)
-    jobs, paths = {job.key for job, _ in fed}, {file.path for file in files}
+    jobs, paths = {job.key for job, _ in fed}, {(file.experiment, file.path) for file in files}
     experiments = {job.experiment for job, _ in fed}
 
     def is_ours(error: BatchError) -> bool:
         """Another batch file may write to the same store, and its errors are for it to resolve."""
-        if error.path in paths or (error.job in jobs and (error.experiment, error.name) in wanted):
+        if (error.experiment, error.path) in paths or (error.job in jobs and (error.experiment, error.name) in wanted):
             return True
         return error.experiment in experiments and not (work.config.folder / error.path).exists()
 

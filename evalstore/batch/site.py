@@ -58,17 +58,18 @@ class _Site:
     def __init__(self, work: Work, pages: Pages, built: Built) -> None:
         self.work, self.pages, self.built = work, pages, built
         self.options = ReportOptions(examples=work.config.examples)
-        self.columns_changed: dict[str, int] = {}
+        self.columns: dict[str, object] = {}
 
     def _inputs(self, run: Run) -> object:
         """What a run's pages rest on. A test set may get a version every night, and most of those leave a run alone."""
         if run.truth is None:
             return vars(run)
-        if (name := run.truth.name) not in self.columns_changed:
+        if (name := run.truth.name) not in self.columns:
             with self.work.database.reading() as session:
-                made = versions.history_of(session, name)
-            self.columns_changed[name] = max((it.version for it in made if it.changed_columns), default=0)
-        return vars(run) | {"truth": (name, self.columns_changed[name])}
+                made, uses = versions.history_of(session, name), versions.find(session, name).settings
+            changed = max((it.version for it in made if it.changed_columns), default=0)
+            self.columns[name] = changed, uses.slice, uses.keep
+        return vars(run) | {"truth": (name, self.columns[name])}
 
     def _report(self, runs: Sequence[Run], links: Sequence[Link], banner: Markup | None = None) -> str:
         with self.work.database.reading() as session:

@@ -5,7 +5,6 @@ import gc
 import io
 import os
 import sys
-from typing import Any
 
 from evalstore.cli import interrupts
 
@@ -22,6 +21,7 @@ def main() -> None:
             # Windows would write to a pipe or a file in its legacy code page.
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
 
+    # Nothing slow is imported before Ctrl-C has been taken over.
     from evalstore.cli.commands import app
     from evalstore.cli.output import report_os_error
 
@@ -31,12 +31,3 @@ def main() -> None:
     except OSError as error:  # from printing --help
         report_os_error(error)
         sys.exit(interrupts.STOPPED)
-
-
-def __getattr__(name: str) -> Any:
-    # Nothing slow is imported before `main` has taken over Ctrl-C.
-    if name == "app":
-        from evalstore.cli.commands import app
-
-        return app
-    raise AttributeError(f"module 'evalstore.cli' has no attribute {name!r}")

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from evalstore.text.notes import logged_with_flags
 from evalstore.text.wording import inert
 
 _QUIET_SECONDS = 1.5
@@ -26,8 +27,7 @@ class _Reporter(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
-            parts = tuple(getattr(part, "with_flags", part) for part in record.args or ())
-            say("hint" if hasattr(record, "hint") else "warning", str(record.msg) % parts if parts else str(record.msg))
+            say("hint" if hasattr(record, "hint") else "warning", logged_with_flags(record))
         else:
             self.stage = inert(record.getMessage())
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from evalstore.compare import groups, members
-from evalstore.compare.comparison import fields_of, pairs_of
+from evalstore.compare.comparison import pairs_of
 from evalstore.compare.groups import GroupedRuns
 from evalstore.compare.notes import averaging_notes, unreachable_note
 from evalstore.compare.options import CompareOptions
@@ -14,6 +14,7 @@ from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
 from evalstore.interface.results import Record, Rows
 from evalstore.scoring.costs import requested_metric
+from evalstore.stats.results import fields_of
 from evalstore.stats.significance import GapResult, detectable, examples_needed, gap_of, within_margin
 
 

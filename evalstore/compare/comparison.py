@@ -1,6 +1,5 @@
 """Runs against a baseline: is each difference real, and where does it come from?"""
 
-import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -24,7 +23,7 @@ from evalstore.interface.results import Rows
 from evalstore.metrics.averages import SMALL_SLICE, Averaging
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import PER_CLASS, Capability
-from evalstore.stats.results import Difference
+from evalstore.stats.results import Difference, fields_of
 from evalstore.stats.significance import corrected, detectable, examples_needed, gap_of, within_margin
 from evalstore.tasks.base import RunDataset
 from evalstore.text.spelling import sort_key
@@ -59,10 +58,6 @@ def explain(session: Session, found: Contrast, spec: MetricSpec, averaging: Aver
     changes, shown = changed_examples.between(session, found.runs, found.datasets, spec, averaging)
     # The cells that a cluster joined can be counted, but they are no examples to show.
     return ContrastDetails(found, changes, shown if _has_examples(found) else (), confusions)
-
-
-def fields_of(tested: Difference) -> dict[str, Any]:
-    return {field.name: getattr(tested, field.name) for field in dataclasses.fields(Difference)}
 
 
 def pairs_of(names: Iterable[tuple[str, str]], tests: Sequence[Difference]) -> Rows[Pair]:

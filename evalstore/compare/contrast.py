@@ -25,7 +25,7 @@ from evalstore.stats.cells import Population, Sample, class_keys, clustering
 from evalstore.stats.estimated_gaps import gap_test
 from evalstore.stats.inference import ALPHA
 from evalstore.stats.scorers import Scorer, scorers_for
-from evalstore.stats.significance import GapResult, Values, by_delong, untested, weakened
+from evalstore.stats.significance import GapResult, Values, by_delong, confirmed, untested
 from evalstore.tasks.summaries import CLASS_TYPES
 
 
@@ -51,8 +51,7 @@ class SliceCells(NamedTuple):
         if not self.at_one_mix or tested.p_value is None or tested.p_value >= ALPHA:
             return tested
         again = gap_test(session, self.at_one_mix, resamples, seed).of_metric()
-        agrees = again.p_value is not None and (again.delta or 0) * (tested.delta or 0) > 0
-        return weakened(self.samples[0].scorer.specs[0].metric, tested, again.p_value or 0 if agrees else 1.0)
+        return confirmed(self.samples[0].scorer.specs[0].metric, tested, again)
 
 
 @dataclass(frozen=True)
@@ -71,8 +70,7 @@ def _held_before(now: Findings, before: Findings, one_sided: OneSided) -> Findin
     def held(metric: Metric, test: GapResult, earlier: GapResult | None) -> GapResult:
         if not test.delta or ((test.delta > 0) == metric.higher_is_better) != bool(one_sided.favoured):
             return test
-        agrees = earlier and earlier.p_value is not None and (earlier.delta or 0) * test.delta > 0
-        return weakened(metric, test, (earlier.p_value or 0) if earlier and agrees else 1.0)
+        return confirmed(metric, test, earlier)
 
     of_classes = {(name, row.key): test for name, rows in before.classes.items() for row, _, test in rows}
     of_slices = {place[:2]: test for place, test in before.slices}
@@ -179,7 +177,7 @@ class Reader:
         spec, pairing = self.spec, given.as_a_whole(self.session)
         whole = (self.values[runs[0].id, WHOLE_RUN], self.values[runs[1].id, WHOLE_RUN])
         values, rows = whole, [self.classes[run.id] for run in runs]
-        if pairing.kind == "shared" or pairing.left_out or (pairing.matched and pairing.is_estimated):
+        if pairing.needs_recount:
             (before, rows[0]), (after, rows[1]) = (self._recounted(runs, pairing, side) for side in (0, 1))
             values = (before, after)
         known = {row.key: row for row in rows[0] if row.listed}
@@ -218,7 +216,7 @@ class Reader:
             source, classes=labelled(session.upload(pairing.datasets[side].classes, **CLASS_TYPES), run.id)
         )
         _, numbers = metric_values.values(session, source, [self.spec], self.averaging, [run])[run.id, WHOLE_RUN]
-        rows = metric_values.class_rows(session, source, self.per_class, self.averaging) if self.classes else []
+        rows = metric_values.class_rows(session, source, self.per_class, self.averaging) if self.classes[run.id] else []
         return numbers[self.spec.name], list(rows)
 
     def _populations(self, pairing: Pairing, scorer: Scorer, wanted: Sequence[Sequence[Row]]) -> list[Population]:
@@ -294,11 +292,7 @@ class Reader:
     def _on_slices_of(self, runs: Runs, pairing: Pairing, side: int, owner: int) -> dict[int, float | None]:
         """One run's value on each slice of either run."""
         session, run = self.session, runs[side]
-        if (
-            side == owner
-            and pairing.kind != "shared"
-            and not (pairing.left_out or (pairing.matched and pairing.is_estimated))
-        ):
+        if side == owner and not pairing.needs_recount:
             return {row.slice_id: self.values[run.id, row.slice_id] for row in self.slices[run.id]}
         dataset = pairing.datasets[side]
         dataset = dataset if side == owner else parts.with_slices_of(dataset, pairing.datasets[owner])

@@ -49,7 +49,7 @@ def chosen_class(dataset: RunDataset, spec: MetricSpec) -> list[int] | None:
     """The code of the one class that `spec` is about, if the run has it. None where it is about all classes."""
     if not spec.of_one_class:
         return None
-    return [found.code for found in dataset.classes if (found.positive if spec.key is None else found.key == spec.key)]
+    return [found.code] if (found := dataset.class_keyed(spec.key)) else []
 
 
 def _ideal(example: Terms) -> Terms:

@@ -57,6 +57,11 @@ class Pairing:
     def is_estimated(self) -> bool:
         return any(dataset.pending is not None or dataset.estimate for dataset in self.datasets)
 
+    @property
+    def needs_recount(self) -> bool:
+        """Whether the runs are compared on other rows than their stored counts are of."""
+        return self.kind == "shared" or bool(self.left_out) or (self.matched and self.is_estimated)
+
     def as_a_whole(self, session: Session) -> "Pairing":
         """With rows that stand for the pending examples too. Matched runs are estimated from their joint answers."""
         if not self.is_estimated:

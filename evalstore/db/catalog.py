@@ -49,7 +49,7 @@ class RunSchema:
     repeat: str | None = None
     # The name of each entry of `measures`.
     measures: Sequence[str] = ()
-    # Mixed with a killed ingest's rows beyond repair (see `repair`). Only its name is left.
+    # Mixed with a killed ingest's rows beyond repair (see `upgrade_0001`). Only its name is left.
     damaged: bool = False
     # Of a run counted on Spark: a hash of all that was read, by which a source that has changed is noticed,
     source_mark: str | None = None

@@ -141,6 +141,7 @@ class Database:
         """Write the attached store to another file."""
         with replacing(target) as draft:
             self._copy_contents(session, draft)
+            draft.chmod(self.file.stat().st_mode & 0o777 | 0o600)  # It is as private as the store.
             Path(f"{target}.wal").unlink(missing_ok=True)  # It belongs to the file that is being replaced.
 
     def compact(self) -> Written:

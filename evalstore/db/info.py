@@ -26,3 +26,10 @@ _NAMESPACE = uuid.UUID("6f1d3b0e-52c7-4b8e-9a55-0c3f7e2d41a9")
 def derived_uuid(*parts: object) -> str:
     """The same in every store that holds the same thing."""
     return str(uuid.uuid5(_NAMESPACE, json.dumps(msgspec.to_builtins(parts))))
+
+
+def next_run_id(session: Session) -> int:
+    """Counts on from the last id given out, so that a deleted run's id never returns."""
+    run_id = int(read_info(session, "last_run_id") or 0) + 1
+    write_info(session, "last_run_id", run_id)
+    return run_id

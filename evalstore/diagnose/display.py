@@ -33,7 +33,8 @@ def _own_columns(rows: Sequence[Any], everything: bool) -> list[tuple[str, str, 
 def _ending(shown: int, total: int, path: str | None) -> list[Block]:
     if path is not None:
         return [Line(f"Wrote {'all ' if total > 1 else ''}{amount(total)} to {path}.")]
-    return [Line(f"{amount(total - shown)} more. --limit shows more, and -o FILE writes all.")] if shown < total else []
+    rest = f"{amount(total - shown)} not shown. --limit shows more, and -o FILE writes all."
+    return [Line(rest)] if shown < total else []
 
 
 @blocks_of.register

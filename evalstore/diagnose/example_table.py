@@ -16,7 +16,7 @@ from evalstore.db.sql import Expr, Relation, constant, divide, double, each, f, 
 from evalstore.diagnose import selection
 from evalstore.diagnose.influence import Influence, influence
 from evalstore.diagnose.selection import Selection
-from evalstore.estimates.arrays import Ints
+from evalstore.estimates.arrays import Flags, Ints
 from evalstore.estimates.rows import reweighted
 from evalstore.metrics.averages import Averaging
 from evalstore.metrics.names import MetricSpec
@@ -27,7 +27,7 @@ from evalstore.scoring.parts import values_on
 from evalstore.stats.cells import Population, Sample, clustering
 from evalstore.stats.scorers import scorers_for
 from evalstore.stats.significance import GapTest
-from evalstore.stats.subgroups import Losses, Mask
+from evalstore.stats.subgroups import Losses
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.summaries import SUMS, summed
 
@@ -77,7 +77,7 @@ class Criteria:
     """
 
     # The rows of the table that the metric depends on, which are the rows of `losses`.
-    relevant: Mask
+    relevant: Flags
     losses: Sequence[Losses]
     own: int
 

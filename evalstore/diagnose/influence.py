@@ -14,14 +14,13 @@ import sqlalchemy as sa
 from evalstore.compare.outcomes import chosen_class
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, among, constant, double, f
-from evalstore.estimates.arrays import Floats, Ints
+from evalstore.estimates.arrays import Flags, Floats, Ints
 from evalstore.metrics.averages import Averaging, ordered
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import Kind, Terms
 from evalstore.stats.cells import Entries, Sample, class_keys
 from evalstore.stats.replicates import Replicates, ReplicateSums
 from evalstore.stats.scorers import NO_CLASS, Scorer, scorers_for
-from evalstore.stats.subgroups import Mask
 from evalstore.tasks.base import RunDataset
 
 # A curve is merged into this many steps for each class. Only the test's power depends on that, not its level.
@@ -37,7 +36,7 @@ class Influence:
     """For each example, its loss by each criterion, and whether the metric depends on it at all."""
 
     losses: Sequence[Floats]
-    relevant: Mask
+    relevant: Flags
 
     def minus(self, other: "Influence") -> "Influence":
         return Influence(

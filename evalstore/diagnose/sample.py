@@ -184,7 +184,7 @@ def _write(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun],
         rows = tables.rows_of(tables.predictions, run.id)
         texts = sa.select(rows.c.number, f.any_value(rows.c.texts).label("texts")).group_by(rows.c.number).subquery()
         source = source.join(texts, texts.c.number == ids.c.number)
-        layout = PredictionLayout.from_json(run.prediction_layout or "")
+        layout = PredictionLayout.of(run)
         for place, field in enumerate(layout.texts, 1):
             name = field.removeprefix(column_field(""))
             if not (field.startswith(("prediction", "bad_")) or layout.gives_away(name)):

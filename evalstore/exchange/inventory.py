@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from evalstore.db import tables
-from evalstore.db.info import derived_uuid, read_info, write_info
+from evalstore.db.info import derived_uuid, next_run_id
 from evalstore.db.session import Row, Session
 from evalstore.exchange.bundles import AS_STORED, TRUTH, Key, OnTestSet, TruthManifest, run_key, utc
 
@@ -40,7 +40,6 @@ def experiment_uuid(name: str) -> str:
 class Inventory:
     """Empty for a store that doesn't exist yet."""
 
-    store_id: str | None = None
     # Rows of `runs` and of `truth_versions` by UUID, and of `test_sets` by name.
     runs: dict[str, Row] = field(default_factory=dict)
     versions: dict[str, Row] = field(default_factory=dict)
@@ -60,7 +59,6 @@ class Inventory:
         gone = session.rows(sa.select(tables.deleted_versions))
         versions = {row.uuid: row for row in session.rows(sa.select(tables.truth_versions))}
         return cls(
-            read_info(session, "store_id"),
             runs,
             versions,
             {row.name: row for row in session.rows(sa.select(tables.test_sets))},
@@ -74,9 +72,8 @@ class Inventory:
     def id_for(self, session: Session, uuid: str) -> int:
         """Inside a transaction. A run that isn't here is given the id that it will have if it ever arrives."""
         if uuid not in self.ids:
-            self.ids[uuid] = run_id = int(read_info(session, "last_run_id") or 0) + 1
+            self.ids[uuid] = run_id = next_run_id(session)
             self._uuids[run_id] = uuid
-            write_info(session, "last_run_id", run_id)
             session.insert_row(tables.absent_runs, id=run_id, uuid=uuid, deleted=False)
         return self.ids[uuid]
 

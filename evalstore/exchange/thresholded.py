@@ -37,7 +37,7 @@ def _with_positive(run: StoredRun, dataset: RunDataset, label: str) -> RunDatase
 def _on_its_test_set(run: StoredRun) -> dict[str, object]:
     if run.run.truth is None:
         return {"partial": bool(run.run.pending)}
-    is_partial = PredictionLayout.from_json(run.prediction_layout or "").options.get("partial")
+    is_partial = PredictionLayout.of(run).is_partial
     is_partial = is_partial or any(note.code == "examples_added_later" for note in run.run.warnings)
     return {"test_set": run.run.truth.name, "truth": None, "partial": bool(is_partial)}
 

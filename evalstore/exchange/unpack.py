@@ -191,6 +191,8 @@ class _Unpacker:
                 lacking = ("run_id", *(column for column, key in newer.items() if not layout.get(key)))
                 rows = _read(path, {column.name: column.type for column in table.c if column.name not in lacking})
                 session.insert(table, sa.select(sa.literal(run_id).label("run_id"), rows))
+        for column in purge.purged_from(session, test_set.name) if test_set else ():
+            purge.remove_from_run(session, catalog.find_any_run(session, run_id), column)
         slices = tables.slices.c
         whole = sa.select(slices.n).where(slices.run_id == run_id, slices.slice_id == tables.WHOLE_RUN)
         if not truth and [row.n for row in session.rows(whole)] != [manifest.run.examples]:

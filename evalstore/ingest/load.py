@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from evalstore.db import catalog, tables
 from evalstore.db.database import Database
-from evalstore.db.info import read_info, write_info
+from evalstore.db.info import next_run_id
 from evalstore.db.session import Session
 from evalstore.errors import EvalstoreError
 from evalstore.ingest import provenance
@@ -76,9 +76,7 @@ def _store(
     evaluated_at = catalog.naive(prepared.at) if prepared.at else ingested_at
     run_id = retried = _retried(session, prepared, evaluated_at)
     if run_id is None:
-        # Counting on from the last id given out, not the highest one stored, keeps a deleted run's id from returning.
-        run_id = int(read_info(session, "last_run_id") or 0) + 1
-        write_info(session, "last_run_id", run_id)
+        run_id = next_run_id(session)
         times = {"evaluated_at": evaluated_at, "ingested_at": ingested_at}
         truth = {}
         if test_set is not None:

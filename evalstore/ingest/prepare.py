@@ -85,7 +85,7 @@ def prepare(
     name: str,
     options: IngestOptions,
     truth: sources.Opened | None,
-    examples: TruthRows | None = None,
+    examples: TruthRows | None,
 ) -> list[Prepared]:
     """The runs that one source holds."""
     log.info("Reading %s", name)

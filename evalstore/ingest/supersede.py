@@ -35,9 +35,11 @@ def has_grown_into(session: Session, old: StoredRun, new: StoredRun) -> bool:
 
 
 def mark_superseded(session: Session, runs: Sequence[StoredRun], by: StoredRun | None) -> None:
+    """With no `by`, a run keeps the successor that it has."""
     values = {"superseded_at": catalog.naive(now()), "superseded_by": by.run.uuid if by else None}
     if runs:
-        session.run(sa.update(tables.runs).where(among(tables.runs.c.run_id, (run.id for run in runs))).values(values))
+        update = sa.update(tables.runs).where(among(tables.runs.c.run_id, (run.id for run in runs)))
+        session.run((update if by else update.where(tables.runs.c.superseded_at.is_(None))).values(values))
 
 
 def supersede_earlier_readings(session: Session, run_ids: Sequence[int]) -> list[Note]:
@@ -56,7 +58,8 @@ def supersede_earlier_readings(session: Session, run_ids: Sequence[int]) -> list
     for row in session.rows(query.order_by(old.c.run_id)):
         earlier, later = catalog.find_any_run(session, row.run_id), catalog.find_run(session, row.new_id)
         # Another query may well choose other rows of that day.
-        if agree_in(row, "tag") and (agree_in(row, "query") or has_grown_into(session, earlier, later)):
+        is_same_run = agree_in(row, "tag") and agree_in(row, "step")
+        if is_same_run and (agree_in(row, "query") or has_grown_into(session, earlier, later)):
             mark_superseded(session, [earlier], later)
             notes.append(
                 Note("superseded", f"{later} takes the place of @{earlier.id}, an earlier reading of its rows.")

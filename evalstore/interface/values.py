@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Protocol
+from typing import Any, Protocol
 
 import msgspec
 
@@ -58,30 +58,25 @@ def flat(values: Iterable[Any]) -> list[Any]:
     ]
 
 
-def _convert(value: Any, kind: Any, problem: str, *, strict: bool = False) -> Any:
-    try:
-        return msgspec.convert(value, kind, strict=strict)
-    except msgspec.ValidationError:
-        raise EvalstoreError(problem) from None
-
-
 def finite(value: Any, flag: str, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite number from `low` to `high`."""
     try:
         number = math.nan if isinstance(value, bool) else float(value)  # Unlike JSON, this reads .5 and NumPy's types.
     except (TypeError, ValueError):
         number = math.nan
-    _convert(
-        number, Annotated[float, msgspec.Meta(ge=-1e308, le=1e308)], f"{flag} needs a number, not {quoted(value)}."
-    )
-    span = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
-    bounds = msgspec.Meta(ge=max(low, -1e308), le=min(high, 1e308))
-    return float(_convert(number, Annotated[float, bounds], f"{flag} must be {span}, not {number:g}."))
+    if not math.isfinite(number):
+        raise EvalstoreError(f"{flag} needs a number, not {quoted(value)}.")
+    if not low <= number <= high:
+        span = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise EvalstoreError(f"{flag} must be {span}, not {number:g}.")
+    return number
 
 
 def whole(value: Any, flag: str, low: int, high: int = 10**9 - 1) -> int:
     number = finite(value, flag, low, high)
-    return int(_convert(number, int, f"{flag} must be a whole number, not {number:g}."))
+    if not number.is_integer():
+        raise EvalstoreError(f"{flag} must be a whole number, not {number:g}.")
+    return int(number)
 
 
 def _text(value: Any, flag: str) -> str:
@@ -90,8 +85,11 @@ def _text(value: Any, flag: str) -> str:
     return str(os.fspath(value) if isinstance(value, os.PathLike) else value)
 
 
-def _switch(value: Any, flag: str) -> Any:
-    return _convert(value, bool, f"{flag} must be true or false, not {quoted(value)}.")
+def _switch(value: Any, flag: str) -> bool:
+    try:
+        return msgspec.convert(value, bool, strict=False)
+    except msgspec.ValidationError:
+        raise EvalstoreError(f"{flag} must be true or false, not {quoted(value)}.") from None
 
 
 def number(low: float = -math.inf, high: float = math.inf) -> ValueType:

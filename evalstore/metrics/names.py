@@ -90,6 +90,11 @@ class MetricSpec:
             return None
         return replace(self, name=f"{tally.name}[{self.measure or self.name}]", metric=tally)
 
+    @property
+    def has_units(self) -> bool:
+        """Whether it is in a unit of the user's, such as milliseconds or money."""
+        return self.measure is not None or self.costs is not None
+
     def with_costs(self, costs: Costs) -> "MetricSpec":
         amounts = [0.0, 1.0, *(cost for _, _, cost in costs)]
         return replace(self, metric=replace(self.metric, low=min(amounts), high=max(amounts)), costs=costs)

@@ -62,7 +62,7 @@ class Limits:
                 sign = 1 if flag == "min" else -1
                 results += [self._plain(rule, spec, bound, sign), *slices.plain(rule, bound, sign)]
             elif against:
-                in_slices = (unless_early(it, self.volume) for it in slices.drops(rule, bound, runs[0]))
+                in_slices = (unless_early(it, self.volume) for it in slices.drops(rule, bound, *against))
                 results += [self._drop(rule, spec, bound, *against), *in_slices]
         return results, specs
 

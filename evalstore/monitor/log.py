@@ -63,14 +63,20 @@ class Outcome:
         return any(rule.kind != "skipped" for entry in self.checks for rule in entry.rules)
 
 
-def allowance(entry: GateEntry) -> float:
-    """The size of drop that a check let pass."""
+def allowance(entry: GateEntry, metric: str | None = None) -> float:
+    """The size of drop that a check let pass. In another `metric` than the one it named, that is none."""
     settings = json.loads(entry.settings)
+    if metric and settings.get("metric") not in (None, metric):
+        return 0.0
     return float(settings.get("margin") or settings["tolerance"])
 
 
 def fingerprints(run: Run, baseline: Run | None) -> str:
     return " ".join(each.test_set for each in (run, baseline) if each)
+
+
+def _has_limits(entry: GateEntry) -> bool:
+    return any(rule.kind == "limit" for rule in entry.rules)
 
 
 def _standing(checks: Sequence[GateEntry]) -> list[GateEntry]:
@@ -84,12 +90,18 @@ def _standing(checks: Sequence[GateEntry]) -> list[GateEntry]:
             return False
         if earlier.settings == entry.settings or all(rule.rule == VOLUME_RULE for rule in earlier.rules):
             return True
-        has_limits = any(rule.kind == "limit" for rule in entry.rules)
-        return has_limits if earlier.baseline_id is None else entry.baseline_id is not None
+        return _has_limits(entry) if earlier.baseline_id is None else entry.baseline_id is not None
+
+    def left_of(earlier: GateEntry, entry: GateEntry) -> list[GateEntry]:
+        if not replaces(entry, earlier):
+            return [earlier]
+        broken = Rows(rule for rule in earlier.rules if rule.kind == "limit" and not rule.passed)
+        is_retested = earlier.settings == entry.settings or _has_limits(entry)
+        return [replace(earlier, baseline_id=None, rules=broken)] if broken and not is_retested else []
 
     standing: list[GateEntry] = []
     for entry in checks:
-        standing = [*(earlier for earlier in standing if not replaces(entry, earlier)), entry]
+        standing = [*(left for earlier in standing for left in left_of(earlier, entry)), entry]
     return standing
 
 

@@ -107,7 +107,7 @@ def _losses(session: Session, runs: Runs, datasets: Datasets) -> list[_Loss]:
     baseline, run = runs
     if baseline.run.test_set == run.run.test_set:
         return []
-    if run.run.truth and not PredictionLayout.from_json(run.prediction_layout or "").options.get("partial"):
+    if run.run.truth and not PredictionLayout.of(run).is_partial:
         return []  # It is scored on all of its test set, and what it doesn't answer is a miss.
     if all(it.schema.has_content for it in runs):
         return _by_id(session, runs, (_known_by_content(datasets[0]), _known_by_content(datasets[1])))

@@ -8,12 +8,11 @@ from evalstore.compare.contrast import Contrast, Findings
 from evalstore.metrics.names import MetricSpec
 from evalstore.monitor.options import GateRules
 from evalstore.monitor.results import Rule
+from evalstore.monitor.slice_limits import SLACK
 from evalstore.stats.inference import holm
 from evalstore.stats.significance import GapResult, losses, within_margin
 from evalstore.text.wording import number, p_clause, plural, signed
 
-# A drop that meets the tolerance but for the rounding of floats meets it.
-_SLACK = 1e-12
 _MOST_FAILURES = 50
 
 
@@ -22,6 +21,8 @@ class _Test(NamedTuple):
     name: str
     higher_is_better: bool
     tested: GapResult
+    # False for a class's rate beside a metric in other units, which the tolerance is in.
+    is_tolerable: bool = True
 
     @property
     def rule(self) -> str:
@@ -41,7 +42,8 @@ def _tests(findings: Findings, spec: MetricSpec) -> list[_Test]:
     up = spec.metric.higher_is_better
     tests = [_Test(spec.name, spec.name, up, findings.overall)]
     for metric, rows in findings.classes.items():
-        tests += [_Test(f"each class's {metric}", f"{metric}[{row.label}]", True, test) for row, _, test in rows]
+        family = f"each class's {metric}"
+        tests += [_Test(family, f"{metric}[{row.label}]", True, test, not spec.has_units) for row, _, test in rows]
     for place, test in findings.slices:
         name = f"{spec.name} where {place.name} = {place.value or '(empty)'}"
         tests.append(_Test(f"each slice's {spec.name}", name, up, test))
@@ -93,7 +95,7 @@ def judge(found: Contrast, findings: Findings, spec: MetricSpec, rules: GateRule
     failed: dict[str, list[tuple[float, Rule]]] = {test.family: [] for test in tests}
     tolerated = dict.fromkeys(failed, 0)
     for test, p in zip(tests, holm([test.one_sided for test in tests]), strict=True):
-        if p is not None and p < rules.alpha and test.drop <= tolerance + _SLACK:
+        if p is not None and p < rules.alpha and test.is_tolerable and test.drop <= tolerance + SLACK:
             tolerated[test.family] += 1
         elif p is not None and p < rules.alpha:
             delta, before, after = test.tested.delta or 0, test.tested.baseline_value, test.tested.value
@@ -129,6 +131,7 @@ def judge(found: Contrast, findings: Findings, spec: MetricSpec, rules: GateRule
             size = sum(test.family == family for test in tests)
             reason = f"None of {size:,} is significantly worse than in {against}."
         # Only a margin can show that a run is no more than so much worse.
-        claim = f"is not shown to be over {tolerance:g} worse" if tolerance else "is no worse"
+        is_lenient = tolerance and any(test.is_tolerable for test in tests if test.family == family)
+        claim = f"is not shown to be over {tolerance:g} worse" if is_lenient else "is no worse"
         results.append(Rule(f"{family} {claim}", True, reason, "tolerated" if tolerated[family] else "baseline"))
     return sorted(results, key=lambda rule: rule.passed)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from evalstore.compare.pairing import Pairing, Runs
+from evalstore.db import tables
 from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.interface.shared import RESAMPLES
@@ -14,6 +16,7 @@ from evalstore.monitor.volume import Volume
 from evalstore.scoring import intervals
 from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import whole_of
+from evalstore.scoring.parts import values_on
 from evalstore.stats.inference import Interval
 from evalstore.text.wording import number, plural, quoted, signed
 
@@ -103,8 +106,18 @@ class SliceLimits:
 
         return self._rules(rule, "limit", parts, judge)
 
-    def drops(self, rule: str, bound: float, baseline: StoredRun) -> list[Rule]:
-        earlier = {(it.column, it.name): it.value for it in self._parts(baseline) if it.size >= SMALL_SLICE}
+    def _in_common(self, runs: Runs, pairing: Pairing, side: int) -> list[_Part]:
+        """One run's slices, on the examples that the two are compared on."""
+        run, own = runs[side], self._parts(runs[side])
+        if not (own and pairing.needs_recount):
+            return own
+        dataset, slices = pairing.as_a_whole(self.session).datasets[side], tables.rows_of(tables.slices, run.id)
+        found = values_on(self.session, dataset, run, self.spec, ACROSS_RUNS, slices)
+        return [it._replace(value=found[it.id][0], size=found[it.id][1]) for it in own if it.id in found]
+
+    def drops(self, rule: str, bound: float, runs: Runs, pairing: Pairing) -> list[Rule]:
+        of_baseline, parts = (self._in_common(runs, pairing, side) for side in (0, 1))
+        earlier = {(it.column, it.name): it.value for it in of_baseline if it.size >= SMALL_SLICE}
 
         def judge(part: _Part) -> tuple[Rule, float] | None:
             if part.value is None or (before := earlier.get((part.column, part.name))) is None:
@@ -115,4 +128,4 @@ class SliceLimits:
             limit = "" if room >= -SLACK else f", and may worsen by at most {bound:g}"
             return Rule(f"{rule} {part}", room >= -SLACK, f"{moved}{limit}."), room
 
-        return self._rules(rule, "baseline", self._parts(self.run), judge)
+        return self._rules(rule, "baseline", parts, judge)

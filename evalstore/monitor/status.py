@@ -47,7 +47,7 @@ def _fall(found: Evidence) -> Change | None:
     """The fall that the series is in, unless the gate was told to let one of that size pass."""
     fall = found.shifts.fall
     latest = next((entry for entry in reversed(found.log.checks) if entry.baseline_id is not None), None)
-    return None if fall and latest and abs(fall.delta) <= allowance(latest) else fall
+    return None if fall and latest and abs(fall.delta) <= allowance(latest, found.metric) else fall
 
 
 def _is_back(found: Evidence, failed: int, good: int | None) -> bool:

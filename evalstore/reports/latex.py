@@ -1,12 +1,12 @@
 """Results as booktabs tables, to `\\input` in a paper. They need no other package."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import singledispatch
 from typing import Any
 
-from evalstore.compare.results import Comparison, Group, Pair, ScoredRun
+from evalstore.compare.results import Comparison, Group, Pair, RunComparison, ScoredRun
 from evalstore.db.catalog import display_names
 from evalstore.interface.blocks import Grid, display
 from evalstore.interface.display import first_metrics, span
@@ -180,6 +180,7 @@ def _report(result: Report, everything: bool) -> list[str]:
         return [_group_table(result.groups)]
     entries, title = result.entries, _title(result.metric)
     header, caption = _TESTED, f"{title} of each run, and its difference from the best."
+    caption += _on_shared(entry.against_leader for entry in entries)
     more = [_tested(entry.against_leader) for entry in entries]
     if len(entries) == 1:
         header, caption = [r"95\% interval"], rf"{title}, with its 95\% interval."
@@ -190,6 +191,11 @@ def _report(result: Report, everything: bool) -> list[str]:
     ]
     metrics = list(dict.fromkeys([result.metric, *entries[0].metrics.headline]))
     return [_ranking("Run", rows, metrics[: None if everything else _METRICS - len(header)], header, caption)]
+
+
+def _on_shared(items: Iterable[RunComparison | None]) -> str:
+    is_shared = any(item and item.pairing == "shared" for item in items)
+    return " Differences are taken on what the two have in common." * is_shared
 
 
 def _tested(item: Difference | Pair | None) -> list[str]:
@@ -220,8 +226,7 @@ def _comparison(result: Comparison, everything: bool) -> list[str]:
     ]
     used = listing(dict.fromkeys(item.test for item in result.comparisons if item.test)) or "no test"
     caption = f"{_title(metric)}, and the difference from {escape(baseline)} ({escape(used)}, Holm-corrected)."
-    if any(item.pairing == "shared" for item in result.comparisons):
-        caption += " Differences are taken on what the two have in common."
+    caption += _on_shared(result.comparisons)
     tables = [_ranking(result.groups[0].by if result.groups else "Run", rows, [metric], _TESTED, caption)]
     if result.pairs:
         pairs = [[*map(escape, [pair.baseline, pair.run, *_tested(pair)])] for pair in result.pairs]

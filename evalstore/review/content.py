@@ -79,12 +79,8 @@ def _classes(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun
     return sorted(labels.values(), key=sort_key)
 
 
-def _layout(run: StoredRun) -> PredictionLayout:
-    return PredictionLayout.from_json(run.prediction_layout or "")
-
-
 def _without_answer(card: Card, run: StoredRun) -> Card:
-    layout = _layout(run)
+    layout = PredictionLayout.of(run)
     columns = {name: text for name, text in card.shown.columns.items() if not layout.gives_away(name)}
     return card._replace(shown=card.shown._replace(columns=columns))
 
@@ -121,6 +117,6 @@ def content_of(session: Session, draft: Draft) -> ReviewContent:
         task=task,
         runs=[run.run for run in runs],
         classes=_classes(session, test_set, runs[:_MOST_RUNS]),
-        scheme=next(filter(None, (_layout(run).options.get("scheme") for run in stored.values())), None),
+        scheme=next(filter(None, (PredictionLayout.of(run).options.get("scheme") for run in stored.values())), None),
         examples={it: _example(task, known.get(it, UNKNOWN), answers[it], draft.is_blind) for it in ids},
     )

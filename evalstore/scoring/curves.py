@@ -88,7 +88,7 @@ def _scored_class(session: Session, run: StoredRun, dataset: RunDataset, label: 
     if Capability.SCORES not in run.capabilities:
         raise EvalstoreError(f"{run} has no thresholds to choose from: that needs {WHAT_IT_TAKES[Capability.SCORES]}.")
     key = None if label is None else find_class(session, [run], label)[1]
-    found = next((known for known in dataset.classes if (known.positive if key is None else known.key == key)), None)
+    found = dataset.class_keyed(key)
     if found is None:
         raise EvalstoreError(
             f"{run} has no positive class. Name the class to find a threshold for with {flag('--label')}."

@@ -82,8 +82,7 @@ def _of_spec(sample: Sample, drawn: Spread, number: int, value: float | None) ->
     size, proportion = evidence.size_of(sample, spec), sample.datasets[0].task.is_proportion(spec)
     if proportion and not sample.summed:
         return inference.wilson(value, size) if size else None
-    # The cells' own value is the one that their replicates are biased from.
-    mean = drawn.specs.mean[number] + np.nan_to_num(value - drawn.observed[number])
+    mean = drawn.mean_around(value, number)
     return from_spread(spec.metric, value, mean, drawn.specs.deviation[number], size, proportion=proportion)
 
 
@@ -155,14 +154,16 @@ def _resampled(
         for number, spec in enumerate(sample.scorer.specs):
             usual = _of_spec(sample, drawn, number, value := values[spec.name])
             found[spec.name] = audit.of_spec(number, value, usual) if audit and value is not None else usual
-        for metric in sample.scorer.per_class:
+        for number, metric in enumerate(sample.scorer.per_class):
+            first = len(sample.scorer.specs) + number * len(index)
             moments, sizes = drawn.classes[metric.name], evidence.class_sizes(sample, 0, metric)
             is_plain = sample.datasets[0].task.is_proportion(names.of_class(metric.name, "", ""))
             for row in classes:
                 if (value := getattr(row, metric.name)) is not None:
                     i, name = index[row.key], f"{metric.name}[{row.label}]"
+                    mean = drawn.mean_around(value, first + i)
                     usual = known.get(name) or from_spread(
-                        metric, value, moments.mean[i], moments.deviation[i], float(sizes[i]), proportion=is_plain
+                        metric, value, mean, moments.deviation[i], float(sizes[i]), proportion=is_plain
                     )
                     found[name] = audit.of_class(metric, i, value, usual) if audit else usual
     return {name: interval for name, interval in {**known, **found}.items() if interval is not None}
@@ -246,10 +247,10 @@ def bands(
     one_count = spec.of_one_class and spec.metric.kind is Kind.CLASS
     # Counts don't tell how much clusters vary.
     drawn = [run for run in runs if run.id in known and (run.schema.cluster or not (one_count or run.id in plain))]
-    kept = spreads_of(session, drawn, spec) if drawn else {}
+    kept = spreads_of(session, drawn, spec, known) if drawn else {}
     spreads: _Spreads = {}
     for run_id, (mean, deviation, units) in kept.items():
-        if mean is not None and deviation is not None and (units or not (one_count or run_id in plain)):
+        if mean is not None and deviation is not None:
             spreads[run_id] = (mean, deviation, units)
     counted = known.keys() - spreads.keys()
     sizes = metric_values.trial_sizes(session, Summaries(list(counted)), spec, ACROSS_RUNS) if counted & plain else {}

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -34,7 +34,7 @@ class KeptSpread(NamedTuple):
 
     mean: float | None
     deviation: float | None
-    # The effective number of clusters behind the value, or None where examples are independent.
+    # The effective number of clusters or examples behind the value.
     units: float | None = None
 
 
@@ -74,13 +74,13 @@ def _samples(session: Session, runs: Sequence[StoredRun], spec: MetricSpec) -> I
         yield from _confusion_samples(session, plain[start : start + _AT_ONCE], spec)
 
 
-def _resampled(session: Session, sample: Sample, spec: MetricSpec) -> KeptSpread:
+def _resampled(session: Session, sample: Sample, spec: MetricSpec, value: float) -> KeptSpread:
     resamples = min(FEWEST_RESAMPLES, max(_FEWEST, _MOST_CLASS_DRAWS // max(len(sample.keys), 1)))
-    found = spread(session, sample, resamples, seed=0).specs
-    mean, deviation = float(found.mean[0]), float(found.deviation[0])
+    found = spread(session, sample, resamples, seed=0)
+    mean, deviation = found.mean_around(value, 0), float(found.specs.deviation[0])
     if not math.isfinite(deviation):
         return KeptSpread(None, None)
-    return KeptSpread(mean, deviation, evidence.size_of(sample, spec) if sample.clusters else None)
+    return KeptSpread(mean, deviation, evidence.size_of(sample, spec))
 
 
 def _codes(session: Session, runs: Sequence[StoredRun], spec: MetricSpec) -> dict[int, int | None]:
@@ -93,8 +93,10 @@ def _codes(session: Session, runs: Sequence[StoredRun], spec: MetricSpec) -> dic
     return {row.run_id: row.code for row in session.rows(query)}
 
 
-def spreads_of(session: Session, runs: Sequence[StoredRun], spec: MetricSpec) -> dict[int, KeptSpread]:
-    """By run id, over the truth's classes. The spec must apply to all the runs."""
+def spreads_of(
+    session: Session, runs: Sequence[StoredRun], spec: MetricSpec, values: Mapping[int, float]
+) -> dict[int, KeptSpread]:
+    """By run id, over the truth's classes. `values` has each run's value of the spec."""
     table, codes = tables.spreads, _codes(session, runs, spec)
     name = spec.metric.name if spec.of_one_class else spec.cache_key
     kept = sa.select(table).where(among(table.c.run_id, codes), table.c.metric == name)
@@ -104,7 +106,9 @@ def spreads_of(session: Session, runs: Sequence[StoredRun], spec: MetricSpec) ->
         if row.code == codes[row.run_id]
     }
     lacking = [run for run in runs if run.id in codes and run.id not in found]
-    made = {run_id: _resampled(session, sample, spec) for run_id, sample in _samples(session, lacking, spec)}
+    made = {
+        run_id: _resampled(session, sample, spec, values[run_id]) for run_id, sample in _samples(session, lacking, spec)
+    }
     if made:
         rows = ((run_id, name, codes[run_id], *moments) for run_id, moments in made.items())
         types = {"run_id": "INTEGER", "metric": "VARCHAR", "code": "INTEGER"} | dict.fromkeys(

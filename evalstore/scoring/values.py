@@ -101,7 +101,7 @@ def _class_query(source: Summaries, names: Sequence[str], averaging: Averaging, 
     hits, misses = (sa.func.coalesce(_effective(classes.c[name], classes.c[f"{name}2"]), 0) for name in ("tp", "fn"))
     columns = [classes.c[name] for name in ("run_id", "code", "label", "key", "support", *queries.COUNTS)]
     columns += [classes.c[name] for name in ("listed", "picked", "positive")]
-    columns += [(sa.func.least(hits, misses) < constant(THIN - 1e-9)).label("thin"), (hits + misses).label("size")]
+    columns += [(sa.func.least(hits, misses) < constant(THIN - 1e-9)).label("thin")]
     columns += [it.label(f"known_{it.name}") for it in queries.known_counts(classes)] if "unknown" in classes.c else []
     for name in names if sizes else ():
         if (trials := PER_CLASS[name].trials) is not None:

@@ -50,12 +50,11 @@ class Reading:
 
 @dataclass
 class Shift:
-    """The readings from `start` stood apart from the level `before`, until the one at `end` was back at it."""
+    """The readings from `start` stood apart from the level before them, until the one at `end` was back at it."""
 
     start: int
     noticed: int
     fell: bool
-    before: float
     p_value: float
     end: int | None = None
 
@@ -148,7 +147,7 @@ class _Watch:
         if self.cusum > _LIMIT or (tail < _STEP_P_VALUE and self._is_step(place, t)):
             # Two-sided, and corrected for every place at which the level could have been split.
             p_value = min(2 * (level.freedom - 1) * tail, 1.0)
-            self.open = Shift(level.indices[place], index, t < 0, level.moments(level.first, place)[1], p_value)
+            self.open = Shift(level.indices[place], index, t < 0, p_value)
             self.shifts.append(self.open)
             level.cut(place)
             self.cusum, self.building, self.back = 0.0, 0, 0.0

@@ -50,11 +50,18 @@ class Moments:
 class Spread:
     """Of one run's values. `classes` has a column for each class key."""
 
-    resamples: int
     specs: Moments
     classes: dict[str, Moments]
-    # Each spec's value on the cells as they are. A curve's or a quantile's is only close.
+    # The values on the cells as they are, in the columns of `Replicates`. A curve's or a quantile's is only close.
     observed: Floats
+
+    def mean_around(self, value: float, column: int) -> float:
+        """The replicates' mean, moved by as much as the exact `value` differs from the cells' own."""
+        return float(self._means[column] + np.nan_to_num(value - self.observed[column]))
+
+    @cached_property
+    def _means(self) -> Floats:
+        return np.concatenate([it.mean for it in (self.specs, *self.classes.values())])
 
 
 def resample(rng: np.random.Generator, sample: Sample, count: int) -> tuple[Floats, Floats]:
@@ -68,7 +75,7 @@ def resample(rng: np.random.Generator, sample: Sample, count: int) -> tuple[Floa
 def spread(session: Session, sample: Sample, resamples: int, seed: int) -> Spread:
     resamples, scorer, classes = affordable([sample], resamples), sample.scorer, len(sample.keys)
     per_class = {metric.name: Moments(classes) for metric in scorer.per_class}
-    found = Spread(resamples, Moments(len(scorer.specs)), per_class, np.full(len(scorer.specs), np.nan))
+    found = Spread(Moments(len(scorer.specs)), per_class, np.full(len(scorer.specs) + len(per_class) * classes, np.nan))
     if not len(sample.n):
         return found
     replicates = Replicates(session, [sample])
@@ -79,7 +86,7 @@ def spread(session: Session, sample: Sample, resamples: int, seed: int) -> Sprea
 
     for number, (values,) in replicates.drawn([(draw, resamples), (lambda *_: replicates.as_observed(), 1)], seed):
         if number:
-            found.observed[:] = values[0, : len(scorer.specs)]
+            found.observed[:] = values[0]
             continue
         found.specs.add(values[:, : len(scorer.specs)])
         for name, moments in found.classes.items():

@@ -25,7 +25,9 @@ _Sums = list[tuple[float, float, float]]
 
 def _scored(dataset: RunDataset, spec: MetricSpec) -> Relation:
     """Each example's `score` for the spec's class, whether it is a `hit`, and a number that is its own in any run."""
-    code = next(c.code for c in dataset.classes if (c.positive if spec.key is None else c.key == spec.key))
+    found = dataset.class_keyed(spec.key)
+    assert found is not None
+    code = found.code
     rows = dataset.rows
     score = f.list_extract(rows.c.scores, constant(list(dataset.schema.score_codes).index(code) + 1))
     query = sa.select(

@@ -11,7 +11,7 @@ from evalstore.estimates.summaries import is_unknown
 from evalstore.metrics.registry import Metric
 from evalstore.stats import evidence, inference
 from evalstore.stats.cells import Sample
-from evalstore.stats.estimates import draw_estimates, looks_factor
+from evalstore.stats.estimates import draw_estimates, looks_of
 from evalstore.stats.inference import ALPHA, Z
 from evalstore.stats.significance import GapResult, GapTest, Values, concluded, gap_of, untested
 
@@ -23,9 +23,7 @@ class EstimatedGapTest:
         self.samples, self.scorer, self.paired = samples, samples[0].scorer, len(samples) == 1
         self.drawn = draw_estimates(session, samples, resamples, seed, of_future=True)
         self.resamples = len(self.drawn.sides[0].draws)
-        self.looks = looks_factor(
-            max(it.datasets[0].estimate.design.rounds for it in samples if it.origins is not None)
-        )
+        self.looks = looks_of(samples)
         self.differing = evidence.changes(samples[0]).differing if self.paired and self.scorer.swappable else None
 
     def of_metric(self, values: Values | None = None) -> GapResult:

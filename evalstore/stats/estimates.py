@@ -271,7 +271,7 @@ def draw_estimates(
                 sums.sums[:, FN * keys :] += phantom[own] * unseen[0] + drawn[own][2][:, None] * unseen[1]
         return found
 
-    def fixed(rng: np.random.Generator, count: int) -> list[ReplicateSums]:
+    def fixed() -> list[ReplicateSums]:
         """The estimate, and then each extreme guess. The last comes again with all that it could hide of each class."""
         found = []
         for kind, (side, own) in itertools.product(wanted, enumerate(owner)):
@@ -285,7 +285,7 @@ def draw_estimates(
 
     count = min(affordable(samples, resamples), max(FEWEST_RESAMPLES, _MOST_DRAWS // max(len(it.n) for it in samples)))
     chunks = [
-        replicates.score(fixed(np.random.default_rng(seed), 1)),
+        replicates.score(fixed()),
         *(it for _, it in replicates.drawn([(draw, count)], seed)),
     ]
     sides, choice = [], np.searchsorted(wanted, kinds)
@@ -295,8 +295,11 @@ def draw_estimates(
     return EstimatedDraws(replicates, sides, _widening(samples))
 
 
+def looks_of(samples: Sequence[Sample]) -> int:
+    return looks_factor(max(it.datasets[0].estimate.design.rounds for it in samples if it.origins is not None))
+
+
 def _widening(samples: Sequence[Sample]) -> float:
-    rounds = max(sample.datasets[0].estimate.design.rounds for sample in samples if sample.origins is not None)
     clusters = min((sample.clusters for sample in samples if sample.clusters), default=None)
-    for_looks = inference.normal_quantile(1 - ALPHA / 2 / looks_factor(rounds)) / Z
+    for_looks = inference.normal_quantile(1 - ALPHA / 2 / looks_of(samples)) / Z
     return for_looks * (inference.widened(1.0, clusters) if clusters else 1.0)

@@ -56,7 +56,7 @@ def _queries(
     """Kept, because building them takes longer than running them, and every slice and pair of runs has the same."""
     return (
         scorer.score(capabilities, dict(index)) if scorer.specs else None,
-        scorer.score_classes(capabilities, dict(index)) if scorer.per_class else None,
+        scorer.score_classes(capabilities) if scorer.per_class else None,
     )
 
 

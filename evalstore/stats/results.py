@@ -1,6 +1,7 @@
 """What a test of a gap concludes."""
 
-from typing import Literal
+from dataclasses import fields
+from typing import Any, Literal
 
 from evalstore.interface.results import Result, result
 
@@ -23,3 +24,7 @@ class Difference(Result):
     p_adjusted: float | None
     verdict: Verdict
     test: str | None
+
+
+def fields_of(tested: Difference) -> dict[str, Any]:
+    return {field.name: getattr(tested, field.name) for field in fields(Difference)}

@@ -68,7 +68,7 @@ class Scorer(ABC):
     def score(self, capabilities: Set[str], index: dict[str, int]) -> Select:
         """`replicate` and a column for each spec. `index` gives each class key's `klass`."""
 
-    def score_classes(self, capabilities: Set[str], index: dict[str, int]) -> Select:
+    def score_classes(self, capabilities: Set[str]) -> Select:
         """`replicate`, `klass` and a column for each per-class metric."""
         classes = self._classes(capabilities)
         summary = Terms.of(classes)

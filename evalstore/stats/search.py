@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evalstore.estimates.arrays import Floats, Ints
+from evalstore.estimates.arrays import Flags, Floats, Ints
 from evalstore.stats.inference import ALPHA
-from evalstore.stats.subgroups import Losses, Mask
+from evalstore.stats.subgroups import Losses
 
 SMALLEST = 5
 # Only so many of a feature's values, the first ones, are crossed with another's.
@@ -117,9 +117,9 @@ class _Family:
         )
 
 
-def members(features: Sequence[Feature], parts: Sequence[CodeRange]) -> Mask:
+def members(features: Sequence[Feature], parts: Sequence[CodeRange]) -> Flags:
     inside = ((features[number].codes >= first) & (features[number].codes <= last) for number, first, last in parts)
-    found: Mask = np.logical_and.reduce(list(inside))
+    found: Flags = np.logical_and.reduce(list(inside))
     return found
 
 
@@ -146,7 +146,7 @@ class Search:
         ranges = [it.size**2 / 2 * it.ordered for it in features]
         stride = min(math.ceil((sum(ranges[a] * ranges[b] for a, b in crossings) / _MOST_RANGES) ** 0.25), 3)
         # The rows that the families' tables are kept for.
-        self._held: Mask | None = None
+        self._held: Flags | None = None
         families = [
             _Family(features, numbers, stride) for numbers in [*((n,) for n in range(len(features))), *crossings]
         ]
@@ -186,7 +186,7 @@ class Search:
                 family.table = np.zeros(0) if ends[-1] else table
         self._held = None if ends.any() else self.left
 
-    def _is_sizeable(self, sizes: Floats) -> Mask:
+    def _is_sizeable(self, sizes: Floats) -> Flags:
         return (sizes >= SMALLEST) & (sizes <= self.criteria[0].size - SMALLEST)
 
     @staticmethod

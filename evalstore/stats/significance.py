@@ -7,7 +7,7 @@ and can't be swapped, so areas under curves are tested on their standard error, 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -23,7 +23,7 @@ from evalstore.stats.cells import Sample
 from evalstore.stats.inference import ALPHA, Interval, Z
 from evalstore.stats.permutation import draw_gaps
 from evalstore.stats.replicates import Replicates, affordable
-from evalstore.stats.results import Difference, Verdict, WithinMargin
+from evalstore.stats.results import Difference, Verdict, WithinMargin, fields_of
 from evalstore.stats.tails import permutation_p
 
 _ALL_CLASSES = -1
@@ -73,9 +73,16 @@ def weakened(metric: Metric, test: GapResult, p_value: float) -> GapResult:
     )
 
 
+def confirmed(metric: Metric, test: GapResult, other: GapResult | None) -> GapResult:
+    """`test`, with a gap that counts only so far as `other` finds it too."""
+    if other is None or other.p_value is None or (other.delta or 0) * (test.delta or 0) <= 0:
+        return weakened(metric, test, 1.0)
+    return weakened(metric, test, other.p_value)
+
+
 def difference(test: GapResult) -> Difference:
     """Without what only the product needs."""
-    return Difference(*(getattr(test, field.name) for field in fields(Difference)))
+    return Difference(**fields_of(test))
 
 
 def by_standard_error(
@@ -245,8 +252,8 @@ class GapTest:
         return permutation_p(null, gap, min(1.0, alike / error) if error else 1.0, symmetric=self.paired)
 
 
-def verdict(metric: Metric, delta: float | None, p_adjusted: float | None, alpha: float = ALPHA) -> Verdict:
-    if not delta or p_adjusted is None or p_adjusted >= alpha:
+def verdict(metric: Metric, delta: float | None, p_adjusted: float | None) -> Verdict:
+    if not delta or p_adjusted is None or p_adjusted >= ALPHA:
         return "inconclusive"
     return "better" if (delta > 0) == metric.higher_is_better else "worse"
 

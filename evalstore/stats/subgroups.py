@@ -14,13 +14,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit, log_ndtr
 
-from evalstore.estimates.arrays import Floats, Ints
+from evalstore.estimates.arrays import Flags, Floats, Ints
 from evalstore.stats import inference
 
-Mask = NDArray[np.bool_]
 # A histogram has this many bins between a number and its double, which keeps both its variance and its tails.
 _BINS_AN_OCTAVE = 8
 _OCTAVES = 24
@@ -36,7 +34,7 @@ def _histogram(values: Floats, counts: Floats) -> tuple[Floats, Floats]:
     return sums[held > 0] / held[held > 0], held[held > 0]
 
 
-def _solve(is_too_small: Callable[[Floats], Mask], guess: Floats) -> Floats:
+def _solve(is_too_small: Callable[[Floats], Flags], guess: Floats) -> Floats:
     """Bisection on a logarithmic scale, within a factor of a thousand of the guess."""
     low, high = guess / 1024, guess * 1024
     for _ in range(16):
@@ -91,7 +89,7 @@ class Losses:
     cluster: Ints | None = None
     stratum: Ints | None = None
 
-    def of(self, rows: Mask) -> "Losses":
+    def of(self, rows: Flags) -> "Losses":
         cluster, stratum = (None if numbers is None else numbers[rows] for numbers in (self.cluster, self.stratum))
         return Losses(self.loss[rows], self.weight[rows], self.count[rows], cluster, stratum)
 
@@ -106,7 +104,7 @@ class Losses:
     def size(self) -> float:
         return float(self.count.sum())
 
-    def _mean_of(self, values: Floats | Mask) -> Floats | float:
+    def _mean_of(self, values: Floats | Flags) -> Floats | float:
         """For each row, over its stratum."""
         if self.stratum is None:
             return float(values @ self.mass / self.mass.sum())
@@ -163,7 +161,7 @@ class Losses:
         shares = (sizes / self.size)[:, None]
         return np.concatenate([_log_p_of_random_share(self._histogram, shares[it], totals[it]) for it in parts])
 
-    def log_p(self, inside: Mask) -> float:
+    def log_p(self, inside: Flags) -> float:
         """The logarithm of the one-sided p-value for the rows `inside`."""
         size, total = float(self.count[inside].sum()), float(self.excess[inside] @ self.count[inside])
         if not 0 < size < self.size or total <= 1e-9 * math.sqrt(self.squares):
@@ -180,7 +178,7 @@ class Losses:
         exact = inference.fisher(failed, round(size), round(self._failures.sum()) - failed, round(self.size - size))
         return math.log(exact / 2) if exact > 1e-300 else permuted
 
-    def _log_p_within_strata(self, inside: Mask, total: float) -> float:
+    def _log_p_within_strata(self, inside: Flags, total: float) -> float:
         """Examples are dealt out again within their strata. With two outcomes in each, that alone sets the spread."""
         assert self._two_outcomes is not None
         kind, values, counts = self._two_outcomes
@@ -193,7 +191,7 @@ class Losses:
         total -= steps[free].min() / 2
         return float(_log_p_of_random_share((values[free], counts[free]), shares[None, free], np.array([total]))[0])
 
-    def _log_p_of_clusters(self, inside: Mask, shares: Floats | float, total: float) -> float:
+    def _log_p_of_clusters(self, inside: Flags, shares: Floats | float, total: float) -> float:
         assert self.cluster is not None
         (excess, mass), members = self._clusters, self.cluster[inside]
         share = float(self.mass[inside].sum() / self.mass.sum())

@@ -46,6 +46,10 @@ class RunDataset:
     def has_scores(self) -> bool:
         return bool(self.schema.score_codes) or Capability.CONFIDENCE in self.capabilities
 
+    def class_keyed(self, key: str | None) -> Class | None:
+        """With no key, the positive class."""
+        return next((it for it in self.classes if (it.positive if key is None else it.key == key)), None)
+
     @classmethod
     def of(cls, session: Session, task: "Task", run: StoredRun, rows: Relation) -> "RunDataset":
         """A stored run, with its `rows` and their sums."""

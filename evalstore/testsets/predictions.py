@@ -21,6 +21,7 @@ from evalstore.columns.scores import Scores
 from evalstore.columns.staging import Aligned, Input
 from evalstore.columns.table import Column, Table
 from evalstore.db import tables
+from evalstore.db.catalog import StoredRun
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f, hashed, when
 from evalstore.tasks import TASKS
@@ -59,6 +60,15 @@ class PredictionLayout:
     @classmethod
     def from_json(cls, text: str) -> "PredictionLayout":
         return cls(**json.loads(text))
+
+    @classmethod
+    def of(cls, run: StoredRun) -> "PredictionLayout":
+        assert run.prediction_layout is not None
+        return cls.from_json(run.prediction_layout)
+
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.options.get("partial"))
 
     def to_json(self) -> str:
         return json.dumps(vars(self), sort_keys=True)

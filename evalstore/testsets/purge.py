@@ -40,14 +40,13 @@ def without(settings: Settings, columns: Collection[str]) -> Settings:
     return replace(settings, **vars(settings.only(lambda name: name not in columns)))
 
 
-def _remove_from_run(session: Session, run: StoredRun, column: str) -> None:
-    """A partial run has its own copy, for the examples that the test set had none for."""
-    layout, stored = PredictionLayout.from_json(run.prediction_layout or ""), tables.predictions
-    if column_field(column) not in layout.texts:
-        return
+def remove_from_run(session: Session, run: StoredRun, column: str) -> None:
+    """Its options may name the column. A partial run also has its own copy, where the test set had none."""
+    layout, stored = PredictionLayout.of(run), tables.predictions
     places = [place for place, name in enumerate(layout.texts, 1) if name != column_field(column)]
-    texts = f.list_select(stored.c.texts, integers(places))
-    session.run(sa.update(stored).where(stored.c.run_id == run.id).values(texts=texts))
+    if len(places) < len(layout.texts):
+        texts = f.list_select(stored.c.texts, integers(places))
+        session.run(sa.update(stored).where(stored.c.run_id == run.id).values(texts=texts))
     uses = {
         use: [name for name in layout.options[use] if plain_name(name) != plain_name(column)]
         for use in layout.options.keys() & {"slice", "keep"}
@@ -69,7 +68,7 @@ def _remove(session: Session, name: str, typed: str) -> str:
         if (settings := without(Settings.from_json(row.settings), [column]).to_json()) != row.settings:
             session.run(sa.update(table).where(table.c.uuid == row.uuid).values(settings=settings))
     for run in rescore.runs_on(session, name):
-        _remove_from_run(session, run, column)
+        remove_from_run(session, run, column)
     set_purged(session, name, {*purged_from(session, name), column})
     rescore.rescore(session, versions.find(session, name), rescore.runs_on(session, name))
     return column

@@ -44,7 +44,7 @@ def runs_on(session: Session, name: str) -> list[StoredRun]:
 def _touched(session: Session, before: StoredTestSet, after: StoredTestSet, runs: Sequence[StoredRun]) -> set[int]:
     """The runs that the versions since `before` can matter to."""
     news = after.settings.beyond(before.settings)
-    partial = {run.id for run in runs if PredictionLayout.from_json(run.prediction_layout or "").options.get("partial")}
+    partial = {run.id for run in runs if PredictionLayout.of(run).is_partial}
     if news.columns or news.positive or news.background or news.classes:
         return {run.id for run in runs}
     values, predictions = tables.truth_values.c, tables.predictions.c

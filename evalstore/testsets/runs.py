@@ -19,14 +19,12 @@ from evalstore.testsets.versions import StoredTestSet
 def parse_stored(
     session: Session, test_set: StoredTestSet, run: StoredRun, *, text: bool, needs_pending: bool = False
 ) -> ParsedRun:
-    assert run.prediction_layout is not None
-    layout, predictions = PredictionLayout.from_json(run.prediction_layout), tables.rows_of(tables.predictions, run.id)
-    if layout.options.get("partial"):
+    layout, predictions = PredictionLayout.of(run), tables.rows_of(tables.predictions, run.id)
+    if layout.is_partial:
         # A night's run is a small part of a test set that grows every night.
         examples = TruthRows(session, test_set, text=text, numbers=sa.select(predictions.c.number))
     else:
-        key = ("examples", test_set.name, test_set.version, test_set.rater, test_set.uncorrected, text)
-        examples = session.once(key, lambda: TruthRows(session, test_set, text=text))
+        examples = session.once((repr(test_set), text), lambda: TruthRows(session, test_set, text=text))
     return parse_predictions(session, examples, predictions, layout, needs_pending=needs_pending)
 
 

@@ -1,5 +1,6 @@
 """Notes and warnings: text for people, with a code for programs."""
 
+import logging
 from collections.abc import Callable
 from typing import Self
 
@@ -33,3 +34,8 @@ class Note(str):
 
     def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
         return self.code, str(self)
+
+
+def logged_with_flags(record: logging.LogRecord) -> str:
+    parts = tuple(getattr(part, "with_flags", part) for part in record.args or ())
+    return str(record.msg) % parts if parts else str(record.msg)

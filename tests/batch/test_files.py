@@ -136,3 +136,14 @@ def test_a_rewritten_night_of_several_runs_replaces_only_what_changed(store):
     write("in/2026-03-01.csv", header + "x,1,a,a\nx,1,b,b\nx,2,a,a\n")
     assert [(file.run_id, file.replaces) for file in store.batch(config).files] == [(4, 1), (2, None)]
     assert [run.id for run in store.runs() if run.superseded] == [1, 3]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("key", ['name_from = "part"', 'name = "m"\nstep_from = "part"'])
+def test_each_run_of_a_rewritten_file_has_its_own_successor(store, key):
+    config = write("batch.toml", f'[[job]]\nfiles = "in/{{date}}.csv"\n{key}\n')
+    for answer in "ab":
+        write("in/2026-03-01.csv", f"part,truth,prediction\n1,a,a\n1,b,{answer}\n2,a,{answer}\n2,b,b\n")
+        store.batch(config)
+    links = store.sql("SELECT a.run_id AS old, b.run_id AS new FROM runs a JOIN runs b ON a.superseded_by = b.uuid")
+    assert {row.old: row.new for row in links} == {1: 3, 2: 4}

@@ -78,3 +78,29 @@ def test_a_site_with_no_examples_quotes_no_text(store):
 def test_a_deeply_nested_batch_file(store, text):
     with refused("batch.toml", "nested"):
         store.batch(write("batch.toml", text))
+
+
+@pytest.mark.slow
+def test_a_purged_column_leaves_the_site(store):
+    store.truth("t", id=range(200), truth=list("ab" * 100), keep={"note": ["Q7zebra"] * 200})
+    night(1)
+    config = write("batch.toml", 'site = "site"\n[[job]]\nfiles = "in/{name}/{date}.csv"\ntest_set = "t"\n')
+
+    def is_published():
+        store.batch(config)
+        return any("Q7zebra" in page.read_text() for page in Path("site").rglob("*.html"))
+
+    assert is_published()
+    store.truth("t", purge="note")
+    assert not is_published()
+
+
+@pytest.mark.slow
+def test_a_batch_clears_no_error_of_another_with_the_same_paths(store):
+    for folder, second in (("a", "junk\n"), ("b", "truth,prediction\na,a\n")):
+        write(f"{folder}/in/m/2026-03-01.csv", "truth,prediction\na,a\n")
+        write(f"{folder}/in/m/2026-03-02.csv", second)
+        store.batch(
+            write(f"{folder}/job.toml", f'[[job]]\nfiles = "in/{{name}}/{{date}}.csv"\nexperiment = "{folder}"')
+        )
+    assert store.history(experiment="a").series[0].status.reason == "unreadable"

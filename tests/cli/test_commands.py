@@ -11,7 +11,7 @@ from rich.text import Text
 
 import evalstore
 from evalstore import Store
-from evalstore.cli import app
+from evalstore.cli.commands import app
 from tests.helpers import COMMAND, cli, finish, pairs, start, write
 
 NAMES = [command.name for command in app.registered_commands]

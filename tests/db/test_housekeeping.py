@@ -166,3 +166,10 @@ def test_a_store_that_windows_holds_open_is_busy_in_any_language(store):
     german = "Der Prozess kann nicht auf die Datei zugreifen, da sie von einem anderen Prozess verwendet wird."
     error = formats.explain(store.path, QueryError(f'IO Error: Cannot open file "{store.path}": {german}'))
     assert "Another program holds" in str(error)
+
+
+def test_a_copy_is_as_private_as_its_store(store, tmp_path):
+    store.ingest(**pairs("aa"), name="m")
+    store.path.chmod(0o600)
+    store.backup(tmp_path / "copy.duckdb")
+    assert (tmp_path / "copy.duckdb").stat().st_mode & 0o777 == 0o600

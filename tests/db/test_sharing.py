@@ -41,7 +41,7 @@ def test_what_was_worked_out_before_a_write_is_not_kept(store, monkeypatch):
 
     with store._database.reading() as session:
         monkeypatch.setattr(type(store._database), "_keep", after_a_write)
-        assert spreads_of(session, [catalog.find_run(session, run)], parse("macro_f1"))
+        assert spreads_of(session, [catalog.find_run(session, run)], parse("macro_f1"), {run.id: 0.5})
     assert kept_spreads(store) == 0
 
 

@@ -70,3 +70,9 @@ def test_a_fault_in_one_run_names_its_line_and_stores_none(store, more, words):
     with refused(*words):
         store.ingest(write("all.csv", HEADER + FIRST + more), **BY)
     assert not store.path.exists()
+
+
+def test_a_file_that_is_overwritten_at_each_step_loses_no_checkpoint(store):
+    for step, answer in enumerate("ab"):
+        store.ingest(write("m.csv", f"day,truth,prediction\n2026-03-01,a,{answer}\n"), at_from="day", step=step)
+    assert store.metrics("m@step=0").metrics.accuracy == 1

@@ -39,3 +39,15 @@ def test_so_does_a_largest_drop(store):
         if not it.passed
     ]
     assert "from 1.0000 to 0.9600" in failed.reason
+
+
+def test_a_slice_s_drop_is_taken_on_the_examples_that_the_runs_share(store):
+    def run(size, wrong=0):
+        prediction = ["a" if wrong <= n < 200 else "b" for n in range(size)]
+        regions = {"region": ["north", "south"] * (size // 2)}
+        return store.ingest(id=range(size), truth=["a"] * size, prediction=prediction, slice=regions, name="m")
+
+    limit = {"baseline": run(200), "max_drop": {"accuracy": 0.02}, "by": "region"}
+    assert store.check(run(240), **limit)
+    reasons = [rule.reason for rule in store.check(run(240, wrong=10), **limit).rules if "region is" in rule.rule]
+    assert [it[:35] for it in reasons] == ["accuracy went from 1.0000 to 0.9500"] * 2

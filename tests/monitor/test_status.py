@@ -110,3 +110,32 @@ def test_a_new_class_among_fresh_examples_is_named_and_the_model_is_judged_witho
     assert "the class 'refund' added. On the shared classes, macro_f1 stayed at 0.9750." in found.summary
     worse = store.check(fresh(5, missed=70, extra=60), baseline=baseline)
     assert "macro_f1 where new = false fell from 0.9750 to 0.8195" in repr(worse)
+
+
+def test_a_check_without_limits_clears_no_broken_limit(store):
+    first, second = night(store, 1), night(store, 2)
+    assert not store.check(second, baseline=first, min="accuracy=0.99")
+    assert store.check(second, baseline=first)
+    assert status(store)[:2] == ("failing", "limit")
+    assert store.check(second, baseline=first, min="accuracy=0.9")
+    assert status(store)[0] == "healthy"
+
+
+@pytest.mark.slow
+def test_a_tolerance_in_milliseconds_excuses_no_fall_in_recall(store):
+    truth, gate = np.arange(400) % 2, {"metric": "mean[latency]", "tolerance": 5}
+    for day in range(1, 10):
+        prediction = truth ^ (np.arange(400) < (40 + day % 2 if day < 7 else 200))
+        columns = {"truth": truth, "prediction": prediction, "latency": 100 + np.arange(400) % 7}
+        store.ingest(columns, measure="latency", name="prod", at=f"2026-03-{day:02}")
+    assert store.check(2, baseline=1, **gate)
+    assert status(store, metric="accuracy")[:2] == ("degraded", "shift")
+    assert not store.check(9, baseline=6, **gate)
+
+
+def test_a_band_knows_how_few_positives_there_are(store):
+    truth = (np.arange(1000) < 3).astype(int)
+    run = store.ingest(truth=truth, score=np.where(truth, 0.9, 0.1) + np.arange(1000) / 1e5, name="prod")
+    (point,) = store.history(metric="roc_auc").series[0].points
+    assert point.low == pytest.approx(store.metrics(run, intervals=True).intervals["roc_auc"][0])
+    assert point.low < 0.5

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from evalstore.reports import latex
 from tests.helpers import refused
 from tests.reports.test_answer import FEW, ingest_all, wrong_at
 
@@ -148,3 +149,32 @@ def test_what_corrections_changed(store):
     assert [(it.run, it.before, it.after) for it in found.runs] == [("a", 0.97, 0.979), ("b", 0.98, 0.971)]
     old = store.report(truth_version=2, output="report.html", **ACCURACY)
     assert (old.corrections.changed, old.corrections.order_changed) == (3, False)
+
+
+def test_a_far_worse_run_is_no_safer_choice_for_being_good_at_one_class(store):
+    truth = np.arange(900) // 300
+
+    def wrong(places):
+        return np.where(np.isin(np.arange(900), places), (truth + 1) % 3, truth)
+
+    ingest_all(store, truth, {"a": wrong(range(40)), "b": wrong(range(3, 45)), "bad": wrong(range(300, 800))})
+    decision = store.report(**ACCURACY).decision
+    assert decision.headline == "No clear winner: a and b are too close to call."
+    assert decision.advice.startswith("Choose among them by cost")
+
+
+def test_a_leader_that_loses_on_the_shared_examples_is_said_to(store):
+    store.ingest(id=range(1000), truth=TRUTH, prediction=wrong_at(TRUTH, range(40)), name="old")
+    store.ingest(id=range(400), truth=TRUTH[:400], prediction=wrong_at(TRUTH[:400], range(22)), name="new")
+    report = store.report("old", "new", **ACCURACY)
+    assert report.leader.name == "old"
+    assert report.decision.headline == "new is better than old on the examples that they share."
+    assert "fixes 18 and breaks 0" in report.decision.size
+    assert "Differences are taken on what the two have in common." in latex.render(report)
+
+
+def test_a_weighted_gap_is_not_told_as_a_number_of_mistakes(store):
+    columns = {"w": np.where(np.arange(1000) < 40, 10, 1), "region": np.where(np.arange(1000) < 500, "n", "s")}
+    runs = {"a": wrong_at(TRUTH, range(40)), "b": wrong_at(TRUTH, range(500, 1000))}
+    ingest_all(store, TRUTH, runs, columns=columns, weight="w", slice="region")
+    assert "is 'n' (500 examples, accuracy 0.53 against 1.00)" in store.report(**ACCURACY).decision.drawbacks[0]

@@ -3,6 +3,7 @@
 import os
 
 import duckdb
+import numpy as np
 import pytest
 
 from evalstore.db import catalog
@@ -62,8 +63,8 @@ def test_a_session_that_keeps_nothing_uses_no_kept_spread_either(store, run):
     with store._database.reading() as session:
         session.shadow()
         runs = [catalog.find_run(session, run)]
-        assert spreads.spreads_of(session, runs, names.parse("macro_f1"))[run.id].deviation < 1
-        spreads.spreads_of(session, runs, names.parse("kappa"))
+        assert spreads.spreads_of(session, runs, names.parse("macro_f1"), {run.id: 0.5})[run.id].deviation < 1
+        spreads.spreads_of(session, runs, names.parse("kappa"), {run.id: 0.5})
     assert kept(store) == [(run.id, "macro_f1")]
 
 
@@ -73,7 +74,7 @@ def test_what_a_failed_or_finished_reading_worked_out_is_never_stored_later(stor
 
     with open_session() as session:
         with pytest.raises(KeyError), store._database.reading(session):
-            spreads.spreads_of(session, runs, names.parse("macro_f1"))
+            spreads.spreads_of(session, runs, names.parse("macro_f1"), {run.id: 0.5})
             raise KeyError
         store.delete(run)
         with store._database.reading(session):
@@ -105,3 +106,11 @@ def test_a_corrected_truth_drops_what_was_kept(store):
     found = store.metrics(run, k=2)
     assert (found.metrics.accuracy_at_2, found.measures.cost.total) == close((4 / 6, 15))
     assert band(store) != before
+
+
+def test_an_area_has_one_interval_by_either_name(store):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(0, 2, 5000)
+    run = store.ingest(truth=truth, score=1 / (1 + np.exp(0.6 - 1.2 * truth - rng.normal(size=5000))), name="m")
+    found = store.metrics(run, intervals=True, resamples=200).intervals
+    assert found["average_precision[1]"] == pytest.approx(found["average_precision"], abs=1e-9)

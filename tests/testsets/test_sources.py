@@ -157,3 +157,15 @@ def test_a_batch_s_one_file_leaves_what_others_added_and_retired(store):
     labels_file("gold.csv", GOLD + "a")
     store.batch("nightly.toml")
     assert set(truth_of(store)) == {*map(str, range(1, 21)), "99"}
+
+
+def test_a_purge_spares_the_runs_that_named_the_column_and_cleans_those_that_are_pulled(store, new_store):
+    kept = {"id": [1, 2], "keep": {"note": ["Q7#zebra!", "x"]}}
+    store.truth("t", truth=list("ab"), **kept)
+    store.ingest(name="own", test_set="t", prediction=list("bb"), **kept)
+    (other := new_store()).pull(store.path)
+    store.truth("t", purge="note")
+    other.ingest(name="partial", test_set="t", prediction=list("ab"), partial=True, **kept)
+    store.pull(other.path)
+    assert {run.name: run.metrics.accuracy for run in store.runs(metric="accuracy")} == {"own": 0.5, "partial": 1}
+    assert "zebra" not in str([row.texts for row in store.sql("SELECT texts FROM predictions")])

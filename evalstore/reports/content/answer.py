@@ -39,6 +39,11 @@ def explained_by_classes(spec: MetricSpec) -> bool:
     return not spec.of_one_class and spec.measure is None
 
 
+def tested_parts(item: RunComparison, spec: MetricSpec) -> str:
+    has_classes = explained_by_classes(spec) and len(item.classes) > 1
+    return " or ".join(["class"] * has_classes + ["slice"] * bool(item.slices))
+
+
 def _worse_parts(item: RunComparison, spec: MetricSpec, picked_from: int = 1) -> str:
     """The slice and the class that got significantly worse by the most. Neither may hide the other."""
     parts = []
@@ -125,11 +130,10 @@ def _leader_against_baseline(entries: Sequence[Entry], baseline: Entry, spec: Me
         gain = f"{number(abs(item.delta))} {'behind' if spec.is_worse(item.delta) else 'ahead of'}"
         how = "but that gap could be noise" if item.verdict == "inconclusive" else "and that gap is significant"
         yield f"{leader.name} is {gain} the baseline, {baseline.name}, {how}."
-    classes = explained_by_classes(spec) and len(item.classes) > 1
     than = baseline.name if baseline is second else "the baseline"
     if parts := _worse_parts(item, spec):
         yield f"{leader.name} is worse than {than} in {parts}."
-    elif tested := " or ".join(["class"] * classes + ["slice"] * bool(item.slices)):
+    elif tested := tested_parts(item, spec):
         yield f"{leader.name} is not significantly worse than {than} in any {tested}."
 
 

@@ -9,7 +9,7 @@ from evalstore.compare.results import RunComparison, SliceDifference
 from evalstore.diagnose.results import Slices
 from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import PER_CLASS
-from evalstore.reports.content.answer import explained_by_classes
+from evalstore.reports.content.answer import explained_by_classes, tested_parts
 from evalstore.reports.content.measures import as_good
 from evalstore.reports.content.pairs import PairTests
 from evalstore.reports.content.sweep import value_in
@@ -79,6 +79,7 @@ class Contest:
     tradeoffs: Sequence[Tradeoff]
     margin: float
     is_margin_given: bool
+    is_weighted: bool
 
     def test(self, entry: Entry, against: Entry) -> RunComparison:
         return self.tests[against.run.id, entry.run.id]
@@ -141,7 +142,7 @@ class Contest:
         for part in test.slices:
             if part.verdict == "worse" and (part.p_adjusted or 0) <= alpha:
                 where = f"where {part.by} is {quoted(part.value)}"
-                more = _more_mistakes(entry, rival, part) if test.paired else 0
+                more = _more_mistakes(entry, rival, part) if test.paired and not self.is_weighted else 0
                 size = f"{plural(more, 'more mistake')} in " * (more > 0) + self.units(part.examples)
                 yield loss(where, f"{size}, {spec.title}", part.baseline_value, part.run_value)
         for row in test.classes if explained_by_classes(spec) and test.classes[1:] else ():
@@ -179,10 +180,7 @@ class Contest:
         return words
 
     def no_drawback(self, entry: Entry, rival: Entry) -> tuple[str, ...]:
-        test = self.test(entry, rival)
-        tested = " or ".join(
-            ["class"] * (explained_by_classes(self.spec) and len(test.classes) > 1) + ["slice"] * bool(test.slices)
-        )
+        tested = tested_parts(self.test(entry, rival), self.spec)
         return (f"No {tested} is found to suffer by the choice.",) if tested else ()
 
 
@@ -300,13 +298,24 @@ def _no_winner(found: Contest, tied: Sequence[Entry]) -> Decision:
             advice="To choose between them, score both on the same examples.",
         )
     advice = "Choose among them by cost, speed or simplicity."
-    if bool(lost) != bool(won):
-        advice = f"{lost[0].rival if lost else leader.name} is the safer choice, since it has no such weak spot."
+    if any(it.rival == rival.name for it in lost) != bool(won):
+        advice = f"{leader.name if won else rival.name} is the safer choice, since it has no such weak spot."
     elif any(found.incumbent is it for it in (leader, *tied)) and found.incumbent:
         advice = f"Nothing is shown to beat the baseline, so keep {found.incumbent.name}."
     if found.is_margin_given and all(as_good(it, found.spec, found.margin, len(tied))[0] == "yes" for it in tied):
         return replace(decision, headline=f"{names} are equally good, to within {found.margin:g}.", advice=advice)
     return replace(decision, advice=f"{advice}{_cheaper_option(found, leader)} {_what_would_settle(found, rival)}")
+
+
+def _reversed(found: Contest, rival: Entry) -> Decision:
+    """The leader owes its place to examples that `rival` was not given."""
+    leader = found.entries[0]
+    return Decision(
+        headline=f"{rival.name} is better than {leader.name} on the examples that they share.",
+        size=found.size(rival, leader),
+        certainty=_certainty(found.test(rival, leader)),
+        advice=f"{leader.name} leads only because the rest differ. To choose, score both on the same examples.",
+    )
 
 
 def decide(found: Contest, otherwise: str) -> Decision:
@@ -317,6 +326,8 @@ def decide(found: Contest, otherwise: str) -> Decision:
     tied = [it for it, test in rivals if test.verdict != "worse" and not (it.beaten_by and it is not rivals[0][0])]
     if rivals[0][1].pairing == "none":
         return _no_winner(found, [rivals[0][0]])
+    if ahead := [it for it, test in rivals if test.verdict == "better" and test.pairing != "none"]:
+        return _reversed(found, ahead[0])
     decision = _cheapest(found) or (_no_winner(found, tied) if tied else _winner(found, rivals[0][0]))
 
     def briefly(sentence: str) -> str:

@@ -174,6 +174,7 @@ def report_of(
         tradeoffs=against_measures,
         margin=margin,
         is_margin_given=options.margin is not None,
+        is_weighted=any(run.schema.weighted for run in chosen),
     )
     among = math.comb(len(groups or entries), 2)
     return Report(

@@ -30,7 +30,6 @@ def _of_experiment(
     if len(runs) < len(known):
         text = f"This covers the experiment {quoted(experiment)}. {flag('--experiment')} chooses another."
         notes.append(Note("one_experiment", text))
-    runs = [run for run in runs if not run.run.superseded] or runs
     if waiting := [run for run in runs if not run.run.examples]:
         runs = [run for run in runs if run.run.examples] or waiting[-1:]
         names = listing(catalog.display_names(run.run for run in waiting).values())

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from evalstore.compare.comparison import fields_of
 from evalstore.compare.groups import RankedGroups
 from evalstore.compare.results import ClassDifference, Group, Member, PairingKind, RunComparison, SliceDifference, Whole
 from evalstore.interface.results import Rows
@@ -14,7 +13,7 @@ from evalstore.reports.results import Entry
 from evalstore.scoring.results import Metrics
 from evalstore.stats import training
 from evalstore.stats.inference import ALPHA, student_p
-from evalstore.stats.results import Difference
+from evalstore.stats.results import Difference, fields_of
 from evalstore.stats.significance import gap_of
 from evalstore.stats.training import SeedVariance
 

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from evalstore.compare.results import RunComparison, SliceDifference
-from evalstore.metrics.names import MetricSpec
 from evalstore.metrics.registry import PER_CLASS, merit
 from evalstore.reports.content.limits import CONFUSIONS_OF_CLASS, LISTED_CONFUSIONS, MOST_CLASSES
 from evalstore.reports.results import Entry, Report
@@ -50,7 +49,8 @@ def _listed_confusions(entry: Entry) -> list[Confusion]:
 
 
 class PageData:
-    def __init__(self, report: Report, spec: MetricSpec) -> None:
+    def __init__(self, report: Report) -> None:
+        spec = report.spec
         self.report, self.spec, self.class_metric = report, spec, PER_CLASS[spec.class_metric]
         self.class_columns = [PER_CLASS[name] for name in ("precision", "recall", "f1") if name != spec.class_metric]
         self.place = {entry.run.id: index for index, entry in enumerate(report.entries)}

@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from evalstore.metrics import names
 from evalstore.reports.content import limits
+from evalstore.reports.content.pairs import both_ways
 from evalstore.reports.pages import report_charts, report_tables
 from evalstore.reports.pages.report_data import VERDICTS, PageData
 from evalstore.reports.pages.report_examples import examples_json, links_json, opening_lists, shell_word
@@ -78,10 +79,9 @@ def render(
 ) -> str:
     """`banner` goes under the answer. The app has a `template` that extends the report's."""
     entries, spec = report.entries, report.spec
-    data, tables = PageData(report, spec), report_tables.metric_tables(entries, spec)
+    data, tables = PageData(report), report_tables.metric_tables(entries, spec)
     shown = [found for table in tables for found in table.specs]
-    gaps = {ids: (item.delta, item.verdict) for ids, item in report.pairs.items()}
-    opposite = {"better": "worse", "worse": "better", "inconclusive": "inconclusive"}
+    tests = both_ways(report.pairs, {entry.run.id: entry.run for entry in entries})
     notes = dict.fromkeys([*report.notes, *(entries[0].metrics.notes if len(entries) == 1 else ())])
     return templating.render(
         template,
@@ -104,7 +104,7 @@ def render(
         shell_word=shell_word,
         scored_apart=len({entry.run.scored_on for entry in entries}) > 1,
         pair_count=math.comb(len(report.groups or entries), 2),
-        gaps=gaps | {(b, a): (delta and -delta, opposite[verdict]) for (a, b), (delta, verdict) in gaps.items()},
+        gaps={ids: (item.delta, item.verdict) for ids, item in tests.items()},
         series_of=report_charts.series_of,
         axis=report_charts.leaderboard_axis(entries, list(map(data.against_reference, entries)), spec),
         tradeoffs=[(found, report_charts.tradeoff_figure(found, spec)) for found in report.tradeoffs],
