@@ -96,6 +96,9 @@ def _store_folds(
     if not is_classifier(first):
         raise EvalstoreError(f"{type(first).__name__} is no classifier, and evalstore scores only those.")
     checked_options(inline.as_table(options)[1])  # A mistake shows before the fitting, and not after it.
+    if set(map(str, options.get("classes") or ())) == set(map(str, np.unique(y))):
+        # Each fold names its scores' classes in the estimator's order, which another order must not replace.
+        options = {key: value for key, value in options.items() if key != "classes"}
     jobs = [(model, tags, number, split) for model, tags in candidates for number, split in enumerate(splits)]
     done = Parallel(n_jobs=n_jobs)(
         delayed(_fold)(clone(model), X, y, split, fitting or {}, options.get("positive"), scorer)

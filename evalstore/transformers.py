@@ -71,7 +71,7 @@ class EvalstoreCallback(TrainerCallback):  # type: ignore[misc]
             if trainer.is_world_process_zero():
                 try:
                     self._store(output, keywords.get("metric_key_prefix", "eval"))
-                except EvalstoreError as error:
+                except Exception as error:  # Nothing here is worth a training run.
                     log.warning("Step %s was not stored: %s", trainer.state.global_step, error)
             return output
 

@@ -13,6 +13,7 @@ from starlette.datastructures import QueryParams
 from evalstore.errors import EvalstoreError
 from evalstore.interface.values import finite
 from evalstore.review.content import ReviewContent, ReviewExample
+from evalstore.tasks.spans.task import with_ends_moved
 from evalstore.text.spelling import NUMBER, clean, sort_key
 from evalstore.text.wording import nearest, quoted, quoted_listing
 
@@ -34,6 +35,11 @@ def keys_of(classes: Sequence[str]) -> dict[str, str]:
     return dict(zip(classes, "1234567890", strict=False))
 
 
+def spans_to_edit(example: ReviewExample, label: str | None) -> list[tuple[int, int, str]]:
+    """The editor's ends are always exclusive."""
+    return with_ends_moved(json.loads(label or "[]"), example.end_shift)
+
+
 def words_of(content: ReviewContent, example: ReviewExample, spans: Sequence[str | None]) -> list[Word]:
     """The tokens or, in plain text, its words and signs, cut wherever one of the `spans` starts or ends."""
     if (found := content.task.words(example.detail)) is None:
@@ -43,7 +49,7 @@ def words_of(content: ReviewContent, example: ReviewExample, spans: Sequence[str
         return [Word(token, n, n + 1) for n, token in enumerate(parts)]
     text = "".join(parts)
     cuts = {end for it in re.finditer(r"[^\W\u3040-\u9fff]+|\S", text) for end in it.span()}
-    cuts |= {end for it in spans for span in json.loads(it or "[]") for end in span[:2]}
+    cuts |= {end for it in spans for span in spans_to_edit(example, it) for end in span[:2]}
     return [Word(text[a:b], a, b) for a, b in itertools.pairwise(sorted(cuts)) if text[a:b].strip()]
 
 
@@ -62,14 +68,14 @@ def _typed(content: ReviewContent, form: QueryParams) -> list[str]:
     return alike
 
 
-def _spans(text: str, words: Sequence[Word]) -> str:
+def _spans(text: str, words: Sequence[Word], end_shift: int) -> str:
     try:
         spans = msgspec.json.decode(text, type=set[tuple[_Place, _Place, str]])
     except msgspec.DecodeError as error:
         raise EvalstoreError(f'Write the spans as [[0, 2, "person"]], with the end left out. {error}.') from error
     if any(not (start < end and clean(label)) or (words and end > words[-1].end) for start, end, label in spans):
         raise EvalstoreError("A span needs a class, and must lie inside its sentence.")
-    return json.dumps(sorted(spans))
+    return json.dumps(with_ends_moved(sorted(spans), -end_shift))
 
 
 def label_in(form: QueryParams, content: ReviewContent, example: ReviewExample) -> str:
@@ -80,7 +86,7 @@ def label_in(form: QueryParams, content: ReviewContent, example: ReviewExample) 
     elif kind == "labels":
         label = json.dumps(sorted({*chosen, *_typed(content, form)}, key=sort_key))
     elif kind == "spans":
-        label = _spans(text, words_of(content, example, ()))
+        label = _spans(text, words_of(content, example, ()), example.end_shift)
     elif kind == "grades":
         grades = (finite(grade or 0, "A grade", 0) for grade in form.getlist("grade"))
         label = json.dumps({item: grade for item, grade in zip(chosen, grades, strict=False) if grade})

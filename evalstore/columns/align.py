@@ -18,7 +18,7 @@ from evalstore.db.sql import Expr, Relation, constant, each, f, hashed, trimmed,
 from evalstore.errors import EvalstoreError
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
-from evalstore.text.spelling import AS_DIGIT, clean, key_of
+from evalstore.text.spelling import digit_key
 from evalstore.text.wording import plural, quoted
 
 # Columns that both files have, and that the matched rows keep one of.
@@ -190,7 +190,7 @@ def schema_for(options: IngestOptions, *, has_ids: bool, shuffle: str | None = N
         shuffle=shuffle,
         cluster=options.cluster or (options.repeat and (options.id or "id")),
         repeat=options.repeat,
-        background=sorted({AS_DIGIT.get(key_of(clean(it)), key_of(clean(it))) for it in options.background}),
+        background=sorted({digit_key(it) for it in options.background}),
         match=options.match,
         relevant_from=options.relevant_from,
         measures=options.measure,

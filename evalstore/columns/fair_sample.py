@@ -35,15 +35,14 @@ def how_labelled_differ(matched: Aligned, unit: str) -> str | None:
     words = [[set(re.findall(r"[\w-]+", text)) for text in side] for side in sides]
     common = Counter(word for side in words for found in side for word in sorted(found)).most_common(_MOST_WORDS)
     gaps = {
-        f"hold {quoted(word)} {{}} often": _deviations(*([float(word in it) for it in side] for side in words))
+        (f"hold {quoted(word)}", "often"): _deviations(*([float(word in it) for it in side] for side in words))
         for word, _ in common
     }
-    gaps["are {} often long"] = _deviations(*([math.log1p(len(text)) for text in side] for side in sides))
-    how, gap = max(gaps.items(), key=lambda item: round(abs(item[1]), 6))
+    gaps["are", "often long"] = _deviations(*([math.log1p(len(text)) for text in side] for side in sides))
+    (head, tail), gap = max(gaps.items(), key=lambda item: round(abs(item[1]), 6))
     if abs(gap) < statistics.NormalDist().inv_cdf(1 - _P_VALUE / 2 / len(gaps)):
         return None
-    head, _, tail = how.rpartition("{}")
     return (
         f"The labelled {plural(2, unit).partition(' ')[2]} are no fair sample of the run: their predictions "
-        f"{head}{'more' if gap > 0 else 'less'}{tail} than the others'. Label the rest, or a random part of them."
+        f"{head} {'more' if gap > 0 else 'less'} {tail} than the others'. Label the rest, or a random part of them."
     )

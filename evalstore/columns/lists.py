@@ -20,10 +20,12 @@ def texts_in(text: Expr) -> Expr:
     unquoted = f.regexp_full_match(inner, r"([-+\d.eE\s]|True|False|nan)*")
     spaced = when(unquoted, f.regexp_replace(inner, r"\s+", ",", "g"), quoted)
     printed = f.regexp_replace(spaced, r"np\.\w+\(([^()]*)\)", r"\1", "g")
+    # It also leaves out the middle of a long array.
+    is_abridged = f.regexp_matches(text, r"""^[^'"]*\s\.{3},?\s|['"]\s+\.{3}\s+['"]""")
     return when(
         sa.and_(f.prefix(text, "["), f.json_valid(text)),
-        f.from_json(text, '["VARCHAR"]'),
-        sa.try_cast(sa.literal("[").op("||")(printed).op("||")("]"), sa.ARRAY(sa.String)),
+        stored(text),
+        when(~is_abridged, sa.try_cast(sa.literal("[").op("||")(printed).op("||")("]"), sa.ARRAY(sa.String))),
     )
 
 
@@ -35,8 +37,8 @@ def stored(text: Expr) -> Expr:
 def json_in(text: Expr) -> Expr:
     """A list that may be nested, as JSON text, or null if it can't be read."""
     plain = f.regexp_replace(text, r"np\.\w+\(([^()]*)\)", r"\1", "g")
-    respelled = f.translate(plain, "()'", '[]"')
-    return sa.case((f.json_valid(text), text), (f.json_valid(respelled), respelled))
+    ways = (text, f.replace(plain, "'", '"'), f.translate(plain, "()'", '[]"'))
+    return sa.case(*((f.json_valid(way), way) for way in ways))
 
 
 def split(text: Expr, separator: str) -> Expr:

@@ -18,7 +18,7 @@ from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
-from evalstore.text.spelling import AS_DIGIT, NUMBER, clean, key_of
+from evalstore.text.spelling import NUMBER, clean, digit_key
 from evalstore.text.wording import plural, quoted, quoted_listing
 
 # Probabilities that were rounded to two decimals can miss 1 by this much for each class.
@@ -114,11 +114,7 @@ def check(aligned: Aligned, scores: Scores, may_lack: Expr) -> tuple[Aligned, in
 def class_names(scores: Scores, width: int, true: Collection[str], options: IngestOptions, name: str) -> list[str]:
     """The class of each of several scores. Every true class must have one."""
 
-    def key(text: str) -> str:
-        found = key_of(clean(text))
-        return AS_DIGIT.get(found, found)
-
-    spelled = {key(text): text for text in sorted(true)}
+    spelled = {digit_key(text): text for text in sorted(true)}
     folded = {found.casefold(): text for found, text in spelled.items()}
     if scores.names is None:
         ways = [[str(index) for index in range(width)]]
@@ -132,13 +128,15 @@ def class_names(scores: Scores, width: int, true: Collection[str], options: Inge
                 f"{name} has {width} scores a row, but {flag('--class')} names {len(options.classes)} classes."
             )
         # Columns that are named after the classes keep their names, whatever the order of --class.
-        named = [way for way in ways if scores.names and set(map(key, way)) == set(map(key, options.classes))]
+        named = [
+            way for way in ways if scores.names and set(map(digit_key, way)) == set(map(digit_key, options.classes))
+        ]
         ways = named or [list(options.classes)]
     renaming = replace(options, map={}) if scores.are_labels else options.for_predictions
     for way in ([answers.mapped_label(text, renaming) for text in way] for way in ways):
         # A header's case is free, unless the truth has labels that differ in nothing else.
-        names = [spelled.get(key(text)) or folded.get(key(text).casefold(), text) for text in way]
-        covered = {key(text).casefold() if options.ignore_case else key(text) for text in names}
+        names = [spelled.get(digit_key(text)) or folded.get(digit_key(text).casefold(), text) for text in way]
+        covered = {digit_key(text).casefold() if options.ignore_case else digit_key(text) for text in names}
         lacking = [text for k, text in spelled.items() if (k.casefold() if options.ignore_case else k) not in covered]
         if not lacking and len(covered) == width and all(map(clean, names)):
             return names

@@ -121,8 +121,8 @@ class trimmed(FunctionElement[Any]):
 def _compile_trim(element: trimmed, compiler: SQLCompiler, **options: Any) -> str:
     # `trim` copies and decodes every value. The tests before it pass over clean ones at a fraction of the cost.
     text = compiler.process(element.clauses, **options)
-    ends = " OR ".join(f"suffix({text}, '{space}')" for space in " \t\xa0")
-    return f"CASE WHEN {text} < '!' OR {text} > '~' OR {ends} THEN nullif(trim({text}, '{SPACES}'), '') ELSE {text} END"
+    may_be_spaced = f"{text} < '!' OR {text} > '~' OR CAST({text} AS VARCHAR)[-1] NOT BETWEEN '!' AND '~'"
+    return f"CASE WHEN {may_be_spaced} THEN nullif(trim({text}, '{SPACES}'), '') ELSE {text} END"
 
 
 class hashed(FunctionElement[Any]):

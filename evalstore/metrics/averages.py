@@ -46,9 +46,13 @@ def _micro(metric: Metric, pooled: Terms, averaging: Averaging) -> Any:
     return averaging.filled(class_value(metric, pooled, averaging))
 
 
+def _the_class(spec: MetricSpec, classes: Terms) -> Any:
+    return classes.positive if spec.scope == "positive" else classes.chosen(spec.key)
+
+
 def _averaged(spec: MetricSpec, value: Any, weight: Any, classes: Terms, averaging: Averaging) -> Any:
     if spec.of_one_class:
-        return f.max(value).filter(classes.positive if spec.scope == "positive" else classes.chosen(spec.key))
+        return f.max(value).filter(_the_class(spec, classes))
     if spec.scope == "macro":
         return f.avg(averaging.filled(value)).filter(classes.averaged)
     return weighted_mean(averaging.filled(value), weight)
@@ -116,8 +120,7 @@ def trials(spec: MetricSpec, classes: Terms) -> Any:
         return metric.trials(classes)
     if spec.scope == "micro":
         return metric.trials(_pooled(metric, classes))
-    chosen = classes.positive if spec.scope == "positive" else classes.chosen(spec.key)
-    return f.max(metric.trials(classes)).filter(chosen)
+    return f.max(metric.trials(classes)).filter(_the_class(spec, classes))
 
 
 def weighted_mean(value: Any, weight: Any, combine: Callable[[Any, Any], Any] = divide) -> Any:

@@ -238,8 +238,17 @@ def _concatenated(parts: Sequence[Table], options: IngestOptions, *, blank_after
         selects.append(sa.select(*texts, *numbers, *values))
         selects += [sa.select(sa.literal(""), sa.null())] if blank_after_each else []
     whole = sa.union_all(*selects).subquery().c
+    every = [column for part in parts for column in part.columns]
+    is_typed, commas = any(c.typed_number is not None for c in every), any(c.decimal_comma for c in every)
     return [
-        Column(c.name, whole[f"c{i}"], whole[f"n{i}"], value=whole.get(f"v{i}"), is_json=with_types and c.is_json)
+        Column(
+            c.name,
+            whole[f"c{i}"],
+            whole[f"n{i}"] if is_typed else None,
+            decimal_comma=commas,
+            value=whole.get(f"v{i}"),
+            is_json=with_types and c.is_json,
+        )
         for i, c in enumerate(parts[0].columns)
     ]
 

@@ -37,6 +37,7 @@ class ReviewExample(NamedTuple):
     known: LabelledExample
     columns: Mapping[str, str]
     detail: str | None
+    end_shift: int
     answers: Sequence[tuple[str, ShownExample]]
     # What the editor opens with and, for a ranking, the items to grade.
     start: str
@@ -97,6 +98,7 @@ def _example(task: Task, known: LabelledExample, answers: Sequence[tuple[str, Ca
         known=known,
         columns=columns | dict(known.columns),
         detail=next((it for it in details if task.words(it)), None) or next(filter(None, details), None),
+        end_shift=max(map(task.end_shift, details)),
         answers=[] if is_blind else [(name, card.shown) for name, card in answers],
         start=start,
         items=sorted(items, key=sort_key),

@@ -119,7 +119,7 @@ class Tally:
         note = Note(
             "merged_scores",
             f"There are too many distinct scores to bring back from Spark, so those within {1 / self.score_parts:.1%} "
-            "of each other were self. ROC AUC and average precision are exact. Other numbers from scores are "
+            "of each other were merged. ROC AUC and average precision are exact. Other numbers from scores are "
             "approximate.",
         )
         exact = exact.join_from(run.slices, areas, same).where(run.slices.c.counted)

@@ -107,7 +107,8 @@ def _fetch(session: Session, cluster: SparkEngine, rows: Relation, what: str) ->
     grouped = [each.c[name] for name in keys]
     types = {name: "BOOLEAN" if name == "alike" else "DOUBLE[]" if name in scores else "VARCHAR" for name in keys}
     query = sa.select(*grouped, *summed(each)).group_by(*grouped)
-    return cells.fetch(session, cluster, query, types | cells.SUM_TYPES, what), clusters if number % 2 else None
+    is_blocked = bool(named) and keys["cluster"] is units[-1]["cluster"]
+    return cells.fetch(session, cluster, query, types | cells.SUM_TYPES, what), clusters if is_blocked else None
 
 
 def _encoded(session: Session, cells: Relation, side: ParsedRun, number: int) -> Relation:

@@ -23,7 +23,7 @@ from evalstore.text.wording import quoted
 
 _NEED_ROWS = ("confidence", "keep", "repeat", "measure", "test_set", "partial")
 _RESHAPE = ["classes", "encoding", "sheet", "records", "columns", "query", "name_from", "at_from", "tag_from"]
-_RESHAPE += ["extract", "map", "find_label", "ignore_label"]
+_RESHAPE += ["extract", "map", "map_prediction", "find_label", "ignore_label"]
 
 
 def _in_utc(moment: Expr) -> Expr:

@@ -299,6 +299,10 @@ class Task(ABC):
         """For spans: the tokens or characters that they count in, and what stands between those."""
         return None
 
+    def end_shift(self, detail: str | None) -> int:
+        """For spans: what must be added to their stored ends to make them exclusive."""
+        return 0
+
     def unlabelled(self, prediction: str) -> str:
         """The text that a reviewer starts from where there is no truth. It must not give `prediction` away."""
         return ""

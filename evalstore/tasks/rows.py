@@ -52,6 +52,13 @@ class RunInput:
         return Context(known, bool(aligned.pending), self.literal, [*self.run.open_ends, *ends])
 
 
+def inputs(
+    run: Table, truths: Table | None, fields: Mapping[str, Expr], true: Mapping[str, Expr]
+) -> tuple[Input, Input | None]:
+    """The run's and the truth file's. With no truth file, the run's own table gives the `true` fields."""
+    return (Input(run, fields), Input(truths, true)) if truths else (Input(run, {**true, **fields}), None)
+
+
 @dataclass(frozen=True)
 class FoundColumns:
     """What a layout finds in a run's file and in its truth's, before any row is read.

@@ -18,17 +18,13 @@ from evalstore.testsets.truth_file import TruthFile
 from evalstore.testsets.versions import StoredTestSet
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
-from evalstore.text.spelling import AS_DIGIT, key_of
+from evalstore.text.spelling import digit_key
 from evalstore.text.wording import nearest, plural, quoted, quoted_listing
 
 
-def _key(label: str) -> str:
-    return AS_DIGIT.get(key := key_of(label), key)
-
-
 def _lacking(labels: Sequence[str], known: Iterable[str]) -> list[str]:
-    keys = set(map(_key, known))
-    return [label for label in labels if _key(label) not in keys]
+    keys = set(map(digit_key, known))
+    return [label for label in labels if digit_key(label) not in keys]
 
 
 def _of_runs(session: Session, test_set: StoredTestSet, labels: Sequence[str]) -> list[str]:
@@ -58,7 +54,7 @@ def _new_labels(session: Session, file: TruthFile, test_set: StoredTestSet) -> l
             f"or, if it is another class, name it with {flag('--class')}."
         )
     # The first labels to come are often all of one class, and the next all of the other.
-    is_second = TASKS[test_set.task].has_confusion and len(set(map(_key, known))) == len(given) == 1
+    is_second = TASKS[test_set.task].has_confusion and len(set(map(digit_key, known))) == len(given) == 1
     if len(new) == len(given) and not is_second:
         raise EvalstoreError(
             f"{file.name} has the labels {quoted_listing(given)}, and {test_set} has none of them: it has "

@@ -53,3 +53,9 @@ def find_key(text: object, classes: Iterable[tuple[str, str]]) -> str | None:
 def as_spreadsheet_text(text: str) -> str:
     """An apostrophe keeps a spreadsheet from running `=1+1` as a formula. Numbers and lone signs need none."""
     return "'" + text if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
+
+
+def digit_key(text: str) -> str:
+    """A label's key, with true as 1 and false as 0."""
+    key = key_of(clean(text))
+    return AS_DIGIT.get(key, key)

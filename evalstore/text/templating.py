@@ -75,7 +75,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name in ("amount", "day", "listing", "number", "p_clause", "p_value", "percent", "plural", "shorten", "signed"):
+    for name in ("amount", "day", "listing", "number", "p_value", "percent", "plural", "shorten", "signed"):
         environment.filters[name] = getattr(wording, name)
     environment.filters |= {"prose": _prose, "commands": _commands, "abridged": _abridged, "breakable": _breakable}
     environment.filters["coded"] = lambda text: quote(text or "", safe="")

@@ -7,8 +7,11 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from starlette.datastructures import QueryParams
 
 from evalstore import Store
+from evalstore.app import editors
+from evalstore.review.queues import QueueRequest
 from tests.reports.test_pages import HOSTILE
 
 
@@ -191,3 +194,14 @@ def test_a_weighted_list_gives_the_weight_that_the_report_counts(store, serve):
     store.ingest(truth=list("aab"), prediction=list("bbb"), weight=[2, 3.5, 1], name="r")
     text = serve().get("/examples", run="r", only="wrong").text
     assert ("2 wrong examples weighing 5.5" in text, "weight 3.5" in text) == (True, True)
+
+
+def test_spans_with_inclusive_ends_are_edited_and_saved_in_their_own_convention(store):
+    rows = {"id": [1], "tokens": [["Ann", "met", "Bob", "Lee"]], "truth": [[[0, 0, "PER"], [2, 3, "PER"]]]}
+    store.truth("t", rows, task="spans")
+    run = store.ingest({"id": [1], "prediction": [[[0, 0, "PER"], [2, 3, "PER"]]]}, test_set="t", name="m")
+    reviews = store.reviews()
+    content = reviews.content(reviews.start(QueueRequest("chosen", "ann", runs=[run], test_set="t", ids=["1"])))
+    example = content.examples["1"]
+    assert editors.spans_to_edit(example, example.start) == [(0, 1, "PER"), (2, 4, "PER")]
+    assert editors.label_in(QueryParams(text='[[2, 4, "ORG"]]'), content, example) == '[[2, 3, "ORG"]]'

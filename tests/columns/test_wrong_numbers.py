@@ -171,3 +171,33 @@ def test_one_endless_line_is_refused_before_it_is_unpacked(store, monkeypatch, n
     with refused(name, "limit of 8 MB"):
         store.ingest(name)
     assert sum(read) < 5 * limits.LINE_BYTES
+
+
+def test_a_filtered_frame_keeps_its_index(scored):
+    whole = pd.DataFrame({"truth": TRUTH})
+    whole.reset_index().to_csv("t.csv", index=False)
+    part = whole.rename(columns={"truth": "prediction"})[20:]
+    assert scored(part, truth_file="t.csv", id="index", partial=True).metrics.accuracy == 1
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\u3000"])
+def test_an_answer_is_mapped_whatever_space_ends_it(scored, end):
+    found = scored(truth=["pos", "neg"], prediction=[f"yes{end}", "no"], map={"yes": "pos", "no": "neg"})
+    assert found.metrics.accuracy == 1
+
+
+def test_a_folder_s_counts_are_checked_as_a_file_s_are(scored):
+    write("parts/a.tsv", "truth\tprediction\tn\na\ta\t1,000\nb\ta\t20\nb\tb\t30\n")
+    with refused("1,000"):
+        scored("parts", count="n")
+
+
+def test_a_series_of_single_precision_reaches_its_threshold(scored):
+    scores = pd.Series([0.7, 0.7, 0.1, 0.9], dtype="float32")
+    assert scored(truth=[1, 1, 0, 1], score=scores, threshold=0.7).metrics.recall == 1
+
+
+def test_an_array_that_numpy_printed_in_part_is_refused(scored):
+    pd.DataFrame({"truth": ["[5]", "[1]"], "prediction": [np.arange(1, 1200)] * 2}).to_csv("p.csv", index=False)
+    with refused("is no list"):
+        scored("p.csv", task="ranking")

@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 import pytest
 
 from evalstore.integrations.mlflow import server
-from evalstore.integrations.mlflow.export import metric_name, tag_name
+from evalstore.integrations.mlflow.export import _tags, metric_name, tag_name
 from tests.helpers import cli, pairs, refused, write
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("mlflow")]
@@ -199,3 +199,9 @@ def test_without_the_extra_the_message_says_what_to_install(new_store, monkeypat
         store.mlflow_export()
     with refused("pip install 'evalstore[mlflow]'"):
         store.mlflow_import("sweep", artifact="x.csv")
+
+
+def test_without_the_report_no_warning_quotes_an_example(store):
+    run = store.ingest(truth=["my secret", "a b"], prediction=["my secrte", "a b"], task="segmentation", name="m")
+    assert "secret" in _tags(run, with_text=True)["evalstore.warnings"]
+    assert _tags(run, with_text=False)["evalstore.warnings"] == run.warnings[0].code

@@ -86,3 +86,10 @@ def test_evalstore_loads_none_of_these_libraries():
     script = "import sys, evalstore.public, evalstore.sklearn; "
     script += "print({'sklearn', 'transformers', 'torch', 'mlflow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_classes_in_another_order_don_t_swap_the_scores(store):
+    y, model = np.array(["ham", "spam"])[Y], LogisticRegression()
+    runs = cross_validate(store, model, X, y, cv=2, classes=["spam", "ham"], positive="spam")
+    areas = [store.metrics(run).metrics.roc_auc for run in runs]
+    assert areas == pytest.approx(cross_val_score(model, X, y, cv=2, scoring="roc_auc"))

@@ -183,3 +183,20 @@ def test_other_features_of_conll_u_are_no_entities(scored):
         for name, tag in (("g.conllu", "B-X"), ("p.conllu", "O"))
     )
     assert [row.label for row in scored(run, truth_file=truth, task="spans").classes] == ["X"]
+
+
+def test_a_document_s_id_may_stand_on_a_sentence_s_first_row_alone(scored):
+    rows = "".join(f"d1,{n},New,B-LOC,B-LOC\n,,York,I-LOC,O\n,,is,O,O\n" for n in (1, 2))
+    found = scored(write("p.csv", "doc_id,sentence_id,token,truth,prediction\n" + rows), task="spans")
+    assert (found.run.examples, found.metrics.micro_f1) == (2, 0)
+
+
+def test_inclusive_ends_are_shown_and_told_apart_as_exclusive_ones_are(store):
+    for name, more in (("inclusive", 0), ("exclusive", 1)):
+        truth = [[0, 1 + more, "ORG"], [4, 4 + more, "LOC"]]
+        answers = [[truth[0], [4, 4 + more, "ORG"]], [[1, 1 + more, "ORG"], truth[1]], truth]
+        rows = (json.dumps({"tokens": TOKENS, "truth": truth, "prediction": it}) for it in answers)
+        run = store.ingest(write(f"{name}.jsonl", "\n".join(rows)), task="spans")
+        assert store.examples(run).examples[0].truth == "Kia Inc (ORG), Oslo (LOC)"
+        kinds = ("wrong type", "wrong boundary", "missed", "spurious")
+        assert [store.examples(run, mistake=it).total for it in kinds] == [1, 1, 0, 0]

@@ -73,7 +73,8 @@ def _values(result: Metrics) -> dict[str, float | None]:
     return values
 
 
-def _tags(run: Run) -> dict[str, str]:
+def _tags(run: Run, *, with_text: bool) -> dict[str, str]:
+    """A warning may quote an example."""
     own = {tag_name(key): value for key, value in run.tags.items()}
     ours = {
         UUID_TAG: run.uuid,
@@ -81,7 +82,7 @@ def _tags(run: Run) -> dict[str, str]:
         "evalstore.step": None if run.step is None else str(run.step),
         "evalstore.test_set": run.truth.name if run.truth else None,
         "evalstore.labels": ", ".join(filter(None, [run.labelled_by, run.rests_on])),
-        "evalstore.warnings": " ".join(run.warnings),
+        "evalstore.warnings": " ".join(it if with_text else it.code for it in run.warnings),
         "mlflow.source.git.commit": run.git_commit,
         _KEYS_TAG: "\n".join(own),
     }
@@ -134,7 +135,7 @@ class _Exporter:
             stored = catalog.find_run(session, run_id)
             run, plain = stored.run, evaluation.metrics_of(session, stored, MetricsOptions())
             there, number, exported = self.experiments[run.experiment]
-            target, tags = exported.get(run.uuid), _tags(run)
+            target, tags = exported.get(run.uuid), _tags(run, with_text=self.with_report)
             content = [run.test_set, _values(plain), tags, self.with_report]
             state = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
             if target and target.data.tags.get(_STATE_TAG) == state:

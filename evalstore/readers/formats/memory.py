@@ -63,7 +63,9 @@ def _texts(values: Iterable[Any]) -> np.ndarray:
 
 def _as_array(name: str, values: Any) -> np.ndarray:
     """Numbers as they are, in one or two dimensions. Anything else as text."""
-    if hasattr(values, "to_pylist"):
+    if str(getattr(values, "dtype", "")).lower() in ("float16", "float32"):
+        values = np.asarray(values)  # A list would widen 0.7 to 0.69999999.
+    elif hasattr(values, "to_pylist"):
         values = values.to_pylist()
     elif hasattr(values, "to_list"):
         values = values.to_list()
@@ -168,7 +170,7 @@ def _pandas_columns(session: Session, frame: Any) -> list[Column]:
     pandas = sys.modules["pandas"]
     if any(level is not None for level in frame.index.names):
         frame = frame.reset_index(drop=all(level in frame.columns for level in frame.index.names))
-    elif not frame.index.is_monotonic_increasing:
+    elif not frame.index.equals(pandas.RangeIndex(len(frame))):
         frame = frame.reset_index(drop=True).assign(__index_level_0__=frame.index.to_flat_index())
     names = [str(name) for name in frame.columns]
     frame = frame.set_axis([f"c{index}" for index in range(len(names))], axis=1)

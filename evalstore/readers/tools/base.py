@@ -71,7 +71,7 @@ class ToolTable:
         own = [] if self.table.headless else [column for column in self.table.named if column.name not in names]
         return replace(
             self.table,
-            columns=[*columns, *own],
+            columns=[*filter(None, [self.table.index]), *columns, *own],
             headless=False,
             lines=False,
             sheet=self.table.sheet and not self.table.headless,

@@ -38,7 +38,7 @@ def is_rescored(given: ToolTable) -> bool:
     rescored = bool(
         other_truth or is_free_text(options) or _has_prediction(given) or options.for_predictions.map or options.score
     )
-    if rescored and options.scorer and is_free_text(options):
+    if options.scorer and is_free_text(options):
         raise EvalstoreError(
             f"{flag('--scorer')} takes the log's own marks, and {flag('--extract')} or {flag('--find-label')} makes "
             "new ones. Give one."

@@ -60,7 +60,9 @@ def adapt(given: ToolTable) -> Table | None:
         _listed(rows.c.answer, "label"),
         each(_listed(rows.c.answer, "score"), lambda it: sa.try_cast(it, sa.Double)),
     )
-    if not options.map and _has_numbered_truth(given):  # A model with no names for its classes calls them LABEL_0...
+    # A model with no names for its classes calls them LABEL_0...
+    is_renamed = options.map or any(old.startswith("LABEL_") for old in options.map_prediction)
+    if not is_renamed and _has_numbered_truth(given):
         labels = each(labels, lambda it: f.regexp_replace(it, r"^LABEL_(\d+)$", r"\1"))
     rows = rows.adding(labels=labels, scores=scores)
     labels, scores, own = rows.c.labels, rows.c.scores, rows[name]

@@ -6,18 +6,17 @@ import sqlalchemy as sa
 
 from evalstore.columns import answers, lists, roles
 from evalstore.columns import labels as label_rules
-from evalstore.columns.staging import Aligned, Input, MatchRules
+from evalstore.columns.staging import Aligned, MatchRules
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, collect, constant, f, trimmed, when
 from evalstore.errors import EvalstoreError
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import match_items
 from evalstore.tasks.fields.task import values_in
-from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput
+from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput, inputs
 from evalstore.text.wording import quoted
 
 RULES = MatchRules()
-_SIDES = ("truth", "prediction")
 # Where a model may have put its object: all of its answer, its last fenced block, between the outermost braces, or
 # after some thinking that has braces of its own.
 _PLACES = (
@@ -42,8 +41,7 @@ def _object_in(text: Expr) -> Expr:
 def read(job: RunInput) -> FoundColumns:
     truth, prediction = roles.truth_and_prediction(job.run, job.truths, job.options)
     fields, true_fields = {"prediction": trimmed(prediction.text)}, {"truth": trimmed(truth.text)}
-    ours = Input(job.run, fields if job.truths else true_fields | fields)
-    return FoundColumns(ours, Input(job.truths, true_fields) if job.truths else None, RULES)
+    return FoundColumns(*inputs(job.run, job.truths, fields, true_fields), RULES)
 
 
 def _stored(values: Relation, spellings: Relation) -> tuple[Relation, Relation]:
@@ -63,7 +61,7 @@ def _stored(values: Relation, spellings: Relation) -> tuple[Relation, Relation]:
 
 def _with_objects(session: Session, aligned: Aligned) -> Aligned:
     given = aligned.rows
-    objects = {side: _object_in(given.c[side]) for side in _SIDES}
+    objects = {side: _object_in(given.c[side]) for side in roles.SIDES}
     rows = session.stage(answers.with_columns(given, **objects, written=given.c.truth))
     aligned = replace(aligned, rows=rows)
     if bad := aligned.find(rows.c.truth.is_(None)):
@@ -77,7 +75,7 @@ def to_rows(job: RunInput, sides: FoundColumns, aligned: Aligned) -> ParsedRun:
     session = job.session
     aligned = _with_objects(session, aligned)
     rows = aligned.rows
-    values = [session.stage(values_in(rows, rows.c[side])) for side in _SIDES]
+    values = [session.stage(values_in(rows, rows.c[side])) for side in roles.SIDES]
     true, predicted = (label_rules.survey(session, side.c.path) for side in values)
     labels = label_rules.of_names([*true, *predicted], job.run.name)
     if job.known_labels is None and not true:
@@ -85,6 +83,6 @@ def to_rows(job: RunInput, sides: FoundColumns, aligned: Aligned) -> ParsedRun:
     items, texts = zip(*(_stored(side, labels.upload(session)) for side in values), strict=True)
     matched = match_items(*items).subquery()
     columns: dict[str, Expr] = {name: matched.c[name] for name in ("hits", "extras", "misses")}
-    for side, text in zip(_SIDES, texts, strict=True):
+    for side, text in zip(roles.SIDES, texts, strict=True):
         columns[side] = when(rows.c[side].is_not(None), f.coalesce(text.c.text, "{}"))
     return task_rows.item_rows(session, aligned, labels, [matched, *texts], columns)

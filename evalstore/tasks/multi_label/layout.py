@@ -11,7 +11,7 @@ from evalstore.columns import labels as label_rules
 from evalstore.columns.labels import Labels
 from evalstore.columns.options import IngestOptions
 from evalstore.columns.roles import SIDES
-from evalstore.columns.staging import Aligned, Input, MatchRules
+from evalstore.columns.staging import Aligned, MatchRules
 from evalstore.columns.table import UNJUDGED, Column, Table
 from evalstore.db.session import QueryError, Session
 from evalstore.db.sql import Expr, Relation, collect, constant, each, f, trimmed, when
@@ -21,7 +21,7 @@ from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import match_items
 from evalstore.tasks.multi_label import cells
 from evalstore.tasks.multi_label.task import reaching
-from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput
+from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput, inputs
 from evalstore.text.flags import flag
 from evalstore.text.notes import Note
 from evalstore.text.spelling import clean
@@ -220,8 +220,7 @@ def read(job: RunInput) -> FoundColumns:
     true, listed = truth.fields("truth"), roles.lookup(job.truths or job.run, UNJUDGED)
     if (unjudged := listed.text if listed else truth.unjudged) is not None:
         true[cells.UNJUDGED_FIELD] = unjudged
-    ours = Input(job.run, fields if job.truths else true | fields)
-    theirs = Input(job.truths, true) if job.truths else None
+    ours, theirs = inputs(job.run, job.truths, fields, true)
     rules = MatchRules(keep_empty_rows=any(side.blank_is_a_set for side in given.values()))
     label_lists = {name: side.labels for name, side in given.items() if side.labels is not None}
     return FoundColumns(ours, theirs, rules, scored, label_lists)

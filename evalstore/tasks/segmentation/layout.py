@@ -6,13 +6,13 @@ import sqlalchemy as sa
 
 from evalstore.columns import lists, roles
 from evalstore.columns.labels import Labels
-from evalstore.columns.staging import Aligned, Input, MatchRules
+from evalstore.columns.staging import Aligned, MatchRules
 from evalstore.columns.table import Column, Table
 from evalstore.db.catalog import Class
 from evalstore.db.sql import Expr, f, when
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import match_items
-from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput
+from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput, inputs
 from evalstore.tasks.segmentation.task import WORD, words_of
 from evalstore.text.notes import Note
 from evalstore.text.spelling import SPACES
@@ -38,8 +38,7 @@ def read(job: RunInput) -> FoundColumns:
     assert run is not None
     truth, prediction = roles.truth_and_prediction(run, truths, options)
     fields, true_fields = {"prediction": _spaced(run, prediction)}, {"truth": _spaced(truths or run, truth)}
-    ours = Input(run, fields if truths else true_fields | fields)
-    return FoundColumns(ours, Input(truths, true_fields) if truths else None, RULES)
+    return FoundColumns(*inputs(run, truths, fields, true_fields), RULES)
 
 
 def to_rows(job: RunInput, sides: FoundColumns, aligned: Aligned) -> ParsedRun:

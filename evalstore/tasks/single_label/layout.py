@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from evalstore.columns import answers, codings, label_checks, lists, logits, roles, score_checks, scores
 from evalstore.columns import labels as label_rules
 from evalstore.columns.labels import WRONG, Labels
-from evalstore.columns.staging import Aligned, Input, MatchRules
+from evalstore.columns.staging import Aligned, MatchRules
 from evalstore.db import tables
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f, trimmed, when
@@ -20,7 +20,7 @@ from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import with_sums
-from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput
+from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput, inputs
 from evalstore.tasks.single_label.task import table_for, top_index, with_cells
 from evalstore.tasks.summaries import SUMS, summed
 from evalstore.text.flags import flag
@@ -60,10 +60,9 @@ def read(job: RunInput) -> FoundColumns:
     fields = {"prediction": answers.filled(prediction.text, run, options.for_predictions)} if prediction else {}
     fields |= scored.fields if scored else {}
     true = {"truth": answers.filled(truth.text, truths or run, options)}
-    ours = Input(run, fields if truths else true | fields)
+    ours, theirs = inputs(run, truths, fields, true)
     used = [truth, prediction, *(scored.columns if scored else ())]
     hints = [] if job.engine is not job.session else scores.hints(job.session, run, used, options)
-    theirs = Input(truths, true) if truths else None
     return FoundColumns(ours, theirs, RULES, scored, warnings=warnings, hints=[_ONLY_MARKS] if run.graded else hints)
 
 

@@ -254,7 +254,8 @@ def _from_table(session: Session, table: Table, sides: list[str], options: Inges
         else f.count().filter(staged.c.is_break).over(**so_far)
     )
     # Sentences may be numbered within their document.
-    last = f.concat_ws("/", staged.c.document, last) if "document" in staged.c else last
+    if "document" in staged.c:
+        last = f.concat_ws("/", f.arg_max(staged.c.document, staged.c.place).over(**so_far), last)
     keyed = answers.with_columns(staged, key=sa.cast(last, sa.String)).subquery()
     starts = keyed.c.key.is_distinct_from(f.lag(keyed.c.key).over(order_by=keyed.c.place)).label("starts")
     marked = sa.select(keyed, starts).where(~keyed.c.is_break).subquery()

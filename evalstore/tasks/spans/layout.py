@@ -10,7 +10,7 @@ from evalstore.columns import labels as label_rules
 from evalstore.columns.label_checks import IGNORE_INDEX
 from evalstore.columns.options import IngestOptions
 from evalstore.columns.roles import SIDES
-from evalstore.columns.staging import Aligned, Input, MatchRules
+from evalstore.columns.staging import Aligned, MatchRules
 from evalstore.columns.table import Table
 from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, collect, constant, each, f, trimmed, when
@@ -18,7 +18,7 @@ from evalstore.errors import EvalstoreError
 from evalstore.metrics.registry import Capability
 from evalstore.tasks import rows as task_rows
 from evalstore.tasks.base import match_items
-from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput
+from evalstore.tasks.rows import FoundColumns, ParsedRun, RunInput, inputs
 from evalstore.tasks.spans import offsets
 from evalstore.tasks.spans.conll import by_sentence
 from evalstore.tasks.spans.overlap import match_overlapping
@@ -58,9 +58,8 @@ def read(job: RunInput) -> FoundColumns:
 
     fields: dict[str, Expr] = {"prediction": trimmed(prediction.text), **words(run, "")}
     true_fields: dict[str, Expr] = {"truth": trimmed(truth.text), **words(truths or run, "true_")}
-    ours = Input(run, fields if truths else true_fields | fields)
     rules = replace(RULES, explain_lengths=_check_lengths) if job.run.lines else RULES
-    return FoundColumns(ours, Input(truths, true_fields) if truths else None, rules)
+    return FoundColumns(*inputs(run, truths, fields, true_fields), rules)
 
 
 @dataclass(frozen=True)
@@ -212,6 +211,7 @@ def _stored(
     matched: Relation,
     texts: Sequence[Relation],
     wrong: Relation | None,
+    is_inclusive: bool,
 ) -> ParsedRun:
     """`wrong` counts each sentence's wrong tags, where both sides are tags."""
     rows = aligned.rows
@@ -224,6 +224,7 @@ def _stored(
         "prediction": when(rows.c.prediction.is_not(None), f.coalesce(texts[1].c.text, "[]")),
     }
     detail |= {column.name: column for column in matched.c if column.name.startswith("matched_")}
+    detail |= {"end_shift": constant(1)} if is_inclusive else {}
     parts: list[Relation] = [matched, *texts]
     if wrong is not None:
         detail |= {side: tag_list(rows.c[side]) for side in SIDES}
@@ -251,8 +252,9 @@ def to_rows(job: RunInput, sides: FoundColumns, aligned: Aligned) -> ParsedRun:
     spellings = labels.upload(session)
 
     coded, spans = zip(*(_spans(session, side, spellings, options.scheme) for side in both), strict=True)
+    is_inclusive = False
     if not tagged:
-        spans = offsets.reconciled(session, aligned, spans, [side.tagged for side in both], options)
+        spans, is_inclusive = offsets.reconciled(session, aligned, spans, [side.tagged for side in both], options)
     texts = [_texts(found, spellings) for found in spans]
     if job.known_labels is None and not (labels.classes and any(session.count(found) for found in spans)):
         raise EvalstoreError(
@@ -261,7 +263,7 @@ def to_rows(job: RunInput, sides: FoundColumns, aligned: Aligned) -> ParsedRun:
 
     aligned = replace(aligned, schema=replace(aligned.schema, scheme=options.scheme))
     matched = match_items(*spans).subquery() if options.match is None else _by_overlap(session, *spans)
-    return _stored(session, aligned, labels, matched, texts, _wrong_tags(*coded) if tagged else None)
+    return _stored(session, aligned, labels, matched, texts, _wrong_tags(*coded) if tagged else None, is_inclusive)
 
 
 def _by_overlap(session: Session, true: Relation, predicted: Relation) -> Relation:

@@ -183,8 +183,11 @@ def _units_differ(surveys: Sequence[_Survey], tagged: Sequence[bool]) -> int | N
 
 def reconciled(
     session: Session, aligned: Aligned, given: Sequence[Relation], tagged: Sequence[bool], options: IngestOptions
-) -> tuple[Relation, ...]:
-    """The true and the predicted spans, which have `position`, `start`, `end` and `code`, in one convention."""
+) -> tuple[tuple[Relation, ...], bool]:
+    """The true and the predicted spans, which have `position`, `start`, `end` and `code`, in one convention.
+
+    And whether their ends are inclusive. A truth's stay so, or its runs would not all have the same truth.
+    """
     sentences, spans = _sentences(aligned, tagged), list(given)
     surveys = [_survey(session, _with_sentences(it, sentences)) for it in spans]
     inclusive = [
@@ -229,4 +232,6 @@ def reconciled(
     if inclusive[0] != inclusive[1] and not options.inclusive_ends and all(it.size for it in surveys):
         text = f"The {SIDES[inclusive[1]]}'s spans have inclusive ends, and were read so."
         aligned.warnings.append(Note("inclusive_ends", text))
-    return tuple(ending(side, -1) for side in (0, 1)) if inclusive[0] and options.match is None else tuple(spans)
+    if inclusive[0] and options.match is None:
+        return (ending(0, -1), ending(1, -1)), True
+    return tuple(spans), False

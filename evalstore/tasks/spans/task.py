@@ -2,12 +2,13 @@
 
 `truth` and `prediction` are stored as JSON lists of [start, end, type], the end exclusive. `detail` is a JSON
 object with whichever of `tokens`, `text`, `truth` (tags) and `prediction` (tags) the file had. Where spans match
-by overlap, `matched_truth` and `matched_prediction` say for each whether it did.
+by overlap, `matched_truth` and `matched_prediction` say for each whether it did. Where the truth's ends are
+inclusive, both sides' are stored so, and `end_shift` is 1.
 """
 
 import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -56,17 +57,18 @@ def spans_of_tags(tags: Relation, scheme: str | None) -> Select:
     return sa.select(*keys, (f.max(inside.c.token) + constant(1)).label("end")).group_by(*keys).having(well_formed)
 
 
-def _stored_spans(rows: Relation, column: str) -> Relation:
+def _stored_spans(rows: Relation, column: str, *, exclusive: bool = False) -> Relation:
     span = f.unnest(f.from_json(rows.c[column], '[["VARCHAR"]]')).label("span")
     flags = when(f.contains(rows.c.detail, '"matched_'), f.json_extract(rows.c.detail, f"matched_{column}"))
     matched = f.unnest(f.from_json(flags, '["BOOLEAN"]')).label("matched")
-    listed = sa.select(rows.c.position, rows.c.w, span, matched).subquery()
+    shift = sa.cast(f.contains(rows.c.detail, '"end_shift":1') if exclusive else sa.false(), sa.Integer).label("shift")
+    listed = sa.select(rows.c.position, rows.c.w, span, matched, shift).subquery()
     start, end, label = (f.list_extract(listed.c.span, constant(index)) for index in (1, 2, 3))
     return sa.select(
         listed.c.position,
         listed.c.w,
         sa.cast(start, sa.BigInteger).label("start"),
-        sa.cast(end, sa.BigInteger).label("end"),
+        (sa.cast(end, sa.BigInteger) + listed.c.shift).label("end"),
         label.label("type"),
         listed.c.matched,
     ).subquery()
@@ -88,6 +90,10 @@ def _classified(spans: Relation, others: Relation, side: str, alone: str) -> Sel
     return sa.select(
         *spans.c, sa.literal(side).label("side"), kind.label("kind"), other.label("other"), counts.label("counts")
     )
+
+
+def with_ends_moved(spans: Iterable[Sequence[Any]], shift: int) -> list[tuple[int, int, str]]:
+    return [(start, end + shift, label) for start, end, label in spans]
 
 
 def _tags(spans: Sequence[tuple[int, int, str]], size: int, scheme: str | None) -> list[str]:
@@ -122,6 +128,9 @@ class Spans(ItemTask):
             return [str(token) for token in held["tokens"]], " "
         return (held["text"], "") if held.get("text") else None
 
+    def end_shift(self, detail: str | None) -> int:
+        return int(json.loads(detail or "{}").get("end_shift", 0))
+
     def as_columns(self, truth: str, detail: str | None, scheme: str | None) -> Mapping[str, str | None]:
         held, spans = json.loads(detail or "{}"), json.loads(truth)
         if tags := held.get("truth") or held.get("prediction"):
@@ -153,12 +162,12 @@ class Spans(ItemTask):
         words = self.words(detail)
         spans = [
             f"{words[1].join(words[0][start:end]) if words else f'{start}–{end}'} ({label})"
-            for start, end, label in json.loads(text)
+            for start, end, label in with_ends_moved(json.loads(text), self.end_shift(detail))
         ]
         return ", ".join(spans) or "(no spans)"
 
     def mistakes(self, rows: Relation) -> Select:
-        true, predicted = _stored_spans(rows, "truth"), _stored_spans(rows, "prediction")
+        true, predicted = (_stored_spans(rows, side, exclusive=True) for side in ("truth", "prediction"))
         missed, extra = _unmatched(true, predicted), _unmatched(predicted, true)
         both = sa.union_all(
             _classified(missed, extra, "truth", "missed"), _classified(extra, missed, "prediction", "spurious")
@@ -174,7 +183,7 @@ class Spans(ItemTask):
 
         def pieces(side: str, spans: str | None) -> tuple[Piece, ...]:
             marked, done = [], 0
-            for start, end, label in json.loads(spans or "[]"):
+            for start, end, label in with_ends_moved(json.loads(spans or "[]"), self.end_shift(row.detail)):
                 # A nested span repeats its words after the one that holds it.
                 before = (gap if done else "") + "".join(word + gap for word in words[done:start])
                 marked.append(Piece(before if start >= done else " "))

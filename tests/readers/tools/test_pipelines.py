@@ -56,3 +56,19 @@ def test_word_pieces_are_put_together(scored):
     groups = [dict(zip(("entity_group", "word", "start", "end"), it, strict=True), score=0.9) for it in groups]
     truth = [[[0, 8, "PER"], [9, 12, "PER"], [17, 19, "PER"]], [[0, 8, "PER"], [9, 11, "LOC"], [11, 13, "LOC"]]]
     assert scored(truth=truth, prediction=[tokens, groups], task="spans").metrics.micro_f1 == 1
+
+
+def answers_of(labels):
+    return [{"label": label, "score": 0.9} for label in labels]
+
+
+def test_numbered_labels_can_be_mapped_on_the_prediction_s_side(scored):
+    frame = pandas.DataFrame({"truth": [0, 1] * 5, "prediction": answers_of(["LABEL_1", "LABEL_0"] * 5)})
+    assert scored(frame, map_prediction={"LABEL_0": "1", "LABEL_1": "0"}).metrics.accuracy == 1
+
+
+def test_a_printed_answer_keeps_its_parentheses_and_its_frame_s_index(scored):
+    labels = ["Sport", "Tech (other)"] * 5
+    pandas.DataFrame({"truth": labels}).to_csv("t.csv")
+    pandas.DataFrame({"prediction": answers_of(labels)})[::-1].to_csv("p.csv")
+    assert scored("p.csv", truth_file="t.csv", id="index").metrics.accuracy == 1
