@@ -81,7 +81,7 @@ def test_pending_examples_show_in_sql_and_in_an_export(store):
     (row,) = store.sql("SELECT truth_name, truth_version, pending, superseded FROM run_metrics WHERE name = 'y'")
     assert list(row.values()) == ["tickets", 1, 1, False]
     assert "--partial" in store.export("y", "y.csv").ingest
-    assert pandas.read_csv("y.csv").fillna("").truth.tolist() == ["a", ""]
+    assert pandas.read_csv("y.csv", keep_default_na=False).truth.tolist() == ["a", ""]
 
 
 def test_the_same_predictions_again_are_a_retry(store):
