@@ -18,6 +18,7 @@ from evalstore.scoring import values as metric_values
 from evalstore.scoring.datasets import whole_of
 from evalstore.scoring.parts import values_on
 from evalstore.stats.inference import Interval
+from evalstore.tasks.base import RunDataset
 from evalstore.text.wording import number, plural, quoted, signed
 
 # A value that meets its limit but for the rounding of floats meets it.
@@ -106,17 +107,16 @@ class SliceLimits:
 
         return self._rules(rule, "limit", parts, judge)
 
-    def _in_common(self, runs: Runs, pairing: Pairing, side: int) -> list[_Part]:
-        """One run's slices, on the examples that the two are compared on."""
-        run, own = runs[side], self._parts(runs[side])
-        if not (own and pairing.needs_recount):
-            return own
-        dataset, slices = pairing.as_a_whole(self.session).datasets[side], tables.rows_of(tables.slices, run.id)
-        found = values_on(self.session, dataset, run, self.spec, ACROSS_RUNS, slices)
-        return [it._replace(value=found[it.id][0], size=found[it.id][1]) for it in own if it.id in found]
+    def _recounted(self, run: StoredRun, dataset: RunDataset, parts: Sequence[_Part]) -> list[_Part]:
+        found = values_on(self.session, dataset, run, self.spec, ACROSS_RUNS, tables.rows_of(tables.slices, run.id))
+        return [it._replace(value=found[it.id][0], size=found[it.id][1]) for it in parts if it.id in found]
 
     def drops(self, rule: str, bound: float, runs: Runs, pairing: Pairing) -> list[Rule]:
-        of_baseline, parts = (self._in_common(runs, pairing, side) for side in (0, 1))
+        """On the examples that the two runs are compared on."""
+        of_baseline, parts = map(self._parts, runs)
+        if of_baseline and parts and pairing.needs_recount:
+            datasets = pairing.as_a_whole(self.session).datasets
+            of_baseline, parts = map(self._recounted, runs, datasets, (of_baseline, parts))
         earlier = {(it.column, it.name): it.value for it in of_baseline if it.size >= SMALL_SLICE}
 
         def judge(part: _Part) -> tuple[Rule, float] | None:

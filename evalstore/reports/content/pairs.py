@@ -63,7 +63,7 @@ def _negated(value: float | None) -> float | None:
     return None if value is None else -value
 
 
-def _swapped(row: D, value: str = "value", **more: Any) -> D:
+def swapped(row: D, value: str = "value", **more: Any) -> D:
     more |= {"baseline_value": getattr(row, value), value: row.baseline_value}
     verdict: Any = {"better": "worse", "worse": "better"}.get(row.verdict, row.verdict)
     return replace(
@@ -73,7 +73,7 @@ def _swapped(row: D, value: str = "value", **more: Any) -> D:
 
 def _mirrored(item: RunComparison, baseline: Run) -> RunComparison:
     """The same test with the runs' roles swapped."""
-    return _swapped(
+    return swapped(
         item,
         run=baseline,
         fixed=item.broken,
@@ -81,8 +81,8 @@ def _mirrored(item: RunComparison, baseline: Run) -> RunComparison:
         improved=item.worsened,
         worsened=item.improved,
         whole=Whole(item.whole.value, item.whole.baseline_value, _negated(item.whole.delta)),
-        classes=Rows(_swapped(row) for row in item.classes),
-        slices=Rows(_swapped(row, "run_value") for row in item.slices),
+        classes=Rows(swapped(row) for row in item.classes),
+        slices=Rows(swapped(row, "run_value") for row in item.slices),
         confusions=Rows(
             replace(row, baseline_count=row.count, count=row.baseline_count, delta=-row.delta)
             for row in item.confusions

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from evalstore.metrics import names
 from evalstore.reports.content import limits
-from evalstore.reports.content.pairs import both_ways
+from evalstore.reports.content.pairs import swapped
 from evalstore.reports.pages import report_charts, report_tables
 from evalstore.reports.pages.report_data import VERDICTS, PageData
 from evalstore.reports.pages.report_examples import examples_json, links_json, opening_lists, shell_word
@@ -81,7 +81,7 @@ def render(
     entries, spec = report.entries, report.spec
     data, tables = PageData(report), report_tables.metric_tables(entries, spec)
     shown = [found for table in tables for found in table.specs]
-    tests = both_ways(report.pairs, {entry.run.id: entry.run for entry in entries})
+    tests = {**report.pairs, **{(b, a): swapped(item) for (a, b), item in report.pairs.items()}}
     notes = dict.fromkeys([*report.notes, *(entries[0].metrics.notes if len(entries) == 1 else ())])
     return templating.render(
         template,
