@@ -99,7 +99,7 @@ def chosen(rng, metric, truth, predictions, labelled, size, **more):
     pending = np.flatnonzero(~labelled)
     waiting = np.bincount(groups[pending], minlength=groups.max() + 1)
     counts = allocation.allocate(variances, np.bincount(groups, labelled).astype(float), waiting, size)
-    return allocation.choose(rng, pending, groups, found.design.strata.of_example, counts), groups
+    return allocation.choose(rng, found, groups, counts), groups
 
 
 def marked(size, places):

@@ -120,14 +120,24 @@ def _doubt(datasets: Sequence[RunDataset], examples: ExampleArrays) -> Floats | 
     return allocation.doubt_of(examples, is_lone=len(first.schema.score_codes) == 1)
 
 
-def _by_places(session: Session, test_set: StoredTestSet, estimate: Estimate, places: Ints, values: Ints) -> Relation:
+def _in_entries(session: Session, test_set: StoredTestSet, estimate: Estimate, places: Ints, values: Ints) -> Relation:
+    """The `example_id` of every member of these entries, with the entry's `place` and its `value`."""
     given, known = sa.table("chosen", sa.column("place"), sa.column("value")), estimate.places
     name = known.c.example if test_set.has_ids else sa.cast(known.c.example + constant(1), sa.String)
-    query = sa.select(
-        given.c.value.label("place"), name.label("example_id"), sa.cast(given.c.value, sa.String).label("value")
-    )
     with session.borrowing({"place": places, "value": values}, given.name):
-        return session.stage(query.where(known.c.place == given.c.place))
+        return session.stage(sa.select(given, name.label("example_id")).where(known.c.place == given.c.place))
+
+
+def _by_lot(example_id: Expr, seed: int) -> Expr:
+    return f.md5(f.concat(example_id, " ", seed))  # type: ignore[no-any-return]
+
+
+def _one_each(session: Session, members: Relation, seed: int) -> Relation:
+    """For each `value` a member of its entry, by lot. An entry that was chosen twice gives two."""
+    turn = f.dense_rank().over(partition_by=members.c.place, order_by=members.c.value)
+    rank = f.dense_rank().over(partition_by=members.c.place, order_by=_by_lot(members.c.example_id, seed))
+    ranked = sa.select(members.c.value.label("place"), members.c.example_id, (turn == rank).label("is_met")).subquery()
+    return session.stage(sa.select(ranked.c.place, ranked.c.example_id).where(ranked.c.is_met))
 
 
 def _by_neyman(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRun], options: SampleOptions) -> Draw:
@@ -152,22 +162,23 @@ def _by_neyman(session: Session, test_set: StoredTestSet, runs: Sequence[StoredR
         )
         for it in [*map(list, pairs)] or [datasets]
     ]
-    labels, pending = np.bincount(groups, examples.labelled).astype(float), np.flatnonzero(~examples.labelled)
-    waiting = np.bincount(groups[pending], minlength=len(labels))
+    labels = np.bincount(groups, examples.members * examples.labelled).astype(float)
+    waiting = np.bincount(groups, examples.members * ~examples.labelled).astype(np.int64)
     counts = allocation.allocate(sum(each[1:], each[0]), labels, waiting, options.size)
     rng = np.random.default_rng([options.seed, int(labels.sum())])
-    chosen = allocation.choose(rng, pending, groups, estimate.design.strata.of_example, counts)
+    chosen = allocation.choose(rng, estimate, groups, counts)
     # One run's interval is about these very examples, and a gap's about future ones.
     unlabelled = 1.0 if pairs else (waiting - counts) / (waiting + labels)
     deviation = max(math.sqrt((it.at(labels + counts) * unlabelled).sum()) for it in each)
     z = inference.normal_quantile(1 - inference.ALPHA / 2 / looks_factor(estimate.design.rounds + 1))
-    stage = partial(_by_places, session, test_set, estimate)
+    members = partial(_in_entries, session, test_set, estimate)
     width = min(2 * z * deviation, spec.metric.span if spec.metric.bounded else math.inf)
-    return Draw(stage(chosen, np.arange(len(chosen))), stage(np.arange(len(groups)), groups), spec, width)
+    drawn = _one_each(session, members(chosen, np.arange(len(chosen))), options.seed)
+    return Draw(drawn, members(np.arange(len(groups)), groups), spec, width)
 
 
 def _at_random(session: Session, pending: Relation, options: SampleOptions) -> Draw:
-    order = f.md5(f.concat(pending.c.example_id, " ", options.seed))
+    order = _by_lot(pending.c.example_id, options.seed)
     return Draw(session.stage_numbered(sa.select(pending).order_by(order).limit(options.size)))
 
 
@@ -207,11 +218,11 @@ def _remember(session: Session, test_set: StoredTestSet, runs: Sequence[StoredRu
         return
     for rows, field, value, depth in (
         (chosen, PICKED, sa.literal(mark), 0),
-        (draw.groups, grouping, draw.groups.c.value, FIRST),
+        (draw.groups, grouping, sa.cast(draw.groups.c.value, sa.String), FIRST),
     ):
         labels = sa.literal(field).label("field"), value.label("value"), sa.cast(sa.null(), sa.String).label("source")
         if field not in test_set.groupings:
-            parts.append(sa.select(rows.c.place, rows.c.example_id, *labels, constant(depth).label("depth")))
+            parts.append(sa.select(rows.c.example_id, *labels, constant(depth).label("depth")))
     note = f"Sampled {plural(session.count(chosen), 'example')} for {listing(run.run.name for run in runs)}."
     settings = Settings(groupings=(grouping,)).beyond(test_set.settings)
     origin = truth_update.origin_here(session, test_set, note)

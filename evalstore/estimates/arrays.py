@@ -19,3 +19,8 @@ def numbered(*columns: NDArray[Any]) -> Ints:
         if len(column) and (low := int(column.min())) < (high := int(column.max())):
             numbers = np.unique(numbers * (high - low + 1) + (column.astype(np.int64) - low), return_inverse=True)[1]
     return numbers
+
+
+def owners(members: Ints, places: NDArray[Any]) -> Ints:
+    """Which entry holds each of these places, in a line where every entry has as many as its `members`."""
+    return np.asarray(np.searchsorted(np.cumsum(members), places.astype(np.int64), side="right"))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evalstore.estimates.arrays import Floats, Ints, numbered
+from evalstore.estimates.arrays import Floats, Ints, numbered, owners
 from evalstore.estimates.strata import NO_ANSWER, NO_POOL, ExampleArrays, Strata
 
 # The labels that a pooled stratum borrows.
@@ -134,10 +134,8 @@ def _mistaken_classes(examples: ExampleArrays, strata: Strata, classes: int) -> 
     A few mistakes would pile the borrowed misses on a few classes, so more are added in the predictions' shares.
     """
     is_other = examples.labelled & (examples.roles == examples.named.shape[1])
-    pool_of, predicted = strata.pool[strata.of_example], np.sort(examples.named[examples.named != NO_ANSWER])
-    usual = predicted[
-        np.linspace(0, len(predicted) - 1, _USUAL_MISTAKES * classes if len(predicted) else 0).astype(np.int64)
-    ]
+    pool_of, sizes = strata.pool[strata.of_example], examples.times_named[1:]
+    usual = owners(sizes, np.linspace(0, sizes.sum() - 1, _USUAL_MISTAKES * classes if sizes.any() else 0))
     found = (
         np.concatenate([examples.truth[is_other & (pool_of == pool)], usual]) for pool in range(strata.pool.max() + 1)
     )

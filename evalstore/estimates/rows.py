@@ -12,6 +12,7 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, constant, double, each, f, integers, when
 from evalstore.estimates.arrays import Floats, Ints, numbered
 from evalstore.estimates.design import Design, design_of
+from evalstore.estimates.entries import entries_of
 from evalstore.estimates.strata import NO_ANSWER, ExampleArrays, stratify
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.examples import all_rows, identity
@@ -34,7 +35,7 @@ class Estimate:
     labels: Sequence[str]
     # Every real row, of which a measure needs no truth.
     census: Relation
-    # Each real row's `example`, by its `place` in the arrays.
+    # As `Entries.places`.
     places: Relation
     # The ids of the slices whose pending examples can't be told.
     uncounted_slices: frozenset[int]
@@ -77,7 +78,7 @@ def _judged(session: Session, dataset: RunDataset, judged: Expr, index: Mapping[
 def _known(
     session: Session, datasets: Sequence[RunDataset], sides: Sequence[Relation], index: Mapping[str, int]
 ) -> Relation:
-    """A row for each example that all the runs have, in an order that doesn't depend on the store."""
+    """A row for each example that all the runs have."""
     first, rows = datasets[0], sides[0]
     joined, example = rows, identity(first, rows)
     for side in sides[1:]:
@@ -100,7 +101,7 @@ def _known(
     columns |= {name: from_any(name) for name in ("drawn", "picked")}
     columns["cluster"] = from_any("cluster") if any(dataset.schema.cluster for dataset in datasets) else None
     query = sa.select(*(value.label(name) for name, value in columns.items() if value is not None))
-    return session.stage_numbered(query.select_from(joined).order_by(example))
+    return query.select_from(joined).subquery()
 
 
 def _arrays(session: Session, known: Relation) -> tuple[dict[str, Any], list[tuple[int, ...]]]:
@@ -154,10 +155,7 @@ def _weighted(
     values |= {name: weights.c[name] for name in ("stratum", "role", "imagined", "block", "w_by_class")}
     own = (column for column in rows.c if column.name not in values)
     query = sa.select(*own, *(value.label(name) for name, value in values.items()))
-    query = query.where(
-        estimate.places.c.example == identity(dataset, rows), weights.c.place == estimate.places.c.place
-    )
-    staged = session.stage(query)
+    staged = session.stage(query.where(weights.c.example == identity(dataset, rows)))
     cells: Relation = sa.select(staged).where(staged.c.w > constant(0)).subquery()
     if dataset.task.has_confusion:
         outcome = [staged.c[name] for name in dataset.task.outcome_columns]
@@ -169,8 +167,8 @@ def _weighted(
     return replace(dataset, schema=schema, rows=staged, cells=cells, slice_cells=None, pending=None, estimate=estimate)
 
 
-def _weights(session: Session, design: Design, examples: ExampleArrays) -> Relation:
-    """A row for each labelled example and each imagined one, with the `place` of the example that it is made from."""
+def _weights(session: Session, design: Design, examples: ExampleArrays, places: Relation) -> Relation:
+    """A row for each labelled example and each imagined one, with the `example` that it is made from."""
     real, made = np.flatnonzero(examples.labelled), design.imagined
     stratum, mass, copies = (
         design.strata.of_example[real],
@@ -193,12 +191,15 @@ def _weights(session: Session, design: Design, examples: ExampleArrays) -> Relat
         ((number, str(list(it))) for number, it in enumerate(made.truths)), number="BIGINT", truth="VARCHAR"
     )
     arrays = sa.table("weights", *map(sa.column, columns))
+    is_real = arrays.c.imagined == constant(REAL)
+    share = when(is_real, places.c.share, constant(1.0))
+    own = ((it * share).label(it.name) if it.name in ("w", "w2", "w_by_class") else it for it in arrays.c)
+    source = arrays.join(places, places.c.place == arrays.c.place).outerjoin(
+        truths, truths.c.number == arrays.c.imagined
+    )
+    query = sa.select(*own, places.c.example, truths.c.truth).select_from(source).where(is_real | places.c.is_first)
     with session.borrowing(columns, arrays.name):
-        return session.stage(
-            sa.select(arrays, truths.c.truth).select_from(
-                arrays.outerjoin(truths, truths.c.number == arrays.c.imagined)
-            )
-        )
+        return session.stage(query)
 
 
 def estimated(
@@ -210,8 +211,8 @@ def estimated(
     """
     datasets, classes = _with_all_classes(datasets)
     index, sides = {found.key: place for place, found in enumerate(classes)}, [all_rows(it) for it in datasets]
-    known = _known(session, datasets, sides, index)
-    found, answers = _arrays(session, known)
+    entries, places = entries_of(session, _known(session, datasets, sides, index), session.count(sides[0]))
+    found, answers = _arrays(session, entries)
 
     def columns(prefix: str) -> dict[str, Any]:
         return {name: column for name, column in found.items() if name.startswith(prefix)}
@@ -223,6 +224,7 @@ def estimated(
         are_sets=not datasets[0].task.has_confusion,
         named=np.column_stack(list(columns("named").values())),
         truth=found["truth"],
+        members=found["members"].astype(np.int64),
         copies=found["copies"],
         weight=found.get("weight", np.ones(size)),
         drawn=found.get("drawn", np.zeros(size, dtype=np.int64)),
@@ -232,12 +234,12 @@ def estimated(
     examples = replace(examples, drawn=numbered(examples.drawn, groups_of(examples))) if groups_of else examples
     rounds = int(np.count_nonzero(np.unique(found["picked"][labelled]))) if "picked" in found else 0
     design = design_of(examples, stratify(examples), len(classes), _clusters(found.get("cluster")), rounds)
-    weights, results = _weights(session, design, examples), []
+    weights, results = _weights(session, design, examples, places), []
     for number, (dataset, rows) in enumerate(zip(datasets, sides, strict=True)):
         unknown = (
             np.unique(column).tolist() for name, column in columns(f"slice{number}_").items() if name not in slices
         )
-        estimate = Estimate(design, examples, [it.label for it in classes], rows, known, frozenset().union(*unknown))
+        estimate = Estimate(design, examples, [it.label for it in classes], rows, places, frozenset().union(*unknown))
         results.append(_weighted(session, dataset, rows, estimate, list(index), weights))
     return results
 

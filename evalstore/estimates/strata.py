@@ -27,7 +27,10 @@ _SLICE_P_VALUE = 0.01
 
 @dataclass(frozen=True)
 class ExampleArrays:
-    """What is known of each example. An answer is a label or a set of labels, by its place in `answers`."""
+    """What is known of each example, or of each of a large run's `entries`.
+
+    An answer is a label or a set of labels, by its place in `answers`.
+    """
 
     # Each answer's classes.
     answers: Sequence[tuple[int, ...]]
@@ -36,6 +39,8 @@ class ExampleArrays:
     named: Ints
     # `NO_ANSWER` while it is pending.
     truth: Ints
+    # The rows that it stands for, and the sum of their counts.
+    members: Ints
     copies: Floats
     # NaN where the weight comes with the label.
     weight: Floats
@@ -49,6 +54,12 @@ class ExampleArrays:
     def labelled(self) -> Flags:
         found: Flags = self.truth != NO_ANSWER
         return found
+
+    @property
+    def times_named(self) -> Ints:
+        """How often the columns name no answer, and then each one."""
+        counts = [np.bincount(column + 1, self.members, len(self.answers) + 1) for column in self.named.T]
+        return np.asarray(np.sum(counts, axis=0), dtype=np.int64)
 
     @property
     def patterns(self) -> Ints:
@@ -116,17 +127,18 @@ def _by_likeliest_label(examples: ExampleArrays, groups: Ints, kinds: Ints) -> I
     return numbered(np.where(is_thin, -1, groups), np.where(is_thin, likeliest[sets], -1), kinds)
 
 
-def _cuts(scores: Floats, labelled: Flags, depth: int) -> list[int]:
+def _cuts(scores: Floats, labelled: Flags, members: Ints, depth: int) -> list[int]:
     """Places in the sorted `scores` at which the share that is labelled changes by more than chance."""
-    size, labels = len(scores), int(labelled.sum())
-    if not depth or min(labels, size - labels) < _FEWEST_TESTED:
+    sides = members * labelled, members * ~labelled
+    if not depth or min(side.sum() for side in sides) < _FEWEST_TESTED:
         return []
-    gaps = np.abs(np.cumsum(labelled) / labels - np.cumsum(~labelled) / (size - labels))[:-1]
+    gaps = np.abs(np.subtract(*(np.cumsum(side) / side.sum() for side in sides)))[:-1]
     gaps[scores[1:] == scores[:-1]] = 0
-    if gaps.max() < _KOLMOGOROV * math.sqrt(size / labels / (size - labels)):
+    # For each side, this is one over Kish's effective size.
+    if gaps.max() < _KOLMOGOROV * math.sqrt(sum(((side / side.sum()) ** 2).sum() for side in sides)):
         return []
     cut = int(gaps.argmax()) + 1
-    below, above = (_cuts(scores[part], labelled[part], depth - 1) for part in (slice(cut), slice(cut, None)))
+    below, above = (_cuts(scores[it], labelled[it], members[it], depth - 1) for it in (slice(cut), slice(cut, None)))
     return [*below, cut, *(cut + place for place in above)]
 
 
@@ -136,9 +148,9 @@ def _score_bins(examples: ExampleArrays, groups: Ints) -> Ints:
     for scores in examples.scores:
         parts = numbered(groups, bins)
         order, ends = np.lexsort((scores, parts)), np.cumsum(np.bincount(parts))
-        for members in np.split(order, ends[:-1]):
-            if cuts := _cuts(scores[members], labelled[members], _MOST_CUTS):
-                bins[members] = bins.max() + 1 + np.searchsorted(cuts, np.arange(len(members)), side="right")
+        for own in np.split(order, ends[:-1]):
+            if cuts := _cuts(scores[own], labelled[own], examples.members[own], _MOST_CUTS):
+                bins[own] = bins.max() + 1 + np.searchsorted(cuts, np.arange(len(own)), side="right")
     return bins
 
 

@@ -190,7 +190,8 @@ def unlabelled_in_words(estimate: Estimate, names: Sequence[str] = ("the run",))
     """
     strata, examples = estimate.design.strata, estimate.examples
     blind = np.flatnonzero(strata.is_blind[strata.of_example])
-    answers, sizes = np.unique(examples.named[blind, : len(names)], axis=0, return_counts=True)
+    answers, which = np.unique(examples.named[blind, : len(names)], axis=0, return_inverse=True)
+    sizes = np.bincount(which.ravel(), examples.members[blind]).astype(np.int64)
 
     def said(answer: int) -> str:
         labels = [] if answer == NO_ANSWER else [quoted(estimate.labels[klass]) for klass in examples.answers[answer]]

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from evalstore.db.session import Session
-from evalstore.estimates.arrays import Floats, Ints, numbered
+from evalstore.estimates.arrays import Floats, Ints, numbered, owners
 from evalstore.estimates.design import Design
-from evalstore.estimates.rows import REAL
+from evalstore.estimates.rows import REAL, Estimate
 from evalstore.estimates.strata import ExampleArrays
 from evalstore.stats.cells import Sample
 from evalstore.stats.replicates import Replicates
@@ -38,7 +38,7 @@ def groups_of(examples: ExampleArrays, answer: int | None, doubt: Floats | None)
     """
     groups = numbered(*examples.named.T)
     if groups.max() >= _MOST_ANSWERS:
-        sizes = np.bincount(examples.named.ravel() + 1, minlength=len(examples.answers) + 1)
+        sizes = examples.times_named
         held = np.zeros(1 + max((klass for it in examples.answers for klass in it), default=0))
         for classes, size in zip(examples.answers, sizes[1:], strict=True):
             held[list(classes)] += size
@@ -47,10 +47,13 @@ def groups_of(examples: ExampleArrays, answer: int | None, doubt: Floats | None)
         names_it = np.array([*(answer in it for it in examples.answers), False])[examples.named]
         groups = numbered(*examples.patterns.T, rarity.astype(np.int64), *names_it.T)
     bands = np.zeros_like(groups)
-    for group in np.flatnonzero(np.bincount(groups) >= _LARGE_GROUP) if groups.max() < 4 else ():
-        if doubt is not None:
-            own = groups == group
-            bands[own] = np.searchsorted(np.quantile(doubt[own], _BANDS), doubt[own])
+    if doubt is not None and groups.max() < 4:
+        for group in np.flatnonzero(np.bincount(groups, examples.members) >= _LARGE_GROUP):
+            own = np.flatnonzero(groups == group)
+            own = own[np.argsort(doubt[own])]
+            members = examples.members[own]
+            edges = doubt[own[owners(members, np.array(_BANDS) * (members.sum() - 1))]]
+            bands[own] = np.searchsorted(edges, doubt[own])
     return numbered(groups, bands)
 
 
@@ -128,11 +131,16 @@ def allocate(variances: Variances, labels: Floats, pending: Ints, size: int) -> 
     return taken
 
 
-def choose(rng: np.random.Generator, pending: Ints, groups: Ints, strata: Ints, counts: Ints) -> Ints:
-    """So many of each group's `pending` places, spread evenly over its strata. Any first part of them is as fair."""
-    shuffled = rng.permutation(pending)
+def choose(rng: np.random.Generator, estimate: Estimate, groups: Ints, counts: Ints) -> Ints:
+    """So many of each group's pending examples, spread evenly over its strata. Any first part of them is as fair.
+
+    Each is given as the place of its entry, so a place may come more than once.
+    """
+    examples, strata = estimate.examples, estimate.design.strata.of_example
+    shuffled = rng.permutation(np.flatnonzero(~examples.labelled))
     ordered, chosen = shuffled[np.argsort(strata[shuffled], kind="stable")], []
     for group in np.flatnonzero(counts):
         own = ordered[groups[ordered] == group]
-        chosen.append(own[((np.arange(counts[group]) + rng.random()) * len(own) / counts[group]).astype(np.int64)])
+        members = examples.members[own]
+        chosen.append(own[owners(members, (np.arange(counts[group]) + rng.random()) * members.sum() / counts[group])])
     return rng.permutation(np.concatenate(chosen))

@@ -124,9 +124,9 @@ class _Cells:
     def _shares_by_block(self) -> Floats:
         clusters, units = self.design.clusters, self.unit_of[self.design.strata.of_example]
         assert clusters is not None
-        sizes = np.bincount(clusters * self.units + units, minlength=(clusters.max() + 1) * self.units).reshape(
-            -1, self.units
-        )
+        members = self.sample.datasets[0].estimate.examples.members
+        sizes = np.bincount(clusters * self.units + units, members, (clusters.max() + 1) * self.units)
+        sizes = sizes.reshape(-1, self.units)
         return np.asarray(sizes / sizes.sum(axis=0))
 
     def _by_class(self, rng: np.random.Generator, luck: Floats, phantoms: Floats) -> Floats:
