@@ -12,7 +12,7 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, constant, f, hashed, when
 
 # Up to so many examples are each an entry. More are cut into a quarter as many stretches, which their roles part again.
-_MOST_ENTRIES = 1_000_000
+_MOST_ENTRIES = 500_000
 
 
 class Entries(NamedTuple):

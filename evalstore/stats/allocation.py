@@ -94,11 +94,13 @@ def variances_of(session: Session, sample: Sample, groups: Ints, doubt: Floats |
     even = scaled(made.share[imagined] * ~is_real, weights)
     group_of = np.zeros(len(weights), dtype=np.int64)
     group_of[strata.of_example] = groups
+    # The mean of a block varies less than its examples do.
+    spread = np.maximum(sample.n, 1) if sample.dealt else np.ones(len(sample.n))
     replicates, rng, found = Replicates(session, [sample]), np.random.default_rng(seed), []
     for group, masses in itertools.product(range(groups.max() + 1), (likely, even)):
         cells = np.flatnonzero(group_of[stratum] == group)
         nudges, inner = (
-            _NUDGE * np.sqrt(masses[cells]) * rng.standard_normal((_DRAWS, len(cells))),
+            _NUDGE * np.sqrt((masses * spread)[cells]) * rng.standard_normal((_DRAWS, len(cells))),
             numbered(stratum[cells]),
         )
         # A stratum's size is known, so only its shares move.

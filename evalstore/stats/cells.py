@@ -12,7 +12,7 @@ from evalstore.db.session import Session
 from evalstore.db.sql import Expr, Relation, Select, constant, f, hashed, raw, when
 from evalstore.db.tables import WHOLE_RUN
 from evalstore.estimates.arrays import Floats, Ints
-from evalstore.estimates.rows import census, reweighted
+from evalstore.estimates.rows import REAL, census, reweighted
 from evalstore.stats.scorers import NO_CLASS, Scorer
 from evalstore.tasks.base import RunDataset
 from evalstore.tasks.examples import identity
@@ -20,6 +20,9 @@ from evalstore.tasks.summaries import SUMS, summed
 from evalstore.text.spelling import sort_key
 
 _ORIGINS = ("stratum", "role", "imagined", "block")
+# The numbers that are set aside for each stratum's blocks.
+_STRATUM_BLOCKS = 2**16
+_MOST_CELLS_A_BLOCK = 25
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ class Sample:
     origins: Ints | None = None
     # Where it is one slice of such a run, its share of the whole.
     slice_share: float | None = None
+    # Whether each of its real cells is a random block of one stratum, with the mean of its examples' entries.
+    dealt: bool = False
 
     @property
     def summed(self) -> bool:
@@ -69,8 +74,8 @@ class Sample:
 
         Where weights differ within a cell, it stands in as `w²/w2` examples, which keeps its mean and its variance.
         """
-        if self.summed:
-            return np.ones(len(self.n))
+        if self.summed or self.dealt:
+            return (self.n > 0).astype(np.float64)
         if self.origins is not None:
             return np.divide(self.w**2, self.w2, out=np.zeros(len(self.w)), where=self.n > 0).round(6)
         # Rounded, since sums of weights differ in their last bits with the order of the rows.
@@ -146,9 +151,10 @@ class Population:
     """The examples behind a scorer, joined once, from which the whole run or any slice can be sampled.
 
     This is where the independent unit is decided: the cluster, where a run has them, and otherwise the example.
-    With more than `blocks` clusters, or `blocks * 25` distinct cells as continuous scores give, the units are dealt
+    With more than `blocks` clusters, or many times more distinct cells as continuous scores give, the units are dealt
     at random into `blocks` blocks, and those are drawn. A sum over random blocks has the same variance as one over
     the units. `dealt` asks for blocks in any case, and a unit then falls in the same one whichever run holds it.
+    An estimated run is dealt only for having many cells, and each of its strata by itself.
     """
 
     def __init__(
@@ -189,23 +195,23 @@ class Population:
         examples = sa.select(*(value.label(name) for name, value in (columns | sums).items())).select_from(joined)
 
         self.blocked = not first.estimate and (dealt or self.clusters is not None)
-        if (
-            not (self.blocked or first.estimate)
-            and (scorer.reads_rows or not first.task.has_confusion)
-            and first.schema.one_each
-        ):
+        if not self.blocked and (scorer.reads_rows or not first.task.has_confusion) and first.schema.one_each:
             rows = examples.subquery()
             distinct = f.approx_count_distinct(hashed(*(rows.c[name] for name in self.names)))
-            self.blocked = session.one(sa.select(distinct))[0] > blocks * 25
+            self.blocked = session.one(sa.select(distinct))[0] > blocks * _MOST_CELLS_A_BLOCK
         self.table: Relation
         if not self.blocked:
             self.table = session.stage(self._numbered(self._merge(examples.subquery(), list(columns)).subquery()))
             return
         unit = relations[clustered_by].c.cluster if self.clusters else identity(first, relations[0])
         block: Expr = hashed(unit).op("%")(constant(blocks))
-        if self.clusters and self.clusters <= blocks and not dealt:
+        if first.estimate:
+            c = relations[0].c
+            own = block if first.estimate.design.clusters is None else c.block
+            block = when(c.imagined == constant(REAL), c.stratum * constant(_STRATUM_BLOCKS) + own, -c.imagined - 1)
+        elif self.clusters and self.clusters <= blocks and not dealt:
             block = f.dense_rank().over(order_by=unit)
-        examples = examples.add_columns(sa.cast(block, sa.Integer).label("block"))
+        examples = examples.add_columns(sa.cast(block, sa.BigInteger).label("block"))
         if not scorer.reads_rows:
             examples = self._merge(examples.subquery(), [*columns, "block"])
         # Keeping a copy pays only where it spares a join or a grouping.
@@ -253,6 +259,8 @@ class Population:
     def slices(self, side: int, slice_ids: Sequence[int]) -> dict[int, Sample]:
         """A sample for each of one run's slices that holds any example."""
         table, member = self.table, self.table.c[f"slices{side}"]
+        if self.blocked and self.datasets[0].estimate:
+            return self._slices_of_estimate(member, slice_ids)
         if self.blocked:
             parts = {
                 number: self._of_blocks(sa.select(table).where(f.list_contains(member, constant(number))).subquery())
@@ -272,6 +280,16 @@ class Population:
             if end > start
         }
 
+    def _slices_of_estimate(self, member: Expr, slice_ids: Sequence[int]) -> dict[int, Sample]:
+        """As `Sample.part` gives them of cells."""
+        table, found = self.table, {}
+        total = self.session.one(sa.select(f.sum(table.c.w)))[0]
+        for number in slice_ids:
+            is_kept = f.list_contains(member, constant(number)) | (table.c.w == constant(0))
+            if (part := self._of_blocks(sa.select(table).where(is_kept).subquery())).w.any():
+                found[number] = replace(part, slice_share=float(part.w.sum() / total))
+        return found
+
     def _sums(self, cells: Relation, *keys: Expr) -> dict[str, Any]:
         totals = (sa.cast(total, sa.Double).label(total.name) for total in summed(cells))
         return self.session.arrays(sa.select(*keys, *totals).group_by(*keys).order_by(*keys))
@@ -284,16 +302,26 @@ class Population:
         sample = Sample(self.scorer, self.datasets, self.keys, sums["n"], sums["w"], sums["w2"], sides)
         if not self.datasets[0].estimate:
             return sample
-        origins = self.session.arrays(sa.select(*(cells.c[f"s0_{name}"] for name in _ORIGINS)).order_by(cells.c.unit))
-        return replace(sample, clusters=self.clusters, origins=np.array(list(origins.values()), dtype=np.int64))
+        return replace(sample, clusters=self.clusters, origins=self._origins(cells, cells.c.unit))
+
+    def _origins(self, cells: Relation, unit: Expr) -> Ints:
+        query = sa.select(*(f.min(cells.c[f"s0_{name}"]).label(name) for name in _ORIGINS))
+        return np.array(list(self.session.arrays(query.group_by(unit).order_by(unit)).values()), dtype=np.int64)
 
     def _of_blocks(self, cells: Relation) -> Sample:
-        # An example's entries go to its block, at its weight.
-        units = sa.select(*cells.c, f.struct_pack(cells.c.block, cells.c.w).label("unit")).subquery()
+        # An example's entries go to its block, at its weight. An imagined one is alone there, and may have none.
+        weight = when(cells.c.block < constant(0), constant(1.0), cells.c.w)
+        scaled = sa.select(cells, weight.label("scale")).subquery()
+        units = sa.select(scaled, f.struct_pack(scaled.c.block, scaled.c.scale).label("unit")).subquery()
         sums = self._sums(cells, cells.c.block)
         sides = [self._entries(units, side, sums["block"]) for side in range(len(self.datasets))]
         n, w, w2 = (sums[name] for name in SUMS)
-        return Sample(self.scorer, self.datasets, self.keys, n, w, w2, sides, sums["block"], self.clusters)
+        sample = Sample(self.scorer, self.datasets, self.keys, n, w, w2, sides, sums["block"], self.clusters)
+        if not self.datasets[0].estimate:
+            return sample
+        total = np.where((sums["block"] < 0) | (w == 0), 1.0, w)
+        means = [replace(side, values=side.values / total[side.unit, None]) for side in sides]
+        return replace(sample, sides=means, blocks=None, origins=self._origins(cells, cells.c.block), dealt=True)
 
     def _entries(self, units: Relation, side: int, unit_numbers: Ints) -> Entries:
         prefix, dataset = f"s{side}_", self.datasets[side]
@@ -302,7 +330,7 @@ class Population:
         unit: Expr = entries.c.unit
         scale: Any = constant(1)
         if self.blocked:
-            unit, scale = (f.struct_extract(entries.c.unit, raw(f"'{name}'")) for name in ("block", "w"))
+            unit, scale = (f.struct_extract(entries.c.unit, raw(f"'{name}'")) for name in ("block", "scale"))
         keys = [unit, entries.c.code, entries.c.step]
         values = (f.sum(entries.c[name] * scale).label(name) for name in "abc")
         found = self.session.arrays(sa.select(unit.label("unit"), *keys[1:], *values).group_by(*keys).order_by(*keys))

@@ -20,7 +20,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 _CHUNK = 1_000_000
 # Beyond this, their table takes too much memory, and the engine's sort, which spills to disk, does better.
-_MOST_POSITIVES = 5_000_000
+_MOST_POSITIVES = 1_000_000
 
 
 def _places(values: Floats | Ints, among: Floats | Ints) -> Ints:

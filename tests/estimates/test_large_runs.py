@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 from evalstore.estimates import entries
+from evalstore.stats import cells
 from tests.helpers import close, noisy
 
 RNG = np.random.default_rng(0)
@@ -89,3 +90,21 @@ def test_a_sample_has_distinct_pending_examples_even_where_it_takes_several_of_a
     assert store.metrics("m").metrics.f1 == close(
         f1_score(TRUTH[labelled], guess[labelled], sample_weight=weights(guess, labelled))
     )
+
+
+@pytest.mark.parametrize("more", [{}, {"cluster": IDS // 10}], ids=["plain", "clustered"])
+def test_many_distinct_scores_are_drawn_in_blocks_with_the_same_intervals(store, monkeypatch, more):
+    labelled, other = np.where(FLAGGED, 0.9, 0.4) > LOTS, np.clip(SCORES + LOTS[::-1] / 10, 0, 1)
+    ingest(store, labelled, score=SCORES, slice={"west": IDS % 5 == 0}, **more)
+    ingest(store, labelled, "other", score=other, **more)
+
+    def found():
+        own, (gap,) = store.metrics("m", by="west"), store.compare("m", "other", metric="log_loss").comparisons
+        intervals = own.intervals.roc_auc, own.intervals.log_loss, own.slices[1].intervals.roc_auc
+        return gap.delta, np.array([*intervals, (gap.low, gap.high)])
+
+    delta, intervals = found()
+    monkeypatch.setattr(cells, "_MOST_CELLS_A_BLOCK", 1)
+    dealt_delta, dealt = found()
+    assert dealt_delta == close(delta) and not np.array_equal(dealt, intervals)
+    assert (np.abs(dealt - intervals) < 0.12 * np.diff(intervals)).all()
