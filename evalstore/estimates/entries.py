@@ -15,7 +15,7 @@ from evalstore.db.sql import Expr, Relation, constant, f, hashed, when
 _MOST_ENTRIES = 500_000
 
 
-class Entries(NamedTuple):
+class MergedExamples(NamedTuple):
     # Numbered by `place`, in an order that doesn't depend on the store. `members` counts an entry's examples.
     rows: Relation
     # Each `example`, the `place` of its entry, its `share` of the entry's copies, and whether it `is_first` there.
@@ -48,7 +48,7 @@ def _entry_key(known: Relation, stretch: Expr) -> Expr:
     return hashed(*parts)
 
 
-def _merged(session: Session, examples: Relation, size: int) -> Entries:
+def _merged(session: Session, examples: Relation, size: int) -> MergedExamples:
     kind = hashed(constant(0), *_starting(examples, "named", "slice", "drawn"))
     known = session.stage_numbered(sa.select(examples, kind.label("kind"), hashed(examples.c.example).label("lot")))
     stretches = _stretches(session, known, size)
@@ -67,13 +67,13 @@ def _merged(session: Session, examples: Relation, size: int) -> Entries:
     share, is_first = members.c.copies / rows.c.copies, members.c.lot == rows.c.lot
     places = sa.select(members.c.example, rows.c.place, share.label("share"), is_first.label("is_first"))
     shown = sa.select(*(column for column in rows.c if column.name not in ("entry", "lot")))
-    return Entries(shown.subquery(), places.where(members.c.entry == rows.c.entry).subquery())
+    return MergedExamples(shown.subquery(), places.where(members.c.entry == rows.c.entry).subquery())
 
 
-def entries_of(session: Session, examples: Relation, size: int) -> Entries:
+def entries_of(session: Session, examples: Relation, size: int) -> MergedExamples:
     """`examples` are `size` rows with the columns that `ExampleArrays` is made from."""
     if size > _MOST_ENTRIES:
         return _merged(session, examples, size)
     rows = session.stage_numbered(sa.select(examples, constant(1).label("members")).order_by(examples.c.example))
     places = sa.select(rows.c.example, rows.c.place, constant(1.0).label("share"), sa.true().label("is_first"))
-    return Entries(rows, places.subquery())
+    return MergedExamples(rows, places.subquery())

@@ -35,7 +35,7 @@ class Estimate:
     labels: Sequence[str]
     # Every real row, of which a measure needs no truth.
     census: Relation
-    # As `Entries.places`.
+    # As `MergedExamples.places`.
     places: Relation
     # The ids of the slices whose pending examples can't be told.
     uncounted_slices: frozenset[int]
