@@ -85,6 +85,7 @@ def test_every_count_opens_that_many_examples(browser, shared):
         assert "poor @2 against good @1" in click(page, "#examples-tab").inner_text("header")
 
 
+@pytest.mark.long
 def test_the_threshold_moves_and_its_counts_open_their_examples(browser, shared, filled):
     expected = Store(filled / "evalstore.duckdb").metrics(6, threshold=0.8)
     with tab(browser, shared.url, "/threshold?run=@6") as page:
@@ -96,6 +97,7 @@ def test_the_threshold_moves_and_its_counts_open_their_examples(browser, shared,
         assert heading(missed) == f"{expected.classes[1].fn} examples"
 
 
+@pytest.mark.long
 def test_a_regression_is_accepted(browser, pets, serve):
     with tab(browser, serve().url, "/monitoring") as page:
         assert heading(page) == "prod is failing regression"
@@ -105,6 +107,7 @@ def test_a_regression_is_accepted(browser, pets, serve):
     assert [(it.run_id, it.note) for it in pets.history(name="prod").series[0].acceptances] == [(6, "new rules")]
 
 
+@pytest.mark.long
 def test_slow_work_loads_its_page_when_it_is_done(browser, pets, serve, monkeypatch):
     go_on, tag = threading.Event(), Store.tag
     monkeypatch.setattr(Store, "tag", lambda *given: go_on.wait(60) and tag(*given))
@@ -148,6 +151,7 @@ def test_a_sample_is_labelled_blind(browser, pets, serve):
     assert truth_of(pets, "pets")[example] == "fox"
 
 
+@pytest.mark.long
 def test_two_reviewers_and_two_tabs_overwrite_nothing_unawares(browser, pets, serve):
     url = serve().url
     with tab(browser, url) as ann, tab(browser, url) as bob, tab(browser, url) as again:

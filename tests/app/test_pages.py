@@ -52,6 +52,7 @@ def test_home_ranks_seeds_by_their_mean_and_only_on_the_same_examples(store, ser
     assert "steady mean of 2 0.8990 lucky mean of 2 0.7000 1 more can’t be ranked" in text
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("query", "ids"),
     [
@@ -138,6 +139,7 @@ def start(app, address, **form):
     return app.post(address, reviewer="ann", size=5, **form)
 
 
+@pytest.mark.long
 def test_a_label_is_corrected_where_it_is_seen(pets, serve):
     app = serve()
     (link,) = app.get("/example", id="p7", test_set="pets").find('href="([^"]*)">Correct its label')

@@ -32,6 +32,7 @@ def titles(server):
     return [message["title"] for message in server.messages]
 
 
+@pytest.mark.long
 def test_a_job_that_starts_on_an_empty_disk_tells_each_change_once(server, monkeypatch, tmp_path):
     clock = Clock(monkeypatch)
     for clock.day, missed in enumerate([10, 90, 90, 10, 10], 1):

@@ -49,7 +49,7 @@ def test_nights_come_break_repeat_and_are_mended():
     assert len(reached) == 6
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_overlapping_batches_ingest_and_check_each_file_once(store):
     write("batch.toml", JOB + "[job.check]\nmin = { accuracy = 0.5 }\n")
     for day in (1, 2, 3):

@@ -17,6 +17,7 @@ def table(*rows):
     return {"truth": [it[0] for it in cells], "prediction": [it[1] for it in cells]}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("rows", "accuracy"),
     [
@@ -45,6 +46,7 @@ def test_renamed_predictions_keep_their_scores_and_their_test_set(store):
     assert store.metrics("r").metrics.accuracy == close(2 / 3)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("labels", [[0, 1], [-1, 1], [-1, 0, 1], [1, 2, 3, 4, 5], list(range(40)), ["a", "b", "a b"]])
 def test_no_guesser_is_stopped(store, labels):
     rng, runs = np.random.default_rng(0), []
@@ -60,6 +62,7 @@ def test_a_model_that_abstains_or_hedges_is_scored(scored):
     assert scored(**table((9, "yes", "yes/no"), (9, "no", "yes/no"), (9, "no", "no"))).metrics.accuracy == close(1 / 3)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("mark", ["#", "+", " ", "/", "&"])
 def test_joined_labels(scored, mark):
     given = table((3, f"a{mark}b", "a"), (3, "b", f"b{mark}c"), (3, "c", "c"), (3, "a", "a"))
@@ -125,6 +128,7 @@ def test_a_cut_truth_or_a_cut_run_on_a_test_set(store):
         store.ingest(write("p.csv", "id,prediction\n1,spam\n2,ham\n3,sp"), test_set="t")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("indent", [None, 1])
 @pytest.mark.parametrize(
     ("task", "true", "predicted", "metric", "value"),
@@ -157,6 +161,7 @@ def test_json_keyed_by_id_further_in_and_as_pandas_writes_it(scored):
         scored(write("p.json", '{"x": "a", "y": "a", "x": "b"}'), truth_file=write("g.json", '{"x": "a", "y": "a"}'))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("uncertain", "f1"), [("1", 4 / 5), ("0", 6 / 9), ("", 6 / 8)])
 def test_flags_with_blanks_and_uncertain_ones(store, uncertain, f1):
     truth = write("g.csv", "id,one,two\n1,1.0,\n2,-1.0,1.0\n3,0.0,1.0\n4,1.0,0.0\n5,,\n")

@@ -19,6 +19,7 @@ TRUTH = RNG.integers(3, size=60)
 LOGITS = RNG.normal(size=(60, 3)) + 2 * np.eye(3)[TRUTH] + RNG.normal(0, 10, (60, 1))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("on_test_set", [False, True])
 def test_logits_rank_as_their_probabilities_and_give_a_loss_only_when_declared(store, on_test_set):
     store.truth("gold", id=range(60), truth=TRUTH)
@@ -29,6 +30,7 @@ def test_logits_rank_as_their_probabilities_and_give_a_loss_only_when_declared(s
     assert (plain.get("log_loss"), declared.log_loss) == (None, close(log_loss(TRUTH, chances)))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("threshold", [None, 0, 0.5])
 def test_a_lone_logit_and_those_of_label_sets_go_through_the_sigmoid(scored, threshold):
     truth, logit = np.array([1, 0, 1, 0]), np.array([2.0, 0.3, -1.0, -900.0])
@@ -49,6 +51,7 @@ LABEL2ID = {"neutral": 1, "positive": 2, "negative": 0}
 ID2LABEL = {number: name for name, number in LABEL2ID.items()}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("classes", [LABEL2ID, ID2LABEL, {str(key): name for key, name in ID2LABEL.items()}])
 @pytest.mark.parametrize("truth", [[0, 1, 2, 2], ["negative", "neutral", "positive", "positive"]])
 def test_a_mapping_of_classes_goes_by_its_ids_and_keeps_its_names(scored, classes, truth):

@@ -95,6 +95,7 @@ ANSWERS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("task", ANSWERS)
 @pytest.mark.parametrize("option", ["cluster", "repeat"])
 def test_thirty_mistakes_in_three_units_are_three_observations_in_every_task(store, task, option):

@@ -135,6 +135,7 @@ def test_a_slice_that_broke_is_found_even_if_only_one_run_has_slices(store):
     assert found == {"north": quiet, "south": ("worse", False), "tiny": ("inconclusive", True), "": quiet}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("metric", ["f1", "mcc", "macro_f1", "balanced_accuracy", "roc_auc", "average_precision"])
 @pytest.mark.parametrize("extra", [0, 1], ids=["paired", "unpaired"])
 def test_a_gap_that_rests_on_two_examples_is_not_real(store, metric, extra):

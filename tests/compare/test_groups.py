@@ -41,7 +41,7 @@ def trained(tmp_path_factory):
     return store
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_groups_are_ranked_by_their_mean_and_tested_against_the_best(trained):
     groups = trained.runs(experiment="seeds", group_by="model", sort="accuracy")
     steady, lone, lucky, weak = groups
@@ -75,6 +75,7 @@ def test_seeds_get_welch_s_variance_and_the_test_set_s(trained):
     assert (-back.high, back.p_value) == close((found.low, found.p_value))
 
 
+@pytest.mark.long
 def test_folds_get_the_corrected_t_test_on_those_that_both_groups_have(trained):
     result = trained.compare("a", "b", "short", group_by="name", fold="fold", metric="accuracy", all_pairs=True)
     for found, name in zip(result.comparisons, ("b", "short"), strict=True):
@@ -86,6 +87,7 @@ def test_folds_get_the_corrected_t_test_on_those_that_both_groups_have(trained):
     assert "'short' lacks '3' and '4'" in result.notes[0]
 
 
+@pytest.mark.long
 def test_folds_that_are_taken_for_seeds_and_names_that_hide_them_get_a_note(trained):
     assert "--fold fold" in cli("compare", "a", "b", "--group-by", "name", "--store", trained.path).stderr
     assert "--group-by name --fold fold" in " ".join(cli("compare", "a", "b", "--store", trained.path).stderr.split())

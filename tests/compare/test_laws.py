@@ -60,7 +60,7 @@ def every_test(session, runs, *, paired=True, share=1, offset=0):
     return found
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("paired", [True, False], ids=["paired", "unpaired"])
 @pytest.mark.parametrize("third", range(3))
 @settings(max_examples=ROUNDS)
@@ -78,6 +78,7 @@ def test_swapping_the_runs_mirrors_the_result_and_the_interval_agrees_with_the_t
             assert test.low <= test.delta <= test.high, name
 
 
+@pytest.mark.long
 @settings(max_examples=2 * ROUNDS)
 @given(SEEDS, SIZES, st.booleans())
 def test_identical_runs_give_a_p_of_one(session, seed, size, paired):
@@ -98,6 +99,7 @@ def test_clusters_of_one_row_equal_no_clusters(session, seed, size):
     assert plain == clustered
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name", ["macro_f1", "balanced_accuracy", "macro_precision", "macro_jaccard", "mcc", "accuracy"]
 )

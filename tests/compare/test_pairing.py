@@ -27,7 +27,7 @@ def outline(item):
     ]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_partly_shared_runs_get_the_result_of_their_shared_examples(store):
     before, after = run(1, 1.0)[:550], run(2, 1.6)[30:].copy()
     after.loc[40:44, "truth"] ^= 1
@@ -49,6 +49,7 @@ RARE = [(RNG.random(SIZE) < 0.02).astype(int) for _ in range(2)]
 RELABELLED = np.where(np.arange(SIZE) == 7, 1 - TRUTH, TRUTH)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("first", "second", "expected"),
     [

@@ -71,6 +71,7 @@ def test_a_crossing_is_found_once_with_the_metric_s_own_values(runs):
     assert listed["total"] == row.examples == CROSSING.sum()
 
 
+@pytest.mark.long
 def test_ranges_of_numbers_and_of_length_are_round_and_list_their_examples(runs):
     found = runs.slices("two", discover=True, metric="accuracy")
     assert sorted(name for where in wheres(found) for name in where) == ["length(text)", "price"]
@@ -157,7 +158,7 @@ def by_length(seed, weak=None, size=3000):
     return {"truth": truth, "prediction": prediction, "text": ["x" * n for n in length], "kind": kind}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_slices_are_judged_at_the_same_mix_of_classes(store):
     for seed in range(4):
         run = store.ingest(by_length(seed), name="even", keep="text", slice="kind")
@@ -175,7 +176,7 @@ def test_slices_are_judged_at_the_same_mix_of_classes(store):
     assert (long.verdict, long.rest_at_same_mix) == ("worse", pytest.approx(np.average(recalls, weights=sizes)))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("task", ["single-label", "multi-label"])
 def test_the_gate_does_not_blame_a_model_for_a_slice_whose_mix_has_changed(store, task):
     def night(day, shares, recall=0.9):
@@ -226,6 +227,7 @@ def test_metrics_of_scores_and_measures(store):
         store.slices("run", metric="total[latency]")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("task", "truth", "wrong"),
     [

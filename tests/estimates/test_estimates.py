@@ -100,6 +100,7 @@ def test_a_few_unlabelled_examples_leave_a_value_with_a_wider_interval(store):
     assert found.metrics.accuracy is not None and found.classes[2].precision is None
 
 
+@pytest.mark.long
 def test_labels_that_favour_high_scores_or_a_slice_are_seen_to(new_store):
     top = (np.quantile(SCORES, 0.95) < SCORES) | (RNG.random(SIZE) < 0.1)
     found = partly(new_store(), top, score=SCORES).metrics("m")
@@ -146,6 +147,7 @@ def test_thin_strata_borrow_four_labels_from_their_pool(store):
     assert holds(found.intervals.accuracy, 0.75)
 
 
+@pytest.mark.long
 def test_a_judge_narrows_the_estimate_and_does_not_move_it(store):
     labelled = RNG.random(SIZE) < 0.1
     alone = partly(store, labelled).metrics("m").intervals.f1
@@ -156,6 +158,7 @@ def test_a_judge_narrows_the_estimate_and_does_not_move_it(store):
     assert found.metrics.f1 == close(expected) and np.ptp(found.intervals.f1) < 0.8 * np.ptp(alone)
 
 
+@pytest.mark.long
 def test_a_run_with_its_own_truth_is_estimated_and_so_is_its_export_and_its_copy(new_store):
     stores = [new_store() for _ in range(3)]
     run = stores[0].ingest(name="m", partial=True, id=IDS, truth=np.where(AUDIT, TRUTH, None), score=SCORES)

@@ -31,6 +31,7 @@ def label(store, path, rows=None):
     return store.truth("t", path)
 
 
+@pytest.mark.long
 def test_labels_where_two_runs_differ_settle_their_gap_and_neither_s_own_value(pool):
     pool.truth("t", id=IDS[DIFFER], truth=TRUTH[DIFFER])
     (gap,) = pool.compare("old", "new", metric="accuracy").comparisons
@@ -44,6 +45,7 @@ def test_labels_where_two_runs_differ_settle_their_gap_and_neither_s_own_value(p
     assert "new" in pool.report(metric="accuracy", output="report.html").answer[0]
 
 
+@pytest.mark.long
 def test_runs_that_come_after_such_labels_show_how_they_were_chosen(store):
     labelled = DIFFER | (IDS % 10 == 0)
     store.truth("t", id=IDS[labelled], truth=TRUTH[labelled])
@@ -54,6 +56,7 @@ def test_runs_that_come_after_such_labels_show_how_they_were_chosen(store):
     assert found.labelled_metrics.accuracy < found.intervals.accuracy[0]
 
 
+@pytest.mark.long
 def test_a_sample_is_remembered_and_may_come_back_in_part_and_in_another_store(pool, new_store):
     drawn = pool.sample("old", "new", size=120, metric="accuracy", output="todo.csv")
     file = pd.read_csv("todo.csv")
@@ -70,6 +73,7 @@ def test_a_sample_is_remembered_and_may_come_back_in_part_and_in_another_store(p
     assert low < (OLD == TRUTH).mean() < high
 
 
+@pytest.mark.long
 def test_a_second_round_asks_for_other_examples_and_pays_for_the_second_look(pool, new_store):
     for name in ("first.csv", "second.csv"):
         pool.sample("old", "new", size=30, metric="accuracy", output=name)
@@ -98,6 +102,7 @@ def test_other_tasks_get_a_random_sample_and_a_run_with_nothing_pending_none(sto
         store.sample("m", output="todo.csv")
 
 
+@pytest.mark.long
 def test_corrections_of_one_model_s_mistakes_alone_win_it_nothing(store):
     first, second, gold = noisy(TRUTH, 0.75, 5), noisy(TRUTH, 0.75, 6), noisy(TRUTH, 0.8, 7)
     store.truth("t", id=IDS, truth=gold)

@@ -13,6 +13,9 @@ RNG = np.random.default_rng(0)
 SIZE = 20_000
 IDS, SCORES, LOTS = np.arange(SIZE), RNG.beta(0.6, 2.5, SIZE), RNG.random(SIZE)
 TRUTH, FLAGGED = (RNG.random(SIZE) < SCORES).astype(int), (SCORES >= 0.4).astype(int)
+PLAIN = pytest.param({}, id="plain")
+WEIGHTED = pytest.param({"weight": 1 + LOTS[::-1]}, id="weighted", marks=pytest.mark.long)
+CLUSTERED = pytest.param({"cluster": IDS // 10}, id="clustered", marks=pytest.mark.long)
 
 
 @pytest.fixture
@@ -41,11 +44,8 @@ def test_strata_of_answers_keep_their_exact_sizes_and_every_label_its_own_count(
         assert metrics.f1 == close(f1_score(TRUTH[rows], FLAGGED[rows], sample_weight=(count * factor)[rows]))
 
 
-@pytest.mark.parametrize(
-    "more",
-    [{}, {"weight": 1 + LOTS[::-1]}, {"cluster": IDS // 10}],
-    ids=["plain", "weighted", "clustered"],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("more", [PLAIN, WEIGHTED, CLUSTERED])
 def test_labels_that_favour_high_scores_give_the_same_estimate_and_interval(new_store, monkeypatch, more):
     labelled = (SCORES > 0.25) | (LOTS < 0.05)
     apart = ingest(new_store(), labelled, score=SCORES, **more).metrics("m")
@@ -92,7 +92,8 @@ def test_a_sample_has_distinct_pending_examples_even_where_it_takes_several_of_a
     )
 
 
-@pytest.mark.parametrize("more", [{}, {"cluster": IDS // 10}], ids=["plain", "clustered"])
+@pytest.mark.slow
+@pytest.mark.parametrize("more", [PLAIN, CLUSTERED])
 def test_many_distinct_scores_are_drawn_in_blocks_with_the_same_intervals(store, monkeypatch, more):
     labelled, other = np.where(FLAGGED, 0.9, 0.4) > LOTS, np.clip(SCORES + LOTS[::-1] / 10, 0, 1)
     ingest(store, labelled, score=SCORES, slice={"west": IDS % 5 == 0}, **more)

@@ -36,6 +36,7 @@ def test_a_newcomer_s_copy_joins_the_team_s_test_set_and_undoes_nothing(new_stor
         assert [store.metrics(name).metrics.accuracy for name in ("m", "new")] == [18 / 20, 19 / 21]
 
 
+@pytest.mark.long
 def test_namesakes_stay_apart_even_where_nearly_all_labels_are_one_class(new_store):
     rare = [np.where(np.random.default_rng(seed).random(300) < 0.03, "fraud", "ok") for seed in (0, 1)]
     ours, theirs = with_run(new_store(), rare[0]), with_run(new_store(), rare[1], "theirs")
@@ -61,6 +62,7 @@ def test_two_raters_who_each_made_the_test_set_share_it(new_store):
     assert stores[0].truth("t").agreement.disputed == 3
 
 
+@pytest.mark.long
 def test_a_test_set_that_was_made_again_takes_over_its_name(new_store):
     owner, other = new_store(), new_store()
     owner.truth("t", id=range(21), truth=list(GOLD + "b"))
@@ -76,6 +78,7 @@ def test_a_test_set_that_was_made_again_takes_over_its_name(new_store):
         assert found == {"m": ("t", 19 / 20), "old": ("t-2", 1)}
 
 
+@pytest.mark.long
 def test_a_dry_run_shows_the_labels_and_runs_that_would_change(new_store):
     ours, theirs = with_run(new_store(), GOLD), new_store()
     theirs.pull(ours.path)
@@ -187,6 +190,7 @@ def test_three_stores_end_in_agreement_and_lose_no_correction(new_store, tmp_pat
     )
 
 
+@pytest.mark.long
 def test_first_labels_from_two_stores_reach_the_run_that_waits_for_them(new_store):
     first, second, stranger = new_store(), new_store(), new_store()
     first.ingest(name="m", test_set="t", partial=True, id=range(20), prediction=list(GOLD))

@@ -45,6 +45,7 @@ def test_every_table_of_a_run_travels_or_is_known_not_to():
     assert {table.name for table in tables.PER_RUN} - bundles.OWN_TABLES.keys() == as_changes | caches
 
 
+@pytest.mark.long
 def test_a_pulled_run_is_whole_and_pairs_with_a_local_one(new_store, remote):
     ours, theirs = new_store(), new_store()
     rows = 'id,epoch,truth,prediction,p,cost,text\n1,1,1,1,0.9,2,it\'s\n1,2,1,0,0.3,,"a,b"\n2,1,0,,0.1,4,日本\n'
@@ -128,7 +129,7 @@ def test_a_check_finds_its_baseline_whenever_that_arrives(new_store):
     assert [check.baseline_id for check in series.checks] == [series.points[0].run.id]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("task", old_stores.RUNS)
 def test_every_task_travels_on_a_test_set_without_ids(new_store, task):
     sender, receiver, data = new_store(), new_store(), dict(old_stores.RUNS[task][0])
@@ -140,7 +141,7 @@ def test_every_task_travels_on_a_test_set_without_ids(new_store, task):
     ]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_run_that_waits_for_its_truth_and_a_partial_one_travel(new_store):
     sender, receiver = new_store(), new_store()
     sender.ingest(name="waiting", test_set="late", partial=True, id=[1, 2], prediction=["a", "b"])

@@ -66,6 +66,7 @@ def test_a_step_is_a_whole_number(store):
         store.ingest({"epoch": [0.5], "truth": ["a"], "prediction": ["a"]}, step_from="epoch", name="bert")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("where", ["own", "test set", "pending"])
 def test_a_threshold_is_carried_to_another_run(store, where):
     store.ingest(truth=["y", "y", "n", "y", "n"], score=[0.9, 0.8, 0.7, 0.6, 0.2], positive="y", name="val")

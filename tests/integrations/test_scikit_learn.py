@@ -20,7 +20,7 @@ from tests.helpers import refused
 X, Y = make_classification(120, 6, random_state=0)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_search_s_means_are_its_own_and_its_report_is_grouped(store, caplog):
     frame, labels = pandas.DataFrame(X, index=range(500, 380, -1)), np.array(["no", "yes"])[Y]
     groups, pipeline = np.arange(120) // 4, make_pipeline(StandardScaler(), SVC())
@@ -44,6 +44,7 @@ def test_a_search_s_means_are_its_own_and_its_report_is_grouped(store, caplog):
     assert store.metrics(runs[0], intervals=True).clusters == 10
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("case", ["probabilities", "a class that a fold lacks", "label sets", "a kernel"])
 def test_cross_validate(store, case):
     (data, truth), model, cv, metrics = (

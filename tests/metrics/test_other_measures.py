@@ -74,6 +74,7 @@ def test_quadratic_kappa(scored, rows):
     ).metrics.quadratic_kappa == pytest.approx(expected)
 
 
+@pytest.mark.long
 def test_quadratic_kappa_is_tested_and_never_rewards_a_missing_answer(store):
     rng = np.random.default_rng(0)
     truth, region = rng.integers(1, 6, 600), rng.choice(["near", "far"], 600)

@@ -52,6 +52,7 @@ def test_each_kind_of_drift_says_what_moved_and_can_be_accepted(store, change, h
     assert (status.health, status.reason, status.waiting_examples) == ("healthy", "awaiting_truth", 4 * SIZE)
 
 
+@pytest.mark.long
 def test_an_estimate_follows_the_scores_and_ignores_the_run_s_own_labels(store):
     for day in (2, 3, 4):
         night(store, day, is_labelled=True)
@@ -66,6 +67,7 @@ def test_an_estimate_follows_the_scores_and_ignores_the_run_s_own_labels(store):
     assert store.history(metric="f1").series[0].points[-1].estimate == estimates["f1"]
 
 
+@pytest.mark.long
 def test_once_labels_show_a_change_estimates_start_from_it(store):
     for day in (2, 3, 4, 5):
         night(store, day, is_labelled=True, noise=0.3 * (day == 5))

@@ -79,7 +79,7 @@ def test_a_history_never_joins_two_positive_classes(store):
         store.history(metric="f1")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("fresh", [False, True], ids=["one test set", "fresh examples"])
 def test_history_finds_the_night_and_the_class(store, fresh):
     runs = [night(store, day, broken=day >= 12, fresh=fresh) for day in (*range(6), *range(9, 17))]

@@ -37,7 +37,7 @@ def test_an_acceptance_lifts_no_limit_and_covers_no_new_rival(store):
     assert "@" not in " ".join(rule.reason for entry in store.history().series[0].checks for rule in entry.rules)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_new_class_hides_no_fall_and_causes_none(store):
     for day in range(1, 7):
         night(store, day, wrong=10 + day % 3)

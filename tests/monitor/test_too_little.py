@@ -70,7 +70,7 @@ def test_the_site_shows_and_compares_the_newest_decided_run(store):
     assert "prod@2026-03-02" in comparison and "prod@2026-03-03" not in comparison
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_short_night_ends_a_failure_only_by_showing_that_it_is_over(store, batch):
     deliver(1)
     deliver(2, missed=5)
@@ -84,7 +84,7 @@ def test_a_short_night_ends_a_failure_only_by_showing_that_it_is_over(store, bat
     assert store.history().series[0].checks[-1].baseline_id == 1
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_quiet_day_passes_and_a_series_that_is_always_small_is_decided(store, batch):
     deliver(1)
     deliver(2, rows=350)
@@ -108,7 +108,7 @@ def test_an_undecided_check_exits_1_and_says_how_many_labels_it_needs(store, bat
     assert batch('min = { "recall[fraud]" = 0.7 }') == ("healthy", None, 2)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_first_few_labels_fail_a_limit_only_if_they_show_it(store, batch):
     deliver(1, labels=8)
     assert batch('min = { "recall[fraud]" = 0.7 }')[:2] == ("healthy", "awaiting_truth")
@@ -118,7 +118,7 @@ def test_the_first_few_labels_fail_a_limit_only_if_they_show_it(store, batch):
     assert batch('min = { "recall[fraud]" = 0.7 }')[:2] == ("failing", "limit")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_accepting_a_sliver_makes_its_size_usual_and_pardons_no_drop(store, batch):
     deliver(1)
     deliver(2, missed=10, rows=90, labels=0)
@@ -140,6 +140,7 @@ def fixed(store, name, kept=slice(None), *, ids=True, **options):
 HALF_THE_FRAUDS = (TRUTH == "ok") | (np.arange(1000) < 500)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("kept", "ids", "words"),
     [
@@ -198,7 +199,7 @@ def test_a_rolling_window_is_judged_on_its_new_examples_too(store):
     assert not store.check("prod", baseline="prod~1")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("fresh", [False, True], ids=["marked in the old examples", "in fresh examples"])
 @pytest.mark.parametrize("task", ["multi-label", "spans"])
 def test_a_new_class_is_not_held_against_a_model(store, task, fresh):

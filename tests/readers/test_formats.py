@@ -87,6 +87,7 @@ RESAVED = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("text", RESAVED.values(), ids=RESAVED)
 def test_a_resaved_file_reads_as_the_clean_one(scored, text):
     result = scored(write("r[1].csv", text))

@@ -203,7 +203,7 @@ def test_the_gain_on_the_baseline_is_in_words_where_lower_is_better(store):
             assert (own.p_adjusted, own.verdict) == (item.p_adjusted, item.verdict)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_answer_does_not_pick_one_chance_slice_from_many_runs(store):
     truth, region = np.arange(400) % 2, np.where(np.arange(400) < 100, "asia", "rest")
     # Seven more mistakes in one of two slices give p = 0.031.
@@ -236,7 +236,7 @@ def test_groups_are_set_against_each_other_on_what_they_share(store):
     assert "On the data that they share, it is significantly behind narrow." in answer("wide", "twin", "narrow")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_pairs_tested_on_either_thread_give_what_compare_gives(store):
     rng = np.random.default_rng(0)
     truth = rng.integers(4, size=300)

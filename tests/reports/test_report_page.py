@@ -119,6 +119,7 @@ def test_sorting_filtering_and_a_link_that_keeps_them(browser, report):
         assert page.evaluate("document.activeElement.id") == "classes"
 
 
+@pytest.mark.long
 def test_every_kind_of_row_leads_to_examples_and_a_command_with_their_total(browser, report):
     store = Path(report.output).with_name("store.duckdb")
     with unfolded(browser, report.output) as page:
@@ -140,6 +141,7 @@ def test_every_kind_of_row_leads_to_examples_and_a_command_with_their_total(brow
         assert "\u202e" not in page.content()
 
 
+@pytest.mark.long
 def test_a_link_names_what_it_shows_and_back_closes_its_dialog(browser, report):
     store = Store(Path(report.output).with_name("store.duckdb"))
     with opened(browser, report.output) as page:
@@ -171,6 +173,7 @@ def test_one_table_has_every_run_s_calibration_and_no_label_of_the_trade_off_cov
         assert "evalstore truth gold suspects.csv" in page.inner_text("#suspects")
 
 
+@pytest.mark.long
 def test_an_old_version_s_commands_carry_it(browser, store):
     truth = np.arange(300) % 3
     store.truth("gold", id=range(300), truth=truth)
@@ -186,6 +189,7 @@ def test_an_old_version_s_commands_carry_it(browser, store):
         assert page.inner_text("#corrections p").startswith("Correcting 1 label took the macro F1 of")
 
 
+@pytest.mark.long
 def test_missed_spans_lead_to_their_sentences_and_counts_agree_with_lists(browser, store):
     truth = [["B-X", "O", "B-Y"]] * 3
     store.ingest(
@@ -263,6 +267,7 @@ def test_axe_finds_nothing_serious(browser, report, settings):
         assert page.evaluate(serious) == []
 
 
+@pytest.mark.long
 def test_any_of_a_thousand_classes_is_found_and_the_weakest_come_first(browser, store):
     truth = np.repeat(np.arange(1000), 3)
     store.ingest(truth=truth, prediction=np.where(truth < 20, 777, noisy(truth, 0.8, 0)), name="run")

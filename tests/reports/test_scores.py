@@ -39,6 +39,7 @@ def sharpened(power):
     return CHANCE**power / (CHANCE**power + (1 - CHANCE) ** power)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("scores", "verdict"),
     [

@@ -127,6 +127,7 @@ def test_a_sample_of_any_task_is_blind_and_gives_its_truth(store, task, rows, la
     assert store.metrics("x").metrics[metric[0]] == metric[1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("scheme", "tags"),
     [("iob2", "B-X I-X B-X O"), ("iob1", "I-X I-X B-X O"), ("ioe", "I-X E-X E-X O"), ("bioes", "B-X E-X S-X O")],

@@ -144,6 +144,7 @@ def test_typed_labels_a_retry_and_a_batch(spark, store):
     assert store.ingest("in/model", spark=spark, at="2026-03-01").retry
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("columns", "options", "words"),
     [
@@ -232,6 +233,7 @@ def test_partitions_stay_text_and_times_are_utc(spark, store):
     assert {"007", "7", "1.50"} < set(theirs)
 
 
+@pytest.mark.long
 def test_parts_with_different_schemas_are_not_read_by_the_first(spark, store):
     def write_parts(*frames):
         for number, frame in enumerate(frames):
@@ -358,6 +360,7 @@ def test_areas_are_exact_where_scores_and_clusters_are_too_many_to_bring_back(sp
     assert store.compare("run", "local", resamples=100).comparisons[0].clusters in (100, 200)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", ["{}", "file://{}"], ids=["a path", "a URL"])
 def test_a_delta_table_gives_its_current_rows(spark, store, form):
     from deltalake import write_deltalake
@@ -376,6 +379,7 @@ def test_a_delta_table_gives_its_current_rows(spark, store, form):
         store.ingest(form.format(Path("other").absolute()), name="run", spark=spark)
 
 
+@pytest.mark.long
 def test_a_logit_is_a_probability_on_spark_too(spark, store):
     source = parts("logits", pd.DataFrame({"truth": [1, 0, 1, 0], "s": [2.0, 0.3, -1.0, -2.0]}))
     near, far = (

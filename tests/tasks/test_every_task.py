@@ -30,6 +30,7 @@ def ingest(store, task, name, chance, at):
     return store.ingest(truth=truth, prediction=prediction, id=ids, task=task, name=name, at=f"2026-03-0{at}", **extra)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("task", TASKS)
 def test_compare_check_history_report_and_export(store, task, tmp_path):
     good, bad = ingest(store, task, "model", 0.9, 1), ingest(store, task, "model", 0.4, 2)

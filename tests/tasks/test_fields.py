@@ -58,6 +58,7 @@ def test_a_cut_answer_is_none_and_a_bad_truth_is_refused(scored):
         scored(truth=['{"a": 1}', "[1]"], prediction=["{}", "{}"], task="fields")
 
 
+@pytest.mark.long
 def test_it_works_as_any_task_does(store):
     truth = [{"name": f"n{n}", "items": [{"sku": n}, {"sku": n}]} for n in range(40)]
     store.truth("t", id=range(40), truth=truth, task="fields")

@@ -108,7 +108,7 @@ def test_bad_input_is_named(store):
         store.check(run, min="recall[relevant]=0.5")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_few_queries_get_student_s_interval_and_claim_no_power(store):
     places = np.array([[1, 2, 4, 1, 5, 2, 3, 1], [2, 2, 5, 3, 4, 3, 5, 2]])
     for size in (8, 3):

@@ -18,6 +18,7 @@ def mrr(scored):
     return score
 
 
+@pytest.mark.long
 def test_a_table_s_own_ranks(mrr):
     assert mrr("user,item,rank,score\nu,b,2,4\nu,a,1,4\nu,c,3,4\n") == (1, [])
     assert mrr("user,item,score\nu,b,4\nu,a,4\nu,c,4\n") == (close(1 / 3), ["tied_scores"])

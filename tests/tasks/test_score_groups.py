@@ -26,6 +26,7 @@ def label_sets(rng):
     return {"truth": truth, "score": rng.random((SIZE, 3)).round(2), "classes": [0, 1, 2], "task": "multi-label"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("make", [binary, classes, label_sets])
 def test_merging_loses_nothing_with_ties_weights_and_slices(scored, monkeypatch, make):
     rng = np.random.default_rng(0)

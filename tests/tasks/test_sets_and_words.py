@@ -12,6 +12,7 @@ def counts(result):
     return [(row.label, row.tp, row.fp, row.fn, row.tn) for row in result.classes]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "text",
     [
@@ -60,7 +61,7 @@ def test_ambiguous_label_sets_are_refused(store):
         store.ingest(truth=[[1, -1], [-1, 1]], prediction=[[-1, 1], [1, -1]], task="multi-label", name="signs")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_two_flags_are_a_vector_unless_the_other_side_shows_sets(scored):
     def matches(truth, **options):
         return scored(truth=truth, task="multi-label", **options).metrics.exact_match

@@ -22,6 +22,7 @@ def sentences(truth, prediction, **more):
     return write("p.jsonl", (json.dumps({"truth": truth, "prediction": prediction, **more}) + "\n") * 12)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("true", WAYS)
 def test_text_and_tokens_settle_any_two_conventions(store, true):
     for way in WAYS.values():
@@ -85,6 +86,7 @@ FORMS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", FORMS)
 def test_forms_of_conll(store, form):
     name, head, line, options = FORMS[form]

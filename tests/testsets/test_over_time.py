@@ -11,7 +11,7 @@ def codes(result):
     return [note.code for note in result.notes]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("task", "run"),
     [
@@ -36,7 +36,7 @@ def test_another_spelling_is_no_correction_however_often_it_comes(store):
         assert store.truth("t", write("fix.csv", f"id,truth\n2,TRUE\n{example},TRUE\n")).changed == 1
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_late_labels_may_come_one_class_at_a_time(store):
     store.ingest(name="x", test_set="t", partial=True, id=list("pqrs"), prediction=["fraud", "ok", "ok", "held"])
     for example, label in (("p", "fraud"), ("q", "chargeback"), ("r", "ok")):
@@ -83,7 +83,7 @@ def test_a_review_file_changes_only_the_truths_that_were_edited_in_it(store):
     assert {it.id: it.truth for it in store.examples("x").examples} == {"p": "03", "q": "02", "r": "02"}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_every_question_can_be_put_to_an_earlier_version(store):
     store.truth("t", id=[1, 2, 3], truth=[1, 0, 0], slice={"part": list("ppq")})
     store.ingest(name="x", test_set="t", id=[1, 2, 3], score=[0.9, 0.8, 0.1])

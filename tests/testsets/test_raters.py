@@ -65,6 +65,7 @@ def test_a_tie_favours_no_rater_and_no_order_of_loading(new_store):
     assert 160 < Counter(truth_of(stores[0]).values())["a"] < 240
 
 
+@pytest.mark.long
 def test_label_sets_are_voted_on_label_by_label(store):
     marks = np.random.default_rng(1).random((3, 60, 3)) < [0.5, 0.3, 0.2]
     for name, rows in zip("xyz", marks, strict=True):
@@ -79,6 +80,7 @@ def test_label_sets_are_voted_on_label_by_label(store):
     assert (ruled.changed, ruled.labelled) == (0, 60)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("task", "first", "second", "f1"),
     [

@@ -94,7 +94,7 @@ def test_added_examples_are_left_out_and_retired_ones_leave(store):
     assert (compared.pairing, compared.shared, compared.fixed) == ("shared", 2, 1)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_late_truth_fills_in_the_same_run(store):
     run = store.ingest(
         name="x", test_set="live", partial=True, id=[1, 2, 3, 4], score=[0.9, 0.8, 0.3, 0.1], positive="fraud"

@@ -89,7 +89,7 @@ def test_the_same_predictions_again_are_a_retry(store):
     assert not store.ingest(name="x", test_set="tickets", id=[1, 2, 3], prediction=list("bba")).retry
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_every_output_names_the_version(store):
     store.ingest(name="y", test_set="tickets", id=[1, 2, 3], prediction=list("aab"))
     printed = " ".join(cli("truth", "tickets", write("fix.csv", "id,truth\n2,b\n"), "--note", "review").stdout.split())

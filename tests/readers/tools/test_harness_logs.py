@@ -42,6 +42,7 @@ def ready(empty_store, tmp_path):
     return Store(shutil.copy(empty_store, tmp_path / "evalstore.duckdb"))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("task", "scorer", "classes"),
     [
@@ -150,7 +151,7 @@ def test_other_causes_of_another_figure_than_inspect_s_are_named(scored, name, s
     assert cause in str(warning)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_runs_marked_right_or_wrong_have_accuracy_and_paired_tests_and_no_class_metric(ready):
     first = ready.ingest(INSPECT / "includes.json", name="includes", scorer="includes")
     second = ready.ingest(INSPECT / "includes.eval", name="match", scorer="match")
@@ -225,6 +226,7 @@ def test_a_scorer_with_several_values_is_a_scorer_for_each(scored):
         scored("log.json", scorer="judge.stars")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["one.json", "one.jsonl", "grid.json", "repeated.json"])
 def test_each_promptfoo_provider_and_prompt_is_a_run_with_its_pass_rate(ready, name):
     figures = reported(PROMPTFOO)[name.partition(".")[0]]

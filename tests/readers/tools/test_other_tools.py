@@ -63,6 +63,7 @@ def test_an_mlflow_table(scored):
         scored(write("short.json", '{"columns": ["truth", "prediction"], "data": [[1, 1], [0]]}'))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "task"),
     [("single_top", "single-label"), ("single_sure", "single-label")]

@@ -11,6 +11,7 @@ LISTS = [[{"label": label, "score": np.float32(score)} for label, score in row.i
 ZERO_SHOT = [{"sequence": 'it\'s a "pet"', "labels": list(row), "scores": list(row.values())} for row in CHANCES]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("answers", [LISTS, [[row] for row in LISTS], ZERO_SHOT])
 @pytest.mark.parametrize("form", ["python", "csv", "jsonl"])
 def test_a_score_for_every_label(scored, answers, form):

@@ -5,6 +5,8 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pytest
+
 from evalstore import Store
 from tests.helpers import cli, close, write
 
@@ -19,6 +21,7 @@ def warning(run):
     return next((str(note) for note in run.warnings if note.code == "differs_from_harness"), "")
 
 
+@pytest.mark.long
 def test_spacy_skips_the_labels_that_a_truth_leaves_out(store):
     run, truth = (FIXTURES / "spacy_partial" / name for name in ("run.jsonl", "truth.jsonl"))
     store.truth("t", truth, task="multi-label")

@@ -10,7 +10,7 @@ from tests.helpers import close, write
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("truth", "run", "task", "metric", "value"),
     [
