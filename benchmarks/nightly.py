@@ -6,6 +6,7 @@ Ten nights are ingested and checked. The rest of each history is copies of those
 placeholders. The nights that are timed are real: each is ingested and checked, and the site rebuilt.
 """
 
+import logging
 import os
 import resource
 import statistics
@@ -80,6 +81,7 @@ def one_more(folder, number):
 
 
 def main(repeats, root):
+    logging.getLogger("evalstore").setLevel(logging.ERROR)
     sizes = (30, 1000)
     for runs in sizes:
         build(root / str(runs), runs)

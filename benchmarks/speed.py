@@ -178,10 +178,9 @@ def many_runs(repeats):
     one_more = [evalstore("ingest", nights[1], "--name", "prod", "--slice", "region")]
     full, empty = race(3 * repeats, one_more, one_more, start_from=[copies[1000], copies[0]])
     yield ratio("`ingest` into a store of 1,000 runs", full, "into an empty one", empty, 1.3)
-    long, short = race(
-        repeats, *([evalstore("history", "-o", WORK / f"history{n}.html", store=copies[n])] for n in (1000, 100))
-    )
-    yield ratio("`history -o` of 1,000 runs", long, "of 100", short, 12)
+    pages = ([evalstore("history", "-o", WORK / f"history{n}.html")] for n in (1000, 100))
+    long, short = race(repeats, *pages, start_from=[copies[1000], copies[100]])
+    yield ratio("the first `history -o` of 1,000 runs", long, "of 100", short, 12)
     size = (WORK / "history1000.html").stat().st_size / MILLION
     yield "that page", f"{size:.2f} MB", "", "", size < 2
 

@@ -53,6 +53,7 @@ def test_the_lowest_is_best_where_lower_is_better(runs):
     )
 
 
+@pytest.mark.slow
 def test_pdflatex_compiles_every_table_and_users_text_stays_text(runs):
     need(shutil.which("pdflatex") and shutil.which("pdftotext"), "pdflatex and pdftotext are not on PATH")
     commands = [["runs"], ["compare", "best", ODD, "--group-by", "name", "--all-pairs"], ["metrics", ODD]]
