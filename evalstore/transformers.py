@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import PurePath
 from typing import Any
 
@@ -61,8 +61,12 @@ class EvalstoreCallback(TrainerCallback):  # type: ignore[misc]
     def __init__(self, store: Store, trainer: Any, **options: Any) -> None:
         checked_options(inline.as_table(options)[1])
         self.store, self.trainer, self.options = store, trainer, options
-        self._truths: dict[str, list[bytes]] = {}
+        # The data set that was loaded last, and by their ids all that were evaluated under each prefix of the metrics.
+        self._dataset: Any = None
+        self._seen: dict[str, dict[int, Any]] = {}
         self._is_trained = False
+        trainer.get_eval_dataloader = self._noting_dataset(trainer.get_eval_dataloader)
+        trainer.get_test_dataloader = self._noting_dataset(trainer.get_test_dataloader)
         loop = trainer.evaluation_loop
 
         # A callback is told only the metrics, and a second pass for the predictions would double the cost.
@@ -77,19 +81,29 @@ class EvalstoreCallback(TrainerCallback):  # type: ignore[misc]
 
         trainer.evaluation_loop = evaluation_loop
 
+    def _noting_dataset(self, get_dataloader: Callable[..., Any]) -> Callable[..., Any]:
+        """A loader may hold a copy of its data set. And labels don't tell sets apart, as two may be balanced alike."""
+
+        def noted(*given: Any, **keywords: Any) -> Any:
+            dataset = next(iter([*given, *keywords.values()]), None)
+            self._dataset = self.trainer.eval_dataset[dataset] if isinstance(dataset, str) else dataset
+            return get_dataloader(*given, **keywords)
+
+        return noted
+
     def on_train_begin(self, *_: Any, **__: Any) -> None:
         self._is_trained = False
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
         self._is_trained = True
 
-    def _name(self, prefix: str, truth: Any) -> str:
-        arguments, seen = self.trainer.args, self._truths.setdefault(prefix, [])
-        mark = np.sort(truth[truth != int(IGNORE_INDEX)], axis=None).tobytes()
-        seen += [mark] * (mark not in seen)
+    def _name(self, prefix: str) -> str:
+        arguments, seen = self.trainer.args, self._seen.setdefault(prefix, {})
+        seen[id(self._dataset)] = self._dataset
+        place = list(seen).index(id(self._dataset))
         name = self.options.get("name") or PurePath(arguments.run_name or arguments.output_dir).name
         which = "" if prefix == "eval" else prefix.removeprefix("eval_")
-        return "/".join(filter(None, [name, which, str(seen.index(mark) + 1) if seen.index(mark) else ""]))
+        return "/".join(filter(None, [name, which, str(place + 1) if place else ""]))
 
     def _step(self) -> int:
         """After training, the model may have been put back to its best checkpoint."""
@@ -104,7 +118,7 @@ class EvalstoreCallback(TrainerCallback):  # type: ignore[misc]
             return
         if given is None or truth is None:
             raise EvalstoreError("The trainer kept no labels or no predictions, as with batch_eval_metrics.")
-        arguments, name = self.trainer.args, self._name(prefix, truth)
+        arguments, name = self.trainer.args, self._name(prefix)
         tags = {
             "seed": arguments.seed,
             "learning_rate": arguments.learning_rate,

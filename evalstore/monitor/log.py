@@ -66,7 +66,8 @@ class Outcome:
 def allowance(entry: GateEntry, metric: str | None = None) -> float:
     """The size of drop that a check let pass. In another `metric` than the one it named, that is none."""
     settings = json.loads(entry.settings)
-    if metric and settings.get("metric") not in (None, metric):
+    # The name is recorded as it was typed.
+    if metric and (settings.get("metric") or metric).strip().lower() != metric.lower():
         return 0.0
     return float(settings.get("margin") or settings["tolerance"])
 

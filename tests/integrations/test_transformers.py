@@ -74,6 +74,14 @@ def test_each_evaluation_of_sequences_is_a_checkpoint(store):
     assert "transformers" in store.runs()[0].provenance
 
 
+def test_two_sets_with_the_same_labels_keep_their_own_runs(store):
+    trainer = logged(store, trainer_for("Sequence", ["neg", "mid", "pos"]))
+    blank = [it | {"input_ids": [1] * 8} for it in trainer.eval_dataset]
+    losses = [trainer.evaluate(it)["eval_loss"] for it in (blank, trainer.eval_dataset, blank)]
+    assert [(run.name, run.step) for run in store.runs()][2:] == [("tiny", 24), ("tiny/2", 24)]
+    assert [store.metrics(name).metrics.log_loss for name in ("tiny/2", "tiny")] == pytest.approx(losses[:2], rel=1e-4)
+
+
 @pytest.mark.parametrize("names", [["O", "B-PER", "I-PER"], ["NOUN", "VERB", "ADJ"]])
 def test_tokens_are_scored_without_their_padding(store, names):
     trainer = logged(store, trainer_for("Token", names), name="tagger")

@@ -131,6 +131,8 @@ def test_a_tolerance_in_milliseconds_excuses_no_fall_in_recall(store):
     assert store.check(2, baseline=1, **gate)
     assert status(store, metric="accuracy")[:2] == ("degraded", "shift")
     assert not store.check(9, baseline=6, **gate)
+    assert store.check(9, baseline=6, metric="Accuracy", tolerance=0.5)
+    assert status(store, metric="accuracy")[0] == "healthy"
 
 
 def test_a_band_knows_how_few_positives_there_are(store):
