@@ -7,6 +7,7 @@ from scikit-learn. `real` needs a folder with emoji/, imagenet/ and relevance/; 
 """
 
 import argparse
+import itertools
 import tempfile
 import time
 from pathlib import Path
@@ -188,6 +189,16 @@ def high_scores_first(rng, trials):
                 labelled = marked(len(truth), np.argsort(-scores)[:200]) | pick(rng, 300, np.ones(len(truth)))
             found.append(trial(metric, truth, prediction, labelled, scores=scores))
         report(f"{metric}, high scores first, {name}", found)
+
+
+def large_runs(rng, trials):
+    """So many examples that they are merged into entries, and with the most labels, also dealt into blocks."""
+    for metric, size in itertools.product(("recall", "roc_auc"), (5000, 100_000)):
+        found = []
+        for _ in range(trials):
+            truth, prediction, scores = scored(rng, 600_000)
+            found.append(trial(metric, truth, prediction, pick(rng, size, np.exp(3 * scores)), scores=scores))
+        report(f"{metric}, 600,000 examples, {size:,} labels, high scores first", found)
 
 
 def clusters(rng, trials):
@@ -373,6 +384,7 @@ PARTS = {
         audits,
         many_classes,
         high_scores_first,
+        large_runs,
         clusters,
         judges,
         power,

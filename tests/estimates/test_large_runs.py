@@ -109,3 +109,13 @@ def test_many_distinct_scores_are_drawn_in_blocks_with_the_same_intervals(store,
     dealt_delta, dealt = found()
     assert dealt_delta == close(delta) and not np.array_equal(dealt, intervals)
     assert (np.abs(dealt - intervals) < 0.12 * np.diff(intervals)).all()
+
+
+@pytest.mark.long
+def test_a_sample_expects_the_same_width_where_the_labelled_scores_are_in_blocks(store, monkeypatch):
+    store.ingest(name="m", test_set="t", partial=True, id=IDS, prediction=FLAGGED, score=SCORES)
+    store.truth("t", id=IDS[LOTS < 0.5], truth=TRUTH[LOTS < 0.5])
+    apart = store.sample("m", size=2000, metric="roc_auc", output="apart.csv").expected_width
+    monkeypatch.setattr(cells, "_MOST_CELLS_A_BLOCK", 1)
+    dealt = store.sample("m", size=2000, metric="roc_auc", output="dealt.csv").expected_width
+    assert dealt != apart and dealt == pytest.approx(apart, rel=0.15)
