@@ -40,17 +40,20 @@ TABLES = {
 }
 # Caches that were filled by rules that have since been corrected.
 STALE = ["shared_values", "spreads"]
+UPDATED_BY_0002 = ["runs", "classes"]
 
 
 def upgrade() -> None:
-    # DuckDB 1.5 can't alter a table that the transaction has changed, as revision 0002 may have. It can make it anew.
-    made = "SELECT sql FROM duckdb_tables() WHERE table_name = 'runs' AND database_name = current_database()"
-    runs = op.get_bind().exec_driver_sql(made).scalar_one()
-    op.execute(f"CREATE TABLE earlier_runs AS FROM runs; DROP TABLE runs; {runs}")
+    # DuckDB 1.5 can't alter a table that the transaction has changed. It can make it anew.
+    for table in UPDATED_BY_0002:
+        made = f"SELECT sql FROM duckdb_tables() WHERE table_name = '{table}' AND database_name = current_database()"
+        create = op.get_bind().exec_driver_sql(made).scalar_one()
+        op.execute(f"CREATE TABLE earlier_{table} AS FROM {table}; DROP TABLE {table}; {create}")
     for table, columns in COLUMNS.items():
         for column in columns:
             op.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
-    op.execute("INSERT INTO runs BY NAME FROM earlier_runs; DROP TABLE earlier_runs")
+    for table in UPDATED_BY_0002:
+        op.execute(f"INSERT INTO {table} BY NAME FROM earlier_{table}; DROP TABLE earlier_{table}")
     for table, definition in TABLES.items():
         op.execute(f"CREATE TABLE {table} ({definition})")
     op.execute("UPDATE truth_versions SET given_name = test_set, replaces = [], awaited = [], raters = []")

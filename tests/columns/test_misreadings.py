@@ -1,12 +1,10 @@
 """Ordinary files that could give a wrong number without a word."""
 
 import csv
-import gzip
 import json
 import os
 from datetime import datetime, timedelta, timezone
 
-import duckdb
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -15,8 +13,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from evalstore import Store
-from tests.db.frozen import FOLDER
 from tests.helpers import close, finish, refused, start, write
 
 
@@ -119,23 +115,6 @@ def test_a_zoned_time_is_a_slice_in_utc_on_any_machine(store):
 def test_a_plus_sign_makes_no_other_label(scored):
     result = scored(truth=["+1", "-1", "+1.0", "+007"], prediction=["1", "-1", "+1", "007"])
     assert ([row.label for row in result.classes], result.metrics.accuracy) == (["-1", "+1", "+007", "007"], 0.75)
-
-
-def test_a_released_store_s_signed_classes_take_today_s_keys():
-    path = write("old.duckdb", gzip.decompress((FOLDER / "0001.duckdb.gz").read_bytes()))
-    with duckdb.connect(path) as connection:
-        query = (
-            "SELECT run_id FROM runs JOIN classes USING (run_id) WHERE task = 'single-label' AND code = 1 ORDER BY 1"
-        )
-        (signed,), (both,), *_ = connection.sql(query).fetchall()
-        connection.execute(
-            f"UPDATE classes SET label = '+1', key = '+1' WHERE code = 1 AND run_id IN ({signed}, {both})"
-        )
-        connection.execute(f"UPDATE classes SET label = '-1', key = '-1' WHERE code = 0 AND run_id = {signed}")
-        connection.execute(f"UPDATE classes SET label = '1', key = '1' WHERE code = 0 AND run_id = {both}")
-    store = Store(path)
-    assert [run.id for run in store.runs() if "signed_labels" in codes(run)] == [both]
-    assert store.sql(f"SELECT key FROM classes WHERE run_id = {signed} AND label = '+1'")[0].key == "1"
 
 
 def test_trec_comments_and_fractional_grades(scored):

@@ -123,3 +123,20 @@ def test_a_run_whose_rows_cannot_be_told_apart_is_named_and_refused(old, caplog,
     assert [file.action for file in old.batch(released.nightly_files()).files][-1] == "ingested"
     assert [run.id for run in old.delete("@13")] == [13]
     assert old.metrics("nightly").metrics.accuracy == 0.2
+
+
+def test_a_released_store_s_signed_classes_take_today_s_keys():
+    path = released.thaw("old.duckdb")
+    with duckdb.connect(path) as connection:
+        query = (
+            "SELECT run_id FROM runs JOIN classes USING (run_id) WHERE task = 'single-label' AND code = 1 ORDER BY 1"
+        )
+        (signed,), (both,), *_ = connection.sql(query).fetchall()
+        connection.execute(
+            f"UPDATE classes SET label = '+1', key = '+1' WHERE code = 1 AND run_id IN ({signed}, {both})"
+        )
+        connection.execute(f"UPDATE classes SET label = '-1', key = '-1' WHERE code = 0 AND run_id = {signed}")
+        connection.execute(f"UPDATE classes SET label = '1', key = '1' WHERE code = 0 AND run_id = {both}")
+    store = Store(path)
+    assert [run.id for run in store.runs() if any(it.code == "signed_labels" for it in run.warnings)] == [both]
+    assert store.sql(f"SELECT key FROM classes WHERE run_id = {signed} AND label = '+1'")[0].key == "1"
