@@ -4,7 +4,7 @@ import json
 from collections import Counter
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.helpers import cli, refused
@@ -27,6 +27,7 @@ def items(value, path=()):
 
 
 @given(st.lists(st.tuples(OBJECTS, OBJECTS), max_size=4))
+@example([({"weight [kg]": [1], 'a."b"': {"\\": 2}}, {"weight [lb]": [1]})])
 def test_counts_are_those_of_the_definition(scored, rows):
     rows = [*rows, ({"a": 1}, {"a": 1})]
     expected = {}

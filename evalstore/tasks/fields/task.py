@@ -16,31 +16,33 @@ from evalstore.interface.runs import Piece
 from evalstore.metrics.registry import Capability
 from evalstore.tasks.base import ItemTask, Marked
 
-# One step of DuckDB's path to a value. A key is in quotes unless it is a plain word.
-_STEP = r'\.("(?:[^"\\]|\\.)*"|[^.\[]*)'
+_CONTAINERS = ("OBJECT", "ARRAY")
+
+
+def _nodes(rows: Relation, document: Expr) -> Relation:
+    """Every part of each document, with its dotted `path`. DuckDB 1.5's own paths can't tell a key from an index."""
+    whole, no_path = f.json(document), sa.cast(sa.null(), sa.String)
+    top = sa.select(rows.c.position, no_path.label("path"), whole.label("value"), f.json_type(whole).label("type"))
+    nodes = top.cte(recursive=True, nesting=True)
+    part = f.json_each(nodes.c.value).table_valued("key", "value", "type")
+    path = when(nodes.c.type == "OBJECT", f.concat_ws(raw("'.'"), nodes.c.path, part.c.key), nodes.c.path)
+    parts = sa.select(nodes.c.position, path, part.c.value, part.c.type).select_from(nodes.join(part, sa.true()))
+    return nodes.union_all(parts.where(nodes.c.type.in_(_CONTAINERS)))
 
 
 def values_in(rows: Relation, document: Expr) -> Select:
     """Each value's `position`, `path` and `value`, and its `turn` among equal ones, so that a list is a bag."""
-    tree = f.json_tree(document).table_valued("fullkey", "atom", "type")
-    keys = f.regexp_extract_all(tree.c.fullkey, _STEP, constant(1))
-    path = f.regexp_replace(
-        f.regexp_replace(f.array_to_string(keys, raw("'.'")), r'(^|\.)"((?:[^"\\]|\\.)*)"', r"\1\2", "g"),
-        r"\\(.)",
-        r"\1",
-        "g",
-    )
-    text = f.json_extract_string(tree.c.atom, "$")
+    tree = _nodes(rows, document)
+    text = f.json_extract_string(tree.c.value, "$")
     number = when(tree.c.type == "DOUBLE", sa.cast(text, sa.Double))
     whole = when(
         sa.and_(number == f.round(number), f.abs(number) < constant(1e18)),
         sa.cast(sa.cast(number, sa.BigInteger), sa.String),
     )
     value = f.coalesce(whole, trimmed(f.nfc_normalize(text)), "")
-    found = sa.select(
-        rows.c.position, f.coalesce(trimmed(path), "(no name)").label("path"), value.label("value")
-    ).select_from(rows.join(tree, sa.true()))
-    atoms = found.where(tree.c.type.not_in(["OBJECT", "ARRAY", "NULL"])).subquery()
+    path = f.coalesce(trimmed(tree.c.path), "(no name)")
+    found = sa.select(tree.c.position, path.label("path"), value.label("value"))
+    atoms = found.where(tree.c.type.not_in([*_CONTAINERS, "NULL"])).subquery()
     return sa.select(atoms, f.row_number().over(partition_by=list(atoms.c)).label("turn"))
 
 
